@@ -1,0 +1,3 @@
+add_library(skew_cuda STATIC device.cc driver.cc)
+target_include_directories(skew_cuda PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(skew_cuda PUBLIC skew_lib ${CMAKE_DL_LIBS})

@@ -1,0 +1,37 @@
+// NCCL's trouble with Broadcast under a profiler.
+//
+// NCCL_ALLGATHERV_ENABLE=0 avoids it, but ranks that disagree on that variable hang or get wrong data. So the plugin
+// never sets it: only something that knows that it starts every rank may.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "nccl_skew/vocabulary.h"
+
+namespace nccl_skew {
+
+inline constexpr const char* kBroadcastVariable = "NCCL_ALLGATHERV_ENABLE";
+
+enum class BroadcastFault {
+  kNone,
+  kUnrecorded,  // 2.29 and 2.30 announce no Broadcast
+  kCrashes,     // later, with GPU stamps on, a Broadcast also misplaces stamps and can crash NCCL's profiler thread
+};
+
+// The profiler interface's version stands in when NCCL does not tell its own.
+inline BroadcastFault broadcast_fault(int nccl_version, int profiler_version, std::string_view variable) {
+  if (variable == "0") return BroadcastFault::kNone;
+  if (nccl_version >= nccl_release(2, 31) || (nccl_version == 0 && profiler_version >= 7)) return BroadcastFault::kCrashes;
+  if (nccl_version >= nccl_release(2, 29) || (nccl_version == 0 && profiler_version == 6)) return BroadcastFault::kUnrecorded;
+  return BroadcastFault::kNone;
+}
+
+inline std::string describe(BroadcastFault fault) {
+  const std::string remedy = std::string("; add `export ") + kBroadcastVariable + "=0` for every rank of the job";
+  return (fault == BroadcastFault::kCrashes ? "GPU stamps are off, since with them a Broadcast can crash this NCCL"
+                                            : "this NCCL does not report broadcasts, so they go unrecorded") +
+         remedy;
+}
+
+}  // namespace nccl_skew

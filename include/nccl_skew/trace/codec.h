@@ -1,0 +1,42 @@
+// Records to bytes and back. Times are stored as differences within a chunk, so a chunk decodes on its own.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "nccl_skew/trace/records.h"
+
+namespace nccl_skew::trace {
+
+// The values that the next record's are stored relative to.
+struct CodecState {
+  Nanos gpu = 0;
+  Nanos raw = 0;
+  Nanos wall = 0;
+  std::uint64_t serial = 0;
+  std::array<std::uint64_t, 64> sequences{};
+};
+
+class RecordEncoder {
+ public:
+  void add(const Record& record);
+  void add(const Operation& operation);
+  void add(const Transfer& transfer);
+  std::string_view bytes() const { return bytes_; }
+  void clear();
+
+ private:
+  template <class Body>
+  void append(std::uint32_t code, Body body);
+
+  std::string bytes_;
+  std::string scratch_;
+  CodecState state_;
+};
+
+// Skips records of unknown kinds. The record passed on is reused for the next. Throws FormatError.
+void decode_records(std::string_view bytes, const std::function<void(Record&)>& take);
+
+}  // namespace nccl_skew::trace

@@ -1,0 +1,339 @@
+// What a trace holds. docs/trace-format.md describes the bytes.
+//
+// `fields` lists a record's members once, for the encoder, the decoder and `dump`. Its order is the format:
+// add members at the end only. Old readers skip what follows the members they know, and new readers keep the
+// default of a member that an old writer left out.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "nccl_skew/time.h"
+#include "nccl_skew/vocabulary.h"
+
+namespace nccl_skew::trace {
+
+// Records are kept in separate chunks by section, so that identities and clock evidence can be read alone.
+enum class Section : std::uint16_t { kIdentity = 1, kClocks = 2, kOperations = 3 };
+
+struct RecordType {
+  std::uint32_t code;
+  const char* name;
+  Section section;
+};
+
+#define NCCL_SKEW_FIELD(member) visit(#member, self.member)
+
+struct Setting {
+  std::string name;
+  std::string value;
+
+  bool operator==(const Setting&) const = default;
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(name);
+    NCCL_SKEW_FIELD(value);
+  }
+};
+
+struct Process {
+  static constexpr RecordType kType{1, "process", Section::kIdentity};
+  std::string host;
+  std::string boot;  // equal for two processes of a host only if they share its raw clock
+  std::int64_t pid = 0;
+  std::string program;
+  std::string job;
+  std::int64_t restart = 0;
+  std::int64_t launcher_rank = -1;
+  std::int32_t nccl_version = 0;
+  std::int32_t profiler_version = 0;
+  bool kernel_stamps = true;  // false when the plugin left them off to protect the job
+  bool external_net = false;  // a net plugin is loaded, and may complete LL receives early
+  std::vector<Setting> settings;
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(host);
+    NCCL_SKEW_FIELD(boot);
+    NCCL_SKEW_FIELD(pid);
+    NCCL_SKEW_FIELD(program);
+    NCCL_SKEW_FIELD(job);
+    NCCL_SKEW_FIELD(restart);
+    NCCL_SKEW_FIELD(launcher_rank);
+    NCCL_SKEW_FIELD(nccl_version);
+    NCCL_SKEW_FIELD(profiler_version);
+    NCCL_SKEW_FIELD(kernel_stamps);
+    NCCL_SKEW_FIELD(external_net);
+    NCCL_SKEW_FIELD(settings);
+  }
+};
+
+struct Gpu {
+  static constexpr RecordType kType{2, "gpu", Section::kIdentity};
+  std::uint32_t index = 0;  // within this stream
+  std::string uuid;
+  std::string pci;
+  Nanos tick_ns = 1024;  // the longest that the timer may stand still
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(index);
+    NCCL_SKEW_FIELD(uuid);
+    NCCL_SKEW_FIELD(pci);
+    NCCL_SKEW_FIELD(tick_ns);
+  }
+};
+
+struct Communicator {
+  static constexpr RecordType kType{3, "communicator", Section::kIdentity};
+  std::uint32_t index = 0;  // within this stream, never reused
+  std::uint64_t id = 0;
+  std::string name;
+  std::int32_t rank = 0;
+  std::int32_t size = 0;
+  std::int32_t nodes = 0;
+  std::uint32_t gpu = 0;
+  RawTime created;
+  WallTime created_utc;
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(index);
+    NCCL_SKEW_FIELD(id);
+    NCCL_SKEW_FIELD(name);
+    NCCL_SKEW_FIELD(rank);
+    NCCL_SKEW_FIELD(size);
+    NCCL_SKEW_FIELD(nodes);
+    NCCL_SKEW_FIELD(gpu);
+    NCCL_SKEW_FIELD(created);
+    NCCL_SKEW_FIELD(created_utc);
+  }
+};
+
+// Something that the plugin wants the report to say.
+struct Note {
+  static constexpr RecordType kType{4, "note", Section::kIdentity};
+  RawTime at;
+  std::string text;
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(at);
+    NCCL_SKEW_FIELD(text);
+  }
+};
+
+// Written at every flush. Counts are totals since the process began.
+struct Heartbeat {
+  static constexpr RecordType kType{5, "heartbeat", Section::kClocks};
+  RawTime at;
+  std::uint64_t operations = 0;          // that NCCL announced
+  std::uint64_t dropped_operations = 0;  // of those, never written
+  std::uint64_t dropped_events = 0;      // stamps and steps lost to a full queue
+  std::uint64_t stray_events = 0;        // about an operation or communicator that had ended
+  std::uint64_t hidden_broadcasts = 0;   // called, but not announced by NCCL
+  bool closed = false;                   // nothing was left to write: a trace that ends otherwise was cut
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(at);
+    NCCL_SKEW_FIELD(operations);
+    NCCL_SKEW_FIELD(dropped_operations);
+    NCCL_SKEW_FIELD(dropped_events);
+    NCCL_SKEW_FIELD(stray_events);
+    NCCL_SKEW_FIELD(hidden_broadcasts);
+    NCCL_SKEW_FIELD(closed);
+  }
+};
+
+// The GPU's timer read `stamp` at some moment between `before` and `after`. Passive samples have one side only.
+struct TimerSample {
+  static constexpr RecordType kType{6, "timer_sample", Section::kClocks};
+  std::uint32_t gpu = 0;
+  GpuTime stamp;
+  RawTime before;
+  RawTime after;
+  Nanos tick_ns = 0;  // as the probe measured it
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(gpu);
+    NCCL_SKEW_FIELD(stamp);
+    NCCL_SKEW_FIELD(before);
+    NCCL_SKEW_FIELD(after);
+    NCCL_SKEW_FIELD(tick_ns);
+  }
+};
+
+enum class ClockSource : std::uint8_t { kSystem, kPhc };
+
+// A host's clock read `value` at some moment between `before` and `after`.
+struct ClockSample {
+  static constexpr RecordType kType{7, "clock_sample", Section::kClocks};
+  ClockSource source = ClockSource::kSystem;
+  WallTime value;
+  RawTime before;
+  RawTime after;
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(source);
+    NCCL_SKEW_FIELD(value);
+    NCCL_SKEW_FIELD(before);
+    NCCL_SKEW_FIELD(after);
+  }
+};
+
+enum class SyncState : std::uint8_t { kUnknown, kLocked, kUnlocked, kHoldover };
+enum class Timescale : std::uint8_t { kUnknown, kUtc, kTai };
+
+// What a time daemon claims about a clock. It is set beside causality, and never trusted over it.
+struct SyncStatus {
+  static constexpr RecordType kType{8, "sync_status", Section::kClocks};
+  RawTime at;
+  ClockSource source = ClockSource::kSystem;
+  std::string device;  // such as /dev/ptp0
+  std::string method;  // how the PHC is read
+  std::string daemon;  // empty when none answered
+  SyncState state = SyncState::kUnknown;
+  Timescale timescale = Timescale::kUnknown;
+  Nanos offset_ns = 0;
+  Nanos path_delay_ns = 0;
+  Nanos bound_ns = -1;  // a claimed limit on the error; ptp4l has none
+  std::string grandmaster;
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(at);
+    NCCL_SKEW_FIELD(source);
+    NCCL_SKEW_FIELD(device);
+    NCCL_SKEW_FIELD(method);
+    NCCL_SKEW_FIELD(daemon);
+    NCCL_SKEW_FIELD(state);
+    NCCL_SKEW_FIELD(timescale);
+    NCCL_SKEW_FIELD(offset_ns);
+    NCCL_SKEW_FIELD(path_delay_ns);
+    NCCL_SKEW_FIELD(bound_ns);
+    NCCL_SKEW_FIELD(grandmaster);
+  }
+};
+
+struct ChannelSpan {
+  std::uint8_t channel = 0;
+  GpuTime start;
+  GpuTime stop;
+
+  bool operator==(const ChannelSpan&) const = default;
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(channel);
+    NCCL_SKEW_FIELD(start);
+    NCCL_SKEW_FIELD(stop);
+  }
+};
+
+struct KernelPhase {
+  std::uint8_t channel = 0;
+  std::uint8_t phase = 0;  // 0 initial sync, 1 compute, 2 final sync
+  GpuTime start;
+  GpuTime stop;
+
+  bool operator==(const KernelPhase&) const = default;
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(channel);
+    NCCL_SKEW_FIELD(phase);
+    NCCL_SKEW_FIELD(start);
+    NCCL_SKEW_FIELD(stop);
+  }
+};
+
+// One rank's part in a collective, a send or a receive. It has a compact encoding of its own.
+struct Operation {
+  static constexpr RecordType kType{9, "operation", Section::kOperations};
+  enum Flag : std::uint32_t {
+    kOpen = 1,        // still running at a flush; a later record with this serial replaces this one
+    kGraph = 2,       // replayed from a CUDA graph
+    kSymmetric = 4,   // a symmetric-memory kernel
+    kCopyEngine = 8,  // no kernel, so no stamps
+    kPartOfAllToAll = 16,
+    kToSelf = 32,  // a local copy, which NCCL does not stamp
+  };
+  std::uint64_t serial = 0;  // counts the process's operations from 1
+  std::uint32_t communicator = 0;
+  Function function = Function::kUnknown;
+  std::uint64_t sequence = 0;  // per function; for sends and receives, per peer and direction
+  std::int32_t peer = 0;       // or the root
+  std::uint64_t bytes = 0;
+  Algorithm algorithm = Algorithm::kUnknown;
+  Protocol protocol = Protocol::kUnknown;
+  std::uint32_t flags = 0;
+  std::uint32_t planned_channels = 0;
+  std::uint64_t batch = 0;  // the serial of the first operation in the same kernel
+  std::uint64_t tag = 0;
+  RawTime called;
+  RawTime launched;
+  RawTime enqueued;
+  RawTime seen;  // when the plugin last heard of it
+  std::vector<ChannelSpan> channels;
+  std::vector<KernelPhase> phases;
+
+  bool operator==(const Operation&) const = default;
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(serial);
+    NCCL_SKEW_FIELD(communicator);
+    NCCL_SKEW_FIELD(function);
+    NCCL_SKEW_FIELD(sequence);
+    NCCL_SKEW_FIELD(peer);
+    NCCL_SKEW_FIELD(bytes);
+    NCCL_SKEW_FIELD(algorithm);
+    NCCL_SKEW_FIELD(protocol);
+    NCCL_SKEW_FIELD(flags);
+    NCCL_SKEW_FIELD(planned_channels);
+    NCCL_SKEW_FIELD(batch);
+    NCCL_SKEW_FIELD(tag);
+    NCCL_SKEW_FIELD(called);
+    NCCL_SKEW_FIELD(launched);
+    NCCL_SKEW_FIELD(enqueued);
+    NCCL_SKEW_FIELD(seen);
+    NCCL_SKEW_FIELD(channels);
+    NCCL_SKEW_FIELD(phases);
+  }
+};
+
+// One message on a network link.
+struct Step {
+  std::uint32_t index = 0;
+  std::uint64_t bytes = 0;
+  RawTime begun;  // a send's data was ready; a receive's buffer was posted
+  RawTime ended;  // a send completed; a receive's data arrived
+
+  bool operator==(const Step&) const = default;
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(index);
+    NCCL_SKEW_FIELD(bytes);
+    NCCL_SKEW_FIELD(begun);
+    NCCL_SKEW_FIELD(ended);
+  }
+};
+
+// An operation's network activity with one peer, on one channel, in one direction.
+struct Transfer {
+  static constexpr RecordType kType{10, "transfer", Section::kOperations};
+  std::uint64_t operation = 0;  // its serial
+  std::int64_t owner_pid = 0;   // with PXN, the process of this host whose operation it is; else 0
+  std::int32_t peer = 0;
+  std::uint8_t channel = 0;
+  bool send = false;
+  std::uint32_t planned_steps = 0;
+  std::vector<Step> steps;  // the sampled ones
+
+  bool operator==(const Transfer&) const = default;
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(operation);
+    NCCL_SKEW_FIELD(owner_pid);
+    NCCL_SKEW_FIELD(peer);
+    NCCL_SKEW_FIELD(channel);
+    NCCL_SKEW_FIELD(send);
+    NCCL_SKEW_FIELD(planned_steps);
+    NCCL_SKEW_FIELD(steps);
+  }
+};
+
+#undef NCCL_SKEW_FIELD
+
+using Record =
+    std::variant<Process, Gpu, Communicator, Note, Heartbeat, TimerSample, ClockSample, SyncStatus, Operation, Transfer>;
+
+}  // namespace nccl_skew::trace

@@ -1,0 +1,31 @@
+#include "nccl_skew/file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <system_error>
+
+namespace nccl_skew {
+
+FileDescriptor::~FileDescriptor() {
+  if (fd_ >= 0) close(fd_);
+}
+
+std::string read_small_file(const std::string& path) {
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) return {};
+  std::string text(std::size_t{64} << 10, '\0');
+  text.resize(static_cast<std::size_t>(std::max<ssize_t>(read(file.get(), text.data(), text.size()), 0)));
+  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+}
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::string error_text(int error_number) { return std::generic_category().message(error_number); }
+
+}  // namespace nccl_skew

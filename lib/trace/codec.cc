@@ -1,0 +1,240 @@
+#include "nccl_skew/trace/codec.h"
+
+#include <bit>
+#include <type_traits>
+#include <utility>
+
+#include "varint.h"
+
+namespace nccl_skew::trace {
+namespace {
+
+// Each time is stored relative to the previous one of its clock. A reader that skips a record or its tail would lose
+// step, so kinds and members added after format version 1 must store their times as plain integers.
+template <class T>
+Nanos& last_time(CodecState& state) {
+  return std::is_same_v<T, GpuTime> ? state.gpu : std::is_same_v<T, RawTime> ? state.raw : state.wall;
+}
+
+class FieldWriter {
+ public:
+  FieldWriter(std::string& out, CodecState& state) : out_(out), state_(state) {}
+
+  template <class T>
+  void operator()(const char* /*name*/, const T& value) {
+    put(value);
+  }
+
+  template <class T>
+  void put(const T& value) {
+    if constexpr (std::is_signed_v<T>) {
+      put_signed(out_, value);
+    } else {
+      put_unsigned(out_, static_cast<std::uint64_t>(value));
+    }
+  }
+  // 0 is "not recorded", so differences from 0 up are stored one higher.
+  template <class Clock>
+  void put(const Time<Clock>& time) {
+    if (!time) return put_signed(out_, 0);
+    const Nanos difference = wrapping_sub(time.ns, std::exchange(last_time<Time<Clock>>(state_), time.ns));
+    put_signed(out_, difference >= 0 ? wrapping_add(difference, 1) : difference);
+  }
+  void put(const std::string& text) {
+    put_unsigned(out_, text.size());
+    out_ += text;
+  }
+  template <class Item>
+  void put(const std::vector<Item>& items) {
+    put_unsigned(out_, items.size());
+    for (const Item& item : items) Item::fields(item, *this);
+  }
+
+ private:
+  std::string& out_;
+  CodecState& state_;
+};
+
+class FieldReader {
+ public:
+  FieldReader(std::string_view bytes, CodecState& state) : in_(bytes), state_(state) {}
+  ByteReader& in() { return in_; }
+
+  template <class T>
+  void operator()(const char* /*name*/, T& value) {
+    if (!in_.empty()) get(value);
+  }
+
+  template <class T>
+  void get(T& value) {
+    if constexpr (std::is_signed_v<T>) {
+      value = static_cast<T>(in_.get_signed());
+    } else {
+      value = static_cast<T>(in_.get_unsigned());
+    }
+  }
+  template <class Clock>
+  void get(Time<Clock>& time) {
+    const Nanos coded = in_.get_signed();
+    time = {};
+    if (coded == 0) return;
+    Nanos& last = last_time<Time<Clock>>(state_);
+    time.ns = last = wrapping_add(last, coded > 0 ? coded - 1 : coded);
+  }
+  void get(std::string& text) { text = in_.get_bytes(); }
+  template <class Item>
+  void get(std::vector<Item>& items) {
+    items.assign(in_.get_count(), {});
+    for (Item& item : items) Item::fields(item, *this);
+  }
+
+ private:
+  ByteReader in_;
+  CodecState& state_;
+};
+
+std::uint64_t& last_sequence(CodecState& state, const Operation& op) {
+  return state.sequences[(op.communicator * 7 + static_cast<unsigned>(op.function)) % state.sequences.size()];
+}
+
+// Channels start together and stop together, in whole ticks. So each stamp is stored relative to the first channel's,
+// without the low bits that all have clear. Arithmetic wraps, which keeps zero and garbage stamps exact.
+void put_channels(FieldWriter& out, const std::vector<ChannelSpan>& channels) {
+  out.put(channels.size());
+  if (channels.empty()) return;
+  const ChannelSpan& first = channels.front();
+  std::uint64_t used_bits = 0;
+  bool consecutive = true;
+  for (std::size_t i = 1; i < channels.size(); ++i) {
+    used_bits |= static_cast<std::uint64_t>(channels[i].start - first.start) |
+                 static_cast<std::uint64_t>(channels[i].stop - first.stop);
+    consecutive = consecutive && channels[i].channel == first.channel + i;
+  }
+  const auto shift = static_cast<unsigned>(std::countr_zero(used_bits) % 64);
+  out.put(shift << 1 | (consecutive ? 1U : 0U));
+  ChannelSpan::fields(first, out);
+  for (std::size_t i = 1; i < channels.size(); ++i) {
+    if (!consecutive) out.put(channels[i].channel);
+    out.put((channels[i].start - first.start) >> shift);
+    out.put((channels[i].stop - first.stop) >> shift);
+  }
+}
+
+void get_channels(FieldReader& from, std::vector<ChannelSpan>& channels) {
+  ByteReader& in = from.in();
+  channels.assign(in.get_count(), {});
+  if (channels.empty()) return;
+  const std::uint64_t layout = in.get_unsigned();
+  const auto scaled = [&] { return static_cast<Nanos>(static_cast<std::uint64_t>(in.get_signed()) << (layout >> 1) % 64); };
+  ChannelSpan& first = channels.front();
+  ChannelSpan::fields(first, from);
+  for (std::size_t i = 1; i < channels.size(); ++i) {
+    channels[i].channel = static_cast<std::uint8_t>((layout & 1) != 0 ? first.channel + i : in.get_unsigned());
+    channels[i].start = first.start + scaled();
+    channels[i].stop = first.stop + scaled();
+  }
+}
+
+void put_operation(FieldWriter& out, CodecState& state, const Operation& op) {
+  out.put(static_cast<std::int64_t>(op.serial - std::exchange(state.serial, op.serial)));
+  out.put(op.communicator);
+  out.put(op.function);
+  out.put(static_cast<std::int64_t>(op.sequence - std::exchange(last_sequence(state, op), op.sequence)));
+  out.put(op.peer);
+  out.put(op.bytes);
+  out.put(op.algorithm);
+  out.put(op.protocol);
+  out.put(op.flags);
+  out.put(op.planned_channels);
+  out.put(op.serial - op.batch);
+  out.put(op.tag);
+  for (const RawTime time : {op.called, op.launched, op.enqueued, op.seen}) out.put(time);
+  put_channels(out, op.channels);
+  out.put(op.phases);
+}
+
+void get_operation(FieldReader& from, CodecState& state, Operation& op) {
+  ByteReader& in = from.in();
+  op.serial = state.serial += static_cast<std::uint64_t>(in.get_signed());
+  from.get(op.communicator);
+  from.get(op.function);
+  op.sequence = last_sequence(state, op) += static_cast<std::uint64_t>(in.get_signed());
+  from.get(op.peer);
+  from.get(op.bytes);
+  from.get(op.algorithm);
+  from.get(op.protocol);
+  from.get(op.flags);
+  from.get(op.planned_channels);
+  op.batch = op.serial - in.get_unsigned();
+  from.get(op.tag);
+  for (RawTime* time : {&op.called, &op.launched, &op.enqueued, &op.seen}) from.get(*time);
+  get_channels(from, op.channels);
+  from.get(op.phases);
+}
+
+// Makes `record` the alternative with this code and reads it. False when no alternative has the code.
+template <std::size_t kIndex = 0>
+bool get_record(std::uint64_t code, FieldReader& from, CodecState& state, Record& record) {
+  if constexpr (kIndex == std::variant_size_v<Record>) {
+    return false;
+  } else {
+    using Type = std::variant_alternative_t<kIndex, Record>;
+    if (code != Type::kType.code) return get_record<kIndex + 1>(code, from, state, record);
+    if constexpr (std::is_same_v<Type, Operation>) {
+      if (record.index() != kIndex) record.emplace<kIndex>();
+      get_operation(from, state, std::get<kIndex>(record));
+    } else {
+      Type::fields(record.emplace<kIndex>(), from);
+    }
+    return true;
+  }
+}
+
+}  // namespace
+
+template <class Body>
+void RecordEncoder::append(std::uint32_t code, Body body) {
+  scratch_.clear();
+  FieldWriter out(scratch_, state_);
+  body(out);
+  put_unsigned(bytes_, code);
+  put_unsigned(bytes_, scratch_.size());
+  bytes_ += scratch_;
+}
+
+void RecordEncoder::add(const Operation& operation) {
+  append(Operation::kType.code, [&](FieldWriter& out) { put_operation(out, state_, operation); });
+}
+
+void RecordEncoder::add(const Transfer& transfer) {
+  append(Transfer::kType.code, [&](FieldWriter& out) { Transfer::fields(transfer, out); });
+}
+
+void RecordEncoder::add(const Record& record) {
+  std::visit(
+      [this]<class Type>(const Type& value) {
+        if constexpr (Type::kType.section == Section::kOperations) {
+          this->add(value);
+        } else {
+          this->append(Type::kType.code, [&](FieldWriter& out) { Type::fields(value, out); });
+        }
+      },
+      record);
+}
+
+void RecordEncoder::clear() {
+  bytes_.clear();
+  state_ = {};
+}
+
+void decode_records(std::string_view bytes, const std::function<void(Record&)>& take) {
+  CodecState state;
+  Record record;
+  for (ByteReader in(bytes); !in.empty();) {
+    const std::uint64_t code = in.get_unsigned();
+    FieldReader fields(in.get_bytes(), state);
+    if (get_record(code, fields, state, record)) take(record);
+  }
+}
+
+}  // namespace nccl_skew::trace

@@ -1,0 +1,42 @@
+#include "nccl_skew/trace/stream_writer.h"
+
+namespace nccl_skew::trace {
+
+StreamWriter::Pending& StreamWriter::room_in(Section section) {
+  Pending& pending = pending_[static_cast<std::size_t>(section) - 1];
+  if (pending.records.bytes().size() >= kTargetChunkBytes) {
+    seal(Section::kIdentity);  // a reader must meet a communicator before its operations
+    seal(section);
+  }
+  if (pending.records.bytes().empty()) pending.begin = now_;
+  return pending;
+}
+
+void StreamWriter::add(const Record& record) {
+  if (const auto* operation = std::get_if<Operation>(&record)) return add(*operation);
+  room_in(std::visit([]<class Type>(const Type&) { return Type::kType.section; }, record)).records.add(record);
+}
+
+void StreamWriter::add(const Operation& operation) {
+  Pending& pending = room_in(Section::kOperations);
+  pending.records.add(operation);
+  if ((operation.flags & Operation::kOpen) == 0) ++pending.operations;
+}
+
+void StreamWriter::add(const Transfer& transfer) { room_in(Section::kOperations).records.add(transfer); }
+
+// Clocks go last, since their heartbeat vouches for everything before it.
+void StreamWriter::flush() {
+  for (const Section section : {Section::kIdentity, Section::kOperations, Section::kClocks}) seal(section);
+}
+
+void StreamWriter::seal(Section section) {
+  Pending& pending = pending_[static_cast<std::size_t>(section) - 1];
+  if (pending.records.bytes().empty()) return;
+  const ChunkHeader header{section, stream_, next_number_++, pending.begin, now_};
+  if (!output_(section, packer_.pack(header, pending.records.bytes()))) lost_operations_ += pending.operations;
+  pending.records.clear();
+  pending.operations = 0;
+}
+
+}  // namespace nccl_skew::trace

@@ -1,0 +1,154 @@
+// NCCL's profiler interface, versions 4 to 7, as far as this plugin reads it. Packages ship no plugin headers,
+// so the layouts are declared here and pinned by offset. A rig test compares them with NCCL's own debug information.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace nccl_skew::abi {
+
+using Result = int;
+inline constexpr Result kSuccess = 0;
+inline constexpr Result kInternalError = 3;
+
+// An event's type is one bit, and the activation mask is their union.
+enum EventType : std::uint64_t {
+  kGroup = 1U << 0,
+  kColl = 1U << 1,
+  kP2p = 1U << 2,
+  kProxyOp = 1U << 3,
+  kProxyStep = 1U << 4,
+  kKernelCh = 1U << 6,
+  kGroupApi = 1U << 8,  // from v5
+  kCollApi = 1U << 9,
+  kP2pApi = 1U << 10,
+  kKernelLaunch = 1U << 11,
+  kCopyEngineColl = 1U << 12,  // from v6
+  kKernelPhase = 1U << 15,     // from v7
+};
+
+enum State : int {
+  kSendPosted = 9,
+  kRecvPosted = 10,
+  kRecvArrived = 11,
+  kSendReady = 20,
+  kKernelChStop = 22,
+  kKernelPhaseStop = 31,
+};
+
+struct Coll {
+  std::uint64_t sequence;
+  const char* function;
+  const void* input;
+  void* output;
+  std::size_t count;
+  int root;
+  const char* datatype;  // a copy-engine collective has the same members up to here
+  std::uint8_t channels;
+  std::uint8_t warps;
+  const char* algorithm;
+  const char* protocol;
+  void* group;          // from v5
+  const char* variant;  // from v7
+  bool symmetric;
+  std::uint64_t tag;
+};
+
+struct P2p {
+  const char* function;
+  void* buffer;
+  const char* datatype;
+  std::size_t count;
+  int peer;
+  std::uint8_t channels;
+  void* group;        // from v5
+  std::uint64_t tag;  // from v7
+};
+
+struct CollCall {
+  const char* function;
+  std::size_t count;
+  const char* datatype;
+  int root;
+  void* stream;
+  bool captured;
+};
+
+struct P2pCall {
+  const char* function;
+  std::size_t count;
+  const char* datatype;
+  void* stream;
+  bool captured;
+};
+
+struct ProxyOp {
+  int pid;
+  std::uint8_t channel;
+  int peer;
+  int steps;
+  int chunk_bytes;
+  int is_send;
+};
+
+struct KernelCh {
+  std::uint8_t channel;
+  std::uint64_t timer;
+};
+
+struct KernelPhase {
+  std::uint8_t channel;
+  std::uint8_t phase;
+  const char* name;
+  std::uint64_t timer;
+};
+
+// Later versions only append, so one declaration serves all as long as a member is not read before its version.
+// In v4 the type is one byte, and the seven after it are padding.
+struct Event {
+  union {
+    std::uint8_t type_v4;
+    std::uint64_t type;
+  };
+  void* parent;
+  int rank;
+  union {
+    Coll coll;
+    P2p p2p;
+    CollCall coll_call;
+    P2pCall p2p_call;
+    ProxyOp proxy_op;
+    int step;
+    KernelCh kernel;
+    KernelPhase phase;
+  };
+};
+
+// A step's size in bytes, or a GPU stamp.
+using StateArgument = std::uint64_t;
+
+using InitV4 = Result(void** context, int* mask, const char* name, std::uint64_t id, int nodes, int size, int rank,
+                      void* logger);
+using InitV5 = Result(void** context, std::uint64_t id, int* mask, const char* name, int nodes, int size, int rank,
+                      void* logger);
+
+template <class Init>
+struct Profiler {
+  const char* name;
+  Init* init;
+  Result (*start)(void* context, void** handle, Event* event);
+  Result (*stop)(void* handle);
+  Result (*record_state)(void* handle, int state, StateArgument* argument);
+  Result (*finalize)(void* context);
+};
+
+static_assert(offsetof(Event, parent) == 8 && offsetof(Event, rank) == 16 && offsetof(Event, coll) == 24);
+static_assert(offsetof(Coll, count) == 32 && offsetof(Coll, datatype) == 48 && offsetof(Coll, channels) == 56);
+static_assert(offsetof(Coll, algorithm) == 64 && offsetof(Coll, symmetric) == 96 && offsetof(Coll, tag) == 104);
+static_assert(offsetof(P2p, peer) == 32 && offsetof(P2p, channels) == 36 && offsetof(P2p, tag) == 48);
+static_assert(offsetof(CollCall, captured) == 40 && offsetof(P2pCall, captured) == 32);
+static_assert(offsetof(ProxyOp, peer) == 8 && offsetof(ProxyOp, is_send) == 20);
+static_assert(offsetof(KernelCh, timer) == 8 && offsetof(KernelPhase, timer) == 16);
+static_assert(sizeof(Event) == 136 && sizeof(Profiler<InitV5>) == 48);
+
+}  // namespace nccl_skew::abi

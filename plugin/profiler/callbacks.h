@@ -1,0 +1,17 @@
+// The fast path. After a thread's first callback, these take no lock, allocate nothing and make no system call.
+#pragma once
+
+#include "abi/profiler.h"
+#include "record/recorder.h"
+
+namespace nccl_skew::plugin {
+
+template <int kVersion>
+abi::Result start_event(void* context, void** handle, abi::Event* event);
+abi::Result stop_event(void* handle);
+abi::Result record_state(void* handle, int state, abi::StateArgument* argument);
+
+// Directs callbacks to a recorder. Null, in the child of a fork, makes them do nothing.
+void attach_callbacks(Recorder* recorder);
+
+}  // namespace nccl_skew::plugin

@@ -1,0 +1,101 @@
+// What callbacks tell the writer thread, and the numbers that NCCL holds in place of pointers.
+#pragma once
+
+#include <cstdint>
+
+#include "nccl_skew/time.h"
+#include "nccl_skew/vocabulary.h"
+
+namespace nccl_skew::plugin {
+
+enum class Kind : std::uint8_t {
+  kNone,
+  kContext,
+  kCall,
+  kLaunch,
+  kGroup,
+  kOperation,
+  kChannel,
+  kPhase,
+  kTransfer,
+  kStep,
+  // These two are never handed to NCCL. They tell the end of a thing from its start in a queue.
+  kChannelStop,
+  kTransferStop,
+};
+
+// A kind, 16 bits of detail and a serial. NCCL may hand one back late, twice or in another process, and nothing is
+// ever dereferenced through it.
+class Handle {
+ public:
+  static constexpr int kSerialBits = 44;
+
+  constexpr Handle() = default;
+  constexpr Handle(Kind kind, std::uint64_t detail, std::uint64_t serial)
+      : bits_(static_cast<std::uint64_t>(kind) << 60 | (detail & 0xffff) << kSerialBits | (serial & kSerialMask)) {}
+  explicit Handle(const void* pointer) : bits_(reinterpret_cast<std::uintptr_t>(pointer)) {}
+
+  constexpr Kind kind() const { return static_cast<Kind>(bits_ >> 60); }
+  constexpr std::uint32_t detail() const { return bits_ >> kSerialBits & 0xffff; }
+  constexpr std::uint64_t serial() const { return bits_ & kSerialMask; }
+  constexpr Handle as(Kind kind) const { return {kind, detail(), serial()}; }
+  void* pointer() const { return reinterpret_cast<void*>(bits_); }
+  constexpr bool operator==(const Handle&) const = default;
+
+ private:
+  static constexpr std::uint64_t kSerialMask = (std::uint64_t{1} << kSerialBits) - 1;
+  std::uint64_t bits_ = 0;
+};
+
+// Every event starts with its handle, whose kind tells the event's type.
+
+struct OperationEvent {  // kOperation
+  Handle handle;
+  std::uint64_t sequence;
+  std::uint64_t bytes;
+  std::uint64_t batch;
+  std::uint64_t tag;
+  RawTime called;
+  RawTime launched;
+  RawTime enqueued;
+  std::uint32_t communicator;
+  std::uint32_t gpu;
+  std::int32_t peer;
+  std::uint32_t flags;
+  Function function;
+  Algorithm algorithm;
+  Protocol protocol;
+  std::uint8_t channels;
+};
+
+// kChannel, kChannelStop: the detail is the channel. kPhase: the channel, the phase << 8, and kPhaseStop.
+struct StampEvent {
+  static constexpr std::uint32_t kPhaseStop = 0x8000;
+  Handle handle;
+  GpuTime stamp;
+  RawTime seen;  // on some only, since reading the clock is most of a callback's cost
+};
+
+struct TransferEvent {  // kTransfer
+  Handle handle;
+  std::uint64_t operation;
+  std::int32_t owner_pid;
+  std::int32_t peer;
+  std::uint32_t steps;
+  std::uint8_t channel;
+  bool send;
+};
+
+struct StepEvent {  // kStep: the detail is the step, the serial is its transfer's
+  enum Mark : std::uint32_t { kReady, kSent, kPosted, kArrived, kDone };
+  Handle handle;
+  RawTime at;
+  std::uint32_t bytes;
+  Mark mark;
+};
+
+struct TransferStopEvent {  // kTransferStop
+  Handle handle;
+};
+
+}  // namespace nccl_skew::plugin

@@ -1,0 +1,95 @@
+#include "record/queues.h"
+
+#include <sys/mman.h>
+
+#include <new>
+
+namespace nccl_skew::plugin {
+namespace {
+
+constexpr std::size_t kPoolBytes = QueuePool::kBlocks * sizeof(QueuePool::Block);
+
+std::uint64_t with_top(std::uint64_t old, std::uint32_t top) { return ((old >> 32) + 1) << 32 | top; }
+
+}  // namespace
+
+QueuePool::QueuePool()
+    : blocks_(static_cast<Block*>(mmap(nullptr, kPoolBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
+  if (blocks_ == MAP_FAILED) throw std::bad_alloc();
+  for (Queue& queue : queues_) queue.pool_ = this;
+}
+
+QueuePool::~QueuePool() { munmap(blocks_, kPoolBytes); }
+
+QueuePool::Queue* QueuePool::claim() {
+  for (std::size_t i = 0; i < queues_.size(); ++i) {
+    auto expected = Queue::kFree;
+    if (!queues_[i].state_.compare_exchange_strong(expected, Queue::kOwned)) continue;
+    std::size_t claimed = claimed_.load();
+    while (claimed <= i && !claimed_.compare_exchange_weak(claimed, i + 1)) {
+    }
+    return &queues_[i];
+  }
+  return nullptr;
+}
+
+QueuePool::Block* QueuePool::take_block() {
+  for (std::uint64_t old = free_.load(); static_cast<std::uint32_t>(old) != 0;) {
+    Block* block = &blocks_[static_cast<std::uint32_t>(old) - 1];
+    if (free_.compare_exchange_weak(old, with_top(old, block->next_free.load()))) return block;
+  }
+  for (std::uint32_t index = untouched_.load(); index < kBlocks;) {
+    if (untouched_.compare_exchange_weak(index, index + 1)) return new (&blocks_[index]) Block;
+  }
+  return nullptr;
+}
+
+void QueuePool::give_back(Block* block) {
+  block->filled.store(0, std::memory_order_relaxed);
+  block->next.store(nullptr, std::memory_order_relaxed);
+  std::uint64_t old = free_.load();
+  do {
+    block->next_free.store(static_cast<std::uint32_t>(old));
+  } while (!free_.compare_exchange_weak(old, with_top(old, static_cast<std::uint32_t>(block - blocks_) + 1)));
+}
+
+bool QueuePool::Queue::grow() {
+  Block* block = pool_->take_block();
+  if (block == nullptr) return false;
+  (tail_ != nullptr ? tail_->next : head_).store(block, std::memory_order_release);
+  tail_ = block;
+  room_ = kBlockBytes;
+  return true;
+}
+
+std::size_t QueuePool::drain(Queue& queue, const Consumer& consume) {
+  const bool released = queue.state_.load(std::memory_order_acquire) == Queue::kReleased;
+  std::size_t total = 0;
+  Block* block = queue.head_.load(std::memory_order_acquire);
+  // One pool's worth at most, so that a thread that never pauses cannot starve the others.
+  for (std::uint32_t turn = 0; block != nullptr && turn <= kBlocks; ++turn) {
+    Block* next = block->next.load(std::memory_order_acquire);  // first: once it is set, `filled` is final
+    const std::uint32_t filled = block->filled.load(std::memory_order_acquire);
+    if (filled > queue.read_) consume({block->bytes + queue.read_, filled - queue.read_});
+    total += filled - queue.read_;
+    queue.read_ = filled;
+    if (next == nullptr && !released) break;
+    give_back(block);
+    queue.read_ = 0;
+    queue.head_.store(block = next, std::memory_order_relaxed);
+  }
+  if (released) {
+    queue.tail_ = nullptr;
+    queue.room_ = 0;
+    queue.state_.store(Queue::kFree, std::memory_order_release);
+  }
+  return total;
+}
+
+std::size_t QueuePool::drain(const Consumer& consume) {
+  std::size_t total = 0;
+  for (std::size_t i = 0, end = claimed_.load(); i < end; ++i) total += drain(queues_[i], consume);
+  return total;
+}
+
+}  // namespace nccl_skew::plugin

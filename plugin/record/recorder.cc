@@ -1,0 +1,211 @@
+#include "record/recorder.h"
+
+#include <sys/random.h>
+
+#include <algorithm>
+#include <bit>
+#include <cinttypes>
+#include <cstdio>
+
+#include "nccl_skew/clock/system_clock.h"
+#include "nccl_skew/sampling.h"
+#include "record/log.h"
+#include "record/thread.h"
+
+namespace nccl_skew::plugin {
+namespace {
+
+constexpr Nanos kBusyPause = 10 * kMillisecond;
+constexpr Nanos kIdlePause = 100 * kMillisecond;
+constexpr Nanos kClockInterval = 90 * kMillisecond;
+constexpr Nanos kSamplingWindow = 250 * kMillisecond;
+
+std::uint64_t random_stream_id() {
+  std::uint64_t id = 0;
+  if (getrandom(&id, sizeof id, GRND_NONBLOCK) != sizeof id) id = static_cast<std::uint64_t>(system_now().ns ^ raw_now().ns << 20);
+  return id;
+}
+
+std::string file_name(const trace::Process& process, std::uint64_t stream) {
+  std::string host = process.host.substr(0, 64);
+  std::replace_if(
+      host.begin(), host.end(), [](unsigned char c) { return c > 127 || (std::isalnum(c) == 0 && c != '-'); }, '_');
+  char tail[64];
+  std::snprintf(tail, sizeof tail, ".%" PRId64 ".%016" PRIx64 ".skew", process.pid, stream);
+  return host + tail;
+}
+
+}  // namespace
+
+Recorder::Recorder(const Settings& settings, const trace::Process& process)
+    : pid_(process.pid),
+      level_(settings.level),
+      stream_(random_stream_id()),
+      file_(settings.directory, file_name(process, stream_)),
+      out_(stream_,
+           [this](trace::Section section, std::string chunk) {
+             return file_.offer(std::move(chunk), section != trace::Section::kOperations);
+           }),
+      assembler_(out_, process.kernel_stamps) {
+  requests_.records.emplace_back(process);
+  start_background_thread("nccl-skew", [this] { run(); });
+}
+
+// Where CUDA cannot name the GPU, the rank's number stands in: a process that holds several ranks of one
+// communicator has as many GPUs.
+std::uint32_t Recorder::index_of(const trace::Gpu& gpu, const trace::Communicator& communicator) const {
+  if (gpu.uuid.empty()) {
+    const auto held = std::count_if(slots_.begin(), slots_.end(), [&](const auto& s) { return s.serial != 0 && s.id == communicator.id; });
+    return static_cast<std::uint32_t>(std::min(held, std::ssize(gpus_)));
+  }
+  const auto known = std::find_if(gpus_.begin(), gpus_.end(), [&](const auto& other) { return other.uuid == gpu.uuid; });
+  return static_cast<std::uint32_t>(known - gpus_.begin());
+}
+
+Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu, std::uint32_t* gpu_index) {
+  const std::lock_guard lock(mutex_);
+  auto* slot = std::find_if(slots_.begin(), slots_.end(), [](const auto& s) { return s.serial.load() == 0; });
+  if (slot == slots_.end()) return {};
+
+  *gpu_index = gpu.index = index_of(gpu, communicator);
+  if (gpu.index == gpus_.size()) {
+    gpus_.push_back(gpu);
+    requests_.records.emplace_back(gpu);
+  }
+
+  const std::int32_t size = std::clamp(communicator.size, 1, 1 << 24);
+  if (slot->capacity < size) {
+    slot->capacity = static_cast<std::int32_t>(std::bit_ceil(static_cast<std::uint32_t>(size)));
+    ordinal_tables_.push_back(std::make_unique<std::atomic<std::uint64_t>[]>(2 * static_cast<std::size_t>(slot->capacity)));
+    slot->ordinals = ordinal_tables_.back().get();
+  }
+  for (std::int32_t i = 0; i < 2 * size; ++i) slot->ordinals.load()[i].store(0, std::memory_order_relaxed);
+  slot->id = communicator.id;
+  slot->gpu = communicator.gpu = gpu.index;
+  slot->rank = communicator.rank;
+  slot->size = size;
+  slot->serial = communicator.index = ++opened_;
+
+  requests_.records.emplace_back(std::move(communicator));
+  ++live_;
+  changed_.notify_all();
+  return {Kind::kContext, static_cast<std::uint64_t>(slot - slots_.begin()), opened_};
+}
+
+void Recorder::close(Handle context) {
+  {
+    const std::lock_guard lock(mutex_);
+    CommunicatorSlot* slot = find(context);
+    if (slot == nullptr) return;
+    slot->serial = 0;
+    requests_.closed.push_back(static_cast<std::uint32_t>(context.serial()));
+    if (--live_ > 0) return;
+  }
+  finish();  // the process may now leave through _exit
+}
+
+void Recorder::finish() {
+  std::unique_lock lock(mutex_);
+  const std::uint64_t ticket = ++finishes_asked_;
+  requests_.finish = true;
+  changed_.notify_all();
+  changed_.wait_for(lock, std::chrono::nanoseconds(kExitPatience), [&] { return finishes_done_ >= ticket; });
+  lock.unlock();
+  file_.await_written(kExitPatience);
+}
+
+void Recorder::post(trace::Record record) {
+  const std::lock_guard lock(mutex_);
+  constexpr std::size_t kMaxWaiting = 4096;  // the writer sleeps while there is no communicator
+  if (requests_.records.size() < kMaxWaiting) requests_.records.push_back(std::move(record));
+}
+
+void Recorder::warn(const std::string& text) {
+  if (warn_once(text)) post(trace::Note{raw_now(), text});
+}
+
+bool Recorder::active() {
+  const std::lock_guard lock(mutex_);
+  return live_ > 0;
+}
+
+bool Recorder::drain() {
+  const std::size_t bytes = queues_.drain([this](std::span<const std::byte> events) { assembler_.consume(events); });
+  assembler_.settle();
+  return bytes > 0;
+}
+
+void Recorder::adapt_sampling(RawTime now) {
+  const Nanos elapsed = now - sampling_window_;
+  if (level_ != Level::kSampled || elapsed < kSamplingWindow) return;
+  constexpr std::uint64_t kAllowed = sampling::kStepsPerSecond * kSamplingWindow / kSecond;
+  const std::uint64_t steps = assembler_.take_step_count() * kSamplingWindow / static_cast<std::uint64_t>(elapsed);
+  unsigned shift = counters_.sampling_shift.load();
+  if (steps > kAllowed) {
+    shift += static_cast<unsigned>(std::bit_width(steps / kAllowed));
+  } else if (steps < kAllowed / 4 && shift > 0) {
+    --shift;
+  }
+  counters_.sampling_shift = std::min(shift, sampling::kMaxShift);
+  assembler_.allow_steps(kAllowed);
+  sampling_window_ = now;
+}
+
+void Recorder::flush(bool closed) {
+  if (closed) assembler_.close_all();
+  assembler_.checkpoint();
+  out_.flush();  // first, so that the heartbeat counts what this loses
+  out_.add(clock::sample_system_clock());
+  out_.add(trace::Heartbeat{
+      .at = raw_now(),
+      .operations = counters_.operations,
+      .dropped_operations = counters_.dropped_operations + out_.lost_operations(),
+      .dropped_events = counters_.dropped_events,
+      .stray_events = counters_.stray_events + assembler_.strays(),
+      .hidden_broadcasts = static_cast<std::uint64_t>(std::max<std::int64_t>(counters_.hidden_broadcasts, 0)),
+      .closed = closed});
+  out_.flush();
+}
+
+void Recorder::run() {
+  RawTime flushed;
+  RawTime sampled;
+  for (bool busy = true;;) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return live_ > 0 || requests_.finish; });
+    if (flushed) changed_.wait_for(lock, std::chrono::nanoseconds(busy ? kBusyPause : kIdlePause), [&] { return requests_.finish; });
+    const Requests requests = std::exchange(requests_, {});
+    const std::uint64_t ticket = finishes_asked_;
+    lock.unlock();
+
+    const RawTime now = raw_now();
+    out_.set_time(now);
+    assembler_.set_time(now);
+    for (const trace::Record& record : requests.records) out_.add(record);
+    adapt_sampling(now);
+    busy = drain();
+    if (requests.finish || !requests.closed.empty()) drain();  // for what raced with the first
+    for (const std::uint32_t communicator : requests.closed) assembler_.close(communicator);
+    if (counters_.graph_seen) {
+      warn("CUDA graphs are in use: to give GPU stamps, NCCL adds a host callback to each captured launch");
+    }
+    if (counters_.dropped_operations + counters_.dropped_events + out_.lost_operations() > 0 && !file_.failed()) {
+      warn_once("events come faster than they can be written; some are dropped, and counted in the trace");
+    }
+    if (now - sampled >= kClockInterval) {
+      out_.add(clock::sample_system_clock());
+      sampled = now;
+    }
+    if (requests.finish || now - flushed >= kFlushInterval) {
+      flush(requests.finish);
+      flushed = now;
+    }
+    if (requests.finish) {
+      lock.lock();
+      finishes_done_ = ticket;
+      changed_.notify_all();
+    }
+  }
+}
+
+}  // namespace nccl_skew::plugin

@@ -1,0 +1,108 @@
+// One process's recording: the state that callbacks share, and the writer thread behind them.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "nccl_skew/trace/stream_writer.h"
+#include "record/assembler.h"
+#include "record/events.h"
+#include "record/queues.h"
+#include "record/settings.h"
+#include "record/trace_file.h"
+
+namespace nccl_skew::plugin {
+
+// What a callback needs of a communicator. Slots are reused but never freed, so a late callback reads valid memory.
+struct CommunicatorSlot {
+  std::atomic<std::uint64_t> serial{0};  // 0 while free
+  std::atomic<std::uint64_t> id{0};
+  std::atomic<std::uint32_t> gpu{0};
+  std::atomic<std::int32_t> rank{0};
+  std::atomic<std::int32_t> size{0};
+  std::atomic<std::atomic<std::uint64_t>*> ordinals{nullptr};  // sends and receives so far, two for each peer
+  std::int32_t capacity = 0;
+};
+
+struct Counters {
+  std::atomic<std::uint64_t> operations{0};  // also gives their serials
+  std::atomic<std::uint64_t> dropped_operations{0};
+  std::atomic<std::uint64_t> dropped_events{0};
+  std::atomic<std::uint64_t> stray_events{0};
+  std::atomic<std::int64_t> hidden_broadcasts{0};
+  std::atomic<bool> graph_seen{false};
+  alignas(64) std::atomic<std::uint64_t> transfers{0};
+  alignas(64) std::atomic<unsigned> sampling_shift{0};
+};
+
+// Its threads outlive NCCL's dlclose and the process's static destructors, so it is never destroyed.
+class Recorder {
+ public:
+  static constexpr std::size_t kMaxCommunicators = 4096;  // at one time
+  static constexpr Nanos kFlushInterval = 400 * kMillisecond;
+  static constexpr Nanos kExitPatience = 1 * kSecond;
+
+  Recorder(const Settings& settings, const trace::Process& process);
+
+  // Returns the context for NCCL, of kind kNone if there are too many.
+  Handle open(trace::Communicator communicator, trace::Gpu gpu, std::uint32_t* gpu_index);
+  void close(Handle context);
+  // Writes everything out, for a process that is ending.
+  void finish();
+
+  // For the slow paths of any thread.
+  void post(trace::Record record);
+  void warn(const std::string& text);
+  bool active();
+
+  // For callbacks.
+  CommunicatorSlot* find(Handle context) {
+    CommunicatorSlot& slot = slots_[context.detail() % kMaxCommunicators];
+    const bool current = context.kind() == Kind::kContext && slot.serial.load(std::memory_order_acquire) == context.serial();
+    return current ? &slot : nullptr;
+  }
+  QueuePool& queues() { return queues_; }
+  Counters& counters() { return counters_; }
+  std::int64_t pid() const { return pid_; }
+
+ private:
+  struct Requests {
+    std::vector<trace::Record> records;
+    std::vector<std::uint32_t> closed;
+    bool finish = false;
+  };
+  std::uint32_t index_of(const trace::Gpu& gpu, const trace::Communicator& communicator) const;
+  void run();
+  bool drain();
+  void adapt_sampling(RawTime now);
+  void flush(bool closed);
+
+  Counters counters_;
+  QueuePool queues_;
+  std::array<CommunicatorSlot, kMaxCommunicators> slots_;
+  const std::int64_t pid_;
+  const Level level_;
+  const std::uint64_t stream_;
+  TraceFile file_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Requests requests_;
+  std::uint64_t finishes_asked_ = 0;
+  std::uint64_t finishes_done_ = 0;
+  std::size_t live_ = 0;
+  std::uint32_t opened_ = 0;
+  std::vector<trace::Gpu> gpus_;
+  std::vector<std::unique_ptr<std::atomic<std::uint64_t>[]>> ordinal_tables_;
+
+  // The writer thread's own.
+  trace::StreamWriter out_;
+  Assembler assembler_;
+  RawTime sampling_window_;
+};
+
+}  // namespace nccl_skew::plugin

@@ -1,0 +1,104 @@
+#include "record/trace_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <climits>
+
+#include "record/log.h"
+#include "record/thread.h"
+
+namespace nccl_skew::plugin {
+namespace {
+
+// Leaves the reason for a failure in errno.
+FileDescriptor create(const std::string& directory, const std::string& name) {
+  int folder_error = 0;
+  for (std::size_t end = 1; end <= directory.size(); ++end) {
+    if (end < directory.size() && directory[end] != '/') continue;
+    if (mkdir(directory.substr(0, end).c_str(), 0777) != 0 && errno != EEXIST && folder_error == 0) folder_error = errno;
+  }
+  FileDescriptor file(open((directory + "/" + name).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file && errno == ENOENT && folder_error != 0) errno = folder_error;
+  return file;
+}
+
+bool write_all(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(fd, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) return false;
+    bytes.remove_prefix(static_cast<std::size_t>(written));
+  }
+  return true;
+}
+
+std::string absolute(const std::string& path) {
+  char here[PATH_MAX];
+  return path.starts_with('/') || getcwd(here, sizeof here) == nullptr ? path : here + ("/" + path);
+}
+
+}  // namespace
+
+TraceFile::TraceFile(std::string directory, std::string name) {
+  start_background_thread("nccl-skew-file",
+                          [this, directory = std::move(directory), name = std::move(name)] { run(directory, name); });
+}
+
+bool TraceFile::offer(std::string chunk, bool essential) {
+  const std::lock_guard lock(mutex_);
+  if (failed_ || backlog_bytes_ > (essential ? 2 : 1) * kMaxBacklogBytes) return false;
+  backlog_bytes_ += chunk.size();
+  backlog_.push_back(std::move(chunk));
+  changed_.notify_all();
+  return true;
+}
+
+void TraceFile::await_written(Nanos limit) {
+  std::unique_lock lock(mutex_);
+  if (stalled_) return;
+  stalled_ = !changed_.wait_for(lock, std::chrono::nanoseconds(limit), [&] { return backlog_bytes_ == 0; });
+}
+
+void TraceFile::fail(const std::string& why) {
+  warn_once(why + "; the job goes on without a trace from here");
+  const std::lock_guard lock(mutex_);
+  failed_ = true;
+  backlog_.clear();
+  backlog_bytes_ = 0;
+  changed_.notify_all();
+}
+
+void TraceFile::run(const std::string& directory, const std::string& name) {
+  std::string folder = absolute(directory.empty() ? "nccl-skew-traces" : directory);
+  FileDescriptor file = create(folder, name);
+  if (!file && directory.empty()) {
+    const std::string temporary = environment("TMPDIR");
+    folder = (temporary.empty() ? "/tmp" : temporary) + "/nccl-skew-traces-" + std::to_string(getuid());
+    file = create(folder, name);
+  }
+  if (!file) {
+    const std::string cause = error_text(errno);
+    return fail("cannot create a trace in " + folder + " (NCCL_SKEW_DIR): " + cause);
+  }
+  const std::string path = folder + "/" + name;
+  log_line("writing " + path);
+
+  for (std::unique_lock lock(mutex_);;) {
+    changed_.wait(lock, [&] { return !backlog_.empty(); });
+    const std::string chunk = std::move(backlog_.front());
+    backlog_.pop_front();
+    lock.unlock();
+    if (!write_all(file.get(), chunk)) {
+      const std::string cause = error_text(errno);
+      return fail("cannot write " + path + ": " + cause);
+    }
+    lock.lock();
+    backlog_bytes_ -= chunk.size();
+    stalled_ = false;
+    changed_.notify_all();
+  }
+}
+
+}  // namespace nccl_skew::plugin

@@ -1,0 +1,43 @@
+// Writes chunks to a file from a thread of its own, so that a disk that hangs stops nothing else.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <string>
+
+#include "nccl_skew/file.h"
+#include "nccl_skew/time.h"
+
+namespace nccl_skew::plugin {
+
+// Its thread never ends, so it must never be destroyed.
+class TraceFile {
+ public:
+  static constexpr std::size_t kMaxBacklogBytes = std::size_t{8} << 20;
+
+  // With an empty directory, ./nccl-skew-traces is tried, and then the temporary folder.
+  TraceFile(std::string directory, std::string name);
+
+  // False when the chunk is lost: the file failed, or the backlog is full and the chunk is not `essential`.
+  bool offer(std::string chunk, bool essential);
+
+  // Waits for the backlog to be written. Once that has timed out, later calls do not wait for the same write again.
+  void await_written(Nanos limit);
+
+  bool failed() const { return failed_; }
+
+ private:
+  void run(const std::string& directory, const std::string& name);
+  void fail(const std::string& why);
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::string> backlog_;
+  std::size_t backlog_bytes_ = 0;
+  std::atomic<bool> failed_{false};
+  bool stalled_ = false;
+};
+
+}  // namespace nccl_skew::plugin
