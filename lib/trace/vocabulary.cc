@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "nccl_skew/trace/records.h"
+
 namespace nccl_skew {
 namespace {
 
@@ -56,5 +58,9 @@ std::uint32_t element_bytes(const char* datatype) {
 std::string_view name_of(Function function) { return spell(kFunctions, function); }
 std::string_view name_of(Algorithm algorithm) { return spell(kAlgorithms, algorithm); }
 std::string_view name_of(Protocol protocol) { return spell(kProtocols, protocol); }
+
+std::string_view trace::name_of(ClockSource source) { return spell(std::array{"system"sv, "phc"sv}, source); }
+std::string_view trace::name_of(SyncState state) { return spell(std::array{"unknown"sv, "locked"sv, "unlocked"sv, "holdover"sv}, state); }
+std::string_view trace::name_of(Timescale timescale) { return spell(std::array{"unknown"sv, "UTC"sv, "TAI"sv}, timescale); }
 
 }  // namespace nccl_skew

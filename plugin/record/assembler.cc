@@ -239,6 +239,7 @@ void Assembler::finish(Slot& slot) {
         std::all_of(op.channels.begin(), op.channels.end(), [](const auto& span) { return span.stop >= span.start; })) {
       evidence_.stamp_followed(open.gpu, stop, open.last_arrival);
     }
+    if (!has_ended(open) && !open.started_have_stopped() && op.planned_channels > 0) op.flags |= Operation::kAbandoned;
     out_.add(op);
   } else {
     strays_ += op.channels.size();
@@ -260,9 +261,10 @@ void Assembler::checkpoint() {
     if (!slots_[i]) continue;
     --left;
     OpenOperation& open = *slots_[i];
-    const bool all_seen_stopped = open.stopped > 0 && open.stopped >= open.record.channels.size();
     // NCCL may report fewer channels than it planned, and an announcement may have been dropped.
-    if (++open.idle_checkpoints > 2 && (all_seen_stopped || !open.announced)) {
+    // Before 2.31 a symmetric kernel plans no channels, and is never stamped.
+    const bool never_stamped = open.record.planned_channels == 0 && open.record.channels.empty();
+    if (++open.idle_checkpoints > 2 && (open.started_have_stopped() || never_stamped || !open.announced)) {
       finish(slots_[i]);
     } else if (open.announced && !open.shown) {
       open.record.flags |= Operation::kOpen;

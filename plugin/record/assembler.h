@@ -54,6 +54,8 @@ class Assembler {
     Sighting first_start;  // the promptest callback for a start, and for a stop
     Sighting last_stop;
     RawTime last_arrival;  // of data that the kernel has to consume
+
+    bool started_have_stopped() const { return stopped > 0 && stopped >= record.channels.size(); }
   };
   struct OpenTransfer {
     trace::Transfer record;

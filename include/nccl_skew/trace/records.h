@@ -181,6 +181,10 @@ struct ClockSample {
 enum class SyncState : std::uint8_t { kUnknown, kLocked, kUnlocked, kHoldover };
 enum class Timescale : std::uint8_t { kUnknown, kUtc, kTai };
 
+std::string_view name_of(ClockSource source);
+std::string_view name_of(SyncState state);
+std::string_view name_of(Timescale timescale);
+
 // What a time daemon claims about a clock. It is set beside causality, and never trusted over it.
 struct SyncStatus {
   static constexpr RecordType kType{8, "sync_status", Section::kClocks};
@@ -249,6 +253,7 @@ struct Operation {
     kCopyEngine = 8,  // no kernel, so no stamps
     kPartOfAllToAll = 16,
     kToSelf = 32,  // a local copy, which NCCL does not stamp
+    kAbandoned = 64,  // its communicator or process ended while it was running
   };
   std::uint64_t serial = 0;  // counts the process's operations from 1
   std::uint32_t communicator = 0;

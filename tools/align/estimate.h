@@ -1,0 +1,21 @@
+// The best guess at how the hosts' timelines differ. Bounds are found separately, and assume none of this.
+#pragma once
+
+#include <optional>
+
+#include "align/series.h"
+
+namespace nccl_skew {
+
+struct HostEstimate {
+  Line correction;  // add to a rough time; its argument is the rough time after `middle`
+  double doubt = kInfinity;
+};
+
+// `priors` are the corrections that would hold if the hosts' clocks were right.
+std::vector<HostEstimate> estimate_hosts(const std::vector<Series>& series, const std::vector<Line>& priors, double middle);
+
+// When ranks began to leave collectives at a new distance from each other, as after a step of an imported clock.
+std::optional<double> find_jump(const std::vector<Series>& exits);
+
+}  // namespace nccl_skew

@@ -1,0 +1,148 @@
+// Iteratively reweighted least squares. Unknowns are departures from the priors.
+#include "align/network_fit.h"
+
+#include <map>
+
+#include "model/numbers.h"
+
+namespace nccl_skew {
+namespace {
+
+using Vector = std::vector<double>;
+constexpr int kRounds = 40;
+
+double dot(const Vector& a, const Vector& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); }
+
+class Fit {
+ public:
+  Fit(std::vector<Difference> edges, const Vector& priors, double least_spread)
+      : edges_(std::move(edges)), values_(priors.size()), edge_weights_(edges_.size()), prior_weights_(priors.size()), support_(priors.size()) {
+    for (Difference& edge : edges_) edge.difference -= priors[edge.to] - priors[edge.from];
+    estimate_latencies();
+    // How well the clocks agree, by the better edges: about a microsecond under PTP, hundreds under NTP.
+    std::vector<std::pair<double, double>> misfits;
+    for (const Difference& edge : edges_) misfits.emplace_back(edge.sigma, std::abs(residual(edge)));
+    const double good = 2 * quantile(misfits, 0.25).first;
+    Vector sizes;
+    for (const auto& [sigma, size] : misfits) {
+      if (sigma <= good) sizes.push_back(size);
+    }
+    spread_ = std::max(least_spread, 1.5 * median(sizes));
+    for (const Difference& edge : edges_) {
+      for (const Index node : {edge.from, edge.to}) support_[node] += 1 / (edge.sigma * edge.sigma);
+    }
+  }
+
+  Vector run() {
+    // Slow edges are discounted gradually, so that a poor start does not lock in a poor choice of them.
+    for (int round = 0; round < kRounds; ++round) {
+      reweigh(3 * spread_ * std::pow(0.6, round));
+      const Vector before = values_;
+      solve();
+      estimate_latencies();
+      double moved = 0;
+      for (std::size_t i = 0; i < before.size(); ++i) moved = std::max(moved, std::abs(values_[i] - before[i]));
+      if (round > 2 && moved < 1e-5 * spread_ && 3 * spread_ * std::pow(0.6, round) < finest_) break;
+    }
+    return values_;
+  }
+
+ private:
+  double slack(const Difference& edge) const { return values_[edge.to] - values_[edge.from] - edge.difference; }
+  double latency(const Difference& edge) const { return edge.latency_class < 0 ? 0 : latencies_.at(edge.latency_class); }
+  double residual(const Difference& edge) const { return slack(edge) - latency(edge); }
+
+  void estimate_latencies() {
+    std::map<int, Vector> slacks;
+    for (const Difference& edge : edges_) {
+      if (edge.latency_class >= 0) slacks[edge.latency_class].push_back(slack(edge));
+    }
+    for (auto& [type, values] : slacks) {
+      std::sort(values.begin(), values.end());
+      // With two edges, a round trip, only their mean is known.
+      const double middle = values.size() == 2 ? (values[0] + values[1]) / 2 : values[(values.size() - 1) / 2];
+      latencies_[type] = std::max(middle, 0.0);
+    }
+  }
+
+  void reweigh(double slow_scale) {
+    const auto cauchy = [](double ratio) { return 1 / (1 + ratio * ratio); };
+    for (std::size_t i = 0; i < edges_.size(); ++i) {
+      const Difference& edge = edges_[i];
+      const double misfit = residual(edge);
+      const double knee = std::max(2 * edge.sigma, slow_scale);
+      const bool slow = edge.latency_class >= 0 && misfit > 0;
+      edge_weights_[i] = (slow ? cauchy(misfit / knee) : knee / std::max(std::abs(misfit), knee)) / (edge.sigma * edge.sigma);
+      finest_ = std::min(finest_, edge.sigma);
+    }
+    for (std::size_t i = 0; i < values_.size(); ++i) {
+      const double weight = support_[i] > 0 ? std::min(1 / (spread_ * spread_), support_[i] / 30) : 1;
+      prior_weights_[i] = weight * std::max(cauchy(values_[i] / (3 * spread_)), 1e-12);
+    }
+  }
+
+  Vector apply(const Vector& x) const {
+    Vector result(x.size());
+    for (std::size_t i = 0; i < x.size(); ++i) result[i] = prior_weights_[i] * x[i];
+    for (std::size_t i = 0; i < edges_.size(); ++i) {
+      const double pull = edge_weights_[i] * (x[edges_[i].to] - x[edges_[i].from]);
+      result[edges_[i].to] += pull;
+      result[edges_[i].from] -= pull;
+    }
+    return result;
+  }
+
+  // Preconditioned conjugate gradients, from the current values.
+  void solve() {
+    const std::size_t size = values_.size();
+    Vector diagonal = prior_weights_;
+    Vector rest(size);
+    for (std::size_t i = 0; i < size; ++i) rest[i] = -prior_weights_[i] * values_[i];
+    for (std::size_t i = 0; i < edges_.size(); ++i) {
+      const double pull = edge_weights_[i] * residual(edges_[i]);
+      rest[edges_[i].to] -= pull;
+      rest[edges_[i].from] += pull;
+      diagonal[edges_[i].to] += edge_weights_[i];
+      diagonal[edges_[i].from] += edge_weights_[i];
+    }
+    Vector direction(size);
+    Vector scaled(size);
+    double previous = 0;
+    double first = 0;
+    for (std::size_t step = 0; step < std::min<std::size_t>(2 * size, 400); ++step) {
+      for (std::size_t i = 0; i < size; ++i) scaled[i] = rest[i] / diagonal[i];
+      const double energy = dot(rest, scaled);
+      if (step == 0) first = energy;
+      if (!(energy > 1e-16 * first)) return;
+      for (std::size_t i = 0; i < size; ++i) direction[i] = scaled[i] + (step == 0 ? 0 : energy / previous) * direction[i];
+      const Vector applied = apply(direction);
+      const double length = energy / dot(direction, applied);
+      if (!std::isfinite(length)) return;
+      for (std::size_t i = 0; i < size; ++i) {
+        values_[i] += length * direction[i];
+        rest[i] -= length * applied[i];
+      }
+      previous = energy;
+    }
+  }
+
+  std::vector<Difference> edges_;
+  Vector values_;
+  Vector edge_weights_;
+  Vector prior_weights_;
+  Vector support_;
+  std::map<int, double> latencies_;
+  double spread_ = 0;
+  double finest_ = kInfinity;
+};
+
+}  // namespace
+
+std::vector<double> fit_network(const std::vector<Difference>& edges, const std::vector<double>& priors, double least_spread) {
+  if (edges.empty()) return priors;
+  Vector values = Fit(edges, priors, least_spread).run();
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] += priors[i];
+  return values;
+}
+
+}  // namespace nccl_skew

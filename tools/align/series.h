@@ -1,0 +1,31 @@
+// Gathers what a segment says about pairs of hosts, on their rough timelines.
+#pragma once
+
+#include <vector>
+
+#include "align/corridor.h"
+#include "model/segment.h"
+
+namespace nccl_skew {
+
+// Each point is a time on host `to` minus a time on host `from`.
+struct Series {
+  enum Type {
+    kExits,   // two ranks left a collective together, so the truth is about zero
+    kOneWay,  // a message, so the truth is the link's latency or more
+  };
+  Type type = kExits;
+  Index from = 0;
+  Index to = 0;
+  int size_class = 0;       // of the messages
+  double transfer = 0;      // of the collectives; ranks may truly leave a good part of that apart
+  double disagreement = 0;  // among the ranks of either host
+  Points points;
+};
+
+// Visits' `arrival` and `leave` must hold times on their host's rough timeline.
+std::vector<Series> exit_series(const Job& job, const Segment& segment);
+// Wires' `begin` and `end` must, too.
+std::vector<Series> one_way_series(const Job& job, const Segment& segment);
+
+}  // namespace nccl_skew

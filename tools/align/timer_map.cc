@@ -1,0 +1,124 @@
+#include "align/timer_map.h"
+
+namespace nccl_skew {
+namespace {
+
+using trace::TimerSample;
+
+// The promptest callback still comes about this long after its stamp.
+constexpr double kLeastPollingDelay = 700;
+
+// What some samples allow the offset to be, measured from `base`.
+class Allowed {
+ public:
+  Allowed(const TimerSample& sample, Nanos tick) : base_(wrapping_sub(sample.stamp.ns, time_of(sample).ns)), at_(time_of(sample)), tick_(tick) {
+    narrow(sample);
+  }
+
+  // How far the sample is outside; 0 if it fits.
+  double miss(const TimerSample& sample) const {
+    const Interval own = widened_to(time_of(sample));
+    const Interval other = of(sample);
+    return other.lower > own.upper ? other.lower - own.upper : std::min(other.upper - own.lower, 0.0);
+  }
+
+  void narrow(const TimerSample& sample) {
+    const Interval own = widened_to(time_of(sample));
+    const Interval other = of(sample);
+    range_ = {std::max(own.lower, other.lower), std::min(own.upper, other.upper)};
+    at_ = time_of(sample);
+  }
+
+ private:
+  Interval widened_to(RawTime time) const { return range_.widened(kCrystals.drift * std::abs(as_real(time - at_))); }
+  Interval of(const TimerSample& sample) const {
+    const auto offset = [&](RawTime host) { return as_real(wrapping_sub(wrapping_sub(sample.stamp.ns, host.ns), base_)); };
+    return {sample.after ? offset(sample.after) : -kInfinity, sample.before ? offset(sample.before) + as_real(tick_) : kInfinity};
+  }
+
+  Nanos base_;
+  RawTime at_;
+  Nanos tick_;
+  Interval range_;
+};
+
+}  // namespace
+
+std::vector<TimerPiece> split_at_steps(std::vector<TimerSample> samples, Nanos tick) {
+  constexpr std::size_t kWitnesses = 8;
+  std::erase_if(samples, [](const TimerSample& s) { return !time_of(s); });
+  std::stable_sort(samples.begin(), samples.end(), [](const auto& a, const auto& b) { return time_of(a) < time_of(b); });
+  if (samples.empty()) return {};
+  std::vector<TimerPiece> pieces(1);
+  Allowed allowed(samples.front(), tick);
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    if (allowed.miss(samples[i]) == 0) {
+      allowed.narrow(samples[i]);
+      pieces.back().samples.push_back(samples[i]);
+      continue;
+    }
+    const Allowed alone(samples[i], tick);
+    int support = 0;
+    for (std::size_t j = i + 1; j < std::min(samples.size(), i + 1 + kWitnesses); ++j) {
+      support += (allowed.miss(samples[j]) != 0 ? 1 : 0) - (alone.miss(samples[j]) != 0 ? 1 : 0);
+    }
+    if (support < 2) continue;
+    pieces.push_back({time_of(samples[i]), 0, {samples[i]}});
+    allowed = alone;
+  }
+  // A piece of a sample or two is a wrong stamp that happened to come first.
+  std::erase_if(pieces, [&](const TimerPiece& piece) {
+    return (pieces.size() > 1 && piece.samples.size() < 3) ||
+           std::none_of(piece.samples.begin(), piece.samples.end(), [](const TimerSample& s) { return bool(s.after); });
+  });
+  for (std::size_t i = 1; i < pieces.size(); ++i) {
+    const auto offset = [&](const TimerPiece& piece) { return TimerMap(piece.samples, tick).offset_at(pieces[i].begin); };
+    pieces[i].step = wrapping_sub(offset(pieces[i]), offset(pieces[i - 1]));
+  }
+  return pieces;
+}
+
+TimerMap TimerMap::identity(double error) {
+  TimerMap map;
+  map.fixed_error_ = error;
+  return map;
+}
+
+TimerMap::TimerMap(std::span<const TimerSample> samples, Nanos tick) {
+  const TimerSample& middle = samples[samples.size() / 2];
+  origin_ = time_of(middle);
+  base_ = wrapping_sub(middle.stamp.ns, origin_.ns);
+  // The probe's word on the tick is taken only if every stamp is consistent with it, since a tool can change it.
+  Nanos measured = 0;
+  std::uint64_t grain = 0;
+  for (const TimerSample& sample : samples) {
+    measured = std::max(measured, sample.tick_ns);
+    grain = std::gcd(grain, static_cast<std::uint64_t>(sample.stamp - samples.front().stamp));
+  }
+  tick_ = std::max(measured > 0 ? std::min(measured, kSecond) : tick, samples.size() >= 16 ? static_cast<Nanos>(std::min<std::uint64_t>(grain, 4096)) : 0);
+
+  const auto point = [&](GpuTime stamp, RawTime host) {
+    return Point{as_real(host - origin_), as_real(wrapping_sub(wrapping_sub(stamp.ns, host.ns), base_))};
+  };
+  for (const TimerSample& sample : samples) {
+    if (sample.after) corridor_.floor.push_back(point(sample.stamp, sample.after));
+    if (sample.before) corridor_.ceiling.push_back(point(sample.stamp + tick_, sample.before));
+  }
+  std::sort(corridor_.ceiling.begin(), corridor_.ceiling.end(), [](const Point& a, const Point& b) { return a.time < b.time; });
+
+  // Callbacks hug the truth from one side. Launches are far from it on the other, unless a probe supplied that side.
+  line_ = line_over(corridor_.floor, kCrystals.drift);
+  double room = kInfinity;
+  for (const Point& limit : corridor_.ceiling) room = std::min(room, limit.value - line_.at(limit.time));
+  const auto probes = std::count_if(samples.begin(), samples.end(), [](const TimerSample& s) { return s.before && s.after; });
+  const bool probed = probes >= 4 && room < 10 * kMicrosecond;
+  line_.value += probed ? room / 2 : std::min(room / 2, kLeastPollingDelay);
+}
+
+Interval TimerMap::error_at(RawTime time) const {
+  if (fixed_error_ >= 0) return {-fixed_error_, fixed_error_};
+  const double since = as_real(time - origin_);
+  return (corridor_.at(since) + -line_.at(since)).widened(1);
+}
+
+}  // namespace nccl_skew

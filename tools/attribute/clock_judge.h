@@ -1,0 +1,51 @@
+// Clocks are always corrected, and seldom blamed. This decides when.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "model/report.h"
+
+namespace nccl_skew {
+
+class ClockJudge {
+ public:
+  ClockJudge(const Job& job, const Options& options) : job_(job), options_(options), hosts_(job.hosts.size()) {}
+
+  void observe(const Alignment& alignment);
+  // Adds findings, warnings and the one line about the job's clocks. It comes after the findings on late ranks.
+  void conclude(Report& report) const;
+
+ private:
+  struct Sighting {
+    Nanos time = 0;
+    double offset = 0;  // from the median host
+    Interval bounds;
+    bool proven = false;
+  };
+  struct Record {
+    int sightings = 0;
+    Sighting first;
+    Sighting last;
+    Sighting largest;
+    bool from_the_start = false;
+    bool proven = false;
+    std::vector<ClockStep> steps;
+    trace::ClockSource source = trace::ClockSource::kSystem;
+    std::optional<trace::SyncStatus> status;
+  };
+
+  void observe_instant(const Alignment& alignment, const std::vector<Index>& present, std::size_t instant);
+  Finding host_finding(Index host, const Report& report) const;
+  Index likelier_culprit(Index host) const;
+  std::string summary_line(const Report& report) const;
+
+  const Job& job_;
+  const Options& options_;
+  std::vector<Record> hosts_;
+  std::map<Index, ClockStep> timer_steps_;  // by rank, the latest
+  bool started_ = false;
+  bool contradictory_ = false;
+};
+
+}  // namespace nccl_skew

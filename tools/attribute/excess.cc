@@ -1,0 +1,99 @@
+#include "attribute/excess.h"
+
+namespace nccl_skew {
+namespace {
+
+constexpr std::size_t kKept = 64;
+
+bool larger(const Occurrence& a, const Occurrence& b) { return std::tie(a.size, a.time) > std::tie(b.size, b.time); }
+int half_octave(Nanos size) { return Histogram::bucket_of(size) / (Histogram::kPerOctave / 2); }
+
+std::vector<std::uint64_t> distances(const std::vector<Occurrence>& occurrences) {
+  std::vector<std::uint64_t> found;
+  for (std::size_t i = 1; i < occurrences.size(); ++i) found.push_back(occurrences[i].ordinal - occurrences[i - 1].ordinal);
+  return found;
+}
+
+// Stray noise before or after a run of occurrences would stretch it.
+void trim_strays(std::vector<Occurrence>& occurrences) {
+  const std::uint64_t limit = 4 * median(distances(occurrences)) + 1;
+  while (occurrences.size() > 4 && occurrences[1].ordinal - occurrences[0].ordinal > limit) occurrences.erase(occurrences.begin());
+  while (occurrences.size() > 4 && occurrences.back().ordinal - occurrences.end()[-2].ordinal > limit) occurrences.pop_back();
+}
+
+// Only the largest occurrences are kept, so the distances between them are multiples of the period.
+std::uint64_t find_period(const std::vector<Occurrence>& occurrences, double mean_distance) {
+  const auto all = distances(occurrences);
+  const auto guess = static_cast<std::uint64_t>(std::lround(mean_distance));
+  for (const std::uint64_t period : {median(all), guess}) {
+    if (all.size() < 3 || period < 2) continue;
+    const auto fitting = std::count_if(all.begin(), all.end(), [&](std::uint64_t distance) { return distance % period == 0; });
+    if (as_real(fitting) >= 0.8 * as_real(all.size())) return period;
+  }
+  return 0;
+}
+
+}  // namespace
+
+void Excess::add(Occurrence occurrence) {
+  occurrence.ordinal = sizes_.count();
+  sizes_.add(occurrence.size);
+  if (occurrence.size < kSmallestExcess) return;
+  keep(occurrence);
+  extend(half_octave(occurrence.size), {occurrence, occurrence});
+}
+
+void Excess::merge(const Excess& other) {
+  sizes_.merge(other.sizes_);
+  for (const Occurrence& occurrence : other.largest_) keep(occurrence);
+  for (const auto& [bucket, span] : other.spans_) extend(bucket, span);
+}
+
+void Excess::keep(const Occurrence& occurrence) {
+  if (largest_.size() == kKept) {
+    if (!larger(occurrence, largest_.front())) return;
+    std::pop_heap(largest_.begin(), largest_.end(), larger);
+    largest_.pop_back();
+  }
+  largest_.push_back(occurrence);
+  std::push_heap(largest_.begin(), largest_.end(), larger);
+}
+
+void Excess::extend(int bucket, const Span& span) {
+  Span& own = spans_.emplace(bucket, span).first->second;
+  if (span.first.time < own.first.time) own.first = span.first;
+  if (span.last.time > own.last.time) own.last = span.last;
+}
+
+std::vector<Occurrence> Excess::occurrences_from(Nanos size) const {
+  std::vector<Occurrence> found;
+  std::copy_if(largest_.begin(), largest_.end(), std::back_inserter(found), [&](const Occurrence& o) { return o.size >= size; });
+  std::sort(found.begin(), found.end(), [](const Occurrence& a, const Occurrence& b) { return a.time < b.time; });
+  return found;
+}
+
+Timing Excess::timing_from(Nanos size) const {
+  std::vector<Occurrence> occurrences = occurrences_from(size);
+  if (occurrences.empty()) return {};
+  const bool all_kept = occurrences.size() < kKept;
+  if (all_kept) trim_strays(occurrences);
+  Span span{occurrences.front(), occurrences.back()};
+  for (auto at = spans_.lower_bound(half_octave(size)); !all_kept && at != spans_.end(); ++at) {
+    if (at->second.first.time < span.first.time) span.first = at->second.first;
+    if (at->second.last.time > span.last.time) span.last = at->second.last;
+  }
+  const double count = as_real(all_kept ? occurrences.size() : sizes_.count_from(Histogram::bucket_of(size)));
+  const double chances = std::abs(as_real(span.last.ordinal) - as_real(span.first.ordinal)) + 1;
+
+  Timing timing{span.first.time - span.first.size, span.last.time};
+  if (count <= 2) {
+    timing.pattern = Pattern::kOneOff;
+  } else if (count >= 0.75 * chances) {
+    timing.pattern = Pattern::kSteady;
+  } else if ((timing.period = find_period(occurrences, (chances - 1) / (count - 1))) != 0) {
+    timing.pattern = Pattern::kPeriodic;
+  }
+  return timing;
+}
+
+}  // namespace nccl_skew

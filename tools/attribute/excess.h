@@ -1,0 +1,52 @@
+// How much longer than its peers something took, each time: a rank's own work, a link's message, a group's transfer.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "model/report.h"
+
+namespace nccl_skew {
+
+// Smaller excesses are never the subject of a finding.
+inline constexpr Nanos kSmallestExcess = 8 * kMicrosecond;
+
+struct Occurrence {
+  Nanos time = 0;
+  Nanos size = 0;
+  Origin origin = Origin::kNone;
+  bool certain = false;  // measured between true stamps, or larger than the error bound
+  std::uint64_t ordinal = 0;
+};
+
+struct Timing {
+  Nanos begin = 0;
+  Nanos end = 0;
+  Pattern pattern = Pattern::kIntermittent;
+  std::uint64_t period = 0;
+};
+
+class Excess {
+ public:
+  void add(Occurrence occurrence);
+  void merge(const Excess& other);
+
+  const Histogram& sizes() const { return sizes_; }
+  // The largest 64 at most, in time order.
+  std::vector<Occurrence> occurrences_from(Nanos size) const;
+  Timing timing_from(Nanos size) const;
+
+ private:
+  struct Span {
+    Occurrence first;
+    Occurrence last;
+  };
+  void keep(const Occurrence& occurrence);
+  void extend(int bucket, const Span& span);
+
+  Histogram sizes_;
+  std::vector<Occurrence> largest_;  // a heap with the smallest on top
+  std::map<int, Span> spans_;        // by half octave
+};
+
+}  // namespace nccl_skew

@@ -1,0 +1,27 @@
+// Ranks that do the same work share a role. Only a pipeline gives a job several: one for each stage.
+#pragma once
+
+#include <vector>
+
+#include "model/segment.h"
+
+namespace nccl_skew {
+
+class Roles {
+ public:
+  explicit Roles(const Job& job) : job_(job), pipelines_(job.ranks.size()), collective_(job.communicators.size()), roles_(job.ranks.size()) {}
+
+  void learn(const Segment& segment);
+  // The role's lowest rank.
+  Index of(Index rank) const { return roles_[rank]; }
+  std::vector<Index> members(Index role) const;
+
+ private:
+  const Job& job_;
+  DisjointSets pipelines_;
+  bool pipelined_ = false;
+  std::vector<bool> collective_;
+  std::vector<Index> roles_;
+};
+
+}  // namespace nccl_skew

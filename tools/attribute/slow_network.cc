@@ -1,0 +1,171 @@
+// Slow links are gathered under what they share: a NIC, a host, or the moments at which they are slow.
+#include <fmt/core.h>
+
+#include <set>
+
+#include "attribute/findings.h"
+#include "model/format.h"
+
+namespace nccl_skew {
+namespace {
+
+using Suspects = std::vector<const Suspect*>;
+
+const Link& link_of(const Suspect* suspect) { return suspect->accounts.front()->link; }
+
+std::string describe_link(const Job& job, const Link& link) {
+  return fmt::format("{} to {}", describe_rank(job, link.from), describe_rank(job, link.to));
+}
+
+// A steadily slow link is slow even at its best. A jittery one is often as fast as any.
+bool steadily_slow(const Suspects& suspects) {
+  return 2 * static_cast<std::size_t>(std::count_if(suspects.begin(), suspects.end(), [](const Suspect* s) {
+           return s->excess.sizes().quantile(0.1) > s->outlier.size * 2 / 3;
+         })) > suspects.size();
+}
+
+Finding link_finding(const Suspects& suspects, Kind kind, const std::string& subject, const std::string& advice) {
+  Finding finding = summarise(Cause::kNetworkJitter, suspects);
+  finding.kind = kind;
+  std::set<Index> ranks;
+  for (const Suspect* suspect : suspects) {
+    finding.links.push_back(link_of(suspect));
+    ranks.insert({link_of(suspect).from, link_of(suspect).to});
+  }
+  std::sort(finding.links.begin(), finding.links.end());
+  finding.ranks.assign(ranks.begin(), ranks.end());
+  const bool steady = steadily_slow(suspects);
+  if (!steady && finding.pattern == Pattern::kSteady) finding.pattern = Pattern::kIntermittent;
+  if (steady) finding.pattern = Pattern::kSteady;
+  finding.summary = fmt::format("{} {} {}, adding {}", subject, suspects.size() == 1 ? "is" : "are", steady ? "steadily slow" : "jittery", describe_size(finding));
+  finding.advice = advice;
+  return finding;
+}
+
+// Takes out the largest set of links that have one key in common and lead to several others.
+template <class Key>
+std::optional<std::pair<Index, Suspects>> take_sharing(Suspects& suspects, Key key) {
+  std::map<Index, Suspects> touching;
+  std::map<Index, std::set<std::pair<Index, Index>>> directions;
+  for (const Suspect* suspect : suspects) {
+    const Index from = key(link_of(suspect).from);
+    const Index to = key(link_of(suspect).to);
+    for (const Index end : std::set{from, to}) {
+      touching[end].push_back(suspect);
+      directions[end].emplace(std::min(from, to), std::max(from, to));
+    }
+  }
+  std::erase_if(touching, [&](const auto& entry) { return directions[entry.first].size() < 2; });
+  if (touching.empty()) return std::nullopt;
+  const auto best = *std::max_element(touching.begin(), touching.end(), [](const auto& a, const auto& b) { return a.second.size() < b.second.size(); });
+  std::erase_if(suspects, [&](const Suspect* s) { return std::find(best.second.begin(), best.second.end(), s) != best.second.end(); });
+  return best;
+}
+
+// Most of one's slow moments fall near the other's, and they are not simply slow all the time.
+bool slow_together(const Suspect& a, const Suspect& b) {
+  const auto rare = [](const Suspect& s) { return as_real(s.outlier.count) < 0.6 * as_real(s.excess.sizes().count()); };
+  const auto first = a.excess.occurrences_from(a.outlier.threshold);
+  const auto second = b.excess.occurrences_from(b.outlier.threshold);
+  if (!rare(a) || !rare(b) || first.size() < 3 || second.size() < 3) return false;
+  // The time between two of the link's operations, slow or not.
+  const double spacing = as_real(first.back().time - first.front().time) / std::max(std::abs(as_real(first.back().ordinal) - as_real(first.front().ordinal)), 1.0);
+  const auto near = std::count_if(first.begin(), first.end(), [&](const Occurrence& one) {
+    return std::any_of(second.begin(), second.end(), [&](const Occurrence& other) { return as_real(std::abs(one.time - other.time)) < 0.7 * spacing; });
+  });
+  return as_real(near) >= 0.75 * as_real(first.size());
+}
+
+void add_host_findings(const Job& job, Suspects& rest, std::vector<Finding>& findings) {
+  while (const auto shared = take_sharing(rest, [&](Index rank) { return job.ranks[rank].host; })) {
+    const auto& [host, links] = *shared;
+    std::set<Index> own;
+    for (const Suspect* suspect : links) own.insert(job.ranks[link_of(suspect).from].host == host ? link_of(suspect).from : link_of(suspect).to);
+    const bool one_nic = own.size() == 1;  // a GPU uses the NIC nearest to it
+    const std::string place = one_nic ? "the NIC of " + describe_rank(job, *own.begin()) : job.hosts[host].name;
+    findings.push_back(link_finding(links, one_nic ? Kind::kNic : Kind::kHost, fmt::format("{} links through {}", links.size(), place),
+                                    fmt::format("They share {}: check its ports' speed and error counters, its cables and its PCIe link. "
+                                                "If it stays slow in another run, drain the node.", place)));
+    findings.back().ranks.assign(own.begin(), own.end());
+  }
+}
+
+void add_path_findings(const Job& job, const Suspects& rest, std::vector<Finding>& findings) {
+  constexpr std::size_t kMostCompared = 256;
+  const auto hosts = [&](const Suspect* s) -> std::pair<Index, Index> { return std::minmax(job.ranks[link_of(s).from].host, job.ranks[link_of(s).to].host); };
+  DisjointSets together(rest.size());
+  std::map<std::pair<Index, Index>, std::size_t> first_between;
+  for (std::size_t i = 0; i < rest.size(); ++i) {
+    together.join(i, first_between.emplace(hosts(rest[i]), i).first->second);
+    for (std::size_t j = 0; j < std::min(i, kMostCompared); ++j) {
+      if (slow_together(*rest[i], *rest[j]) && slow_together(*rest[j], *rest[i])) together.join(i, j);
+    }
+  }
+  std::map<Index, Suspects> groups;
+  for (std::size_t i = 0; i < rest.size(); ++i) groups[together.find(i)].push_back(rest[i]);
+  for (const auto& [first, links] : groups) {
+    const Link& link = link_of(links.front());
+    const auto between = hosts(links.front());
+    const std::string ends = fmt::format("{} and {}", job.hosts[between.first].name, job.hosts[between.second].name);
+    if (std::any_of(links.begin(), links.end(), [&](const Suspect* s) { return hosts(s) != between; })) {
+      findings.push_back(link_finding(links, Kind::kSharedPath, fmt::format("{} links between different hosts slow down together: they", links.size()),
+                                      "They probably share a switch port, as in an ECMP collision. Spread the flows with NCCL_IB_QPS_PER_CONNECTION=4, "
+                                      "and check the congestion counters of the switches between them."));
+      continue;
+    }
+    const bool one_pair = std::all_of(links.begin(), links.end(), [&](const Suspect* s) { return link_of(s).from == link.from && link_of(s).to == link.to; });
+    const std::string subject = links.size() == 1 ? fmt::format("the link from {} (channel {})", describe_link(job, link), link.channel)
+                                : one_pair        ? fmt::format("{} channels from {}", links.size(), describe_link(job, link))
+                                                  : fmt::format("{} links between {}", links.size(), ends);
+    findings.push_back(link_finding(links, Kind::kLink, subject, fmt::format("Check the NICs, cables and switch ports between {} for errors and congestion.", ends)));
+  }
+}
+
+void add_group_findings(const Job& job, const Accounts& accounts, const NetworkMeter& network, std::vector<Finding>& findings) {
+  std::vector<Suspect> suspects = find_suspects(accounts, Account::kGroup,
+                                                {.subject = [](const Account& account) { return account.subject; }, .peers = [](const Account&) { return 0; }});
+  // A communicator that has no like is compared with its own history.
+  std::set<Index> named;
+  for (const Suspect& suspect : suspects) named.insert(suspect.accounts.front()->subject);
+  const auto groups = std::count_if(accounts.all().begin(), accounts.all().end(), [](const Account& a) { return a.type == Account::kGroup; });
+  for (const Account& account : accounts.all()) {
+    if (account.type != Account::kGroup || named.contains(account.subject)) continue;
+    if (const auto mode = find_second_mode(account.excess.sizes(), kFalseAlarmChance / as_real(groups))) {
+      suspects.push_back({{&account}, account.excess, *mode});
+      named.insert(account.subject);
+    }
+  }
+  for (const Suspect& suspect : suspects) {
+    const Index communicator = suspect.accounts.front()->subject;
+    if (network.has_links(communicator)) continue;
+    Finding finding = summarise(Cause::kNetworkJitter, {&suspect});
+    finding.kind = Kind::kGroup;
+    finding.communicator = communicator;
+    const auto& members = job.communicators[communicator].members;
+    std::copy_if(members.begin(), members.end(), std::back_inserter(finding.ranks), [](Index rank) { return rank != kNobody; });
+    finding.summary = fmt::format("transfers in communicator {} were slow after every rank had arrived, by {}", describe_communicator(job, communicator),
+                                  describe_size(finding));
+    finding.advice = job.communicators[communicator].hosts == 1
+                         ? "The group is within one host: check NVLink and PCIe (nvidia-smi nvlink -e), and for other kernels that share the GPUs."
+                         : "There is no data on its links. Record with the plugin at NCCL_SKEW_LEVEL=sampled to name the link.";
+    findings.push_back(std::move(finding));
+  }
+}
+
+}  // namespace
+
+std::vector<Finding> find_slow_network(const Job& job, const Accounts& accounts, const NetworkMeter& network) {
+  const std::vector<Suspect> links = find_suspects(
+      accounts, Account::kLink,
+      {.subject = [](const Account& account) { return hash_of(account.link.from, account.link.to, account.link.channel); }, .peers = [](const Account&) { return 0; }});
+  Suspects rest;
+  for (const Suspect& suspect : links) rest.push_back(&suspect);
+  std::sort(rest.begin(), rest.end(), [](const Suspect* a, const Suspect* b) { return link_of(a) < link_of(b); });
+  std::vector<Finding> findings;
+  add_host_findings(job, rest, findings);
+  add_path_findings(job, rest, findings);
+  add_group_findings(job, accounts, network, findings);
+  return findings;
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,104 @@
+#include "attribute/stays.h"
+
+#include <span>
+
+#include "attribute/network.h"
+#include "model/proof.h"
+
+namespace nccl_skew {
+namespace {
+
+// Whether `waiter` cannot finish without `other`. Other waits are possible, since buffers fill.
+bool must_wait(const Operation& operation, const Visit& waiter, const Visit& other) {
+  switch (operation.function) {
+    case Function::kAllToAll:
+      return true;
+    case Function::kBroadcast:
+    case Function::kScatter:
+      return other.position == other.peer;
+    case Function::kReduce:
+    case Function::kGather:
+      return waiter.position == waiter.peer;
+    case Function::kSendRecv:
+      return waiter.function == Function::kRecv;
+    default:
+      return synchronises(operation.function);
+  }
+}
+
+// A stay is released by the latest arrival that it needs, or that came before it left.
+void release(const Operation& operation, std::span<Stay> stays, Index first) {
+  std::vector<Index> order(stays.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto arrival = [&](Index i) { return stays[i].visit->arrival; };
+  std::sort(order.begin(), order.end(), [&](Index a, Index b) { return std::pair(arrival(a), a) < std::pair(arrival(b), b); });
+  const auto root = std::find_if(order.begin(), order.end(), [&](Index i) { return stays[i].visit->position == stays[i].visit->peer; });
+  for (Stay& stay : stays) {
+    Visit& visit = *stay.visit;
+    auto latest = std::partition_point(order.begin(), order.end(), [&](Index i) { return arrival(i) <= std::max(visit.leave, visit.arrival); }) - 1;
+    if (root != order.end() && root > latest && must_wait(operation, visit, *stays[*root].visit)) latest = root;
+    if (must_wait(operation, visit, *stays[order.back()].visit)) latest = order.end() - 1;
+    if (arrival(*latest) <= visit.arrival) continue;
+    visit.release = arrival(*latest);
+    stay.releaser = first + *latest;
+  }
+}
+
+void settle_finishes(const Operation& operation, std::span<Stay> stays) {
+  constexpr double kSlowBytesPerNanosecond = 5;
+  constexpr Nanos kLatency = 20 * kMicrosecond;
+  Nanos last_stop = std::numeric_limits<Nanos>::min();
+  for (const Stay& stay : stays) last_stop = std::max(last_stop, stay.visit->leave);
+  // In a tree the root stops when the upward half is done, and the way down takes about as long.
+  const bool tree = synchronises(operation.function);
+  const Nanos upward = tree && fully_measured(operation) ? std::max<Nanos>(transfer_time(operation), 0) : 0;
+  for (Stay& stay : stays) {
+    const Visit& visit = *stay.visit;
+    if (visit.true_stop) continue;
+    stay.finish = std::max(tree ? last_stop : visit.leave, visit.release);
+    stay.hidden = kLatency + (tree ? upward : to_nanos(as_real(visit.bytes) / kSlowBytesPerNanosecond));
+  }
+}
+
+}  // namespace
+
+bool comparable(const Operation& operation) {
+  const auto& visits = operation.visits;
+  return !operation.mismatched && visits.size() >= 2 && std::all_of(visits.begin(), visits.end(), [](const Visit& v) { return v.usable(); });
+}
+
+std::vector<Stay> list_stays(Segment& segment) {
+  std::vector<Stay> stays;
+  auto wire = segment.wires.begin();
+  for (Index index = 0; index < segment.operations.size(); ++index) {
+    Operation& operation = segment.operations[index];
+    const auto first = static_cast<Index>(stays.size());
+    for (Visit& visit : operation.visits) {
+      visit.release = visit.arrival;
+      if (visit.usable()) stays.push_back({.visit = &visit, .operation = index, .finish = visit.leave});
+    }
+    const std::span own = std::span(stays).subspan(first);
+    if (comparable(operation)) release(operation, own, first);
+    settle_finishes(operation, own);
+    // A receive cannot have finished before its data came.
+    for (; wire != segment.wires.end() && wire->operation == index; ++wire) {
+      if (operation.function == Function::kSendRecv && !own.empty() && own.back().visit->rank == wire->to && !own.back().visit->true_stop) {
+        own.back().finish = std::max(own.back().finish, wire->end);
+      }
+    }
+  }
+  return stays;
+}
+
+std::vector<Index> by_arrival(const std::vector<Stay>& stays) {
+  std::vector<std::pair<Nanos, Index>> keyed;
+  keyed.reserve(stays.size());
+  for (Index i = 0; i < stays.size(); ++i) keyed.emplace_back(stays[i].visit->arrival, i);
+  std::sort(keyed.begin(), keyed.end());
+  std::vector<Index> order;
+  order.reserve(keyed.size());
+  for (const auto& [arrival, index] : keyed) order.push_back(index);
+  return order;
+}
+
+}  // namespace nccl_skew

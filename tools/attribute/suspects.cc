@@ -1,0 +1,128 @@
+#include <fmt/core.h>
+
+#include "attribute/findings.h"
+#include "model/format.h"
+
+namespace nccl_skew {
+namespace {
+
+using Pools = std::map<std::uint64_t, std::vector<Suspect>>;
+
+// Those of the candidates that stand out in their pool.
+std::vector<Suspect> examine(Pools& pools, const Comparison& comparison, bool allow_gross) {
+  std::size_t tests = 0;
+  for (const auto& [key, pool] : pools) tests += pool.size();
+  std::vector<Suspect> found;
+  for (auto& [key, pool] : pools) {
+    std::vector<const Histogram*> members;
+    std::vector<std::uint32_t> neighbours;
+    for (const Suspect& candidate : pool) {
+      members.push_back(&candidate.excess.sizes());
+      if (allow_gross) neighbours.push_back(comparison.neighbours(*candidate.accounts.front()));
+    }
+    std::vector<Outlier> outliers = find_recurring(members, kFalseAlarmChance / 2 / as_real(tests));
+    if (allow_gross) {
+      const std::vector<Outlier> gross = find_gross(members, neighbours);
+      outliers.insert(outliers.end(), gross.begin(), gross.end());
+    }
+    for (const Outlier& outlier : outliers) {
+      found.push_back(pool[outlier.member]);
+      found.back().outlier = outlier;
+    }
+  }
+  return found;
+}
+
+double weight_of(const Suspect& suspect) { return as_real(suspect.outlier.count) * as_real(suspect.outlier.size); }
+
+}  // namespace
+
+std::vector<Suspect> find_suspects(const Accounts& accounts, Account::Type type, const Comparison& comparison) {
+  Pools by_site;
+  std::map<std::uint64_t, Suspect> subjects;
+  for (const Account& account : accounts.all()) {
+    if (account.type != type || account.excess.sizes().count() == 0) continue;
+    by_site[hash_of(comparison.peers(account), account.site)].push_back({{&account}, account.excess});
+    Suspect& whole = subjects[comparison.subject(account)];
+    whole.accounts.push_back(&account);
+    whole.excess.merge(account.excess);
+  }
+  std::map<std::uint64_t, Suspect> found;
+  for (Suspect& suspect : examine(by_site, comparison, false)) {
+    const auto [at, fresh] = found.emplace(comparison.subject(*suspect.accounts.front()), suspect);
+    if (fresh) continue;
+    // The costliest site gives the size and the pattern. The others add their wait.
+    if (weight_of(suspect) > weight_of(at->second)) std::swap(suspect, at->second);
+    at->second.accounts.insert(at->second.accounts.end(), suspect.accounts.begin(), suspect.accounts.end());
+  }
+
+  // A fault may be spread too thinly to show at any one site. Subjects are comparable if they have the same sites.
+  Pools by_subject;
+  for (auto& [subject, whole] : subjects) {
+    std::uint64_t sites = 0;
+    for (const Account* account : whole.accounts) sites ^= account->site;
+    by_subject[hash_of(comparison.peers(*whole.accounts.front()), comparison.neighbours ? 0 : sites)].push_back(std::move(whole));
+  }
+  for (Suspect& suspect : examine(by_subject, comparison, bool(comparison.neighbours))) {
+    const auto [at, fresh] = found.emplace(comparison.subject(*suspect.accounts.front()), suspect);
+    if (fresh) continue;
+    if (suspect.outlier.size > 8 * at->second.outlier.size && weight_of(suspect) > weight_of(at->second)) at->second = suspect;
+    at->second.accounts = suspect.accounts;
+  }
+
+  std::vector<Suspect> suspects;
+  suspects.reserve(found.size());
+  for (auto& [subject, suspect] : found) suspects.push_back(std::move(suspect));
+  return suspects;
+}
+
+Finding summarise(Cause cause, const std::vector<const Suspect*>& suspects) {
+  Finding finding{.cause = cause, .begin = std::numeric_limits<Nanos>::max(), .end = std::numeric_limits<Nanos>::min()};
+  std::vector<Nanos> sizes;
+  std::map<Origin, int> origins;
+  int certainty = 0;
+  double chain_weight = 0;
+  for (const Suspect* suspect : suspects) {
+    const Timing timing = suspect->excess.timing_from(suspect->outlier.threshold);
+    finding.begin = std::min(finding.begin, timing.begin);
+    finding.end = std::max(finding.end, timing.end);
+    if (suspect->outlier.count > finding.occurrences) {
+      finding.occurrences = suspect->outlier.count;
+      finding.pattern = timing.pattern;
+      finding.period = timing.period;
+    }
+    sizes.push_back(suspect->outlier.size);
+    for (const Occurrence& occurrence : suspect->excess.occurrences_from(suspect->outlier.threshold)) {
+      ++origins[occurrence.origin];
+      certainty += occurrence.certain ? 1 : -1;
+    }
+    for (const Account* account : suspect->accounts) {
+      finding.wait += account->wait;
+      if (account->chain_weight > chain_weight) finding.chain = account->chain;
+      chain_weight = std::max(chain_weight, account->chain_weight);
+    }
+  }
+  finding.size = median(sizes);
+  finding.proven = certainty > 0;
+  for (int most = 0; const auto& [origin, count] : origins) {
+    if (count > most) finding.origin = origin;
+    most = std::max(most, count);
+  }
+  return finding;
+}
+
+std::string describe_size(const Finding& finding) {
+  const std::string size = format_duration(as_real(finding.size));
+  switch (finding.pattern) {
+    case Pattern::kSteady:
+      return size + " each time";
+    case Pattern::kPeriodic:
+      return fmt::format("{} once in every {} times", size, finding.period);
+    case Pattern::kOneOff:
+      return size + (finding.occurrences <= 1 ? " once" : " twice");
+    default:
+      return fmt::format("{} on {} occasions", size, finding.occurrences);
+  }
+}
+
+}  // namespace nccl_skew

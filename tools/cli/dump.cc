@@ -1,0 +1,34 @@
+#include "present/dump.h"
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "model/error.h"
+#include "read/chunk_cursor.h"
+#include "read/files.h"
+
+namespace nccl_skew::cli {
+
+int dump(const std::vector<std::string>& paths) {
+  const Inputs inputs = find_inputs(paths);
+  for (const std::string& warning : inputs.warnings) complain(warning);
+  Output output("");
+  bool printed = false;
+  bool explained = false;
+  for (const InputFile& file : inputs.files) {
+    if (file.kind != FileKind::kTrace) continue;
+    ChunkCursor cursor(file.path);
+    while (const trace::ChunkHeader* header = output.stream() ? cursor.peek() : nullptr) {
+      cursor.read([&, stream = header->stream](const trace::Record& record) {
+        write_record(output.stream(), stream, record);
+        printed = true;
+      });
+    }
+    if (!cursor.damage().empty()) complain(cursor.damage());
+    explained = explained || !cursor.damage().empty();
+  }
+  output.commit();
+  if (!printed && !explained) throw Error(paths.front() + ": not an nccl-skew trace; `dump` prints only those");
+  return printed ? kDone : kFailed;
+}
+
+}  // namespace nccl_skew::cli

@@ -1,0 +1,137 @@
+// `env` and `run`: both load the plugin through NCCL_PROFILER_PLUGIN, and leave NCCL_NET_PLUGIN alone.
+#include "cli/launch.h"
+
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <filesystem>
+#include <set>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "model/error.h"
+#include "nccl_skew/file.h"
+#include "nccl_skew/nccl_faults.h"
+
+namespace nccl_skew::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string shell_quoted(std::string_view text) {
+  const auto plain = [](unsigned char c) { return c < 128 && (std::isalnum(c) != 0 || std::string_view("/._-+,").find(static_cast<char>(c)) != std::string_view::npos); };
+  if (std::all_of(text.begin(), text.end(), plain)) return std::string(text);
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+void warn_of_other_profiler() {
+  const std::string other = environment("NCCL_PROFILER_PLUGIN");
+  if (!other.empty() && other != "skew") complain(fmt::format("warning: this replaces NCCL_PROFILER_PLUGIN={}, since NCCL loads one profiler", other));
+}
+
+std::set<std::string> traces_in(const std::string& directory) {
+  std::set<std::string> traces;
+  std::error_code error;
+  for (fs::directory_iterator at(directory, error); !error && at != fs::directory_iterator(); at.increment(error)) {
+    if (at->path().extension() == ".skew") traces.insert(at->path());
+  }
+  return traces;
+}
+
+std::atomic<pid_t> g_child{0};
+
+// A terminal signals the whole group, child included. What was sent to us alone is passed on.
+void pass_on(int signal, siginfo_t* info, void* /*context*/) {
+  if (g_child > 0 && info->si_code != SI_KERNEL) kill(g_child, signal);
+}
+
+// The status as a shell reports it, negated if the command could not be started.
+int execute(std::vector<std::string> command) {
+  std::vector<char*> words;
+  words.reserve(command.size() + 1);
+  for (std::string& word : command) words.push_back(word.data());
+  words.push_back(nullptr);
+
+  constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
+  std::array<struct sigaction, kSignals.size()> before{};
+  struct sigaction forward {};
+  forward.sa_sigaction = pass_on;
+  forward.sa_flags = SA_SIGINFO | SA_RESTART;
+  for (std::size_t i = 0; i < kSignals.size(); ++i) {
+    sigaction(kSignals[i], nullptr, &before[i]);
+    if (before[i].sa_handler != SIG_IGN) sigaction(kSignals[i], &forward, nullptr);
+  }
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, words[0], nullptr, nullptr, words.data(), environ);
+  int status = 0;
+  g_child = child;
+  while (error == 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  g_child = 0;
+  for (std::size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &before[i], nullptr);
+
+  if (error == 0) return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  complain(fmt::format("cannot run {}: {}", command.front(), error_text(error)));
+  return error == ENOENT ? -127 : -126;
+}
+
+}  // namespace
+
+std::string plugin_directory() {
+  const fs::path directory = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib";
+  if (!fs::exists(directory / kProfilerLibrary)) throw Error(fmt::format("{} is not in {}; reinstall nccl-skew", kProfilerLibrary, directory.string()));
+  return directory;
+}
+
+int env(const std::string& directory) {
+  Output output("");
+  warn_of_other_profiler();
+  output.stream() << fmt::format("export LD_LIBRARY_PATH={}\"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}\"\n", shell_quoted(plugin_directory()))
+                  << "export NCCL_PROFILER_PLUGIN=skew\n";
+  if (!directory.empty()) output.stream() << "export NCCL_SKEW_DIR=" << shell_quoted(fs::absolute(directory).string()) << '\n';
+  // A batch script's variables reach every rank, which is what makes this one safe to set.
+  if (environment(kBroadcastVariable).empty()) output.stream() << fmt::format("export {}=0\n", kBroadcastVariable);
+  output.commit();
+  return kDone;
+}
+
+int run(const RunArguments& arguments) {
+  if (arguments.command.empty()) throw UsageError("run needs a command after --, as in: nccl-skew run -- torchrun train.py");
+  std::string directory = arguments.directory.empty() ? environment("NCCL_SKEW_DIR") : arguments.directory;
+  directory = fs::absolute(directory.empty() ? "nccl-skew-traces" : directory);
+  const std::string libraries = environment("LD_LIBRARY_PATH");
+  warn_of_other_profiler();
+  setenv("LD_LIBRARY_PATH", (plugin_directory() + (libraries.empty() ? "" : ":" + libraries)).c_str(), 1);
+  setenv("NCCL_PROFILER_PLUGIN", "skew", 1);
+  setenv("NCCL_SKEW_DIR", directory.c_str(), 1);
+  if (arguments.all_ranks) setenv(kBroadcastVariable, "0", 0);
+
+  const std::set<std::string> old_traces = traces_in(directory);
+  const int status = execute(arguments.command);
+  if (status < 0) return -status;
+
+  ReportArguments own;
+  for (const std::string& path : traces_in(directory)) {
+    if (!old_traces.contains(path)) own.selection.paths.push_back(path);
+  }
+  try {
+    if (own.selection.paths.empty()) {
+      throw Error(fmt::format("the command left no trace in {}: it made no NCCL communicator, its NCCL is older than 2.27, or its ranks did not "
+                              "get the variables", directory));
+    }
+    report(own);
+  } catch (const std::exception& error) {
+    complain(error.what());
+  }
+  return status;
+}
+
+}  // namespace nccl_skew::cli

@@ -1,0 +1,65 @@
+#include "present/report.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "analysis.h"
+#include "cli/output.h"
+#include "cli/values.h"
+#include "present/explain.h"
+#include "read/open.h"
+
+namespace nccl_skew::cli {
+namespace {
+
+Explanation parse_explanation(const std::string& text, const Options& options) {
+  if (text.empty() || text == "worst") return {options, std::nullopt, 0};
+  const std::size_t colon = text.find(':');
+  const Function function = function_named(text.substr(0, colon).c_str());
+  std::uint64_t sequence = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(colon == std::string::npos ? end : text.data() + colon + 1, end, sequence);
+  if (function > Function::kSendRecv || parsed.ec != std::errc() || parsed.ptr != end) {
+    throw UsageError(fmt::format("--explain: \"{}\" is not `worst`, or a function and a number such as AllReduce:17", text));
+  }
+  return {options, is_message(function) ? Function::kSendRecv : function, sequence};
+}
+
+}  // namespace
+
+int report(const ReportArguments& arguments) {
+  const Selection& selection = arguments.selection;
+  Options options = parse_options(selection);
+  options.price_per_gpu_hour = arguments.price;
+  const std::vector<Limit> limits(arguments.limits.begin(), arguments.limits.end());
+  Explanation explanation = parse_explanation(arguments.explain, options);
+  const bool explains = !arguments.explain.empty();
+
+  const OpenedJob opened = open_job(selection.paths, selection.job);
+  choose_members(selection, opened.source->job(), options);
+  Output output(arguments.output, selection.paths);
+  Report result = analyse(*opened.source, options, [&](const Segment& segment, const Alignment& alignment) {
+    if (explains) explanation.observe(segment, alignment);
+  });
+  result.warnings.insert(result.warnings.end(), opened.warnings.begin(), opened.warnings.end());
+
+  const bool json = arguments.format == "json";
+  if (explains) {
+    json ? explanation.write_json(output.stream(), result.job) : explanation.write_text(output.stream(), result.job);
+  } else {
+    json ? write_json(output.stream(), result) : write_text(output.stream(), result, arguments.all);
+  }
+  output.commit();
+
+  int status = kDone;
+  for (const Limit& limit : limits) {
+    const std::string exceeded = limit.check(result);
+    if (exceeded.empty()) continue;
+    complain(exceeded);
+    status = kLimitExceeded;
+  }
+  return status;
+}
+
+}  // namespace nccl_skew::cli

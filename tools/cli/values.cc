@@ -1,0 +1,118 @@
+#include "cli/values.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <sstream>
+
+#include "model/error.h"
+#include "model/format.h"
+
+namespace nccl_skew::cli {
+namespace {
+
+// Takes a number that is not negative off the front of `text`.
+template <class Number>
+std::optional<Number> take_number(std::string_view& text) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || !(value >= 0) || !std::isfinite(as_real(value))) return std::nullopt;
+  text.remove_prefix(static_cast<std::size_t>(end - text.data()));
+  return value;
+}
+
+std::vector<std::pair<std::int64_t, std::int64_t>> parse_ranges(const std::string& list) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> ranges;
+  std::istringstream items(list);
+  for (std::string item; std::getline(items, item, ',');) {
+    std::string_view rest = item;
+    const auto first = take_number<std::int64_t>(rest);
+    auto last = first;
+    if (rest.starts_with('-')) last = take_number<std::int64_t>(rest = rest.substr(1));
+    if (!first || !last || *last < *first || !rest.empty()) throw UsageError(fmt::format("--ranks: \"{}\" is not a rank or a range such as 0-7", item));
+    ranges.emplace_back(*first, *last);
+  }
+  return ranges;
+}
+
+}  // namespace
+
+Nanos parse_duration(std::string_view option, std::string_view text) {
+  std::string_view unit = text;
+  const auto number = take_number<double>(unit);
+  if (unit.starts_with(' ')) unit.remove_prefix(1);
+  for (const auto& [name, size] : std::initializer_list<std::pair<std::string_view, Nanos>>{
+           {"ns", 1}, {"us", kMicrosecond}, {"µs", kMicrosecond}, {"ms", kMillisecond}, {"s", kSecond}, {"m", 60 * kSecond}, {"h", 3600 * kSecond}}) {
+    if (number && (unit == name || (*number == 0 && unit.empty()))) return to_nanos(*number * as_real(size));
+  }
+  throw UsageError(fmt::format("{}: \"{}\" is not a duration; give a number and a unit, such as 50us, 1.5s or 10m", option, text));
+}
+
+Options parse_options(const Selection& selection) {
+  Options options;
+  options.clock_tolerance = parse_duration("--clock-tolerance", selection.clock_tolerance);
+  if (!selection.from.empty()) options.from = parse_duration("--from", selection.from);
+  if (!selection.to.empty()) options.to = parse_duration("--to", selection.to);
+  if (options.from > options.to) throw UsageError("--from is after --to");
+  parse_ranges(selection.ranks);
+  return options;
+}
+
+void choose_members(const Selection& selection, const Job& job, Options& options) {
+  if (const auto ranges = parse_ranges(selection.ranks); !ranges.empty()) {
+    for (const Rank& rank : job.ranks) {
+      options.ranks.push_back(std::any_of(ranges.begin(), ranges.end(), [&](const auto& r) { return rank.number >= r.first && rank.number <= r.second; }));
+    }
+    if (std::count(options.ranks.begin(), options.ranks.end(), true) == 0) throw Error(fmt::format("--ranks: job {} has none of {}", job.id, selection.ranks));
+  }
+  for (const std::string& wanted : selection.communicators) {
+    options.communicators.resize(job.communicators.size());
+    bool found = false;
+    for (std::size_t i = 0; i < job.communicators.size(); ++i) {
+      const Communicator& one = job.communicators[i];
+      const bool by_id = wanted.size() >= 4 && fmt::format("{:016x}", one.id).starts_with(wanted);
+      if (by_id || one.name == wanted || one.name == "pg " + wanted) found = options.communicators[i] = true;
+    }
+    if (!found) throw Error(fmt::format("--comm: job {} has no communicator named {}, or with an id that starts so; `report --all` lists them", job.id, wanted));
+  }
+}
+
+Limit::Limit(const std::string& text) : text_(text), subject_(text.substr(0, text.find_first_of(">="))) {
+  const auto one_of = [&](std::initializer_list<std::string_view> names) { return std::find(names.begin(), names.end(), subject_) != names.end(); };
+  const bool cause = one_of({"any", "arrival_jitter", "network_jitter", "clock_error"});
+  if (subject_ == text && (cause || subject_ == "incomplete")) return;
+  if (subject_ == text || !(cause || one_of({"wait", "skew"}))) {
+    throw UsageError(fmt::format("--fail-on: \"{}\" is not any, a cause, incomplete, CAUSE=SIZE, wait=SHARE, wait=TIME or skew=TIME", text));
+  }
+  std::string_view value = std::string_view(text).substr(subject_.size() + 1);
+  if (subject_ == "wait" && value.ends_with('%')) {
+    share_ = take_number<double>(value);
+    if (!share_ || value != "%") throw UsageError(fmt::format("--fail-on: \"{}\" has no percentage", text));
+  } else {
+    duration_ = parse_duration("--fail-on", value);
+  }
+}
+
+std::string Limit::check(const Report& report) const {
+  std::string found;
+  if (subject_ == "incomplete") {
+    if (report.incomplete + report.dropped_records + report.job.missing_ranks.size() > 0 || report.measured == 0) found = "the trace does not cover the whole job";
+  } else if (subject_ == "wait") {
+    const double share = report.share_of_run(report.waits.total());
+    if (share_ ? 100 * share > *share_ : report.waits.total() > *duration_) {
+      found = fmt::format("wait is {}, {} of the run", format_duration(as_real(report.waits.total())), format_share(share));
+    }
+  } else if (subject_ == "skew") {
+    for (Index rank = 0; rank < report.ranks.size() && found.empty(); ++rank) {
+      const Nanos skew = report.ranks[rank].skew.quantile(0.99);
+      if (report.options.wants_rank(rank) && skew > *duration_) found = fmt::format("the p99 skew of {} is {}", describe_rank(report.job, rank), format_duration(as_real(skew)));
+    }
+  } else {
+    for (const Finding& finding : report.findings) {
+      if (found.empty() && (subject_ == "any" || subject_ == name_of(finding.cause)) && finding.size > duration_.value_or(-1)) found = finding.summary;
+    }
+  }
+  return found.empty() ? found : fmt::format("--fail-on {}: {}", text_, found);
+}
+
+}  // namespace nccl_skew::cli

@@ -1,0 +1,59 @@
+// Matches visits into operations by communicator and sequence, never by time, and deals them out in segments.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "match/wires.h"
+#include "model/source.h"
+
+namespace nccl_skew {
+
+class Matcher : public Intake {
+ public:
+  // An operation is given up as incomplete when a member's record is this much behind the others'.
+  static constexpr Nanos kHorizon = 120 * kSecond;
+  // A record may be written this long after its operation ended.
+  static constexpr Nanos kWriteLag = 3 * kSecond;
+
+  Matcher(const Job& job, const std::vector<RawTime>& origins);
+
+  void take(const Visit& visit) override;
+  void take(Index process, trace::Transfer transfer) override;
+
+  // The next segment, if enough has been read: up to `read_to`, or without it, everything.
+  std::optional<Segment> next_segment(std::optional<Nanos> read_to);
+
+ private:
+  struct Key {
+    Index communicator;
+    Function function;
+    std::int32_t sender;
+    std::int32_t receiver;
+    std::uint64_t sequence;
+
+    auto operator<=>(const Key&) const = default;
+  };
+  struct KeyHash {
+    std::size_t operator()(const Key& k) const { return hash_of(k.communicator, k.function, k.sender, k.receiver, k.sequence); }
+  };
+
+  std::size_t expected_visits(const Key& key) const;
+  void complete(Operation operation);
+  void give_up_before(Nanos time);
+  std::size_t segment_length(std::size_t begin, std::size_t end) const;
+  std::size_t extend_over_batches(std::size_t length);
+  void mark_first(Operation& operation);
+
+  const Job& job_;
+  const std::vector<RawTime>& origins_;
+  std::unordered_map<Key, Operation, KeyHash> pending_;
+  std::vector<Operation> matched_;
+  std::size_t sorted_ = 0;
+  Transfers transfers_;
+  std::unordered_set<std::uint64_t> kinds_seen_;
+};
+
+}  // namespace nccl_skew

@@ -1,0 +1,95 @@
+#include "match/screen.h"
+
+#include <span>
+#include <unordered_map>
+
+#include "model/proof.h"
+
+namespace nccl_skew {
+namespace {
+
+using Visits = std::span<Visit*>;
+
+// Calls `each` with every run of visits that one kernel served.
+template <class Each>
+void for_each_batch(Visits visits, Each each) {
+  for (std::size_t begin = 0, end = 0; begin < visits.size(); begin = end) {
+    while (end < visits.size() && visits[end]->batch == visits[begin]->batch) ++end;
+    each(visits.subspan(begin, end - begin));
+  }
+}
+
+void describe_batch(const Job& job, Visits batch) {
+  const auto has = [&](Function f) { return std::any_of(batch.begin(), batch.end(), [&](const Visit* v) { return v->function == f; }); };
+  const bool paired = has(Function::kSend) && has(Function::kRecv);
+  for (Visit* visit : batch) {
+    visit->batch_size = static_cast<std::uint16_t>(std::min<std::size_t>(batch.size(), 0xffff));
+    visit->paired = paired;
+    visit->true_stop = stop_is_finish(job, *visit);
+    if (visit->true_stop) visit->finished_by = visit->stop;
+  }
+}
+
+// A communicator's kernels run one after another. A visit whose stamps are later than a following kernel's has read
+// another operation's slot in NCCL's ring, unless that kernel's are the wrong ones: stale, from before its launch.
+void check_order(Visits visits) {
+  std::vector<Nanos> offsets;
+  for (const Visit* visit : visits) {
+    if (visit->usable()) offsets.push_back(wrapping_sub(visit->stop.ns, visit->seen.ns));
+  }
+  const Nanos offset = quantile(offsets, 0.5);  // of the timer, or a little less
+  constexpr Nanos kSlack = 50 * kMillisecond;   // for drift and slow polling
+
+  std::vector<Visits> batches;
+  for_each_batch(visits, [&](Visits batch) { batches.push_back(batch); });
+  const Visit* next = nullptr;
+  std::size_t since_next = 0;
+  for (std::size_t i = batches.size(); i-- > 0;) {
+    const Visit* earliest = nullptr;
+    for (Visit* visit : batches[i]) {
+      if (!visit->usable()) continue;
+      // A timer that was reset makes all later stamps earlier. That shows in their offset from the host's clock.
+      const bool comparable = next != nullptr && as_real(next->stop - visit->stop) > as_real(next->launched - visit->seen) - as_real(kSlack);
+      if (comparable && visit->stop > next->stop) {
+        visit->flaw = Flaw::kOverrun;
+        continue;
+      }
+      if (comparable && !visit->true_stop && since_next == 0 && next->start >= visit->stop) visit->finished_by = next->start;
+      if (earliest == nullptr || visit->start < earliest->start) earliest = visit;
+    }
+    // A lone kernel that seems to precede its predecessor as well as its own launch is not held against others.
+    const bool stale = earliest != nullptr && i > 0 && batches[i - 1].front()->start > earliest->stop && earliest->launched &&
+                       as_real(wrapping_sub(earliest->stop.ns, earliest->launched.ns)) < as_real(offset);
+    since_next = earliest != nullptr && !stale ? 0 : since_next + 1;
+    if (since_next == 0) next = earliest;
+  }
+}
+
+}  // namespace
+
+void Screen::apply(Segment& segment) {
+  std::vector<std::vector<Visit*>> by_process(job_.ranks.size());
+  for (Operation& operation : segment.operations) {
+    for (Visit& visit : operation.visits) by_process[job_.ranks[visit.rank].process].push_back(&visit);
+  }
+  std::unordered_map<std::uint64_t, std::vector<Visit*>> by_communicator;
+  for (Index process = 0; process < by_process.size(); ++process) {
+    auto& visits = by_process[process];
+    std::sort(visits.begin(), visits.end(), [](const Visit* a, const Visit* b) { return a->serial < b->serial; });
+    for_each_batch(visits, [&](Visits batch) { describe_batch(job_, batch); });
+
+    if (!job_.imported) {
+      by_communicator.clear();
+      for (Visit* visit : visits) by_communicator[hash_of(visit->rank, visit->communicator)].push_back(visit);
+      for (auto& [key, own] : by_communicator) check_order(own);
+    }
+
+    for_each_batch(visits, [&](Visits batch) {
+      const bool hole = batch.front()->serial != last_serial_[process] + 1 || batch.front()->serial == 1;
+      for (Visit* visit : batch) visit->follows_hole = hole;
+      last_serial_[process] = batch.back()->serial;
+    });
+  }
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,29 @@
+// Numbers and names as people read them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nccl_skew/time.h"
+
+namespace nccl_skew {
+
+// Three significant digits and a unit: "41.2 ms".
+std::string format_duration(double nanoseconds);
+// "79.8 to 80.3 ms"; an open end gives "at least" or "at most".
+std::string format_span(double lower, double upper);
+std::string format_share(double fraction);
+// "1 rank", "7 ranks"
+std::string format_count(std::uint64_t count, std::string_view noun);
+// "0-3,8,16-64/8", cut short after a few runs.
+std::string format_ranges(std::vector<std::int64_t> numbers);
+std::string format_utc(WallTime time);
+
+// The length of the valid UTF-8 sequence that starts `text`, or 0.
+std::size_t utf8_length(std::string_view text);
+// Control characters, direction overrides and invalid bytes become visible escapes, so a name cannot drive a terminal.
+std::string printable(std::string_view text);
+
+}  // namespace nccl_skew

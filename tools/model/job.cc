@@ -1,0 +1,57 @@
+#include "model/job.h"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <set>
+
+#include "model/format.h"
+#include "model/numbers.h"
+
+namespace nccl_skew {
+namespace {
+
+std::vector<std::int64_t> numbers_of(const Job& job, const std::vector<Index>& ranks) {
+  std::vector<std::int64_t> numbers;
+  for (const Index rank : ranks) {
+    if (rank != kNobody) numbers.push_back(job.ranks[rank].number);
+  }
+  return numbers;
+}
+
+}  // namespace
+
+// Every rank of a job makes its communicators in the same order, so the nth of a shape plays the same part for all.
+void classify_communicators(Job& job) {
+  std::map<std::pair<Index, std::uint64_t>, std::uint64_t> made;
+  for (Communicator& communicator : job.communicators) {
+    std::set<Index> hosts;
+    communicator.present = 0;
+    for (const Index rank : communicator.members) {
+      if (rank == kNobody) continue;
+      ++communicator.present;
+      hosts.insert(job.ranks[rank].host);
+    }
+    communicator.hosts = static_cast<int>(hosts.size());
+    const std::uint64_t shape = hash_of(communicator.members.size(), hosts.size());
+    for (const Index rank : communicator.members) {
+      if (rank != kNobody) communicator.kind = hash_of(shape, made[{rank, shape}]++);
+    }
+  }
+}
+
+std::string describe_communicator(const Job& job, Index communicator) {
+  const Communicator& found = job.communicators[communicator];
+  return fmt::format("{} (ranks {})", found.name.empty() ? fmt::format("{:016x}", found.id).substr(0, 8) : found.name,
+                     format_ranges(numbers_of(job, found.members)));
+}
+
+std::string describe_ranks(const Job& job, const std::vector<Index>& ranks) {
+  return (ranks.size() == 1 ? "rank " : "ranks ") + format_ranges(numbers_of(job, ranks));
+}
+
+std::string describe_rank(const Job& job, Index rank) {
+  return fmt::format("rank {} on {}", job.ranks[rank].number, job.hosts[job.ranks[rank].host].name);
+}
+
+}  // namespace nccl_skew

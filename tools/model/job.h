@@ -1,0 +1,63 @@
+// Who took part in a job. Ranks, hosts and communicators refer to each other by their index in these lists.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "nccl_skew/trace/records.h"
+
+namespace nccl_skew {
+
+using Index = std::uint32_t;
+inline constexpr Index kNobody = ~Index{0};
+
+struct Host {
+  std::string name;
+  RawTime origin;  // roughly what its raw clock read when the job began; good enough to read traces in step
+};
+
+struct Rank {
+  std::int64_t number = 0;  // what the user calls it
+  Index host = 0;
+  Index process = 0;
+  std::int64_t pid = 0;
+  std::string gpu_uuid;
+  std::string gpu_pci;
+  Nanos tick_ns = 0;
+  int nccl_version = 0;
+  bool external_net = false;
+};
+
+struct Communicator {
+  std::uint64_t id = 0;
+  std::string name;
+  std::vector<Index> members;  // by rank within it; kNobody where there is no trace
+  int present = 0;
+  int hosts = 0;
+  std::uint64_t kind = 0;  // equal for communicators that play the same part for different ranks
+};
+
+struct Job {
+  std::string id;
+  std::vector<Host> hosts;
+  std::vector<Rank> ranks;
+  std::vector<Communicator> communicators;
+  std::vector<std::int64_t> missing_ranks;
+  std::vector<trace::Setting> settings;
+  WallTime started;
+  // Read from another tool's files. Stamps are then on the host's clock already, and every stop is a kernel's end.
+  bool imported = false;
+};
+
+// Fills in each communicator's `present`, `hosts` and `kind` from its members.
+void classify_communicators(Job& job);
+
+// Its name, else its id and members.
+std::string describe_communicator(const Job& job, Index communicator);
+// "rank 3", or "ranks 0-3,8"
+std::string describe_ranks(const Job& job, const std::vector<Index>& ranks);
+// "rank 3 on node1"
+std::string describe_rank(const Job& job, Index rank);
+
+}  // namespace nccl_skew

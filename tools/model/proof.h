@@ -1,0 +1,28 @@
+// What NCCL's stamps prove. A case that is not listed proves nothing.
+#pragma once
+
+#include "model/segment.h"
+
+namespace nccl_skew {
+
+// No rank can finish one of these before every rank has arrived.
+constexpr bool synchronises(Function function) {
+  return function == Function::kAllReduce || function == Function::kAllGather || function == Function::kReduceScatter;
+}
+
+// A stop stamp is thread 0's. Before 2.31 it does not wait for its block: in a Tree it only reduces upward, and in
+// NVLS it only scatters. In a kernel that both sends and receives it only sends, in 2.31 too.
+inline bool stop_is_finish(const Job& job, const Visit& visit) {
+  if (job.imported) return true;
+  if (is_message(visit.function)) return visit.batch_size == 1;
+  return visit.algorithm == Algorithm::kRing || job.ranks[visit.rank].nccl_version >= nccl_release(2, 31);
+}
+
+// With LL and LL128 the GPU polls for the data itself, so a net plugin may report the receive complete at once.
+// A send's protocol is not announced, but LL is used only up to 16 KiB a channel, which doubles on the wire.
+inline bool completion_is_arrival(const Job& job, const Visit& receiver, std::uint64_t step_bytes) {
+  return !job.ranks[receiver.rank].external_net || receiver.protocol == Protocol::kSimple ||
+         (is_message(receiver.function) && step_bytes > 65536);
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,148 @@
+// The result of an analysis, ready to present. docs/report.md explains each part.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/alignment.h"
+#include "model/histogram.h"
+#include "model/segment.h"
+
+namespace nccl_skew {
+
+struct Options {
+  Nanos clock_tolerance = 10 * kMicrosecond;
+  std::optional<double> price_per_gpu_hour;
+  // Filters. Clocks are always aligned on everything.
+  Nanos from = std::numeric_limits<Nanos>::min();
+  Nanos to = std::numeric_limits<Nanos>::max();
+  std::vector<bool> ranks;  // by index; empty chooses all
+  std::vector<bool> communicators;
+
+  bool wants_rank(Index rank) const { return ranks.empty() || ranks[rank]; }
+  bool wants_time(Nanos time) const { return time >= from && time <= to; }
+  bool wants(const Operation& operation) const {
+    const auto& visits = operation.visits;
+    const auto usable = std::find_if(visits.begin(), visits.end(), [](const Visit& v) { return v.usable(); });
+    return wants_time(usable != visits.end() ? usable->arrival : operation.seen) &&
+           (communicators.empty() || communicators[operation.communicator]) &&
+           std::any_of(visits.begin(), visits.end(), [&](const Visit& v) { return wants_rank(v.rank); });
+  }
+};
+
+enum class Cause { kArrivalJitter, kNetworkJitter, kClockError };
+enum class Origin { kNone, kHost, kGpu, kUnknown };
+enum class Pattern { kSteady, kPeriodic, kIntermittent, kOneOff };
+// What a finding follows, or for a clock, what is wrong with it.
+enum class Kind { kDevice, kHost, kRole, kMoving, kLink, kNic, kSharedPath, kGroup, kOffset, kStep, kDrift, kTimescale };
+
+const char* name_of(Cause cause);
+const char* name_of(Origin origin);
+const char* name_of(Pattern pattern);
+const char* name_of(Kind kind);
+
+struct Link {
+  Index from = 0;
+  Index to = 0;
+  int channel = 0;
+
+  auto operator<=>(const Link&) const = default;
+};
+
+struct Finding {
+  Cause cause = Cause::kArrivalJitter;
+  Kind kind = Kind::kDevice;
+  bool proven = false;
+  std::vector<Index> ranks;
+  std::vector<Link> links;
+  Index communicator = kNobody;
+  Origin origin = Origin::kNone;
+  std::string clock_link;
+  Pattern pattern = Pattern::kSteady;
+  std::uint64_t period = 0;  // in operations, if periodic
+  std::uint64_t occurrences = 0;
+  Nanos begin = 0;
+  Nanos end = 0;
+  Nanos size = 0;
+  Total wait = 0;
+  Total false_skew = 0;
+  std::vector<Index> chain;  // from a rank that waited, to the root
+  std::string summary;
+  std::string advice;
+};
+
+struct Waits {
+  Total arrival_jitter = 0;
+  Total network_jitter = 0;
+  Total unresolved = 0;
+
+  Total total() const { return arrival_jitter + network_jitter + unresolved; }
+  void add(const Blame& blame) {
+    arrival_jitter += blame.arrival_jitter;
+    network_jitter += blame.network_jitter;
+    unresolved += blame.unresolved;
+  }
+};
+
+struct RankRow {
+  Histogram skew;
+  Waits waits;
+  Total caused = 0;  // wait of others that leads back to this rank
+  std::uint64_t last = 0;
+  std::optional<Offset> timer_offset;
+  WallTime timer_offset_at;
+};
+
+struct HostRow {
+  std::optional<Offset> clock_offset;
+  trace::ClockSource source = trace::ClockSource::kSystem;
+  std::optional<trace::SyncStatus> status;
+  Total false_skew = 0;
+};
+
+struct CommunicatorRow {
+  std::uint64_t collectives = 0;
+  std::uint64_t incomplete = 0;
+  Histogram skew;  // of the last rank
+  Waits waits;
+};
+
+struct LinkRow {
+  Link link;
+  Histogram one_way;
+  Histogram jitter;  // over the link's own baseline for the size
+};
+
+struct Report {
+  Job job;
+  Options options;
+  Nanos begin = 0;
+  Nanos end = 0;
+  std::uint64_t collectives = 0;
+  std::uint64_t measured = 0;  // of those, with usable stamps from every member
+  std::uint64_t incomplete = 0;
+  std::uint64_t dropped_records = 0;
+  std::array<std::uint64_t, static_cast<std::size_t>(Flaw::kCount)> set_aside{};
+  Waits waits;
+  Total startup_wait = 0;  // the part of `waits` in first operations
+  Total false_skew = 0;
+  Index reference_host = 0;
+  std::string clock_summary;
+  std::vector<RankRow> ranks;
+  std::vector<HostRow> hosts;
+  std::vector<CommunicatorRow> communicators;
+  std::vector<LinkRow> links;
+  std::vector<Finding> findings;
+  std::vector<std::string> warnings;
+
+  // Of all the chosen GPUs' time.
+  double share_of_run(Total wait) const;
+};
+
+const char* name_of(Flaw flaw);
+constexpr double gpu_hours(Total wait) { return as_real(wait) / 3600e9; }
+
+}  // namespace nccl_skew

@@ -1,0 +1,39 @@
+// Where a job's records come from: our own traces, or another tool's.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/segment.h"
+
+namespace nccl_skew {
+
+class Intake {
+ public:
+  virtual ~Intake() = default;
+  virtual void take(const Visit& visit) = 0;
+  virtual void take(Index process, trace::Transfer transfer) = 0;
+};
+
+// What the source knows to be missing.
+struct Losses {
+  std::uint64_t dropped_records = 0;
+  std::uint64_t unmatched = 0;  // operations that were left out, because matching them would have been a guess
+  std::vector<std::string> warnings;
+};
+
+class Source {
+ public:
+  virtual ~Source() = default;
+  virtual const Job& job() const = 0;
+
+  // Reads a little further in every rank's records, and says how far from the job's start it has come, by each
+  // host's `origins`. Nothing at the end.
+  virtual std::optional<Nanos> advance(const std::vector<RawTime>& origins, Intake& intake, Evidence& evidence) = 0;
+
+  // Complete once everything has been read.
+  virtual Losses losses() const = 0;
+};
+
+}  // namespace nccl_skew

@@ -1,0 +1,54 @@
+#include "read/chunk_cursor.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "nccl_skew/trace/codec.h"
+
+namespace nccl_skew {
+
+std::string ChunkCursor::bytes_here(std::size_t size) {
+  if (!file_) file_ = FileDescriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file_) throw trace::FormatError(error_text(errno));
+  std::string bytes(size, '\0');
+  const ssize_t got = pread(file_.get(), bytes.data(), size, static_cast<off_t>(offset_));
+  if (got < 0) throw trace::FormatError(error_text(errno));
+  bytes.resize(static_cast<std::size_t>(got));
+  return bytes;
+}
+
+void ChunkCursor::note_damage(const char* why) {
+  damage_ = offset_ == 0 ? fmt::format("{}: {}", path_, why) : fmt::format("{}: {}, at byte {}; what comes before is used", path_, why, offset_);
+  header_.reset();
+  ended_ = true;
+}
+
+const trace::ChunkHeader* ChunkCursor::peek() {
+  if (!header_ && !ended_) {
+    try {
+      const std::string bytes = bytes_here(trace::kHeaderBytes);
+      ended_ = bytes.empty();
+      if (!ended_) header_ = trace::parse_header(bytes);
+    } catch (const trace::FormatError& error) {
+      note_damage(error.what());
+    }
+  }
+  return header_ ? &*header_ : nullptr;
+}
+
+void ChunkCursor::read(const std::function<void(trace::Record&)>& take) {
+  try {
+    trace::decode_records(trace::unpack(bytes_here(trace::kHeaderBytes + header_->stored_bytes)), take);
+    skip();
+  } catch (const trace::FormatError& error) {
+    note_damage(error.what());
+  }
+}
+
+void ChunkCursor::skip() {
+  offset_ += trace::kHeaderBytes + header_->stored_bytes;
+  header_.reset();
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,41 @@
+// Walks the chunks of one trace file. It holds the file open only between `peek` and `park`, so a job may have more
+// files than the process may open.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "nccl_skew/file.h"
+#include "nccl_skew/trace/chunk.h"
+
+namespace nccl_skew {
+
+class ChunkCursor {
+ public:
+  explicit ChunkCursor(std::string path) : path_(std::move(path)) {}
+
+  // The next chunk's header. Null at the end, or at damage.
+  const trace::ChunkHeader* peek();
+  // Both move on to the next chunk.
+  void read(const std::function<void(trace::Record&)>& take);
+  void skip();
+  void park() { file_ = FileDescriptor(); }
+
+  const std::string& path() const { return path_; }
+  // What stopped the walk early, with the file's name. Empty if nothing did.
+  const std::string& damage() const { return damage_; }
+
+ private:
+  std::string bytes_here(std::size_t size);
+  void note_damage(const char* why);
+
+  std::string path_;
+  FileDescriptor file_;
+  std::uint64_t offset_ = 0;
+  std::optional<trace::ChunkHeader> header_;
+  bool ended_ = false;
+  std::string damage_;
+};
+
+}  // namespace nccl_skew

@@ -1,0 +1,94 @@
+#include "read/files.h"
+
+#include <fmt/core.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <set>
+
+#include "model/error.h"
+#include "nccl_skew/file.h"
+#include "nccl_skew/trace/chunk.h"
+
+namespace nccl_skew {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Throws the reason why this is not a file of ours.
+FileKind sniff(const std::string& path) {
+  gzFile file = gzopen(path.c_str(), "rbe");
+  if (file == nullptr) throw Error(error_text(errno));
+  std::string head(4096, '\0');
+  const int size = gzread(file, head.data(), static_cast<unsigned>(head.size()));
+  const bool compressed = gzdirect(file) == 0;
+  gzclose(file);
+  if (size <= 0) throw Error(compressed ? "the gzip data is empty or damaged" : "the file is empty");
+  head.resize(static_cast<std::size_t>(size));
+
+  const bool trace = head.starts_with(trace::kMagic);
+  if (trace || head.starts_with("SQLite format 3")) {
+    if (compressed) throw Error("it has to be read in place; unpack it with gunzip first");
+    return trace ? FileKind::kTrace : FileKind::kSqlite;
+  }
+  // Past white space and any byte-order mark, UTF-16's included.
+  const std::size_t first = head.find_first_not_of(std::string_view(" \t\r\n\xef\xbb\xbf\xff\xfe\0", 10));
+  if (first != std::string::npos && (head[first] == '{' || head[first] == '[')) return FileKind::kJson;
+  if (head.starts_with("NVIDIA Tegra Profiler Report")) throw Error("an Nsight report; export it first with `nsys export --type sqlite`");
+  throw Error("not an nccl-skew trace, a PyTorch profiler trace or an Nsight Systems SQLite export");
+}
+
+bool looks_meant_for_us(const std::string& path) {
+  return path.ends_with(".skew") || path.ends_with(".json") || path.ends_with(".json.gz") || path.ends_with(".sqlite") ||
+         path.ends_with(".skew.gz") || path.ends_with(".nsys-rep");
+}
+
+std::vector<std::string> files_under(const std::string& folder) {
+  std::vector<std::string> found;
+  std::error_code error;
+  fs::recursive_directory_iterator at(folder, fs::directory_options::skip_permission_denied, error);
+  for (; !error && at != fs::recursive_directory_iterator(); at.increment(error)) {
+    if (at.depth() >= kMaxFolderDepth) at.disable_recursion_pending();
+    std::error_code ignored;  // a dangling link
+    if (at->is_regular_file(ignored) && !at->path().filename().string().starts_with("._")) found.push_back(at->path());
+  }
+  if (error) throw Error(fmt::format("{}: {}", folder, error.message()));
+  std::sort(found.begin(), found.end());
+  return found;
+}
+
+}  // namespace
+
+Inputs find_inputs(const std::vector<std::string>& paths) {
+  Inputs inputs;
+  std::set<fs::path> known;
+  const auto add = [&](const std::string& path, bool named) {
+    std::error_code ignored;
+    if (!known.insert(fs::weakly_canonical(path, ignored)).second) return;
+    try {
+      inputs.files.push_back({path, sniff(path), named});
+    } catch (const Error& error) {
+      const std::string message = fmt::format("{}: {}", path, error.what());
+      if (named && paths.size() == 1) throw Error(message);
+      if (named || looks_meant_for_us(path)) inputs.warnings.push_back(message);
+    }
+  };
+  for (const std::string& path : paths) {
+    std::error_code error;
+    const fs::file_status status = fs::status(path, error);
+    if (error) throw Error(fmt::format("{}: {}", path, error.message()));
+    if (fs::is_directory(status)) {
+      for (const std::string& file : files_under(path)) add(file, false);
+    } else if (fs::is_regular_file(status)) {
+      add(path, true);
+    } else {
+      throw Error(path + ": not a file or a folder");
+    }
+  }
+  if (inputs.files.empty()) throw Error(inputs.warnings.empty() ? paths.front() + ": no traces in this folder" : inputs.warnings.front());
+  return inputs;
+}
+
+}  // namespace nccl_skew

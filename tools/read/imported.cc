@@ -1,0 +1,229 @@
+// Gives imported kernels the sequence numbers that our own traces have, where that needs no guess.
+//
+// A stated sequence number is used as it is. Failing that, kernels are counted within each profiler step, or else
+// within each file, and a count is trusted only if every member has the same.
+#include "read/imported.h"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <set>
+#include <utility>
+
+#include "model/format.h"
+#include "model/proof.h"
+#include "read/imported_job.h"
+
+namespace nccl_skew {
+namespace {
+
+// Kernels that are matched with each other by their order.
+struct Lane {
+  Index communicator;
+  Function function;
+  std::int64_t sender;
+  std::int64_t receiver;
+
+  auto operator<=>(const Lane&) const = default;
+};
+struct Entry {
+  const PlacedKernel* placed;
+  Visit* visit;
+};
+using Members = std::map<Index, std::vector<Entry>>;  // by rank
+
+class ImportedSource : public Source {
+ public:
+  explicit ImportedSource(std::vector<Capture> captures) {
+    ImportedJob imported = assemble_imported_job(std::move(captures), losses_.warnings);
+    job_ = std::move(imported.job);
+    visits_.resize(job_.ranks.size());
+    std::map<Lane, Members> lanes;
+    for (Index rank = 0; rank < job_.ranks.size(); ++rank) add_visits(rank, imported.kernels[rank], lanes);
+    for (auto& [lane, members] : lanes) number(lane, members);
+    place_origins(lanes);
+    for (auto& visits : visits_) std::erase_if(visits, [](const Visit& visit) { return visit.communicator == kNobody; });
+    explain_losses();
+  }
+
+  const Job& job() const override { return job_; }
+  Losses losses() const override { return losses_; }
+
+  // Everything is in memory already. Nothing is given up early, since one clock may be any distance from another.
+  std::optional<Nanos> advance(const std::vector<RawTime>& /*origins*/, Intake& intake, Evidence& /*evidence*/) override {
+    for (const auto& visits : std::exchange(visits_, {})) {
+      for (const Visit& visit : visits) intake.take(visit);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  void add_visits(Index rank, const std::vector<PlacedKernel>& kernels, std::map<Lane, Members>& lanes) {
+    auto& visits = visits_[rank];
+    visits.reserve(kernels.size());
+    std::uint64_t serial = 0;
+    const PlacedKernel* previous = nullptr;
+    for (const PlacedKernel& placed : kernels) {
+      const Kernel& kernel = placed.kernel;
+      // A skipped serial marks the time between two windows as unseen.
+      serial += previous != nullptr && previous->window != placed.window ? 2 : 1;
+      const bool batched = previous != nullptr && previous->kernel.start == kernel.start;
+      const std::uint64_t batch = batched ? visits.back().batch : serial;
+      previous = &placed;
+      visits.push_back({.rank = rank, .communicator = kNobody, .position = placed.position, .peer = static_cast<std::int32_t>(std::clamp<std::int64_t>(kernel.peer, -1, 1 << 30)),
+                        .function = kernel.function, .flaw = kernel.end < kernel.start ? Flaw::kStopBeforeStart : Flaw::kNone, .serial = serial, .batch = batch,
+                        .bytes = kernel.bytes, .launched = {kernel.launched}, .seen = {kernel.end}, .start = {kernel.start}, .all_started = {kernel.start},
+                        .stop = {kernel.end}});
+      if (const auto lane = lane_of(placed, visits.back())) {
+        lanes[*lane][rank].push_back({&placed, &visits.back()});
+      } else {
+        ++anonymous_;
+      }
+    }
+  }
+
+  std::optional<Lane> lane_of(const PlacedKernel& placed, Visit& visit) const {
+    if (placed.communicator == kNobody) return std::nullopt;
+    const auto size = std::ssize(job_.communicators[placed.communicator].members);
+    if (is_message(visit.function) && size == 2 && visit.peer < 0) visit.peer = 1 - visit.position;
+    if (is_message(visit.function)) {
+      if (visit.peer < 0 || visit.peer >= size) return std::nullopt;
+      const bool send = visit.function == Function::kSend;
+      return Lane{placed.communicator, Function::kSendRecv, send ? visit.position : visit.peer, send ? visit.peer : visit.position};
+    }
+    // Between two ranks there is only one peer. With more, order alone does not tell who sent to whom.
+    if (visit.function == Function::kSendRecv && size > 2) return std::nullopt;
+    return Lane{placed.communicator, visit.function, -1, -1};
+  }
+
+  void number(const Lane& lane, Members& members) {
+    const auto every = [&](auto has) {
+      return std::all_of(members.begin(), members.end(), [&](const auto& m) { return std::all_of(m.second.begin(), m.second.end(), has); });
+    };
+    const auto accept = [&](const Entry& entry, std::uint64_t sequence) {
+      entry.visit->communicator = lane.communicator;
+      entry.visit->sequence = sequence;
+    };
+    // A send's number counts all of that rank's sends and receives, so its peer's differs.
+    if (lane.sender < 0 && lane.function != Function::kSendRecv && every([](const Entry& e) { return e.placed->kernel.sequence.has_value(); })) {
+      for (auto& [rank, entries] : members) {
+        // One call may launch several kernels. The first stands for it.
+        std::set<std::uint64_t> seen;
+        for (const Entry& entry : entries) {
+          if (seen.insert(*entry.placed->kernel.sequence).second) accept(entry, *entry.placed->kernel.sequence);
+        }
+      }
+      return;
+    }
+
+    const bool stepped = std::all_of(members.begin(), members.end(), [](const auto& member) {
+      return std::any_of(member.second.begin(), member.second.end(), [](const Entry& e) { return e.placed->kernel.step.has_value(); });
+    });
+    std::map<std::pair<bool, std::int64_t>, Members> parts;  // by step, else by window
+    for (auto& [rank, entries] : members) {
+      for (const Entry& entry : entries) {
+        const auto& step = entry.placed->kernel.step;
+        parts[stepped && step ? std::pair(true, *step) : std::pair(false, static_cast<std::int64_t>(entry.placed->window))][rank].push_back(entry);
+      }
+    }
+    std::uint64_t base = 0;
+    for (const auto& [part, ranks] : parts) {
+      std::size_t most = 0;
+      for (const auto& [rank, entries] : ranks) most = std::max(most, entries.size());
+      const bool sure = in_agreement(lane, ranks);
+      for (const auto& [rank, entries] : ranks) {
+        for (std::size_t i = 0; sure && i < entries.size(); ++i) accept(entries[i], base + i);
+      }
+      if (!sure) doubtful_[lane.communicator] += most;
+      base += most;
+    }
+  }
+
+  // Equal counts may still be of different operations. Matched ones have equal sizes, and if they synchronise, ends
+  // that keep about the same distance on every rank, whatever the clocks say.
+  static bool in_agreement(const Lane& lane, const Members& ranks) {
+    const auto& first = ranks.begin()->second;
+    return std::all_of(ranks.begin(), ranks.end(), [&](const auto& member) {
+      const auto& own = member.second;
+      if (own.size() != first.size()) return false;
+      std::size_t misfits = 0;
+      for (std::size_t i = 0; i < own.size() && synchronises(lane.function); ++i) {
+        const Visit& a = *first[i].visit;
+        const Visit& b = *own[i].visit;
+        if (a.bytes != b.bytes && a.bytes > 0 && b.bytes > 0) return false;
+        if (i == 0) continue;
+        // The offsets that let the two overlap, here and in the previous operation, have to intersect.
+        const Visit& a0 = *first[i - 1].visit;
+        const Visit& b0 = *own[i - 1].visit;
+        const double slack = 50 * kMicrosecond + 200e-6 * std::abs(as_real(a.stop - a0.stop));
+        if (as_real(b.start - a.stop) > as_real(b0.stop - a0.start) + slack || as_real(b0.start - a0.stop) > as_real(b.stop - a.start) + slack) ++misfits;
+      }
+      return misfits <= 1 + own.size() / 5;
+    });
+  }
+
+  // Hosts whose clocks are far apart are lined up on an operation that they share.
+  void place_origins(const std::map<Lane, Members>& lanes) {
+    std::vector<std::optional<Nanos>> offsets(job_.hosts.size());
+    offsets[0] = 0;
+    for (bool progress = true; std::exchange(progress, false);) {
+      for (const auto& [lane, members] : lanes) {
+        std::map<std::uint64_t, Nanos> ends;  // on the first host's clock
+        for (const bool placing : {false, true}) {
+          for (const auto& [rank, entries] : members) {
+            auto& offset = offsets[job_.ranks[rank].host];
+            for (auto entry = entries.begin(); entry != entries.end() && offset.has_value() != placing; ++entry) {
+              const Visit& visit = *entry->visit;
+              if (visit.communicator == kNobody) continue;
+              if (!placing) ends.emplace(visit.sequence, wrapping_sub(visit.stop.ns, *offset));
+              if (placing && ends.contains(visit.sequence)) progress = (offset = wrapping_sub(visit.stop.ns, ends[visit.sequence])).has_value();
+            }
+          }
+        }
+      }
+    }
+    Nanos start = std::numeric_limits<Nanos>::max();
+    for (auto& offset : offsets) offset = std::abs(as_real(offset.value_or(0))) > kSecond ? offset : 0;
+    for (const auto& visits : visits_) start = std::min(start, wrapping_sub(visits.front().start.ns, *offsets[job_.ranks[visits.front().rank].host]));
+    for (Index host = 0; host < job_.hosts.size(); ++host) job_.hosts[host].origin = {wrapping_add(start, *offsets[host])};
+    constexpr Nanos kYear2000 = 946'684'800 * kSecond;
+    if (start > kYear2000) job_.started = {start};
+  }
+
+  void explain_losses() {
+    if (anonymous_ > 0) {
+      losses_.warnings.push_back(fmt::format("{} left out: the trace does not name their peers or group, so matching them would be a guess",
+                                             format_count(anonymous_, "NCCL kernel")));
+    }
+    for (const auto& [communicator, count] : doubtful_) {
+      losses_.unmatched += count;
+      losses_.warnings.push_back(fmt::format("{} of {} left out: the ranks' traces cover different operations and have no sequence numbers, so "
+                                             "matching them would be a guess", format_count(count, "operation"), describe_communicator(job_, communicator)));
+    }
+  }
+
+  Job job_;
+  Losses losses_;
+  std::vector<std::vector<Visit>> visits_;
+  std::uint64_t anonymous_ = 0;
+  std::map<Index, std::uint64_t> doubtful_;
+};
+
+}  // namespace
+
+std::optional<Function> function_of_kernel(std::string_view name) {
+  if (name.starts_with("void ")) name.remove_prefix(5);
+  const std::size_t word = name.find("Kernel");
+  if (!name.starts_with("nccl") || word == std::string_view::npos) return std::nullopt;
+  name = name.substr(0, name.find('('));
+  for (const Function function : {Function::kAllReduce, Function::kAllGather, Function::kReduceScatter, Function::kBroadcast, Function::kReduce, Function::kSendRecv}) {
+    if (name.find(name_of(function)) != std::string_view::npos) return function;
+  }
+  return Function::kUnknown;
+}
+
+std::unique_ptr<Source> open_imported(std::vector<Capture> captures) {
+  return std::make_unique<ImportedSource>(std::move(captures));
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,50 @@
+// Other tools' traces, reduced to their NCCL kernels.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/source.h"
+
+namespace nccl_skew {
+
+struct Kernel {
+  Nanos start = 0;  // on the host's clock
+  Nanos end = 0;
+  Nanos launched = 0;
+  Function function = Function::kUnknown;
+  std::string group;                  // its name, which all members share; empty if the trace does not say
+  std::vector<std::int64_t> members;  // likewise
+  std::int64_t group_size = 0;
+  std::int64_t position = -1;  // this rank's, within the group
+  std::int64_t peer = -1;      // within the group
+  std::optional<std::uint64_t> sequence;
+  std::optional<std::int64_t> step;  // the profiler step in which it was launched
+  std::uint64_t bytes = 0;
+};
+
+// One GPU's kernels from one file.
+struct Capture {
+  std::string path;
+  std::optional<std::int64_t> rank;
+  std::int64_t world_size = 0;
+  std::string host;  // empty if the trace does not say
+  std::int64_t gpus_on_host = 0;
+  std::int64_t device = 0;
+  std::int64_t pid = 0;
+  std::vector<Kernel> kernels;
+};
+
+// From a name such as ncclDevKernel_AllReduce_Sum_f32_RING_LL. Nothing if it is not an NCCL kernel.
+std::optional<Function> function_of_kernel(std::string_view name);
+
+// Both throw Error, which names the file. A JSON file that is no profiler trace gives nothing.
+std::optional<Capture> read_pytorch_trace(const std::string& path);
+std::vector<Capture> read_nsight_export(const std::string& path);
+
+// Captures of the same rank are that rank's profiling windows.
+std::unique_ptr<Source> open_imported(std::vector<Capture> captures);
+
+}  // namespace nccl_skew

@@ -1,0 +1,140 @@
+#include "read/imported_job.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "model/error.h"
+#include "read/catalog.h"
+
+namespace nccl_skew {
+namespace {
+
+// Files that do not state a rank are numbered by host and GPU.
+void number_ranks(std::vector<Capture>& captures, std::vector<std::string>& warnings) {
+  const auto stated = [](const Capture& c) { return c.rank && *c.rank >= 0 && *c.rank < kMaxRanks; };
+  if (std::any_of(captures.begin(), captures.end(), stated)) {
+    std::erase_if(captures, [&](const Capture& capture) {
+      if (!stated(capture)) warnings.push_back(capture.path + ": left out, since it states no rank and the other files do");
+      return !stated(capture);
+    });
+    return;
+  }
+  std::map<std::tuple<std::string, std::int64_t, std::int64_t, std::string>, std::vector<Capture*>> gpus;
+  for (Capture& capture : captures) gpus[{capture.host, capture.device, capture.pid, capture.host.empty() ? capture.path : ""}].push_back(&capture);
+  std::int64_t next = 0;
+  for (auto& [gpu, windows] : gpus) {
+    for (Capture* capture : windows) {
+      capture->rank = next;
+      // These ranks are ours, and say nothing about the numbers in a group's list.
+      for (Kernel& kernel : capture->kernels) kernel.members.clear();
+    }
+    ++next;
+  }
+  if (gpus.size() > 1) warnings.emplace_back("the files state no ranks, so these are numbered by host and GPU");
+}
+
+// Without a host's name, torchrun's placement is assumed if the GPU's number fits it. Else the rank is a host of its own.
+std::string host_of(const Capture& capture) {
+  if (!capture.host.empty()) return capture.host;
+  const bool in_order = capture.gpus_on_host > 1 && *capture.rank % capture.gpus_on_host == capture.device;
+  return in_order ? fmt::format("host{}", *capture.rank / capture.gpus_on_host) : fmt::format("host-of-rank{}", *capture.rank);
+}
+
+class GroupBook {
+ public:
+  GroupBook(Job& job, std::int64_t world_size) : job_(job), world_size_(world_size) {
+    for (Index rank = 0; rank < job.ranks.size(); ++rank) indices_[job.ranks[rank].number] = rank;
+  }
+
+  void place(PlacedKernel& placed, Index rank) {
+    const Kernel& kernel = placed.kernel;
+    std::vector<std::int64_t> members = kernel.members;
+    const bool world = members.empty() && (kernel.group_size == world_size_ || (kernel.group_size == 0 && kernel.group.empty()));
+    const auto [at, fresh] = known_.emplace(std::pair(kernel.group, members), job_.communicators.size());
+    if (world && fresh) {
+      members.resize(static_cast<std::size_t>(world_size_));
+      std::iota(members.begin(), members.end(), 0);
+    }
+    if (fresh) {
+      Communicator communicator{hash_of(job_.communicators.size(), 1), kernel.group.empty() ? "all" : "pg " + kernel.group};
+      for (const std::int64_t number : members) communicator.members.push_back(indices_.contains(number) ? indices_.at(number) : kNobody);
+      job_.communicators.push_back(std::move(communicator));
+      unlisted_.push_back(members.empty());
+    }
+    // A group whose ranks are not listed consists of those who use its name.
+    auto& listed = job_.communicators[at->second].members;
+    const auto [position, unknown] = positions_.try_emplace({at->second, rank});
+    if (unknown) {
+      position->second = std::find(listed.begin(), listed.end(), rank) - listed.begin();
+      if (unlisted_[at->second]) listed.push_back(rank);
+    }
+    if (unlisted_[at->second]) placed.kernel.peer = -1;
+    if (position->second < std::ssize(listed)) placed.communicator = at->second;
+    placed.position = static_cast<std::int32_t>(position->second);
+  }
+
+ private:
+  Job& job_;
+  std::int64_t world_size_;
+  std::map<std::int64_t, Index> indices_;
+  std::map<std::pair<std::string, std::vector<std::int64_t>>, Index> known_;
+  std::map<std::pair<Index, Index>, std::ptrdiff_t> positions_;
+  std::vector<bool> unlisted_;
+};
+
+}  // namespace
+
+ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std::string>& warnings) {
+  number_ranks(captures, warnings);
+  for (Capture& capture : captures) {
+    std::stable_sort(capture.kernels.begin(), capture.kernels.end(), [](const Kernel& a, const Kernel& b) { return a.start < b.start; });
+  }
+  const auto order = [](const Capture& c) { return std::pair(*c.rank, c.kernels.front().start); };
+  std::stable_sort(captures.begin(), captures.end(), [&](const Capture& a, const Capture& b) { return order(a) < order(b); });
+
+  ImportedJob out;
+  Job& job = out.job;
+  job.imported = true;
+  job.id = std::filesystem::absolute(captures.front().path).lexically_normal().parent_path().filename();
+  std::map<std::string, Index> hosts;
+  std::int64_t world_size = 0;
+  std::size_t window = 0;
+  const Capture* previous = nullptr;
+  for (Capture& capture : captures) {
+    const bool same_rank = previous != nullptr && previous->rank == capture.rank;
+    if (same_rank && capture.kernels.front().start <= out.kernels.back().back().kernel.start) {
+      warnings.push_back(fmt::format("{}: left out, since {} covers the same time of rank {}", capture.path, previous->path, *capture.rank));
+      continue;
+    }
+    if (previous != nullptr && previous->world_size > 0 && capture.world_size > 0 && previous->world_size != capture.world_size) {
+      throw Error(fmt::format("{} and {} are from different jobs: they have {} and {} ranks", previous->path, capture.path, previous->world_size, capture.world_size));
+    }
+    window = same_rank ? window + 1 : 0;
+    if (!same_rank) {
+      const auto [host, fresh] = hosts.emplace(host_of(capture), job.hosts.size());
+      if (fresh) job.hosts.push_back({host->first});
+      job.ranks.push_back({.number = *capture.rank, .host = host->second, .process = static_cast<Index>(job.ranks.size()), .pid = capture.pid});
+      out.kernels.emplace_back();
+    }
+    world_size = std::max({world_size, std::min<std::int64_t>(capture.world_size, kMaxRanks), *capture.rank + 1});
+    for (Kernel& kernel : capture.kernels) out.kernels.back().push_back({.kernel = std::move(kernel), .window = window});
+    previous = &capture;
+  }
+
+  std::set<std::int64_t> present;
+  for (const Rank& rank : job.ranks) present.insert(rank.number);
+  for (std::int64_t number = 0; number < world_size; ++number) {
+    if (!present.contains(number)) job.missing_ranks.push_back(number);
+  }
+  GroupBook groups(job, world_size);
+  for (Index rank = 0; rank < job.ranks.size(); ++rank) {
+    for (PlacedKernel& placed : out.kernels[rank]) groups.place(placed, rank);
+  }
+  classify_communicators(job);
+  return out;
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,22 @@
+// Works out who the captures' ranks, hosts and groups are.
+#pragma once
+
+#include "read/imported.h"
+
+namespace nccl_skew {
+
+struct PlacedKernel {
+  Kernel kernel;
+  Index communicator = kNobody;
+  std::int32_t position = 0;
+  std::size_t window = 0;
+};
+
+struct ImportedJob {
+  Job job;
+  std::vector<std::vector<PlacedKernel>> kernels;  // by rank, in time order
+};
+
+ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std::string>& warnings);
+
+}  // namespace nccl_skew

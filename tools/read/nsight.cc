@@ -1,0 +1,113 @@
+// Nsight Systems SQLite exports.
+#include <fmt/core.h>
+#include <sqlite3.h>
+
+#include <filesystem>
+#include <functional>
+#include <map>
+
+#include "model/error.h"
+#include "read/imported.h"
+
+namespace nccl_skew {
+namespace {
+
+class Database {
+ public:
+  explicit Database(const std::string& path) : handle_(nullptr, sqlite3_close) {
+    std::string uri = "file:";
+    for (const char c : std::filesystem::absolute(path).string()) uri += std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '/' ? std::string(1, c) : fmt::format("%{:02x}", static_cast<unsigned char>(c));
+    sqlite3* opened = nullptr;
+    // Immutable: the folder may be read-only, and nothing may be written beside the user's file.
+    const int status = sqlite3_open_v2((uri + "?immutable=1").c_str(), &opened, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, nullptr);
+    handle_.reset(opened);
+    if (status != SQLITE_OK) throw Error(sqlite3_errstr(status));
+    // The file is not trusted: a view in it could compute without end.
+    sqlite3_db_config(opened, SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
+    sqlite3_db_config(opened, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
+    sqlite3_limit(opened, SQLITE_LIMIT_LENGTH, 16 << 20);
+  }
+
+  struct Row {
+    sqlite3_stmt* statement;
+    std::int64_t integer(int column) const { return sqlite3_column_int64(statement, column); }
+    std::string text(int column) const {
+      const auto* value = sqlite3_column_text(statement, column);
+      return value != nullptr ? reinterpret_cast<const char*>(value) : "";
+    }
+  };
+
+  // False when a table or a column is missing: exports differ by version and by what was traced.
+  bool query(const std::string& sql, const std::function<void(Row)>& each) {
+    sqlite3_stmt* prepared = nullptr;
+    int status = sqlite3_prepare_v2(handle_.get(), sql.c_str(), -1, &prepared, nullptr);
+    const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement(prepared, sqlite3_finalize);
+    if (status == SQLITE_ERROR) return false;
+    if (status == SQLITE_OK) {
+      while ((status = sqlite3_step(prepared)) == SQLITE_ROW) each({prepared});
+    }
+    if (status != SQLITE_DONE) throw Error(fmt::format("the database is truncated or damaged: {}", sqlite3_errmsg(handle_.get())));
+    return true;
+  }
+
+ private:
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
+};
+
+// A global id packs the machine, the process and the thread, with the thread in the low 24 bits.
+std::int64_t process_of(std::int64_t global_id) { return global_id >> 24; }
+
+std::vector<Capture> read_export(const std::string& path) {
+  Database database(path);
+  std::map<std::int64_t, Function> functions;
+  std::map<std::int64_t, bool> launch_names;
+  const bool has_strings = database.query("SELECT id, value FROM StringIds WHERE value LIKE 'nccl%' OR value LIKE 'cu%LaunchKernel%'", [&](Database::Row row) {
+    if (const auto function = function_of_kernel(row.text(1))) functions[row.integer(0)] = *function;
+    launch_names[row.integer(0)] = row.text(1).starts_with("cu");
+  });
+  if (!has_strings) throw Error("a SQLite database, but not an Nsight Systems export");
+
+  Nanos origin = 0;
+  std::string host;
+  database.query("SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME", [&](Database::Row row) { origin = row.integer(0); });
+  database.query("SELECT value FROM TARGET_INFO_SYSTEM_ENV WHERE name = 'Hostname'", [&](Database::Row row) { host = row.text(0); });
+
+  std::map<std::pair<std::int64_t, std::int64_t>, Capture> captures;  // by device and process
+  std::map<std::pair<std::int64_t, std::int64_t>, std::pair<Capture*, std::size_t>> by_correlation;
+  database.query("SELECT start, end, deviceId, globalPid, shortName, correlationId FROM CUPTI_ACTIVITY_KIND_KERNEL", [&](Database::Row row) {
+    const auto function = functions.find(row.integer(4));
+    if (function == functions.end()) return;
+    Capture& capture = captures[{row.integer(2), process_of(row.integer(3))}];
+    by_correlation[{process_of(row.integer(3)), row.integer(5)}] = {&capture, capture.kernels.size()};
+    capture.kernels.push_back({.start = wrapping_add(origin, row.integer(0)), .end = wrapping_add(origin, row.integer(1)), .function = function->second});
+  });
+  if (captures.empty()) throw Error("this Nsight Systems export has no NCCL kernels");
+  database.query("SELECT start, globalTid, correlationId, nameId FROM CUPTI_ACTIVITY_KIND_RUNTIME", [&](Database::Row row) {
+    const auto found = by_correlation.find({process_of(row.integer(1)), row.integer(2)});
+    if (found != by_correlation.end() && launch_names[row.integer(3)]) {
+      found->second.first->kernels[found->second.second].launched = wrapping_add(origin, row.integer(0));
+    }
+  });
+
+  std::vector<Capture> found;
+  for (auto& [key, capture] : captures) {
+    capture.path = path;
+    capture.host = host.empty() ? std::filesystem::path(path).stem().string() : host;
+    capture.device = key.first;
+    capture.pid = key.second & 0xffffff;
+    found.push_back(std::move(capture));
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<Capture> read_nsight_export(const std::string& path) {
+  try {
+    return read_export(path);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", path, error.what()));
+  }
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "model/source.h"
+
+namespace nccl_skew {
+
+struct OpenedJob {
+  std::unique_ptr<Source> source;
+  std::vector<std::string> warnings;  // files that were passed over, and the other jobs that were found
+};
+
+// Of several jobs, the one with this id, or the newest if it is empty. Throws Error.
+OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job_id);
+
+}  // namespace nccl_skew
