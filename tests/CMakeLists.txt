@@ -1,1 +1,2 @@
 add_subdirectory(rig)
+add_subdirectory(sim)

@@ -2,7 +2,7 @@ add_library(skew_analysis STATIC
   analysis.cc
   model/format.cc model/histogram.cc model/job.cc model/report.cc
   read/catalog.cc read/chunk_cursor.cc read/files.cc read/imported.cc read/imported_job.cc read/json_file.cc
-  read/nsight.cc read/open.cc read/pytorch.cc read/trace_source.cc
+  read/nsight.cc read/open.cc read/pytorch.cc read/stamps.cc read/trace_source.cc
   match/all_to_all.cc match/matcher.cc match/screen.cc match/wires.cc
   align/aligner.cc align/causality.cc align/constraints.cc align/corridor.cc align/estimate.cc align/host_clock.cc
   align/network_fit.cc align/series.cc align/timelines.cc align/timer_map.cc

@@ -219,26 +219,34 @@ void Assembler::finish(const OpenTransfer& open) {
   if (!open.record.steps.empty()) out_.add(open.record);
 }
 
+void Assembler::take_evidence(const OpenOperation& open) {
+  const Operation& op = open.record;
+  evidence_.stamp_preceded(open.gpu, open.first_start.stamp, open.first_start.host);
+  evidence_.stamp_preceded(open.gpu, open.last_stop.stamp, open.last_stop.host);
+  // After a send to self NCCL may pass on an earlier operation's stamps, which need not follow anything of this one's.
+  if ((op.flags & Operation::kToSelf) != 0) sent_to_self_.insert(op.communicator);
+  if (op.channels.empty() || sent_to_self_.contains(op.communicator)) return;
+
+  GpuTime start = op.channels.front().start;
+  GpuTime stop;
+  bool sound = has_ended(open);
+  for (const trace::ChannelSpan& span : op.channels) {
+    start = std::min(start, span.start);
+    stop = std::max(stop, span.stop);
+    sound = sound && span.stop >= span.start;
+  }
+  // A replayed graph's Coll event comes before its kernel. An eager one comes after the launch, and bounds nothing.
+  evidence_.stamp_followed(open.gpu, start, (op.flags & Operation::kGraph) != 0 ? op.enqueued : std::max(op.launched, op.called));
+  // In a Simple ring the kernel cannot stop before the proxy has seen its last data arrive.
+  if (sound && op.algorithm == Algorithm::kRing && op.protocol == Protocol::kSimple) evidence_.stamp_followed(open.gpu, stop, open.last_arrival);
+}
+
 void Assembler::finish(Slot& slot) {
   OpenOperation& open = *slot;
   Operation& op = open.record;
   if (open.announced) {
     std::sort(op.channels.begin(), op.channels.end(), [](const auto& a, const auto& b) { return a.channel < b.channel; });
-    GpuTime start;
-    GpuTime stop;
-    for (const trace::ChannelSpan& span : op.channels) {
-      if (!start || span.start < start) start = span.start;
-      stop = std::max(stop, span.stop);
-    }
-    evidence_.stamp_preceded(open.gpu, open.first_start.stamp, open.first_start.host);
-    evidence_.stamp_preceded(open.gpu, open.last_stop.stamp, open.last_stop.host);
-    // A replayed graph's Coll event comes before its kernel. An eager one comes after the launch, and bounds nothing.
-    evidence_.stamp_followed(open.gpu, start, (op.flags & Operation::kGraph) != 0 ? op.enqueued : std::max(op.launched, op.called));
-    // In a Simple ring the kernel cannot stop before the proxy has seen its last data arrive.
-    if (op.algorithm == Algorithm::kRing && op.protocol == Protocol::kSimple && has_ended(open) &&
-        std::all_of(op.channels.begin(), op.channels.end(), [](const auto& span) { return span.stop >= span.start; })) {
-      evidence_.stamp_followed(open.gpu, stop, open.last_arrival);
-    }
+    take_evidence(open);
     if (!has_ended(open) && !open.started_have_stopped() && op.planned_channels > 0) op.flags |= Operation::kAbandoned;
     out_.add(op);
   } else {
@@ -285,6 +293,7 @@ void Assembler::close(std::uint32_t communicator) {
   for (std::size_t i = 0; i < slots_.size() && open_count_ > 0; ++i) {
     if (slots_[i] && slots_[i]->announced && slots_[i]->record.communicator == communicator) finish(slots_[i]);
   }
+  sent_to_self_.erase(communicator);
 }
 
 void Assembler::close_all() {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -75,6 +76,7 @@ class Assembler {
   OpenOperation* find(std::uint64_t serial);
   OpenOperation* find_or_open(std::uint64_t serial);
   bool has_ended(const OpenOperation& open) const;
+  void take_evidence(const OpenOperation& open);
   void finish(Slot& slot);
   void finish(const OpenTransfer& open);
 
@@ -88,6 +90,7 @@ class Assembler {
   std::size_t open_count_ = 0;
   std::vector<std::uint64_t> ended_;
   std::unordered_map<std::uint64_t, OpenTransfer> transfers_;
+  std::unordered_set<std::uint32_t> sent_to_self_;  // communicators
   std::uint64_t strays_ = 0;
   std::uint64_t steps_ = 0;
   std::uint64_t step_allowance_ = UINT64_MAX;

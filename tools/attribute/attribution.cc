@@ -119,6 +119,10 @@ void Attribution::add_warnings(Report& report, const Losses& losses) const {
     if (report.set_aside[flaw] > 0) flaws += fmt::format("{}{} {}", flaws.empty() ? "" : ", ", report.set_aside[flaw], name_of(static_cast<Flaw>(flaw)));
   }
   if (!flaws.empty()) warnings.push_back("stamps that cannot be right were set aside, and blame nobody: " + flaws);
+  if (report.set_aside[static_cast<std::size_t>(Flaw::kShifted)] > 0) {
+    warnings.emplace_back("before NCCL 2.31, a send to self, as in an all-to-all, spoils some channels' stamps for the rest of that communicator's "
+                          "life; upgrade NCCL to measure all of it");
+  }
 }
 
 Report Attribution::conclude(const Losses& losses) const {
@@ -131,8 +135,8 @@ Report Attribution::conclude(const Losses& losses) const {
   for (Index rank = 0; rank < job_.ranks.size(); ++rank) report.ranks[rank].caused = ledger_.caused_by(rank);
   add_warnings(report, losses);
 
-  report.findings = find_late_ranks(job_, accounts_, roles_, work_);
-  for (Finding& finding : find_slow_network(job_, accounts_, network_)) report.findings.push_back(std::move(finding));
+  report.findings = find_late_ranks(job_, accounts_, roles_, work_, ledger_);
+  for (Finding& finding : find_slow_network(job_, accounts_, network_, report.end - report.begin)) report.findings.push_back(std::move(finding));
   clocks_.conclude(report);
   std::erase_if(report.findings, [&](const Finding& finding) {
     return finding.wait == 0 && std::none_of(finding.ranks.begin(), finding.ranks.end(), [&](Index rank) { return options_.wants_rank(rank); });

@@ -108,7 +108,7 @@ void add_role_findings(const Job& job, const Accounts& accounts, const Roles& ro
     const double share = as_real(totals.excess) / as_real(totals.work - totals.excess);
     const double each = as_real(totals.excess) / as_real(totals.gaps);
     // Stages differ a little in any pipeline, and in a short run by the one piece of work that the run's edge cuts off.
-    if (share < 0.05 + 3 / as_real(totals.gaps) || each < 1.5 * kSmallestExcess) continue;
+    if (share < 0.1 + 2 / as_real(totals.gaps) || each < 1.5 * kSmallestExcess) continue;
     const Nanos size = std::max(to_nanos(each), account.excess.sizes().quantile(0.75));
     const Suspect suspect{{&account}, account.excess, {0, size / 2, totals.gaps, size}};
     Finding finding = summarise(Cause::kArrivalJitter, {&suspect});
@@ -130,15 +130,21 @@ void add_role_findings(const Job& job, const Accounts& accounts, const Roles& ro
 
 }  // namespace
 
-std::vector<Finding> find_late_ranks(const Job& job, const Accounts& accounts, const Roles& roles, const WorkMeter& work) {
-  const std::vector<Suspect> suspects = find_suspects(accounts, Account::kWork,
+std::vector<Finding> find_late_ranks(const Job& job, const Accounts& accounts, const Roles& roles, const WorkMeter& work, const Ledger& ledger) {
+  std::vector<Suspect> suspects = find_suspects(accounts, Account::kWork,
                                                       {.subject = [](const Account& account) { return account.subject; },
                                                        .peers = [&](const Account& account) { return roles.of(account.subject); },
                                                        .neighbours = [&](const Account& account) { return job.ranks[account.subject].host; }});
   std::vector<Finding> findings;
-  add_device_findings(job, suspects, findings);
   std::set<Index> named;
   for (const Suspect& suspect : suspects) named.insert(suspect.accounts.front()->subject);
+  // Another tool's trace does not show where an operation is missing, and a wait in one looks like work. So a rank
+  // that mostly passes on others' lateness gets the benefit of the doubt.
+  std::erase_if(suspects, [&](const Suspect& suspect) {
+    const Index rank = suspect.accounts.front()->subject;
+    return job.imported && ledger.relayed_by(rank) > 4 * ledger.caused_by(rank);
+  });
+  add_device_findings(job, suspects, findings);
   add_moving_finding(job, accounts, roles, named, findings);
   add_role_findings(job, accounts, roles, work, findings);
   // Longer work that kept nobody waiting, as when a rank set out early, is no finding.

@@ -15,6 +15,7 @@ std::vector<Ledger::NodeId> Ledger::extend_paths(const NetworkState& network, co
     const Stay& stay = stays[waiting[rank]];
     if (stay.releaser != kNobody && ids[stay.releaser] >= 0) heads_[rank].node = ids[stay.releaser];
     heads_[rank].transfer = network.excess_transfers[stay.operation];
+    if (heads_[rank].transfer.amount > 0) heads_[rank].transfer.amount += stay.lag;  // ranks behind a slow link finish last
     waiting[rank] = kNobody;
   };
   for (const Index index : order) {
@@ -79,6 +80,7 @@ Nanos Ledger::share_out(NodeId late, Nanos wait, Nanos counted, Visit& waiter) {
     account.wait += share;
     (work ? waiter.blame.arrival_jitter : waiter.blame.network_jitter) += share;
     if (account.type == Account::kWork) caused_[account.subject] += share;
+    if (account.type == Account::kWork && account.subject != waiter.blame.waited_for) relayed_[waiter.blame.waited_for] += share;
     if (share > largest) waiter.blame.culprit = account.type == Account::kGroup ? kNobody : account.subject;
     largest = std::max(largest, share);
     if (2 * share < counted) continue;

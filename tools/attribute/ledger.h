@@ -20,13 +20,15 @@ class Ledger {
 
   Ledger(const Job& job, const Options& options, Accounts& accounts)
       : job_(job), options_(options), accounts_(accounts), heads_(job.ranks.size()), counted_until_(job.ranks.size(), std::numeric_limits<Nanos>::min()),
-        caused_(job.ranks.size()) {}
+        caused_(job.ranks.size()), relayed_(job.ranks.size()) {}
 
   // Fills in each visit's blame, and charges the accounts.
   void settle(const Segment& segment, const Alignment& alignment, const NetworkState& network, const std::vector<Index>& order,
               const std::vector<Stay>& stays);
 
   Total caused_by(Index rank) const { return caused_[rank]; }
+  // Wait on this rank that leads back to others.
+  Total relayed_by(Index rank) const { return relayed_[rank]; }
 
  private:
   using NodeId = std::int64_t;
@@ -61,6 +63,7 @@ class Ledger {
   std::vector<Head> heads_;
   std::vector<Nanos> counted_until_;
   std::vector<Total> caused_;
+  std::vector<Total> relayed_;
   std::uint64_t operation_count_ = 0;
   std::vector<Waiters> waiters_;  // by account
   std::vector<Nanos> balance_;    // by account: on the latecomer's side, less on the waiter's

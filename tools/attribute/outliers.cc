@@ -48,13 +48,18 @@ Baseline baseline_at(const std::vector<const Histogram*>& members, int bucket) {
   return baseline;
 }
 
-// Healthy devices differ a little, and always the same way. The faster half shows by how much.
-Nanos usual_difference(const std::vector<const Histogram*>& members) {
-  if (members.size() < 4) return 0;
-  std::vector<Nanos> typical;
-  typical.reserve(members.size());
-  for (const Histogram* member : members) typical.push_back(member->quantile(0.5));
-  return quantile(typical, 0.5) - quantile(typical, 0.16);
+std::vector<Nanos> quantiles(const std::vector<const Histogram*>& members, double share) {
+  std::vector<Nanos> found;
+  found.reserve(members.size());
+  for (const Histogram* member : members) found.push_back(member->quantile(share));
+  return found;
+}
+
+// The least that a finding can be. Healthy devices differ a little and always the same way: the faster half shows by how much.
+Nanos smallest_notable(const std::vector<const Histogram*>& members, double headroom) {
+  std::vector<Nanos> typical = quantiles(members, 0.5);
+  const Nanos difference = members.size() < 4 ? 0 : quantile(typical, 0.5) - quantile(typical, 0.16);
+  return std::max({to_nanos(5 * as_real(difference)), to_nanos(headroom * as_real(median(quantiles(members, 0.9)))), kSmallestExcess * 3 / 2});
 }
 
 // The best threshold may cut through a fault's own spread, or take in noise. Its size is read from its middle.
@@ -66,12 +71,12 @@ Outlier describe(std::size_t member, const Histogram& sizes, int bucket) {
 
 }  // namespace
 
-std::vector<Outlier> find_recurring(const std::vector<const Histogram*>& members, double chance) {
+std::vector<Outlier> find_recurring(const std::vector<const Histogram*>& members, double chance, double headroom) {
   constexpr double kThresholdsTried = 4;  // in effect; neighbouring ones see nearly the same counts
   constexpr double kFewest = 3;
   std::vector<Outlier> outliers;
   if (members.size() < 2) return outliers;
-  const Nanos usual = usual_difference(members);
+  const Nanos notable = smallest_notable(members, headroom);
   std::map<int, Baseline> baselines;
   for (std::size_t i = 0; i < members.size(); ++i) {
     const Histogram& own = *members[i];
@@ -92,7 +97,7 @@ std::vector<Outlier> find_recurring(const std::vector<const Histogram*>& members
     }
     if (!best_bucket) continue;
     const Outlier outlier = describe(i, own, *best_bucket);
-    if (outlier.size >= std::max(5 * usual, kSmallestExcess * 3 / 2)) outliers.push_back(outlier);
+    if (outlier.size >= notable) outliers.push_back(outlier);
   }
   return outliers;
 }

@@ -17,7 +17,8 @@ struct Outlier {
 };
 
 // Members whose excesses recur too often to be chance. `chance` is the false alarm rate allowed for each member.
-std::vector<Outlier> find_recurring(const std::vector<const Histogram*>& members, double chance);
+// Their size must also be `headroom` times a typical member's 90th percentile.
+std::vector<Outlier> find_recurring(const std::vector<const Histogram*>& members, double chance, double headroom);
 
 // Members with an excess so far beyond the others' that once is enough. Those of one `group` may share it.
 std::vector<Outlier> find_gross(const std::vector<const Histogram*>& members, const std::vector<std::uint32_t>& groups);

@@ -121,7 +121,7 @@ void add_path_findings(const Job& job, const Suspects& rest, std::vector<Finding
   }
 }
 
-void add_group_findings(const Job& job, const Accounts& accounts, const NetworkMeter& network, std::vector<Finding>& findings) {
+void add_group_findings(const Job& job, const Accounts& accounts, const NetworkMeter& network, Nanos run_length, std::vector<Finding>& findings) {
   std::vector<Suspect> suspects = find_suspects(accounts, Account::kGroup,
                                                 {.subject = [](const Account& account) { return account.subject; }, .peers = [](const Account&) { return 0; }});
   // A communicator that has no like is compared with its own history.
@@ -137,7 +137,9 @@ void add_group_findings(const Job& job, const Accounts& accounts, const NetworkM
   }
   for (const Suspect& suspect : suspects) {
     const Index communicator = suspect.accounts.front()->subject;
-    if (network.has_links(communicator)) continue;
+    // An imported kernel's time includes its competition with compute for the GPU, so only a costly excess counts.
+    const bool slight = job.imported && as_real(suspect.outlier.size) * as_real(suspect.outlier.count) < 0.01 * as_real(run_length);
+    if (network.has_links(communicator) || slight) continue;
     Finding finding = summarise(Cause::kNetworkJitter, {&suspect});
     finding.kind = Kind::kGroup;
     finding.communicator = communicator;
@@ -154,17 +156,17 @@ void add_group_findings(const Job& job, const Accounts& accounts, const NetworkM
 
 }  // namespace
 
-std::vector<Finding> find_slow_network(const Job& job, const Accounts& accounts, const NetworkMeter& network) {
+std::vector<Finding> find_slow_network(const Job& job, const Accounts& accounts, const NetworkMeter& network, Nanos run_length) {
   const std::vector<Suspect> links = find_suspects(
       accounts, Account::kLink,
-      {.subject = [](const Account& account) { return hash_of(account.link.from, account.link.to, account.link.channel); }, .peers = [](const Account&) { return 0; }});
+      {.subject = [](const Account& account) { return hash_of(account.link.from, account.link.to, account.link.channel); }, .peers = [](const Account&) { return 0; }, .headroom = 3});
   Suspects rest;
   for (const Suspect& suspect : links) rest.push_back(&suspect);
   std::sort(rest.begin(), rest.end(), [](const Suspect* a, const Suspect* b) { return link_of(a) < link_of(b); });
   std::vector<Finding> findings;
   add_host_findings(job, rest, findings);
   add_path_findings(job, rest, findings);
-  add_group_findings(job, accounts, network, findings);
+  add_group_findings(job, accounts, network, run_length, findings);
   return findings;
 }
 

@@ -80,6 +80,9 @@ std::vector<Stay> list_stays(Segment& segment) {
     const std::span own = std::span(stays).subspan(first);
     if (comparable(operation)) release(operation, own, first);
     settle_finishes(operation, own);
+    Nanos first_finish = std::numeric_limits<Nanos>::max();
+    for (const Stay& stay : own) first_finish = std::min(first_finish, stay.finish);
+    for (Stay& stay : own) stay.lag = synchronises(operation.function) ? stay.finish - first_finish : 0;
     // A receive cannot have finished before its data came.
     for (; wire != segment.wires.end() && wire->operation == index; ++wire) {
       if (operation.function == Function::kSendRecv && !own.empty() && own.back().visit->rank == wire->to && !own.back().visit->true_stop) {

@@ -14,6 +14,7 @@ struct Stay {
   Index releaser = kNobody;  // the stay whose arrival ended its wait
   Nanos finish = 0;          // the stop, or where that is only thread 0's, the latest known to precede the true finish
   Nanos hidden = 0;          // how much later than `finish` it may plausibly have finished
+  Nanos lag = 0;             // how long after the operation's first rank it finished
   Charge own;                // its own work since the previous operation, beyond its peers'
   Charge role;
   Charge network;            // lateness that a slow link explains

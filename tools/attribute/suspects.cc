@@ -20,7 +20,7 @@ std::vector<Suspect> examine(Pools& pools, const Comparison& comparison, bool al
       members.push_back(&candidate.excess.sizes());
       if (allow_gross) neighbours.push_back(comparison.neighbours(*candidate.accounts.front()));
     }
-    std::vector<Outlier> outliers = find_recurring(members, kFalseAlarmChance / 2 / as_real(tests));
+    std::vector<Outlier> outliers = find_recurring(members, kFalseAlarmChance / 2 / as_real(tests), comparison.headroom);
     if (allow_gross) {
       const std::vector<Outlier> gross = find_gross(members, neighbours);
       outliers.insert(outliers.end(), gross.begin(), gross.end());

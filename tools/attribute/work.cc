@@ -1,5 +1,7 @@
 #include "attribute/work.h"
 
+#include <unordered_set>
+
 #include "model/proof.h"
 
 namespace nccl_skew {
@@ -7,14 +9,6 @@ namespace {
 
 constexpr Nanos kShortestPause = 20 * kMillisecond;
 constexpr Nanos kPauseFactor = 10;
-
-// The same for a rank's twins. Sizes are left out where they differ between ranks.
-std::uint64_t signature_of(const Job& job, const Visit& visit) {
-  const Communicator& communicator = job.communicators[visit.communicator];
-  if (visit.function == Function::kAllToAll) return hash_of(visit.function, communicator.members.size());
-  if (visit.paired) return hash_of(Function::kSendRecv, communicator.members.size());
-  return hash_of(visit.function, communicator.members.size(), size_class(visit.bytes), is_message(visit.function) && visit.peer > visit.position);
-}
 
 // The host was late if it launched after the moment by which the rank should have arrived.
 Origin origin_of(const Visit& visit, Nanos excess) {
@@ -26,10 +20,10 @@ Origin origin_of(const Visit& visit, Nanos excess) {
 
 std::vector<WorkMeter::Gap> WorkMeter::find_gaps(const Segment& segment, const std::vector<Index>& order, const std::vector<Stay>& stays) {
   // An operation without usable stamps hides how long the rank waited in it.
-  std::unordered_map<std::uint64_t, bool> unseen;
+  std::unordered_set<std::uint64_t> unseen;
   for (const Operation& operation : segment.operations) {
     for (const Visit& visit : operation.visits) {
-      if (!visit.usable() || (!visit.true_stop && !fully_measured(operation))) unseen[hash_of(visit.rank, visit.serial)] = true;
+      if (!visit.usable() || (!visit.true_stop && !fully_measured(operation))) unseen.insert(hash_of(visit.rank, visit.serial));
     }
   }
 
@@ -38,12 +32,11 @@ std::vector<WorkMeter::Gap> WorkMeter::find_gaps(const Segment& segment, const s
     const Stay& stay = stays[index];
     const Visit& visit = *stay.visit;
     Previous& previous = previous_[visit.rank];
-    const std::uint64_t signature = signature_of(job_, visit);
+    const std::uint64_t signature = visit.signature;
     const bool fresh_kernel = !previous.known || previous.batch != visit.batch;
     if (previous.known && fresh_kernel && !visit.follows_hole && !unseen.contains(hash_of(visit.rank, visit.batch - 1))) {
       const std::uint64_t site = hash_of(signature, previous.signature);
-      const std::uint64_t kind = job_.communicators[visit.communicator].kind;
-      gaps.push_back({hash_of(roles_.of(visit.rank), site, is_message(visit.function) ? 0 : kind, visit.sequence), site, index, visit.rank,
+      gaps.push_back({hash_of(roles_.of(visit.rank), site, visit.turn), site, index, visit.rank,
                       std::max<Nanos>(visit.arrival - previous.finish, 0), previous});
     }
     if (fresh_kernel) previous.signature = signature;
@@ -89,7 +82,7 @@ void WorkMeter::compare_roles(const Segment& segment, const std::vector<Gap>& ga
   std::vector<RoleTotals> by_rank(job_.ranks.size());
   for (const Gap& gap : gaps) {
     const Stay& stay = stays[gap.stay];
-    if (gap.pause || segment.operations[stay.operation].first || !options_.wants_time(stay.visit->arrival)) continue;
+    if (segment.operations[stay.operation].first || !options_.wants_time(stay.visit->arrival)) continue;
     RoleTotals& totals = by_rank[gap.rank];
     if (totals.gaps++ == 0) totals.begin = stay.visit->arrival;
     totals.end = stay.visit->arrival;
@@ -114,7 +107,7 @@ void WorkMeter::compare_roles(const Segment& segment, const std::vector<Gap>& ga
   }
   for (const Gap& gap : gaps) {
     const auto role = roles.find(roles_.of(gap.rank));
-    if (gap.pause || role == roles.end() || role->second.excess <= 0) continue;
+    if (role == roles.end() || role->second.excess <= 0) continue;
     const Nanos part = to_nanos(as_real(gap.usual) * as_real(role->second.excess) / as_real(role->second.work));
     const Index account = accounts_.open(Account::kRole, role->first, 0);
     stays[gap.stay].role = {account, part};
@@ -140,10 +133,12 @@ void WorkMeter::measure(const Segment& segment, const NetworkState& network, con
     // When all ranks stop for a checkpoint or an evaluation, they do not stop for equally long.
     const Nanos ordinary = normal[hash_of(roles_.of(gap.rank), gap.site)];
     gap.pause = gap.usual >= kShortestPause && gap.usual / kPauseFactor > ordinary && gap.excess < gap.usual;
+    if (gap.pause) gap.usual = ordinary;
     if (!gap.compared || gap.pause || operation.first) continue;
     stay.own = {accounts_.open(Account::kWork, gap.rank, gap.site), std::max<Nanos>(gap.excess, 0)};
     if (!options_.wants(operation)) continue;
-    const bool certain = operation.whole && gap.excess > 2 * gap.previous.hidden && (gap.previous.hidden == 0 || network.trouble.contains(gap.previous.communicator));
+    // Two ranks that exchange unnamed messages may be stages of a pipeline, and no twins at all.
+    const bool certain = operation.whole && stay.visit->function != Function::kSendRecv && gap.excess > 2 * gap.previous.hidden && (gap.previous.hidden == 0 || network.trouble.contains(gap.previous.communicator));
     accounts_[stay.own.account].excess.add({stay.visit->arrival, gap.excess, origin_of(*stay.visit, gap.excess), certain});
   }
   compare_roles(segment, gaps, stays);

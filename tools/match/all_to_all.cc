@@ -30,13 +30,17 @@ bool is_all_to_all(const Job& job, const std::vector<Operation*>& messages) {
   return (declared || size >= 3) && 2 * dense > batches.size();
 }
 
+// A kernel is timed by whichever of its messages have usable stamps.
 void absorb(Visit& into, const Visit& part) {
-  if (part.function == Function::kSend) into.bytes += part.bytes;
-  if (!part.usable()) into.flaw = part.flaw;
-  into.start = std::min(into.start, part.start);
-  into.all_started = std::max(into.all_started, part.all_started);
-  into.stop = std::max(into.stop, part.stop);
+  into.bytes += part.bytes;
   into.seen = std::max(into.seen, part.seen);
+  if (into.flaw == Flaw::kUnfinished || part.flaw == Flaw::kUnfinished) {
+    into.flaw = Flaw::kUnfinished;
+  } else if (part.usable()) {
+    into.start = into.usable() ? std::min(into.start, part.start) : part.start;
+    into.stop = into.usable() ? std::max(into.stop, part.stop) : part.stop;
+    into.flaw = Flaw::kNone;
+  }
 }
 
 Operation merge(const Job& job, const std::vector<Operation*>& messages) {
@@ -58,6 +62,9 @@ Operation merge(const Job& job, const std::vector<Operation*>& messages) {
     visit.function = Function::kAllToAll;
     visit.all_started = visit.start;  // its messages run in rounds, so a later start is not a late channel
     visit.true_stop = job.imported;
+    visit.serial = visit.batch + visit.batch_size - 1;
+    visit.signature = hash_of(Function::kAllToAll, job.communicators[visit.communicator].members.size());
+    visit.turn = hash_of(job.communicators[visit.communicator].kind, merged.sequence);
     merged.visits.push_back(visit);
   }
   return merged;

@@ -22,7 +22,20 @@ void for_each_batch(Visits visits, Each each) {
 void describe_batch(const Job& job, Visits batch) {
   const auto has = [&](Function f) { return std::any_of(batch.begin(), batch.end(), [&](const Visit* v) { return v->function == f; }); };
   const bool paired = has(Function::kSend) && has(Function::kRecv);
+  // In a ring of exchanges the peers differ, and which of them has the higher number means nothing.
+  const bool one_peer = std::all_of(batch.begin(), batch.end(), [&](const Visit* v) { return v->peer == batch.front()->peer; });
+  std::uint64_t signature = 0;
+  std::uint64_t turn = 0;
+  for (const Visit* visit : batch) {
+    const Communicator& communicator = job.communicators[visit->communicator];
+    const bool message = is_message(visit->function);
+    const int size = visit->function == Function::kAllToAll ? 0 : size_class(visit->bytes);
+    signature += hash_of(visit->function, communicator.members.size(), size, message && one_peer && visit->peer > visit->position);
+    turn += hash_of(message ? 0 : communicator.kind, visit->sequence);
+  }
   for (Visit* visit : batch) {
+    visit->signature = signature;
+    visit->turn = turn;
     visit->batch_size = static_cast<std::uint16_t>(std::min<std::size_t>(batch.size(), 0xffff));
     visit->paired = paired;
     visit->true_stop = stop_is_finish(job, *visit);

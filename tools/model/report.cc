@@ -17,7 +17,7 @@ const char* name_of(Kind kind) {
   return pick(kind, {"device", "host", "role", "moving", "link", "nic", "shared_path", "group", "offset", "step", "drift", "timescale"});
 }
 const char* name_of(Flaw flaw) {
-  return pick(flaw, {"", "unstamped", "unfinished", "zero", "stop_before_start", "ring_overrun", "misplaced", "acausal"});
+  return pick(flaw, {"", "unstamped", "unfinished", "zero", "stop_before_start", "ring_overrun", "misplaced", "acausal", "after_send_to_self"});
 }
 
 double Report::share_of_run(Total wait) const {

@@ -19,6 +19,7 @@ enum class Flaw : std::uint8_t {
   kOverrun,          // a later operation's stamps, after NCCL's ring of 64 was overrun
   kMisplaced,        // from before the launch or after the callback, as after NCCL's Broadcast fault
   kAcausal,          // left before another rank arrived, unlike its neighbours in time
+  kShifted,          // an earlier operation's stamps, as NCCL before 2.31 gives after a send to self
   kCount,
 };
 
@@ -57,6 +58,8 @@ struct Visit {
 
   // From matching.
   GpuTime finished_by;        // a stamp that cannot precede the true finish, or zero
+  std::uint64_t signature = 0;  // what its kernel does; the same for ranks that do the same work
+  std::uint64_t turn = 0;       // which time it does so
   std::uint16_t batch_size = 1;
   bool true_stop = false;     // the stop is the true finish
   bool follows_hole = false;  // the operation before it is lost, so the time since is not all this rank's own work

@@ -6,30 +6,12 @@
 
 #include "model/format.h"
 #include "read/chunk_cursor.h"
+#include "read/stamps.h"
 
 namespace nccl_skew {
 namespace {
 
 constexpr Nanos kStride = kSecond;
-
-// Reduces the channels to an arrival and a leaving.
-void read_stamps(const trace::Operation& record, Visit& visit) {
-  if (record.channels.empty()) {
-    visit.flaw = Flaw::kUnstamped;
-    return;
-  }
-  visit.start = record.channels.front().start;
-  for (const trace::ChannelSpan& span : record.channels) {
-    if (!span.start || !span.stop) {
-      visit.flaw = Flaw::kZero;
-    } else if (span.stop < span.start && visit.usable()) {
-      visit.flaw = Flaw::kStopBeforeStart;
-    }
-    visit.start = std::min(visit.start, span.start);
-    visit.all_started = std::max(visit.all_started, span.start);
-    visit.stop = std::max(visit.stop, span.stop);
-  }
-}
 
 class TraceSource : public Source {
  public:
@@ -92,6 +74,7 @@ class TraceSource : public Source {
     Stream stream;
     ChunkCursor cursor;
     std::map<std::uint64_t, Visit> open;  // until the finished record replaces it
+    StampReader stamps;
     trace::Heartbeat heartbeat;
   };
 
@@ -117,7 +100,7 @@ class TraceSource : public Source {
     }
   }
 
-  static void take(Reader& reader, const trace::Operation& record, Intake& intake) {
+  void take(Reader& reader, const trace::Operation& record, Intake& intake) const {
     const auto found = reader.stream.memberships.find(record.communicator);
     if (found == reader.stream.memberships.end()) return;
     const Membership& member = found->second;
@@ -137,8 +120,7 @@ class TraceSource : public Source {
                 .launched = record.launched,
                 .enqueued = record.enqueued,
                 .seen = record.seen};
-    read_stamps(record, visit);
-    if ((record.flags & (trace::Operation::kOpen | trace::Operation::kAbandoned)) != 0) visit.flaw = Flaw::kUnfinished;
+    reader.stamps.read(record, job_.ranks[member.rank].nccl_version, visit);
     if ((record.flags & trace::Operation::kOpen) != 0) {
       reader.open[record.serial] = visit;
     } else {

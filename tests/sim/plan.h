@@ -1,0 +1,88 @@
+// What the simulator is asked to run: a job's shape, and its faults. This is the truth that findings are scored on.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <vector>
+
+namespace sim {
+
+// Nanoseconds of true time.
+inline constexpr double kUs = 1e3;
+inline constexpr double kMs = 1e6;
+inline constexpr double kSec = 1e9;
+
+struct Link {
+  int from = 0;
+  int to = 0;
+  int channel = 0;
+
+  auto operator<=>(const Link&) const = default;
+};
+
+enum class FaultType {
+  kLateGpu,
+  kLateHost,
+  kSlowStage,
+  kMovingLateness,
+  kSlowLink,
+  kJitteryLink,
+  kSlowNic,
+  kSharedPath,
+  kSlowGroup,
+  kClockOffset,
+  kClockStep,
+  kClockDrift,
+  kClockOnUtc,
+  kTimerStep,
+};
+
+struct Fault {
+  FaultType type = FaultType::kLateGpu;
+  double size = 0;         // a delay, or a signed clock error; a drift reaches it at the job's end
+  std::vector<int> ranks;  // whose work, NIC, tensor group, host clock or timer
+  std::vector<Link> links;
+  int first_step = 0;
+  int last_step = 1 << 30;
+  int every = 1;             // steps
+  bool once_a_step = false;  // else before every piece of work
+};
+
+// Stamps that NCCL gets wrong, or records that the plugin loses, on one rank.
+enum class Mishap { kNone, kZeroStop, kStopBeforeStart, kRingOverrun, kStaleStamps, kDropped };
+
+struct Plan {
+  std::uint64_t seed = 1;
+  int tensor = 1;
+  int data = 8;
+  int pipeline = 1;
+  int gpus_per_host = 2;
+  int steps = 30;
+  int microbatches = 2;
+  double piece = 500 * kUs;  // of compute
+  bool experts = false;      // an uneven all-to-all in every step
+  bool broadcasts = false;   // a broadcast and a reduce in every step
+  bool tree = false;         // between hosts; else rings
+  int nccl_version = 22809;  // before 23100 a tree's stops are thread 0's
+  bool network_events = true;
+  bool graphs = false;
+  bool checkpoints = false;
+  double idle_gap = 0;  // halfway through
+  bool ntp = false;     // hosts' clocks wander up to a millisecond apart; else they agree within 100 ns
+  bool daemon = false;  // the trace has the time daemon's claim
+  int tick = 32;
+  std::vector<Fault> faults;
+  Mishap mishap = Mishap::kNone;
+  int mishap_rank = 1;
+
+  int ranks() const { return tensor * data * pipeline; }
+  int hosts() const { return (ranks() + gpus_per_host - 1) / gpus_per_host; }
+  int host_of(int rank) const { return rank / gpus_per_host; }
+  std::vector<int> ranks_on(int host) const {
+    std::vector<int> found;
+    for (int rank = host * gpus_per_host; rank < ranks() && host_of(rank) == host; ++rank) found.push_back(rank);
+    return found;
+  }
+};
+
+}  // namespace sim

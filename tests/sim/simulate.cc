@@ -1,0 +1,166 @@
+// Plays the plugin's part: turns a history into what each process would have recorded.
+#include "sim/simulate.h"
+
+#include <fstream>
+
+#include "nccl_skew/sampling.h"
+#include "record/timer_evidence.h"
+
+namespace sim {
+namespace {
+
+namespace trace = nccl_skew::trace;
+namespace sampling = nccl_skew::sampling;
+
+constexpr double kClockInterval = 100 * kMs;
+constexpr int kSamplesPerFlush = 4;
+
+class Process {
+ public:
+  Process(const Plan& plan, const Truth& truth, int rank, const std::filesystem::path& directory)
+      : plan_(plan), history_(truth.history), clocks_(truth.clocks), rank_(rank), host_(plan.host_of(rank)), noise_(plan.seed * 100'003 + static_cast<std::uint64_t>(rank)),
+        file_(directory / ("rank" + std::to_string(rank) + "-" + std::to_string(plan.seed) + ".skew"), std::ios::binary),
+        out_(noise_.bits(), [this](trace::Section, const std::string& chunk) { return bool(file_ << chunk); }), evidence_(out_) {}
+
+  void write() {
+    write_identity();
+    const auto& acts = history_.acts[rank_];
+    std::size_t packets = 0;
+    for (const Act& act : acts) packets += act.packets.size();
+    const double busy = history_.step_starts.back() - plan_.idle_gap;
+    while (static_cast<double>(packets >> shift_) > sampling::kStepsPerSecond * busy / kSec) ++shift_;
+
+    for (std::size_t i = 0; i < acts.size(); ++i) {
+      pass_time(std::max(acts[i].stop[0], acts[i].stop[1]));
+      if (!acts[i].joins_previous) batch_ = i + 1;
+      write_act(i);
+    }
+    pass_time(history_.step_starts.back() + kClockInterval);
+    flush(true);
+    if (!file_.flush()) throw std::runtime_error("cannot write a simulated trace");
+  }
+
+ private:
+  nccl_skew::RawTime raw(double time) const { return clocks_.raw(host_, time); }
+
+  void write_identity() {
+    out_.set_time(raw(0));
+    out_.add(trace::Process{.host = "node" + std::to_string(host_), .pid = 1000 + rank_, .program = "simulator", .job = "sim" + std::to_string(plan_.seed),
+                            .launcher_rank = rank_, .nccl_version = plan_.nccl_version, .profiler_version = 5});
+    out_.add(trace::Gpu{.uuid = "GPU-" + std::to_string(rank_), .pci = "0000:0" + std::to_string(rank_ % plan_.gpus_per_host) + ":00.0", .tick_ns = plan_.tick});
+    for (std::size_t index = 0; index < history_.groups.size(); ++index) {
+      const Group& group = history_.groups[index];
+      const auto found = std::lower_bound(group.ranks.begin(), group.ranks.end(), rank_);
+      if (found == group.ranks.end() || *found != rank_) continue;
+      const double created = rank_ == 0 ? 0 : noise_.uniform(0, 20 * kMs);
+      out_.add(trace::Communicator{.index = static_cast<std::uint32_t>(index), .id = group.id, .rank = static_cast<int>(found - group.ranks.begin()),
+                                   .size = static_cast<int>(group.ranks.size()), .created = raw(created), .created_utc = clocks_.wall(host_, created)});
+    }
+  }
+
+  // The writer thread's periodic work.
+  void pass_time(double until) {
+    for (; now_ <= until; now_ += kClockInterval) {
+      out_.set_time(raw(now_));
+      out_.add(trace::ClockSample{trace::ClockSource::kSystem, clocks_.wall(host_, now_), raw(now_ - 30), raw(now_ + 30)});
+      if (++samples_ % kSamplesPerFlush == 0) flush(false);
+    }
+  }
+
+  void flush(bool closed) {
+    evidence_.flush();
+    if (plan_.daemon) {
+      out_.add(trace::SyncStatus{.at = raw(now_), .daemon = plan_.ntp ? "chronyd" : "ptp4l", .state = trace::SyncState::kLocked, .offset_ns = 40,
+                                 .bound_ns = plan_.ntp ? 1'200'000 : -1});
+    }
+    out_.add(trace::Heartbeat{.at = raw(now_), .operations = history_.acts[rank_].size(), .dropped_operations = dropped_, .closed = closed});
+    out_.flush();
+  }
+
+  // Which act's stamps NCCL passes on for this one.
+  std::size_t stamped_as(std::size_t index) const {
+    const auto& acts = history_.acts[rank_];
+    const std::ptrdiff_t direction = mishap(index) == Mishap::kRingOverrun ? 1 : mishap(index) == Mishap::kStaleStamps ? -1 : 0;
+    std::size_t other = index;
+    for (int passed = 0; direction != 0 && passed < 64 && other + static_cast<std::size_t>(direction) < acts.size();) {
+      other += static_cast<std::size_t>(direction);
+      passed += acts[other].group == acts[index].group ? 1 : 0;
+    }
+    return other;
+  }
+
+  Mishap mishap(std::size_t index) const {
+    const std::size_t count = history_.acts[rank_].size();
+    return rank_ == plan_.mishap_rank && index >= count / 3 && index < count / 2 && index % 3 == 0 ? plan_.mishap : Mishap::kNone;
+  }
+
+  void write_act(std::size_t index) {
+    const Act& act = history_.acts[rank_][index];
+    const Act& stamps = history_.acts[rank_][stamped_as(index)];
+    if (mishap(index) == Mishap::kDropped) {
+      ++dropped_;
+      return;
+    }
+    trace::Operation record{.serial = index + 1, .communicator = static_cast<std::uint32_t>(act.group), .function = act.function, .sequence = act.sequence,
+                            .peer = act.peer, .bytes = act.bytes, .algorithm = act.algorithm, .protocol = nccl_skew::Protocol::kSimple,
+                            .planned_channels = kChannels, .batch = batch_, .enqueued = raw(act.launch + (plan_.graphs ? 0 : 2 * kUs))};
+    if (plan_.graphs) {
+      record.flags = trace::Operation::kGraph;
+    } else {
+      record.called = raw(act.launch - 3 * kUs);
+      record.launched = raw(act.launch);
+    }
+    for (int channel = 0; channel < kChannels; ++channel) {
+      trace::ChannelSpan span{static_cast<std::uint8_t>(channel), clocks_.timer(rank_, stamps.start[channel]), clocks_.timer(rank_, stamps.stop[channel])};
+      if (mishap(index) == Mishap::kZeroStop) span.stop = {};
+      if (mishap(index) == Mishap::kStopBeforeStart) span.stop = span.start - 5 * nccl_skew::kMillisecond;
+      record.seen = std::max(record.seen, raw(std::max(stamps.stop[channel], act.stop[channel]) + noise_.polling()));
+      evidence_.stamp_preceded(0, span.start, raw(std::max(stamps.start[channel], act.start[channel]) + noise_.polling()));
+      evidence_.stamp_preceded(0, span.stop, record.seen);
+      record.channels.push_back(span);
+    }
+    evidence_.stamp_followed(0, record.channels[0].start, raw(act.launch));
+    out_.add(record);
+    write_transfers(act, record.serial);
+  }
+
+  void write_transfers(const Act& act, std::uint64_t serial) {
+    const std::uint32_t lot = sampling::operation_lot(history_.groups[act.group].id, act.function, act.sequence);
+    std::map<std::tuple<int, int, bool>, trace::Transfer> transfers;
+    for (const Packet& packet : act.packets) {
+      const auto step = static_cast<std::uint32_t>(packet.step);
+      if (!sampling::keeps(sampling::transfer_lot(lot, static_cast<std::uint32_t>(packet.channel)), step, shift_)) continue;
+      const trace::Transfer empty{serial, 0, packet.peer, static_cast<std::uint8_t>(packet.channel), packet.send, static_cast<std::uint32_t>(packet.steps)};
+      transfers.try_emplace({packet.peer, packet.channel, packet.send}, empty).first->second.steps.push_back({step, packet.bytes, raw(packet.begun), raw(packet.ended)});
+    }
+    for (const auto& [key, transfer] : transfers) out_.add(transfer);
+  }
+
+  const Plan& plan_;
+  const History& history_;
+  const Clocks& clocks_;
+  int rank_;
+  int host_;
+  Noise noise_;
+  std::ofstream file_;
+  trace::StreamWriter out_;
+  nccl_skew::plugin::TimerEvidence evidence_;
+  double now_ = 0;
+  int samples_ = 0;
+  unsigned shift_ = 0;
+  std::uint64_t batch_ = 0;
+  std::uint64_t dropped_ = 0;
+};
+
+}  // namespace
+
+Truth simulate(const Plan& plan, const std::filesystem::path& directory) {
+  History history = run(plan);
+  Clocks clocks(plan, history.step_starts);
+  Truth truth{std::move(history), std::move(clocks)};
+  std::filesystem::create_directories(directory);
+  for (int rank = 0; rank < plan.ranks(); ++rank) Process(plan, truth, rank, directory).write();
+  return truth;
+}
+
+}  // namespace sim

@@ -1,0 +1,28 @@
+// Reduces an operation's channels to one arrival and one leaving.
+#pragma once
+
+#include <map>
+
+#include "model/segment.h"
+
+namespace nccl_skew {
+
+// One for each process. It must see the records in the order of the trace.
+class StampReader {
+ public:
+  void read(const trace::Operation& record, int nccl_version, Visit& visit);
+
+ private:
+  // Before 2.31, a send to self counts as work on the GPU but not on the host. From then on, the channels that it
+  // used hand every operation the stamps of an earlier one.
+  struct Shift {
+    std::uint64_t after_batch = UINT64_MAX;
+    std::uint32_t parts = 0;
+    std::uint32_t channels = 1;  // the most that the communicator is known to have
+
+    bool affects(std::uint64_t batch, std::uint32_t channel) const;
+  };
+  std::map<std::uint32_t, Shift> shifts_;  // by communicator
+};
+
+}  // namespace nccl_skew
