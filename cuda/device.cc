@@ -22,7 +22,8 @@ std::optional<trace::Gpu> describe_gpu(const Driver& driver, int device) {
   constexpr int kComputeCapabilityMajor = 75;
   constexpr int kHopper = 9;
   int major = 0;
-  if (driver.call("cuDeviceGetAttribute", &major, kComputeCapabilityMajor, device) && major >= kHopper) gpu.tick_ns = 32;
+  if (driver.call("cuDeviceGetAttribute", &major, kComputeCapabilityMajor, device) && major >= kHopper)
+    gpu.tick_ns = 32;
   return gpu;
 }
 

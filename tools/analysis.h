@@ -1,4 +1,5 @@
-// The one analysis: read, match, align, attribute. It holds one segment at a time, so memory does not grow with the run.
+// The one analysis: read, match, align, attribute. It holds one segment at a time, so memory does not grow with the
+// run.
 #pragma once
 
 #include <functional>

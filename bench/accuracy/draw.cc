@@ -56,7 +56,8 @@ void choose_links(Noise& noise, const Plan& plan, Fault& fault) {
     if (const sim::Link other = one_of(noise, links); other != chosen) fault.links.push_back(other);
   } else if (fault.type == FaultType::kSlowNic) {
     fault.links.clear();
-    std::copy_if(links.begin(), links.end(), std::back_inserter(fault.links), [&](const sim::Link& l) { return l.from == chosen.from || l.to == chosen.from; });
+    std::copy_if(links.begin(), links.end(), std::back_inserter(fault.links),
+                 [&](const sim::Link& l) { return l.from == chosen.from || l.to == chosen.from; });
   }
 }
 
@@ -76,7 +77,9 @@ std::vector<Fault> draw_fault(Noise& noise, const Plan& plan) {
     case FaultType::kLateGpu:
     case FaultType::kLateHost:
       // A host that holds a whole stage cannot be told from that stage.
-      fault.ranks = noise.chance(0.25) && plan.tensor * plan.data > plan.gpus_per_host ? plan.ranks_on(plan.host_of(rank)) : std::vector{rank};
+      fault.ranks = noise.chance(0.25) && plan.tensor * plan.data > plan.gpus_per_host
+                        ? plan.ranks_on(plan.host_of(rank))
+                        : std::vector{rank};
       fault.once_a_step = noise.chance(0.5);
       return {fault};
     case FaultType::kSlowStage:
@@ -100,7 +103,8 @@ std::vector<Fault> draw_fault(Noise& noise, const Plan& plan) {
       if (fault.type == FaultType::kClockOnUtc) fault.size = 37 * sim::kSec;
       if (noise.chance(0.5)) fault.size = -fault.size;
       // A clock that is behind by just as much as its rank is late hides that.
-      if (fault.type == FaultType::kClockOffset && fault.size < 0 && plan.faults.empty()) return {fault, {FaultType::kLateGpu, -fault.size, {rank}}};
+      if (fault.type == FaultType::kClockOffset && fault.size < 0 && plan.faults.empty())
+        return {fault, {FaultType::kLateGpu, -fault.size, {rank}}};
       return {fault};
   }
 }
@@ -110,12 +114,15 @@ bool is_clock(const Fault& fault) { return fault.type >= FaultType::kClockOffset
 // Two faults of one cause on the same culprit are one fault. With two of few clocks wrong, there is no majority.
 bool clashes(const Plan& plan, const Fault& fault) {
   return std::any_of(plan.faults.begin(), plan.faults.end(), [&](const Fault& other) {
-    const auto shares = [](const auto& a, const auto& b) { return std::find_first_of(a.begin(), a.end(), b.begin(), b.end()) != a.end(); };
+    const auto shares = [](const auto& a, const auto& b) {
+      return std::find_first_of(a.begin(), a.end(), b.begin(), b.end()) != a.end();
+    };
     if (is_clock(fault) != is_clock(other)) return false;
     const bool both_moving = fault.type == FaultType::kMovingLateness && other.type == fault.type;
     const bool same_kind = (fault.type == FaultType::kSlowGroup) == (other.type == FaultType::kSlowGroup);
     const bool both_stages = fault.type == FaultType::kSlowStage && other.type == fault.type && plan.pipeline == 2;
-    return both_moving || both_stages || (same_kind && shares(fault.ranks, other.ranks)) || shares(fault.links, other.links) || (is_clock(fault) && plan.hosts() < 5);
+    return both_moving || both_stages || (same_kind && shares(fault.ranks, other.ranks)) ||
+           shares(fault.links, other.links) || (is_clock(fault) && plan.hosts() < 5);
   });
 }
 
@@ -141,7 +148,8 @@ Plan draw_jittery_job(std::uint64_t seed, double jitter) {
   const std::vector<sim::Link> links = links_of(plan);
   std::set<sim::Link> chosen;
   while (chosen.size() < 3) chosen.insert(one_of(noise, links));
-  for (const sim::Link& link : chosen) plan.faults.push_back({.type = FaultType::kJitteryLink, .size = jitter, .links = {link}});
+  for (const sim::Link& link : chosen)
+    plan.faults.push_back({.type = FaultType::kJitteryLink, .size = jitter, .links = {link}});
   return plan;
 }
 

@@ -16,8 +16,9 @@ namespace {
 
 using nccl_skew::Cause;
 
-constexpr std::array kFaultNames{"late GPU",    "late host",  "slow stage",   "moving lateness", "slow link",   "jittery link", "slow NIC",
-                                 "shared path", "slow group", "clock offset", "clock step",      "clock drift", "clock on UTC"};
+constexpr std::array kFaultNames{"late GPU",     "late host",   "slow stage",  "moving lateness", "slow link",
+                                 "jittery link", "slow NIC",    "shared path", "slow group",      "clock offset",
+                                 "clock step",   "clock drift", "clock on UTC"};
 
 struct Trial {
   sim::Plan plan;
@@ -25,7 +26,8 @@ struct Trial {
   std::vector<std::string> findings;
 };
 
-std::vector<Trial> run_trials(std::uint64_t first_seed, std::size_t count, const std::function<sim::Plan(std::uint64_t)>& draw) {
+std::vector<Trial> run_trials(std::uint64_t first_seed, std::size_t count,
+                              const std::function<sim::Plan(std::uint64_t)>& draw) {
   std::vector<Trial> trials(count);
   std::atomic<std::size_t> next{0};
   std::vector<std::jthread> workers(std::max(std::thread::hardware_concurrency(), 1U));
@@ -54,13 +56,17 @@ struct Rate {
     hits += hit ? 1 : 0;
     ++tries;
   }
-  std::string text() const { return tries == 0 ? "none" : fmt::format("{:.1f}% ({} of {})", 100.0 * hits / tries, hits, tries); }
+  std::string text() const {
+    return tries == 0 ? "none" : fmt::format("{:.1f}% ({} of {})", 100.0 * hits / tries, hits, tries);
+  }
 };
 
 bool large(const sim::Fault& fault) { return std::abs(fault.size) >= 50 * sim::kUs; }
 
 void print_matrix(const std::vector<Trial>& trials) {
-  fmt::print("| Fault of 50 µs or more | arrival_jitter | network_jitter | clock_error | no finding | Right, and no innocent named |\n|---|---|---|---|---|---|\n");
+  fmt::print(
+      "| Fault of 50 µs or more | arrival_jitter | network_jitter | clock_error | no finding | Right, and no innocent "
+      "named |\n|---|---|---|---|---|---|\n");
   for (std::size_t type = 0; type < kFaultNames.size(); ++type) {
     std::array<int, 4> verdicts{};
     Rate right;
@@ -71,11 +77,13 @@ void print_matrix(const std::vector<Trial>& trials) {
         right.add(one.right);
       }
     }
-    fmt::print("| {} | {} | {} | {} | {} | {} |\n", kFaultNames[type], verdicts[0], verdicts[1], verdicts[2], verdicts[3], right.text());
+    fmt::print("| {} | {} | {} | {} | {} | {} |\n", kFaultNames[type], verdicts[0], verdicts[1], verdicts[2],
+               verdicts[3], right.text());
   }
   std::array<int, 4> healthy{};
   for (const Trial& trial : trials) {
-    if (trial.plan.faults.empty()) ++healthy[trial.score.innocents.empty() ? 3 : static_cast<std::size_t>(trial.score.innocents.front())];
+    if (trial.plan.faults.empty())
+      ++healthy[trial.score.innocents.empty() ? 3 : static_cast<std::size_t>(trial.score.innocents.front())];
   }
   fmt::print("| healthy job | {} | {} | {} | {} | |\n\n", healthy[0], healthy[1], healthy[2], healthy[3]);
 }
@@ -86,10 +94,13 @@ void print_rates(const std::vector<Trial>& trials) {
   for (const Trial& trial : trials) {
     const JobScore& score = trial.score;
     for (const FaultScore& one : score.faults) {
-      const std::string size = large(one.fault) ? "50 µs or more" : std::abs(one.fault.size) == 20 * sim::kUs ? "20 µs" : "20 to 50 µs";
+      const std::string size = large(one.fault)                            ? "50 µs or more"
+                               : std::abs(one.fault.size) == 20 * sim::kUs ? "20 µs"
+                                                                           : "20 to 50 µs";
       rates["Right cause and culprit, faults of " + size].add(one.right);
       rates["Right by \"blame the last to arrive\", faults of " + size].add(one.naive_right);
-      if (large(one.fault) && one.fault.type <= sim::FaultType::kLateHost) rates["Right by \"blame the last to arrive\", late GPUs and hosts only"].add(one.naive_right);
+      if (large(one.fault) && one.fault.type <= sim::FaultType::kLateHost)
+        rates["Right by \"blame the last to arrive\", late GPUs and hosts only"].add(one.naive_right);
     }
     const auto is_clock = [](const FaultScore& one) { return one.cause == Cause::kClockError; };
     if (score.faults.empty()) {
@@ -105,24 +116,31 @@ void print_rates(const std::vector<Trial>& trials) {
   }
   fmt::print("| Measure | Result |\n|---|---|\n");
   for (const auto& [name, rate] : rates) fmt::print("| {} | {} |\n", name, rate.text());
-  fmt::print("| Error of a host's clock estimate: median, 99th percentile | {:.2f} µs, {:.1f} µs |\n", nccl_skew::quantile(clocks.clock_errors, 0.5) / sim::kUs,
+  fmt::print("| Error of a host's clock estimate: median, 99th percentile | {:.2f} µs, {:.1f} µs |\n",
+             nccl_skew::quantile(clocks.clock_errors, 0.5) / sim::kUs,
              nccl_skew::quantile(clocks.clock_errors, 0.99) / sim::kUs);
-  fmt::print("| Median width of its bounds, in smallest round trips to the reference host | {:.2f} |\n", nccl_skew::median(clocks.widths));
-  fmt::print("| The same, in smallest round trips over any one link | {:.2f} |\n", nccl_skew::median(clocks.widths_per_link));
+  fmt::print("| Median width of its bounds, in smallest round trips to the reference host | {:.2f} |\n",
+             nccl_skew::median(clocks.widths));
+  fmt::print("| The same, in smallest round trips over any one link | {:.2f} |\n",
+             nccl_skew::median(clocks.widths_per_link));
 }
 
 void print_misses(const std::vector<Trial>& trials) {
   for (const auto& [plan, score, findings] : trials) {
-    const bool missed = std::any_of(score.faults.begin(), score.faults.end(), [](const FaultScore& one) { return !one.right && large(one.fault); });
+    const bool missed = std::any_of(score.faults.begin(), score.faults.end(),
+                                    [](const FaultScore& one) { return !one.right && large(one.fault); });
     if (!missed && score.innocents.empty() && score.offsets_outside == 0) continue;
-    fmt::print("seed {}: tp{} dp{} pp{} x{} piece {:.0f} µs{}{}{}{}{}{}, {} outside\n", plan.seed, plan.tensor, plan.data, plan.pipeline, plan.gpus_per_host,
-               plan.piece / sim::kUs, plan.tree ? " tree" : "", plan.ntp ? " ntp" : "", plan.experts ? " experts" : "", plan.broadcasts ? " broadcasts" : "",
+    fmt::print("seed {}: tp{} dp{} pp{} x{} piece {:.0f} µs{}{}{}{}{}{}, {} outside\n", plan.seed, plan.tensor,
+               plan.data, plan.pipeline, plan.gpus_per_host, plan.piece / sim::kUs, plan.tree ? " tree" : "",
+               plan.ntp ? " ntp" : "", plan.experts ? " experts" : "", plan.broadcasts ? " broadcasts" : "",
                plan.checkpoints ? " checkpoints" : "", plan.idle_gap > 0 ? " idle" : "", score.offsets_outside);
     for (const FaultScore& one : score.faults) {
       const sim::Fault& fault = one.fault;
-      fmt::print("  {} {:.0f} µs from step {}{}: {} ranks from {}, {} links from {} to {}\n", kFaultNames[static_cast<std::size_t>(fault.type)], fault.size / sim::kUs,
-                 fault.first_step, fault.once_a_step ? " once a step" : "", fault.ranks.size(), fault.ranks.empty() ? -1 : fault.ranks[0], fault.links.size(),
-                 fault.links.empty() ? -1 : fault.links[0].from, fault.links.empty() ? -1 : fault.links[0].to);
+      fmt::print("  {} {:.0f} µs from step {}{}: {} ranks from {}, {} links from {} to {}\n",
+                 kFaultNames[static_cast<std::size_t>(fault.type)], fault.size / sim::kUs, fault.first_step,
+                 fault.once_a_step ? " once a step" : "", fault.ranks.size(), fault.ranks.empty() ? -1 : fault.ranks[0],
+                 fault.links.size(), fault.links.empty() ? -1 : fault.links[0].from,
+                 fault.links.empty() ? -1 : fault.links[0].to);
     }
     for (std::size_t i = 0; i < std::min<std::size_t>(findings.size(), 3); ++i) fmt::print("    {}\n", findings[i]);
   }
@@ -138,9 +156,11 @@ void run(std::uint64_t first_seed, std::size_t jobs, bool misses) {
   fmt::print("| Healthy 64-host jobs on NTP with no finding | {} |\n", quiet.text());
   for (const int jitter : {20, 50, 100}) {
     Rate named;
-    for (Trial& trial : run_trials(first_seed, jobs / 20, [&](std::uint64_t seed) { return draw_jittery_job(seed, jitter * sim::kUs); })) {
+    for (Trial& trial : run_trials(first_seed, jobs / 20,
+                                   [&](std::uint64_t seed) { return draw_jittery_job(seed, jitter * sim::kUs); })) {
       for (const FaultScore& one : trial.score.faults) named.add(one.right);
-      for (FaultScore& one : trial.score.faults) one.fault.size = std::max(one.fault.size, 50 * sim::kUs);  // so that any miss is listed
+      for (FaultScore& one : trial.score.faults)
+        one.fault.size = std::max(one.fault.size, 50 * sim::kUs);  // so that any miss is listed
       special.push_back(std::move(trial));
     }
     fmt::print("| Links named, of three with {} µs of jitter among 32 ranks | {} |\n", jitter, named.text());

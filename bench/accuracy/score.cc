@@ -11,11 +11,15 @@ using sim::Fault;
 using sim::FaultType;
 
 Cause cause_of(FaultType type) {
-  return type <= FaultType::kMovingLateness ? Cause::kArrivalJitter : type <= FaultType::kSlowGroup ? Cause::kNetworkJitter : Cause::kClockError;
+  return type <= FaultType::kMovingLateness ? Cause::kArrivalJitter
+         : type <= FaultType::kSlowGroup    ? Cause::kNetworkJitter
+                                            : Cause::kClockError;
 }
 
 bool has(const auto& items, const auto& item) { return std::find(items.begin(), items.end(), item) != items.end(); }
-sim::Link link_of(const nccl_skew::Link& link) { return {static_cast<int>(link.from), static_cast<int>(link.to), link.channel}; }
+sim::Link link_of(const nccl_skew::Link& link) {
+  return {static_cast<int>(link.from), static_cast<int>(link.to), link.channel};
+}
 
 // Whether the finding is about this fault, and of the right kind.
 bool concerns(const Finding& finding, const Fault& fault) {
@@ -24,20 +28,29 @@ bool concerns(const Finding& finding, const Fault& fault) {
   if ((finding.kind == Kind::kRole) != (fault.type == FaultType::kSlowStage)) return false;
   if ((finding.kind == Kind::kGroup) != (fault.type == FaultType::kSlowGroup)) return false;
   if (finding.kind == Kind::kMoving) return true;
-  if (!fault.links.empty()) return std::any_of(finding.links.begin(), finding.links.end(), [&](const auto& l) { return has(fault.links, link_of(l)); });
-  return std::any_of(fault.ranks.begin(), fault.ranks.end(), [&](int rank) { return has(finding.ranks, static_cast<nccl_skew::Index>(rank)); });
+  if (!fault.links.empty())
+    return std::any_of(finding.links.begin(), finding.links.end(),
+                       [&](const auto& l) { return has(fault.links, link_of(l)); });
+  return std::any_of(fault.ranks.begin(), fault.ranks.end(),
+                     [&](int rank) { return has(finding.ranks, static_cast<nccl_skew::Index>(rank)); });
 }
 
 bool names_an_innocent(const sim::Plan& plan, const Finding& finding) {
   const auto guilty = [&](auto test) {
-    return std::any_of(plan.faults.begin(), plan.faults.end(), [&](const Fault& fault) { return concerns(finding, fault) && test(fault); });
+    return std::any_of(plan.faults.begin(), plan.faults.end(),
+                       [&](const Fault& fault) { return concerns(finding, fault) && test(fault); });
   };
   // Of two hosts, all that can be said is that they disagree.
-  if (finding.kind == Kind::kMoving || (finding.cause == Cause::kClockError && plan.hosts() == 2)) return !guilty([](const Fault&) { return true; });
+  if (finding.kind == Kind::kMoving || (finding.cause == Cause::kClockError && plan.hosts() == 2))
+    return !guilty([](const Fault&) { return true; });
   if (!finding.links.empty()) {
-    return !std::all_of(finding.links.begin(), finding.links.end(), [&](const auto& link) { return guilty([&](const Fault& f) { return has(f.links, link_of(link)); }); });
+    return !std::all_of(finding.links.begin(), finding.links.end(), [&](const auto& link) {
+      return guilty([&](const Fault& f) { return has(f.links, link_of(link)); });
+    });
   }
-  return !std::all_of(finding.ranks.begin(), finding.ranks.end(), [&](auto rank) { return guilty([&](const Fault& f) { return has(f.ranks, static_cast<int>(rank)); }); });
+  return !std::all_of(finding.ranks.begin(), finding.ranks.end(), [&](auto rank) {
+    return guilty([&](const Fault& f) { return has(f.ranks, static_cast<int>(rank)); });
+  });
 }
 
 // Other tools' rule: on the hosts' clocks as they stand, the ranks that were last by the most in all. It is told how
@@ -47,8 +60,10 @@ std::vector<int> last_to_arrive(const sim::Plan& plan, const sim::Truth& truth) 
   for (auto arrivals : truth.history.arrivals) {
     if (arrivals[0].second < truth.history.step_starts[1]) continue;
     for (auto& [rank, time] : arrivals) time += truth.clocks.wall_error(plan.host_of(rank), time);
-    const auto last = *std::max_element(arrivals.begin(), arrivals.end(), [](const auto& a, const auto& b) { return a.second < b.second; });
-    for (const auto& [rank, time] : arrivals) blamed[last.first] = {blamed[last.first].first + last.second - time, last.first};
+    const auto last = *std::max_element(arrivals.begin(), arrivals.end(),
+                                        [](const auto& a, const auto& b) { return a.second < b.second; });
+    for (const auto& [rank, time] : arrivals)
+      blamed[last.first] = {blamed[last.first].first + last.second - time, last.first};
   }
   std::sort(blamed.rbegin(), blamed.rend());
   std::vector<int> ranks;
@@ -73,7 +88,9 @@ std::vector<std::vector<double>> travel_times(const sim::Plan& plan, const sim::
 }
 
 void score_clocks(const sim::Plan& plan, const sim::Truth& truth, const nccl_skew::Report& report, JobScore& out) {
-  const auto outside = [](double error, const nccl_skew::Offset& offset) { return error < offset.error.lower - 1 || error > offset.error.upper + 1; };
+  const auto outside = [](double error, const nccl_skew::Offset& offset) {
+    return error < offset.error.lower - 1 || error > offset.error.upper + 1;
+  };
   // Job time is the first host's raw clock, so the report's end is known in true time.
   double end = as_real(report.end);
   end -= as_real(truth.clocks.raw(0, end) - truth.clocks.raw(0, 0)) - end;
@@ -86,7 +103,8 @@ void score_clocks(const sim::Plan& plan, const sim::Truth& truth, const nccl_ske
     if (host == reference) continue;
     if (!offset || !offset->error.finite()) ++out.unbounded;
     if (!offset) continue;
-    const double error = truth.clocks.wall_error(host, end) - truth.clocks.wall_error(reference, end) - as_real(offset->estimate);
+    const double error =
+        truth.clocks.wall_error(host, end) - truth.clocks.wall_error(reference, end) - as_real(offset->estimate);
     const double width = offset->error.upper - offset->error.lower;
     out.offsets_outside += outside(error, *offset) ? 1 : 0;
     out.clock_errors.push_back(std::abs(error));
@@ -111,10 +129,12 @@ JobScore score(const sim::Plan& plan, const sim::Truth& truth, const nccl_skew::
   const std::vector<int> naive = last_to_arrive(plan, truth);
   for (const Fault& fault : plan.faults) {
     FaultScore one{fault, cause_of(fault.type)};
-    const bool named = std::any_of(report.findings.begin(), report.findings.end(), [&](const Finding& f) { return concerns(f, fault); });
+    const bool named = std::any_of(report.findings.begin(), report.findings.end(),
+                                   [&](const Finding& f) { return concerns(f, fault); });
     if (named || !out.innocents.empty()) one.verdict = named ? one.cause : out.innocents.front();
     one.right = named && out.innocents.empty();
-    one.naive_right = one.cause == Cause::kArrivalJitter && std::any_of(naive.begin(), naive.end(), [&](int rank) { return has(fault.ranks, rank); });
+    one.naive_right = one.cause == Cause::kArrivalJitter &&
+                      std::any_of(naive.begin(), naive.end(), [&](int rank) { return has(fault.ranks, rank); });
     out.faults.push_back(one);
   }
   score_clocks(plan, truth, report, out);

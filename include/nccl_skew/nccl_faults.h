@@ -22,8 +22,10 @@ enum class BroadcastFault {
 // The profiler interface's version stands in when NCCL does not tell its own.
 inline BroadcastFault broadcast_fault(int nccl_version, int profiler_version, std::string_view variable) {
   if (variable == "0") return BroadcastFault::kNone;
-  if (nccl_version >= nccl_release(2, 31) || (nccl_version == 0 && profiler_version >= 7)) return BroadcastFault::kCrashes;
-  if (nccl_version >= nccl_release(2, 29) || (nccl_version == 0 && profiler_version == 6)) return BroadcastFault::kUnrecorded;
+  if (nccl_version >= nccl_release(2, 31) || (nccl_version == 0 && profiler_version >= 7))
+    return BroadcastFault::kCrashes;
+  if (nccl_version >= nccl_release(2, 29) || (nccl_version == 0 && profiler_version == 6))
+    return BroadcastFault::kUnrecorded;
   return BroadcastFault::kNone;
 }
 

@@ -22,10 +22,13 @@ constexpr std::uint32_t mix(std::uint64_t value) {
 }
 
 constexpr std::uint32_t operation_lot(std::uint64_t communicator_id, Function function, std::uint64_t sequence) {
-  return mix(communicator_id + (sequence << 8) + static_cast<std::uint64_t>(is_message(function) ? Function::kSend : function));
+  return mix(communicator_id + (sequence << 8) +
+             static_cast<std::uint64_t>(is_message(function) ? Function::kSend : function));
 }
 
-constexpr std::uint32_t transfer_lot(std::uint32_t operation, std::uint32_t channel) { return mix(operation << 8 | channel); }
+constexpr std::uint32_t transfer_lot(std::uint32_t operation, std::uint32_t channel) {
+  return mix(operation << 8 | channel);
+}
 
 constexpr bool keeps(std::uint32_t transfer, std::uint32_t step, unsigned shift) {
   return ((transfer + step / kRun) & ((1U << shift) - 1)) == 0;

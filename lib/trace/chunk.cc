@@ -79,8 +79,13 @@ ChunkHeader parse_header(std::string_view chunk) {
   if (stored.decoded_bytes > kMaxChunkBytes || stored.stored_bytes > ZSTD_compressBound(kMaxChunkBytes)) {
     throw FormatError("damaged: a chunk claims more than the limit of 4 MiB");
   }
-  return {static_cast<Section>(stored.section), stored.stream, stored.number,      {stored.begin}, {stored.end},
-          stored.decoded_bytes,                 stored.stored_bytes};
+  return {static_cast<Section>(stored.section),
+          stored.stream,
+          stored.number,
+          {stored.begin},
+          {stored.end},
+          stored.decoded_bytes,
+          stored.stored_bytes};
 }
 
 std::string unpack(std::string_view chunk) {

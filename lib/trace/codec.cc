@@ -125,7 +125,9 @@ void get_channels(FieldReader& from, std::vector<ChannelSpan>& channels) {
   channels.assign(in.get_count(), {});
   if (channels.empty()) return;
   const std::uint64_t layout = in.get_unsigned();
-  const auto scaled = [&] { return static_cast<Nanos>(static_cast<std::uint64_t>(in.get_signed()) << (layout >> 1) % 64); };
+  const auto scaled = [&] {
+    return static_cast<Nanos>(static_cast<std::uint64_t>(in.get_signed()) << (layout >> 1) % 64);
+  };
   ChannelSpan& first = channels.front();
   ChannelSpan::fields(first, from);
   for (std::size_t i = 1; i < channels.size(); ++i) {

@@ -60,7 +60,11 @@ std::string_view name_of(Algorithm algorithm) { return spell(kAlgorithms, algori
 std::string_view name_of(Protocol protocol) { return spell(kProtocols, protocol); }
 
 std::string_view trace::name_of(ClockSource source) { return spell(std::array{"system"sv, "phc"sv}, source); }
-std::string_view trace::name_of(SyncState state) { return spell(std::array{"unknown"sv, "locked"sv, "unlocked"sv, "holdover"sv}, state); }
-std::string_view trace::name_of(Timescale timescale) { return spell(std::array{"unknown"sv, "UTC"sv, "TAI"sv}, timescale); }
+std::string_view trace::name_of(SyncState state) {
+  return spell(std::array{"unknown"sv, "locked"sv, "unlocked"sv, "holdover"sv}, state);
+}
+std::string_view trace::name_of(Timescale timescale) {
+  return spell(std::array{"unknown"sv, "UTC"sv, "TAI"sv}, timescale);
+}
 
 }  // namespace nccl_skew

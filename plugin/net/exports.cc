@@ -54,16 +54,17 @@ void* resolve(const char* symbol) {
 }  // namespace
 }  // namespace nccl_skew::plugin
 
-#define FORWARD(symbol)                                                               \
-  extern "C" auto resolve_##symbol()->void (*)() {                                    \
-    return reinterpret_cast<void (*)()>(nccl_skew::plugin::resolve(#symbol));         \
-  }                                                                                   \
+#define FORWARD(symbol)                                                       \
+  extern "C" auto resolve_##symbol()->void (*)() {                            \
+    return reinterpret_cast<void (*)()>(nccl_skew::plugin::resolve(#symbol)); \
+  }                                                                           \
   extern "C" [[gnu::visibility("default"), gnu::ifunc("resolve_" #symbol)]] void symbol();
 #define FORWARD_4(family, a, b, c, d) \
   FORWARD(family##_v##a) FORWARD(family##_v##b) FORWARD(family##_v##c) FORWARD(family##_v##d)
 // Up to version 16, which leaves room for releases to come.
-#define FORWARD_FAMILY(family) \
-  FORWARD_4(family, 1, 2, 3, 4) FORWARD_4(family, 5, 6, 7, 8) FORWARD_4(family, 9, 10, 11, 12) FORWARD_4(family, 13, 14, 15, 16)
+#define FORWARD_FAMILY(family)  \
+  FORWARD_4(family, 1, 2, 3, 4) \
+  FORWARD_4(family, 5, 6, 7, 8) FORWARD_4(family, 9, 10, 11, 12) FORWARD_4(family, 13, 14, 15, 16)
 
 FORWARD_FAMILY(ncclNetPlugin)
 FORWARD_FAMILY(ncclCollNetPlugin)

@@ -72,7 +72,8 @@ Handle announce(Recorder& recorder, CommunicatorSlot& slot, Handle context, Hand
   ThreadState& state = t_state;
   Counters& counters = recorder.counters();
   const std::uint64_t serial = counters.operations.fetch_add(1, kRelaxed) + 1;
-  event.handle = {Kind::kOperation, sampling::operation_lot(slot.id.load(kRelaxed), event.function, event.sequence), serial};
+  event.handle = {Kind::kOperation, sampling::operation_lot(slot.id.load(kRelaxed), event.function, event.sequence),
+                  serial};
   event.communicator = static_cast<std::uint32_t>(context.serial());
   event.gpu = slot.gpu.load(kRelaxed);
   if (state.batch == 0 || !state.in_group) state.batch = serial;
@@ -86,7 +87,8 @@ Handle announce(Recorder& recorder, CommunicatorSlot& slot, Handle context, Hand
   } else {
     if (state.launch_context == context) event.launched = state.launched;
     if (call.kind() == Kind::kCall) {
-      event.called = {static_cast<Nanos>(std::uint64_t{detail & (kCallAllToAll - 1)} << Handle::kSerialBits | call.serial())};
+      event.called = {
+          static_cast<Nanos>(std::uint64_t{detail & (kCallAllToAll - 1)} << Handle::kSerialBits | call.serial())};
       if (event.function == Function::kBroadcast) counters.hidden_broadcasts.fetch_sub(1, kRelaxed);
     }
   }
@@ -128,7 +130,8 @@ Handle start_message(Recorder& recorder, Handle context, const abi::Event& from)
   OperationEvent event{};
   event.function = function_named(p2p.function);
   // Counted here and not by the writer, so that a dropped event cannot shift later matches.
-  event.sequence = slot->ordinals.load()[2 * p2p.peer + (event.function == Function::kSend ? 1 : 0)].fetch_add(1, kRelaxed);
+  event.sequence =
+      slot->ordinals.load()[2 * p2p.peer + (event.function == Function::kSend ? 1 : 0)].fetch_add(1, kRelaxed);
   event.bytes = p2p.count * element_bytes(p2p.datatype);
   event.peer = p2p.peer;
   event.channels = p2p.channels;
@@ -169,8 +172,8 @@ Handle start(Recorder& recorder, Handle context, const abi::Event& event) {
   const Handle parent(event.parent);
   switch (kVersion == 4 ? event.type_v4 : event.type) {
     case abi::kKernelCh:
-      return start_stamp(recorder, parent.kind() == Kind::kOperation, {Kind::kChannel, event.kernel.channel, parent.serial()},
-                         event.kernel.timer);
+      return start_stamp(recorder, parent.kind() == Kind::kOperation,
+                         {Kind::kChannel, event.kernel.channel, parent.serial()}, event.kernel.timer);
     case abi::kProxyStep:
       return start_step(recorder, parent, event.step);
     case abi::kProxyOp:
@@ -196,7 +199,8 @@ Handle start(Recorder& recorder, Handle context, const abi::Event& event) {
     case abi::kKernelPhase:
       if (kVersion < 7) return {};
       return start_stamp(recorder, parent.kind() == Kind::kChannel,
-                         {Kind::kPhase, event.phase.channel | (event.phase.phase & 0x7fU) << 8, parent.serial()}, event.phase.timer);
+                         {Kind::kPhase, event.phase.channel | (event.phase.phase & 0x7fU) << 8, parent.serial()},
+                         event.phase.timer);
     default:
       return {};
   }
@@ -224,7 +228,8 @@ template <int kVersion>
 abi::Result start_event(void* context, void** handle, abi::Event* event) {
   Recorder* recorder = g_recorder.load(std::memory_order_acquire);
   if (handle == nullptr) return abi::kSuccess;
-  *handle = recorder != nullptr && event != nullptr ? start<kVersion>(*recorder, Handle(context), *event).pointer() : nullptr;
+  *handle =
+      recorder != nullptr && event != nullptr ? start<kVersion>(*recorder, Handle(context), *event).pointer() : nullptr;
   return abi::kSuccess;
 }
 template abi::Result start_event<4>(void*, void**, abi::Event*);

@@ -71,7 +71,8 @@ void start_recording(Instance& self, int version) {
 
 }  // namespace
 
-abi::Result open_communicator(int profiler_version, const NewCommunicator& communicator, void** context, int* mask) noexcept {
+abi::Result open_communicator(int profiler_version, const NewCommunicator& communicator, void** context,
+                              int* mask) noexcept {
   *context = nullptr;
   try {
     Instance& self = instance();
@@ -82,15 +83,15 @@ abi::Result open_communicator(int profiler_version, const NewCommunicator& commu
     Recorder* recorder = self.recorder;
     if (recorder == nullptr) return abi::kSuccess;
 
-    const trace::Communicator record{.id = communicator.id,
-                                     .name = std::string(std::string_view(communicator.name != nullptr ? communicator.name : "").substr(0, 256)),
-                                     .rank = communicator.rank,
-                                     .size = communicator.size,
-                                     .nodes = communicator.nodes,
-                                     .created = raw_now(),
-                                     .created_utc = system_now()};
-    std::uint32_t gpu = 0;
-    *context = recorder->open(record, cuda::current_gpu().value_or(trace::Gpu{}), &gpu).pointer();
+    const trace::Communicator record{
+        .id = communicator.id,
+        .name = std::string(std::string_view(communicator.name != nullptr ? communicator.name : "").substr(0, 256)),
+        .rank = communicator.rank,
+        .size = communicator.size,
+        .nodes = communicator.nodes,
+        .created = raw_now(),
+        .created_utc = system_now()};
+    *context = recorder->open(record, cuda::current_gpu().value_or(trace::Gpu{})).pointer();
     if (*context == nullptr) recorder->warn("more than 4096 communicators at once; further ones are not recorded");
   } catch (const std::exception& error) {
     warn_once(std::string("cannot record: ") + error.what());

@@ -14,7 +14,8 @@ struct NewCommunicator {
 };
 
 // Both always succeed: on any trouble they warn once, and the job runs unrecorded.
-abi::Result open_communicator(int profiler_version, const NewCommunicator& communicator, void** context, int* mask) noexcept;
+abi::Result open_communicator(int profiler_version, const NewCommunicator& communicator, void** context,
+                              int* mask) noexcept;
 abi::Result close_communicator(void* context) noexcept;
 
 }  // namespace nccl_skew::plugin

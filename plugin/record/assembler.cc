@@ -236,16 +236,19 @@ void Assembler::take_evidence(const OpenOperation& open) {
     sound = sound && span.stop >= span.start;
   }
   // A replayed graph's Coll event comes before its kernel. An eager one comes after the launch, and bounds nothing.
-  evidence_.stamp_followed(open.gpu, start, (op.flags & Operation::kGraph) != 0 ? op.enqueued : std::max(op.launched, op.called));
+  evidence_.stamp_followed(open.gpu, start,
+                           (op.flags & Operation::kGraph) != 0 ? op.enqueued : std::max(op.launched, op.called));
   // In a Simple ring the kernel cannot stop before the proxy has seen its last data arrive.
-  if (sound && op.algorithm == Algorithm::kRing && op.protocol == Protocol::kSimple) evidence_.stamp_followed(open.gpu, stop, open.last_arrival);
+  if (sound && op.algorithm == Algorithm::kRing && op.protocol == Protocol::kSimple)
+    evidence_.stamp_followed(open.gpu, stop, open.last_arrival);
 }
 
 void Assembler::finish(Slot& slot) {
   OpenOperation& open = *slot;
   Operation& op = open.record;
   if (open.announced) {
-    std::sort(op.channels.begin(), op.channels.end(), [](const auto& a, const auto& b) { return a.channel < b.channel; });
+    std::sort(op.channels.begin(), op.channels.end(),
+              [](const auto& a, const auto& b) { return a.channel < b.channel; });
     take_evidence(open);
     if (!has_ended(open) && !open.started_have_stopped() && op.planned_channels > 0) op.flags |= Operation::kAbandoned;
     out_.add(op);

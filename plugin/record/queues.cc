@@ -14,7 +14,8 @@ std::uint64_t with_top(std::uint64_t old, std::uint32_t top) { return ((old >> 3
 }  // namespace
 
 QueuePool::QueuePool()
-    : blocks_(static_cast<Block*>(mmap(nullptr, kPoolBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
+    : blocks_(
+          static_cast<Block*>(mmap(nullptr, kPoolBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
   if (blocks_ == MAP_FAILED) throw std::bad_alloc();
   for (Queue& queue : queues_) queue.pool_ = this;
 }

@@ -22,7 +22,8 @@ constexpr Nanos kSamplingWindow = 250 * kMillisecond;
 
 std::uint64_t random_stream_id() {
   std::uint64_t id = 0;
-  if (getrandom(&id, sizeof id, GRND_NONBLOCK) != sizeof id) id = static_cast<std::uint64_t>(system_now().ns ^ raw_now().ns << 20);
+  if (getrandom(&id, sizeof id, GRND_NONBLOCK) != sizeof id)
+    id = static_cast<std::uint64_t>(system_now().ns ^ raw_now().ns << 20);
   return id;
 }
 
@@ -55,19 +56,21 @@ Recorder::Recorder(const Settings& settings, const trace::Process& process)
 // communicator has as many GPUs.
 std::uint32_t Recorder::index_of(const trace::Gpu& gpu, const trace::Communicator& communicator) const {
   if (gpu.uuid.empty()) {
-    const auto held = std::count_if(slots_.begin(), slots_.end(), [&](const auto& s) { return s.serial != 0 && s.id == communicator.id; });
+    const auto held = std::count_if(slots_.begin(), slots_.end(),
+                                    [&](const auto& s) { return s.serial != 0 && s.id == communicator.id; });
     return static_cast<std::uint32_t>(std::min(held, std::ssize(gpus_)));
   }
-  const auto known = std::find_if(gpus_.begin(), gpus_.end(), [&](const auto& other) { return other.uuid == gpu.uuid; });
+  const auto known =
+      std::find_if(gpus_.begin(), gpus_.end(), [&](const auto& other) { return other.uuid == gpu.uuid; });
   return static_cast<std::uint32_t>(known - gpus_.begin());
 }
 
-Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu, std::uint32_t* gpu_index) {
+Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu) {
   const std::lock_guard lock(mutex_);
   auto* slot = std::find_if(slots_.begin(), slots_.end(), [](const auto& s) { return s.serial.load() == 0; });
   if (slot == slots_.end()) return {};
 
-  *gpu_index = gpu.index = index_of(gpu, communicator);
+  gpu.index = index_of(gpu, communicator);
   if (gpu.index == gpus_.size()) {
     gpus_.push_back(gpu);
     requests_.records.emplace_back(gpu);
@@ -76,7 +79,8 @@ Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu, std::uin
   const std::int32_t size = std::clamp(communicator.size, 1, 1 << 24);
   if (slot->capacity < size) {
     slot->capacity = static_cast<std::int32_t>(std::bit_ceil(static_cast<std::uint32_t>(size)));
-    ordinal_tables_.push_back(std::make_unique<std::atomic<std::uint64_t>[]>(2 * static_cast<std::size_t>(slot->capacity)));
+    ordinal_tables_.push_back(
+        std::make_unique<std::atomic<std::uint64_t>[]>(2 * static_cast<std::size_t>(slot->capacity)));
     slot->ordinals = ordinal_tables_.back().get();
   }
   for (std::int32_t i = 0; i < 2 * size; ++i) slot->ordinals.load()[i].store(0, std::memory_order_relaxed);
@@ -173,7 +177,9 @@ void Recorder::run() {
   for (bool busy = true;;) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return live_ > 0 || requests_.finish; });
-    if (flushed) changed_.wait_for(lock, std::chrono::nanoseconds(busy ? kBusyPause : kIdlePause), [&] { return requests_.finish; });
+    if (flushed)
+      changed_.wait_for(lock, std::chrono::nanoseconds(busy ? kBusyPause : kIdlePause),
+                        [&] { return requests_.finish; });
     const Requests requests = std::exchange(requests_, {});
     const std::uint64_t ticket = finishes_asked_;
     lock.unlock();

@@ -49,7 +49,7 @@ class Recorder {
   Recorder(const Settings& settings, const trace::Process& process);
 
   // Returns the context for NCCL, of kind kNone if there are too many.
-  Handle open(trace::Communicator communicator, trace::Gpu gpu, std::uint32_t* gpu_index);
+  Handle open(trace::Communicator communicator, trace::Gpu gpu);
   void close(Handle context);
   // Writes everything out, for a process that is ending.
   void finish();
@@ -62,7 +62,8 @@ class Recorder {
   // For callbacks.
   CommunicatorSlot* find(Handle context) {
     CommunicatorSlot& slot = slots_[context.detail() % kMaxCommunicators];
-    const bool current = context.kind() == Kind::kContext && slot.serial.load(std::memory_order_acquire) == context.serial();
+    const bool current =
+        context.kind() == Kind::kContext && slot.serial.load(std::memory_order_acquire) == context.serial();
     return current ? &slot : nullptr;
   }
   QueuePool& queues() { return queues_; }

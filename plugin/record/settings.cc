@@ -33,7 +33,6 @@ Settings read_settings() {
   settings.directory = environment("NCCL_SKEW_DIR");
   choose("NCCL_SKEW_ENABLE", {"0", "1"}, settings.enabled, settings);
   choose("NCCL_SKEW_LEVEL", {"kernel", "sampled", "all"}, settings.level, settings);
-  choose("NCCL_SKEW_PROBE", {"off", "init", "periodic"}, settings.probe, settings);
   return settings;
 }
 

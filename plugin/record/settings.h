@@ -7,13 +7,11 @@
 namespace nccl_skew::plugin {
 
 enum class Level { kKernel, kSampled, kAll };
-enum class ProbeMode { kOff, kInit, kPeriodic };
 
 struct Settings {
   bool enabled = true;
   std::string directory;  // empty: choose one
   Level level = Level::kSampled;
-  ProbeMode probe = ProbeMode::kOff;
   std::vector<std::string> problems;  // a bad value keeps its default, and is described here
 };
 

@@ -17,7 +17,8 @@ FileDescriptor create(const std::string& directory, const std::string& name) {
   int folder_error = 0;
   for (std::size_t end = 1; end <= directory.size(); ++end) {
     if (end < directory.size() && directory[end] != '/') continue;
-    if (mkdir(directory.substr(0, end).c_str(), 0777) != 0 && errno != EEXIST && folder_error == 0) folder_error = errno;
+    if (mkdir(directory.substr(0, end).c_str(), 0777) != 0 && errno != EEXIST && folder_error == 0)
+      folder_error = errno;
   }
   FileDescriptor file(open((directory + "/" + name).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!file && errno == ENOENT && folder_error != 0) errno = folder_error;

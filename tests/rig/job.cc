@@ -93,7 +93,8 @@ class Job {
       if (world_.rank > 0) CHECK(ncclRecv(out_, kSmall, ncclFloat, world_.rank - 1, world_.handle, stream_));
       CHECK(cudaStreamSynchronize(stream_));
       compute();
-      if (world_.rank + 1 < world_.size) CHECK(ncclSend(in_, kSmall, ncclFloat, world_.rank + 1, world_.handle, stream_));
+      if (world_.rank + 1 < world_.size)
+        CHECK(ncclSend(in_, kSmall, ncclFloat, world_.rank + 1, world_.handle, stream_));
       all_reduce(world_, 1);
     }
   }
@@ -131,7 +132,8 @@ class Job {
   // The last rank never joins the final all-reduce.
   void strand() {
     train();
-    if (world_.rank + 1 < world_.size) CHECK(ncclAllReduce(in_, out_, kSmall, ncclFloat, ncclSum, world_.handle, stream_));
+    if (world_.rank + 1 < world_.size)
+      CHECK(ncclAllReduce(in_, out_, kSmall, ncclFloat, ncclSum, world_.handle, stream_));
     sleep(2);
   }
 
@@ -150,7 +152,9 @@ class Job {
   void connect() { CHECK(ncclCommInitRank(&world_.handle, world_.size, shared_id(world_.rank == 0), world_.rank)); }
 
   // With RIG_HOST_DELAY_US, this host launches late.
-  static void compute() { usleep(static_cast<useconds_t>(rig::setting("RIG_COMPUTE_US", 2000) + rig::setting("RIG_HOST_DELAY_US"))); }
+  static void compute() {
+    usleep(static_cast<useconds_t>(rig::setting("RIG_COMPUTE_US", 2000) + rig::setting("RIG_HOST_DELAY_US")));
+  }
 
   void fill(const Group& group, std::size_t count) {
     for (std::size_t i = 0; i < count; ++i) {
@@ -216,7 +220,8 @@ class Job {
       CHECK(ncclRecv(out_ + peer * kSmall, kSmall, ncclFloat, peer, world_.handle, stream_));
     }
     CHECK(ncclGroupEnd());
-    expect(world_.size * kSmall, [&](std::size_t i) { return value(static_cast<int>(i / kSmall), world_.rank * kSmall + i % kSmall); });
+    expect(world_.size * kSmall,
+           [&](std::size_t i) { return value(static_cast<int>(i / kSmall), world_.rank * kSmall + i % kSmall); });
   }
 
   int steps_;
@@ -257,8 +262,10 @@ void one_process(int gpus, int steps) {
 
 int main(int argc, char** argv) {
   const std::map<std::string, void (Job::*)()> scenarios = {
-      {"train", &Job::train},   {"every-operation", &Job::every_operation}, {"pipeline", &Job::pipeline}, {"graph", &Job::graph},
-      {"reload", &Job::reload}, {"abort", &Job::abort}, {"kill", &Job::kill}};
+      {"train", &Job::train},       {"every-operation", &Job::every_operation},
+      {"pipeline", &Job::pipeline}, {"graph", &Job::graph},
+      {"reload", &Job::reload},     {"abort", &Job::abort},
+      {"kill", &Job::kill}};
   const std::string name = argc > 1 ? argv[1] : "";
   const int steps = argc > 2 ? static_cast<int>(std::strtol(argv[2], nullptr, 10)) : 10;
   alarm(240);

@@ -19,6 +19,7 @@ STRUCTURES = {
     "Conn": ["ncclConnInfo"],
     "Fifo": ["ncclConnFifo"],
     "Profiler": ["ncclDevProfiler"],
+    "Phases": ["ncclDevProfilerPhases"],
     "DeviceProp": ["cudaDeviceProp"],
     "Event": [f"ncclProfilerEventDescr_v{version}_t" for version in (7, 6, 5, 4)],
 }

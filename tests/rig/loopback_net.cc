@@ -101,12 +101,17 @@ int connect_v10(int, void*, Address* address, Connection** connection) {
   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   if (connect(fd, reinterpret_cast<sockaddr*>(&address->socket), sizeof address->socket) != 0) return fail(fd);
   const bool delayed = static_cast<int>(rig::setting("RIG_NET_DELAY_TO", address->rank)) == address->rank;
-  *connection = new Connection{fd, true, std::chrono::microseconds(delayed ? static_cast<int>(rig::setting("RIG_NET_DELAY_US")) : 0)};
+  *connection = new Connection{
+      fd, true, std::chrono::microseconds(delayed ? static_cast<int>(rig::setting("RIG_NET_DELAY_US")) : 0)};
   return 0;
 }
 
-int listen_v11(void*, int device, Address* address, Connection** listener) { return listen_v10(device, address, listener); }
-int connect_v11(void*, int device, Address* address, Connection** connection) { return connect_v10(device, nullptr, address, connection); }
+int listen_v11(void*, int device, Address* address, Connection** listener) {
+  return listen_v10(device, address, listener);
+}
+int connect_v11(void*, int device, Address* address, Connection** connection) {
+  return connect_v10(device, nullptr, address, connection);
+}
 
 int accept_one(Connection* listener, Connection** connection) {
   const int fd = accept(listener->fd, nullptr, nullptr);
@@ -131,7 +136,8 @@ int post_send(Connection* connection, void* data, std::size_t size, int, void*, 
   return 0;
 }
 
-int post_receive(Connection* connection, int, void** data, std::size_t* sizes, int*, void**, void**, Request** request) {
+int post_receive(Connection* connection, int, void** data, std::size_t* sizes, int*, void**, void**,
+                 Request** request) {
   return post_send(connection, data[0], sizes[0], 0, nullptr, nullptr, request);
 }
 
@@ -142,7 +148,8 @@ int test(Request* wanted, int* done, int* size) {
     const bool header = next.moved < 8;
     char* at = header ? reinterpret_cast<char*>(&next.size) + next.moved : next.data + (next.moved - 8);
     const std::size_t left = (header ? 8 : 8 + next.size) - next.moved;
-    const ssize_t moved = connection->sends ? send(connection->fd, at, left, MSG_DONTWAIT | MSG_NOSIGNAL) : recv(connection->fd, at, left, MSG_DONTWAIT);
+    const ssize_t moved = connection->sends ? send(connection->fd, at, left, MSG_DONTWAIT | MSG_NOSIGNAL)
+                                            : recv(connection->fd, at, left, MSG_DONTWAIT);
     if (moved < 0 && errno == EAGAIN) break;
     if (moved <= 0) return kSystemError;
     next.moved += static_cast<std::size_t>(moved);
@@ -164,16 +171,37 @@ const void* erased(Function* function) {
 // NCCL's table, of which version 10 has the first twenty entries. Each function declares only the leading parameters
 // that it uses.
 std::array<const void*, 22> table(const void* init, const void* describe, const void* listen, const void* connect) {
-  return {"Loopback", init, erased(devices), describe, listen, connect, erased(accept_one), erased(register_memory),
-          nullptr, erased(succeed), erased(post_send), erased(post_receive), nullptr, erased(test), erased(close_one),
-          erased(close_one), erased(close_one), nullptr, nullptr, nullptr, erased(succeed), nullptr};
+  return {"Loopback",
+          init,
+          erased(devices),
+          describe,
+          listen,
+          connect,
+          erased(accept_one),
+          erased(register_memory),
+          nullptr,
+          erased(succeed),
+          erased(post_send),
+          erased(post_receive),
+          nullptr,
+          erased(test),
+          erased(close_one),
+          erased(close_one),
+          erased(close_one),
+          nullptr,
+          nullptr,
+          nullptr,
+          erased(succeed),
+          nullptr};
 }
 
 }  // namespace
 
 #pragma GCC visibility push(default)
 extern "C" {
-auto ncclNetPlugin_v10 = table(erased(succeed), erased(properties<offsetof(Properties, max_requests)>), erased(listen_v10), erased(connect_v10));
-auto ncclNetPlugin_v11 = table(erased(init_v11), erased(properties<sizeof(Properties)>), erased(listen_v11), erased(connect_v11));
+auto ncclNetPlugin_v10 = table(erased(succeed), erased(properties<offsetof(Properties, max_requests)>),
+                               erased(listen_v10), erased(connect_v10));
+auto ncclNetPlugin_v11 =
+    table(erased(init_v11), erased(properties<sizeof(Properties)>), erased(listen_v11), erased(connect_v11));
 }
 #pragma GCC visibility pop

@@ -1,3 +1,6 @@
 add_library(skew_sim STATIC clocks.cc fabric.cc simulate.cc training.cc)
 target_include_directories(skew_sim PUBLIC ${PROJECT_SOURCE_DIR}/tests PRIVATE ${PROJECT_SOURCE_DIR}/plugin)
 target_link_libraries(skew_sim PUBLIC skew_lib)
+
+add_executable(simulate-job main.cc)
+target_link_libraries(simulate-job PRIVATE skew_sim)

@@ -4,7 +4,9 @@ namespace sim {
 
 Clocks::Clocks(const Plan& plan, const std::vector<double>& step_starts) : plan_(plan), step_starts_(step_starts) {
   Noise noise(plan.seed ^ 0xc10c);
-  const auto wave = [&](double amplitude, double period) { return Wave{amplitude, period, noise.uniform(0, 2 * std::numbers::pi)}; };
+  const auto wave = [&](double amplitude, double period) {
+    return Wave{amplitude, period, noise.uniform(0, 2 * std::numbers::pi)};
+  };
   // Its rate changes by up to 11 ppb/s, as with a machine that warms and cools.
   const auto crystal = [&](std::int64_t origin) {
     const double rate = noise.crystal_rate();
@@ -15,15 +17,19 @@ Clocks::Clocks(const Plan& plan, const std::vector<double>& step_starts) : plan_
     const double offset = plan.ntp ? noise.uniform(-800 * kUs, 800 * kUs) : noise.uniform(-50, 50);
     walls_.push_back({offset, plan.ntp ? wave(noise.uniform(0, 200 * kUs), 200 * kSec) : wave(50, 5 * kSec)});
   }
-  for (int rank = 0; rank < plan.ranks(); ++rank) timers_.push_back(crystal(kEpoch + std::llround(noise.uniform(-40, 40) * kSec)));
+  for (int rank = 0; rank < plan.ranks(); ++rank)
+    timers_.push_back(crystal(kEpoch + std::llround(noise.uniform(-40, 40) * kSec)));
 }
 
-double Clocks::onset(const Fault& fault) const { return step_starts_[std::min<std::size_t>(fault.first_step, step_starts_.size() - 1)]; }
+double Clocks::onset(const Fault& fault) const {
+  return step_starts_[std::min<std::size_t>(fault.first_step, step_starts_.size() - 1)];
+}
 
 nccl_skew::GpuTime Clocks::exact_timer(int rank, double time) const {
   std::int64_t value = timers_[rank].read(time);
   for (const Fault& fault : plan_.faults) {
-    if (fault.type == FaultType::kTimerStep && fault.ranks.front() == rank && time >= onset(fault)) value += std::llround(fault.size);
+    if (fault.type == FaultType::kTimerStep && fault.ranks.front() == rank && time >= onset(fault))
+      value += std::llround(fault.size);
   }
   return {value};
 }
@@ -36,7 +42,8 @@ double Clocks::wall_error(int host, double time) const {
     if (fault.type == FaultType::kClockOffset) error += fault.size;
     if (fault.type == FaultType::kClockOnUtc) error -= 37 * kSec;
     if (fault.type == FaultType::kClockStep && since >= 0) error += fault.size;
-    if (fault.type == FaultType::kClockDrift && since >= 0) error += fault.size * since / (step_starts_.back() - onset(fault));
+    if (fault.type == FaultType::kClockDrift && since >= 0)
+      error += fault.size * since / (step_starts_.back() - onset(fault));
   }
   return error;
 }

@@ -12,10 +12,14 @@ class Clocks {
   Clocks(const Plan& plan, const std::vector<double>& step_starts);
 
   nccl_skew::RawTime raw(int host, double time) const { return {raws_[host].read(time)}; }
-  nccl_skew::WallTime wall(int host, double time) const { return {kEpoch + std::llround(time + wall_error(host, time))}; }
+  nccl_skew::WallTime wall(int host, double time) const {
+    return {kEpoch + std::llround(time + wall_error(host, time))};
+  }
   // Before rounding down to the tick.
   nccl_skew::GpuTime exact_timer(int rank, double time) const;
-  nccl_skew::GpuTime timer(int rank, double time) const { return {exact_timer(rank, time).ns / plan_.tick * plan_.tick}; }
+  nccl_skew::GpuTime timer(int rank, double time) const {
+    return {exact_timer(rank, time).ns / plan_.tick * plan_.tick};
+  }
   double wall_error(int host, double time) const;
 
  private:

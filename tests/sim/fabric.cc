@@ -5,11 +5,13 @@
 namespace sim {
 namespace {
 
-constexpr double kRelay = 1.5 * kUs;   // through a host, from one message to the next
-constexpr double kInHost = 8 * kUs;    // a whole operation's fixed cost
-constexpr double kPosting = 3 * kUs;   // from a launch until the proxy has posted its receives
+constexpr double kRelay = 1.5 * kUs;  // through a host, from one message to the next
+constexpr double kInHost = 8 * kUs;   // a whole operation's fixed cost
+constexpr double kPosting = 3 * kUs;  // from a launch until the proxy has posted its receives
 
-bool contains(const auto& items, const auto& item) { return std::find(items.begin(), items.end(), item) != items.end(); }
+bool contains(const auto& items, const auto& item) {
+  return std::find(items.begin(), items.end(), item) != items.end();
+}
 double on_nvlink(std::uint64_t bytes) { return kInHost + static_cast<double>(bytes) / kNvlinkBytesPerNs; }
 
 }  // namespace
@@ -43,13 +45,16 @@ double Fabric::carry(const Hop& hop, double ready, double free) {
   const Link link{hop.from->rank, hop.to->rank, hop.channel};
   const auto [latency, fresh] = latencies_.try_emplace(link);
   if (fresh) latency->second = noise_.link_latency();
-  const double time = latency->second + static_cast<double>(hop.bytes) / kNetworkBytesPerNs + noise_.message() + fault_delay(link);
+  const double time =
+      latency->second + static_cast<double>(hop.bytes) / kNetworkBytesPerNs + noise_.message() + fault_delay(link);
   double& fastest = history_.fastest.try_emplace(link, time).first->second;
   fastest = std::min(fastest, time);
   if (plan_.network_events) {
     const double arrived = begin + time;
-    hop.from->act->packets.push_back({position(*hop.to), hop.channel, true, hop.index, hop.count, hop.bytes, ready, arrived + latency->second});
-    hop.to->act->packets.push_back({position(*hop.from), hop.channel, false, hop.index, hop.count, hop.bytes, hop.to->act->launch + kPosting, arrived});
+    hop.from->act->packets.push_back(
+        {position(*hop.to), hop.channel, true, hop.index, hop.count, hop.bytes, ready, arrived + latency->second});
+    hop.to->act->packets.push_back({position(*hop.from), hop.channel, false, hop.index, hop.count, hop.bytes,
+                                    hop.to->act->launch + kPosting, arrived});
   }
   return begin + time;
 }
@@ -62,12 +67,14 @@ void Fabric::finish(Member& member, int channel, double stamped, double finished
 std::vector<Fabric::Host> Fabric::hosts_of(Members& members, int channel) const {
   std::vector<Host> hosts;
   for (Member& member : members) {
-    if (hosts.empty() || plan_.host_of(hosts.back().members[0]->rank) != plan_.host_of(member.rank)) hosts.emplace_back();
+    if (hosts.empty() || plan_.host_of(hosts.back().members[0]->rank) != plan_.host_of(member.rank))
+      hosts.emplace_back();
     hosts.back().members.push_back(&member);
     hosts.back().ready = std::max(hosts.back().ready, member.act->start[channel] + kRelay);
   }
   // Each channel goes through another GPU's NIC.
-  for (Host& host : hosts) std::rotate(host.members.begin(), host.members.begin() + channel % std::ssize(host.members), host.members.end());
+  for (Host& host : hosts)
+    std::rotate(host.members.begin(), host.members.begin() + channel % std::ssize(host.members), host.members.end());
   return hosts;
 }
 
@@ -79,7 +86,12 @@ void Fabric::ring(std::vector<Host>& hosts, int channel, std::uint64_t bytes) {
     const std::vector<double> before = arrived;
     for (std::size_t from = 0; from < size; ++from) {
       const std::size_t to = (from + 1) % size;
-      const Hop hop{hosts[from].members[0], hosts[to].members[0], channel, step, steps, std::max<std::uint64_t>(bytes / size, 16)};
+      const Hop hop{hosts[from].members[0],
+                    hosts[to].members[0],
+                    channel,
+                    step,
+                    steps,
+                    std::max<std::uint64_t>(bytes / size, 16)};
       arrived[to] = carry(hop, std::max(hosts[from].ready, before[from] + kRelay), before[to]);
     }
   }
@@ -95,7 +107,12 @@ void Fabric::tree(std::vector<Host>& hosts, int channel, std::uint64_t bytes) {
   const int chunks = bytes > 4096 ? 4 : 1;
   const std::size_t size = hosts.size();
   const auto hop = [&](std::size_t from, std::size_t to, int chunk) {
-    return Hop{hosts[from].members[0], hosts[to].members[0], channel, chunk, chunks, std::max<std::uint64_t>(bytes / chunks, 16)};
+    return Hop{hosts[from].members[0],
+               hosts[to].members[0],
+               channel,
+               chunk,
+               chunks,
+               std::max<std::uint64_t>(bytes / chunks, 16)};
   };
   std::vector<double> reduced(size);
   std::vector<double> up(size);
@@ -103,11 +120,13 @@ void Fabric::tree(std::vector<Host>& hosts, int channel, std::uint64_t bytes) {
   for (int chunk = 0; chunk < chunks; ++chunk) {
     for (std::size_t host = size; host-- > 0;) {
       reduced[host] = hosts[host].ready;
-      for (std::size_t child = 2 * host + 1; child < std::min(size, 2 * host + 3); ++child) reduced[host] = std::max(reduced[host], up[child] + kRelay);
+      for (std::size_t child = 2 * host + 1; child < std::min(size, 2 * host + 3); ++child)
+        reduced[host] = std::max(reduced[host], up[child] + kRelay);
       if (host > 0) up[host] = carry(hop(host, (host - 1) / 2, chunk), reduced[host], up[host]);
     }
     down[0] = reduced[0];
-    for (std::size_t host = 1; host < size; ++host) down[host] = carry(hop((host - 1) / 2, host, chunk), down[(host - 1) / 2] + kRelay, down[host]);
+    for (std::size_t host = 1; host < size; ++host)
+      down[host] = carry(hop((host - 1) / 2, host, chunk), down[(host - 1) / 2] + kRelay, down[host]);
   }
   for (std::size_t host = 0; host < size; ++host) {
     for (Member* member : hosts[host].members) {
@@ -123,12 +142,15 @@ void Fabric::all_reduce(Members& members, int step) {
   const std::uint64_t bytes = members[0].act->bytes / kChannels;
   double slowdown = 0;
   for (const Fault& fault : plan_.faults) {
-    if (fault.type == FaultType::kSlowGroup && active(fault, step) && fault.ranks == history_.groups[members[0].act->group].ranks) slowdown += fault.size;
+    if (fault.type == FaultType::kSlowGroup && active(fault, step) &&
+        fault.ranks == history_.groups[members[0].act->group].ranks)
+      slowdown += fault.size;
   }
   for (int channel = 0; channel < kChannels; ++channel) {
     std::vector<Host> hosts = hosts_of(members, channel);
     const bool as_tree = plan_.tree && hosts.size() > 1;
-    for (Member& member : members) member.act->algorithm = as_tree ? nccl_skew::Algorithm::kTree : nccl_skew::Algorithm::kRing;
+    for (Member& member : members)
+      member.act->algorithm = as_tree ? nccl_skew::Algorithm::kTree : nccl_skew::Algorithm::kRing;
     if (hosts.size() > 1) {
       as_tree ? tree(hosts, channel, bytes) : ring(hosts, channel, bytes);
       continue;
@@ -156,7 +178,8 @@ void Fabric::send(Members& pair, int step) {
   step_ = step;
   for (int channel = 0; channel < kChannels; ++channel) {
     // The message is larger than the buffers, so the sender too waits for the receiver's kernel.
-    const double arrived = carry({&pair[0], &pair[1], channel, 0, 1, pair[0].act->bytes / kChannels}, pair[0].act->start[channel] + kRelay, 0);
+    const double arrived = carry({&pair[0], &pair[1], channel, 0, 1, pair[0].act->bytes / kChannels},
+                                 pair[0].act->start[channel] + kRelay, 0);
     const double done = std::max(arrived, pair[1].act->start[channel] + kInHost) + kRelay;
     for (Member& member : pair) finish(member, channel, done, done);
   }
@@ -180,7 +203,8 @@ void Fabric::all_to_all(Members& members, int step) {
   for (std::size_t i = 0; i < size; ++i) {
     for (std::size_t act = 0; act < 2 * (size - 1); ++act) {
       Member part{members[i].rank, members[i].act + act};
-      for (int channel = 0; channel < kChannels; ++channel) finish(part, channel, sent[i] + kRelay * 2, received[i] + kRelay * 2);
+      for (int channel = 0; channel < kChannels; ++channel)
+        finish(part, channel, sent[i] + kRelay * 2, received[i] + kRelay * 2);
       members[i].finish = part.finish;
     }
   }

@@ -1,4 +1,5 @@
-// Moves one operation's data, step by step. Within a host that takes a fixed time. Between hosts each step is a message.
+// Moves one operation's data, step by step. Within a host that takes a fixed time. Between hosts each step is a
+// message.
 #pragma once
 
 #include "sim/history.h"

@@ -14,7 +14,9 @@ class Noise {
  public:
   explicit Noise(std::uint64_t seed) : engine_(seed * 0x9e3779b97f4a7c15 + 1) {}
 
-  double uniform(double low = 0, double high = 1) { return low + (high - low) * static_cast<double>(engine_() >> 11) * 0x1p-53; }
+  double uniform(double low = 0, double high = 1) {
+    return low + (high - low) * static_cast<double>(engine_() >> 11) * 0x1p-53;
+  }
   double log_uniform(double low, double high) { return low * std::pow(high / low, uniform()); }
   int below(std::size_t limit) { return static_cast<int>(engine_() % limit); }
   bool chance(double share) { return uniform() < share; }

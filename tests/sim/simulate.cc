@@ -18,9 +18,16 @@ constexpr int kSamplesPerFlush = 4;
 class Process {
  public:
   Process(const Plan& plan, const Truth& truth, int rank, const std::filesystem::path& directory)
-      : plan_(plan), history_(truth.history), clocks_(truth.clocks), rank_(rank), host_(plan.host_of(rank)), noise_(plan.seed * 100'003 + static_cast<std::uint64_t>(rank)),
-        file_(directory / ("rank" + std::to_string(rank) + "-" + std::to_string(plan.seed) + ".skew"), std::ios::binary),
-        out_(noise_.bits(), [this](trace::Section, const std::string& chunk) { return bool(file_ << chunk); }), evidence_(out_) {}
+      : plan_(plan),
+        history_(truth.history),
+        clocks_(truth.clocks),
+        rank_(rank),
+        host_(plan.host_of(rank)),
+        noise_(plan.seed * 100'003 + static_cast<std::uint64_t>(rank)),
+        file_(directory / ("rank" + std::to_string(rank) + "-" + std::to_string(plan.seed) + ".skew"),
+              std::ios::binary),
+        out_(noise_.bits(), [this](trace::Section, const std::string& chunk) { return bool(file_ << chunk); }),
+        evidence_(out_) {}
 
   void write() {
     write_identity();
@@ -45,16 +52,27 @@ class Process {
 
   void write_identity() {
     out_.set_time(raw(0));
-    out_.add(trace::Process{.host = "node" + std::to_string(host_), .pid = 1000 + rank_, .program = "simulator", .job = "sim" + std::to_string(plan_.seed),
-                            .launcher_rank = rank_, .nccl_version = plan_.nccl_version, .profiler_version = 5});
-    out_.add(trace::Gpu{.uuid = "GPU-" + std::to_string(rank_), .pci = "0000:0" + std::to_string(rank_ % plan_.gpus_per_host) + ":00.0", .tick_ns = plan_.tick});
+    out_.add(trace::Process{.host = "node" + std::to_string(host_),
+                            .pid = 1000 + rank_,
+                            .program = "simulator",
+                            .job = "sim" + std::to_string(plan_.seed),
+                            .launcher_rank = rank_,
+                            .nccl_version = plan_.nccl_version,
+                            .profiler_version = 5});
+    out_.add(trace::Gpu{.uuid = "GPU-" + std::to_string(rank_),
+                        .pci = "0000:0" + std::to_string(rank_ % plan_.gpus_per_host) + ":00.0",
+                        .tick_ns = plan_.tick});
     for (std::size_t index = 0; index < history_.groups.size(); ++index) {
       const Group& group = history_.groups[index];
       const auto found = std::lower_bound(group.ranks.begin(), group.ranks.end(), rank_);
       if (found == group.ranks.end() || *found != rank_) continue;
       const double created = rank_ == 0 ? 0 : noise_.uniform(0, 20 * kMs);
-      out_.add(trace::Communicator{.index = static_cast<std::uint32_t>(index), .id = group.id, .rank = static_cast<int>(found - group.ranks.begin()),
-                                   .size = static_cast<int>(group.ranks.size()), .created = raw(created), .created_utc = clocks_.wall(host_, created)});
+      out_.add(trace::Communicator{.index = static_cast<std::uint32_t>(index),
+                                   .id = group.id,
+                                   .rank = static_cast<int>(found - group.ranks.begin()),
+                                   .size = static_cast<int>(group.ranks.size()),
+                                   .created = raw(created),
+                                   .created_utc = clocks_.wall(host_, created)});
     }
   }
 
@@ -62,7 +80,8 @@ class Process {
   void pass_time(double until) {
     for (; now_ <= until; now_ += kClockInterval) {
       out_.set_time(raw(now_));
-      out_.add(trace::ClockSample{trace::ClockSource::kSystem, clocks_.wall(host_, now_), raw(now_ - 30), raw(now_ + 30)});
+      out_.add(
+          trace::ClockSample{trace::ClockSource::kSystem, clocks_.wall(host_, now_), raw(now_ - 30), raw(now_ + 30)});
       if (++samples_ % kSamplesPerFlush == 0) flush(false);
     }
   }
@@ -70,17 +89,23 @@ class Process {
   void flush(bool closed) {
     evidence_.flush();
     if (plan_.daemon) {
-      out_.add(trace::SyncStatus{.at = raw(now_), .daemon = plan_.ntp ? "chronyd" : "ptp4l", .state = trace::SyncState::kLocked, .offset_ns = 40,
+      out_.add(trace::SyncStatus{.at = raw(now_),
+                                 .daemon = plan_.ntp ? "chronyd" : "ptp4l",
+                                 .state = trace::SyncState::kLocked,
+                                 .offset_ns = 40,
                                  .bound_ns = plan_.ntp ? 1'200'000 : -1});
     }
-    out_.add(trace::Heartbeat{.at = raw(now_), .operations = history_.acts[rank_].size(), .dropped_operations = dropped_, .closed = closed});
+    out_.add(trace::Heartbeat{
+        .at = raw(now_), .operations = history_.acts[rank_].size(), .dropped_operations = dropped_, .closed = closed});
     out_.flush();
   }
 
   // Which act's stamps NCCL passes on for this one.
   std::size_t stamped_as(std::size_t index) const {
     const auto& acts = history_.acts[rank_];
-    const std::ptrdiff_t direction = mishap(index) == Mishap::kRingOverrun ? 1 : mishap(index) == Mishap::kStaleStamps ? -1 : 0;
+    const std::ptrdiff_t direction = mishap(index) == Mishap::kRingOverrun   ? 1
+                                     : mishap(index) == Mishap::kStaleStamps ? -1
+                                                                             : 0;
     std::size_t other = index;
     for (int passed = 0; direction != 0 && passed < 64 && other + static_cast<std::size_t>(direction) < acts.size();) {
       other += static_cast<std::size_t>(direction);
@@ -91,7 +116,8 @@ class Process {
 
   Mishap mishap(std::size_t index) const {
     const std::size_t count = history_.acts[rank_].size();
-    return rank_ == plan_.mishap_rank && index >= count / 3 && index < count / 2 && index % 3 == 0 ? plan_.mishap : Mishap::kNone;
+    return rank_ == plan_.mishap_rank && index >= count / 3 && index < count / 2 && index % 3 == 0 ? plan_.mishap
+                                                                                                   : Mishap::kNone;
   }
 
   void write_act(std::size_t index) {
@@ -101,9 +127,17 @@ class Process {
       ++dropped_;
       return;
     }
-    trace::Operation record{.serial = index + 1, .communicator = static_cast<std::uint32_t>(act.group), .function = act.function, .sequence = act.sequence,
-                            .peer = act.peer, .bytes = act.bytes, .algorithm = act.algorithm, .protocol = nccl_skew::Protocol::kSimple,
-                            .planned_channels = kChannels, .batch = batch_, .enqueued = raw(act.launch + (plan_.graphs ? 0 : 2 * kUs))};
+    trace::Operation record{.serial = index + 1,
+                            .communicator = static_cast<std::uint32_t>(act.group),
+                            .function = act.function,
+                            .sequence = act.sequence,
+                            .peer = act.peer,
+                            .bytes = act.bytes,
+                            .algorithm = act.algorithm,
+                            .protocol = nccl_skew::Protocol::kSimple,
+                            .planned_channels = kChannels,
+                            .batch = batch_,
+                            .enqueued = raw(act.launch + (plan_.graphs ? 0 : 2 * kUs))};
     if (plan_.graphs) {
       record.flags = trace::Operation::kGraph;
     } else {
@@ -111,11 +145,13 @@ class Process {
       record.launched = raw(act.launch);
     }
     for (int channel = 0; channel < kChannels; ++channel) {
-      trace::ChannelSpan span{static_cast<std::uint8_t>(channel), clocks_.timer(rank_, stamps.start[channel]), clocks_.timer(rank_, stamps.stop[channel])};
+      trace::ChannelSpan span{static_cast<std::uint8_t>(channel), clocks_.timer(rank_, stamps.start[channel]),
+                              clocks_.timer(rank_, stamps.stop[channel])};
       if (mishap(index) == Mishap::kZeroStop) span.stop = {};
       if (mishap(index) == Mishap::kStopBeforeStart) span.stop = span.start - 5 * nccl_skew::kMillisecond;
       record.seen = std::max(record.seen, raw(std::max(stamps.stop[channel], act.stop[channel]) + noise_.polling()));
-      evidence_.stamp_preceded(0, span.start, raw(std::max(stamps.start[channel], act.start[channel]) + noise_.polling()));
+      evidence_.stamp_preceded(0, span.start,
+                               raw(std::max(stamps.start[channel], act.start[channel]) + noise_.polling()));
       evidence_.stamp_preceded(0, span.stop, record.seen);
       record.channels.push_back(span);
     }
@@ -129,9 +165,13 @@ class Process {
     std::map<std::tuple<int, int, bool>, trace::Transfer> transfers;
     for (const Packet& packet : act.packets) {
       const auto step = static_cast<std::uint32_t>(packet.step);
-      if (!sampling::keeps(sampling::transfer_lot(lot, static_cast<std::uint32_t>(packet.channel)), step, shift_)) continue;
-      const trace::Transfer empty{serial, 0, packet.peer, static_cast<std::uint8_t>(packet.channel), packet.send, static_cast<std::uint32_t>(packet.steps)};
-      transfers.try_emplace({packet.peer, packet.channel, packet.send}, empty).first->second.steps.push_back({step, packet.bytes, raw(packet.begun), raw(packet.ended)});
+      if (!sampling::keeps(sampling::transfer_lot(lot, static_cast<std::uint32_t>(packet.channel)), step, shift_))
+        continue;
+      const trace::Transfer empty{serial,      0,
+                                  packet.peer, static_cast<std::uint8_t>(packet.channel),
+                                  packet.send, static_cast<std::uint32_t>(packet.steps)};
+      transfers.try_emplace({packet.peer, packet.channel, packet.send}, empty)
+          .first->second.steps.push_back({step, packet.bytes, raw(packet.begun), raw(packet.ended)});
     }
     for (const auto& [key, transfer] : transfers) out_.add(transfer);
   }

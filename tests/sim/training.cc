@@ -21,14 +21,19 @@ class Training {
     std::vector<double> stage_speeds;
     for (int stage = 0; stage < plan.pipeline; ++stage) stage_speeds.push_back(noise_.stage_speed());
     for (int rank = 0; rank < plan.ranks(); ++rank) {
-      ranks_.push_back({.now = 50 * kMs + noise_.uniform(0, 20 * kMs), .speed = noise_.gpu_speed() * stage_speeds[stage_of(rank)], .backlog = noise_.backlog()});
+      ranks_.push_back({.now = 50 * kMs + noise_.uniform(0, 20 * kMs),
+                        .speed = noise_.gpu_speed() * stage_speeds[stage_of(rank)],
+                        .backlog = noise_.backlog()});
     }
     const int per_stage = plan.tensor * plan.data;
     world_ = make_groups([](int) { return 0; })[0];
     tensor_ = make_groups([&](int rank) { return rank / plan.tensor; });
     data_ = make_groups([&](int rank) { return stage_of(rank) * plan.tensor + rank % plan.tensor; });
     pipeline_ = make_groups([&](int rank) { return rank % per_stage; });
-    if (plan.experts) experts_ = make_groups([&](int rank) { return rank / (plan.tensor * static_cast<int>(kExpertGroup)) * plan.tensor + rank % plan.tensor; });
+    if (plan.experts)
+      experts_ = make_groups([&](int rank) {
+        return rank / (plan.tensor * static_cast<int>(kExpertGroup)) * plan.tensor + rank % plan.tensor;
+      });
   }
 
   History run() {
@@ -60,7 +65,10 @@ class Training {
   };
 
   int stage_of(int rank) const { return rank / (plan_.tensor * plan_.data); }
-  double latest() const { return std::max_element(ranks_.begin(), ranks_.end(), [](const auto& a, const auto& b) { return a.now < b.now; })->now; }
+  double latest() const {
+    return std::max_element(ranks_.begin(), ranks_.end(), [](const auto& a, const auto& b) { return a.now < b.now; })
+        ->now;
+  }
 
   // Groups of one rank are left out.
   std::vector<int> make_groups(const auto& key) {
@@ -95,7 +103,9 @@ class Training {
     state.now += pieces * plan_.piece * state.speed;
     if (const auto unlucky = moving_.extract(rank)) state.host_delay += unlucky.mapped();
     for (const Fault& fault : plan_.faults) {
-      if (!active(fault, step_) || (fault.once_a_step && state.worked) || !std::binary_search(fault.ranks.begin(), fault.ranks.end(), rank)) continue;
+      if (!active(fault, step_) || (fault.once_a_step && state.worked) ||
+          !std::binary_search(fault.ranks.begin(), fault.ranks.end(), rank))
+        continue;
       if (fault.type == FaultType::kLateGpu || fault.type == FaultType::kSlowStage) state.now += fault.size;
       if (fault.type == FaultType::kLateHost) state.host_delay += fault.size;
     }
@@ -106,7 +116,12 @@ class Training {
   Act& arrive(int rank, int group, Function function, std::uint64_t bytes, int peer = 0, bool joins_previous = false) {
     RankState& state = ranks_[rank];
     auto& acts = history_.acts[rank];
-    Act act{.group = group, .function = function, .sequence = state.counts[{group, function, peer}]++, .peer = peer, .bytes = bytes, .joins_previous = joins_previous};
+    Act act{.group = group,
+            .function = function,
+            .sequence = state.counts[{group, function, peer}]++,
+            .peer = peer,
+            .bytes = bytes,
+            .joins_previous = joins_previous};
     if (joins_previous) {
       act.launch = acts.back().launch;
       act.start = acts.back().start;
@@ -114,8 +129,10 @@ class Training {
     }
     const double on_time = state.now - state.backlog * noise_.uniform(1, 2);
     // NCCL connects on first use.
-    state.now += noise_.arrival() + state.host_delay + (act.sequence == 0 && group == world_ ? noise_.uniform(0, 200 * kMs) : 0);
-    state.launched = std::min(std::max(state.host_delay > 0 ? state.now : on_time, state.launched + 5 * kUs), state.now - kLaunchLatency);
+    state.now +=
+        noise_.arrival() + state.host_delay + (act.sequence == 0 && group == world_ ? noise_.uniform(0, 200 * kMs) : 0);
+    state.launched = std::min(std::max(state.host_delay > 0 ? state.now : on_time, state.launched + 5 * kUs),
+                              state.now - kLaunchLatency);
     state.host_delay = 0;
     act.launch = state.launched;
     act.start = {state.now, state.now + noise_.channel_stagger()};
@@ -132,8 +149,10 @@ class Training {
 
   void collective(int group, Function function, std::uint64_t bytes) {
     Members members;
-    for (const int rank : history_.groups[group].ranks) members.push_back({rank, &arrive(rank, group, function, bytes)});
-    function == Function::kAllReduce ? fabric_.all_reduce(members, step_) : fabric_.chain(members, function == Function::kBroadcast, step_);
+    for (const int rank : history_.groups[group].ranks)
+      members.push_back({rank, &arrive(rank, group, function, bytes)});
+    function == Function::kAllReduce ? fabric_.all_reduce(members, step_)
+                                     : fabric_.chain(members, function == Function::kBroadcast, step_);
     leave(members);
   }
 
@@ -143,11 +162,13 @@ class Training {
     for (int layer = 0; layer < 2; ++layer) {
       for (int rank = stage * per_stage; rank < (stage + 1) * per_stage; ++rank) work(rank, forward ? 1 : 2);
       for (const int group : tensor_) {
-        if (stage_of(history_.groups[group].ranks[0]) == stage) collective(group, Function::kAllReduce, kActivationBytes);
+        if (stage_of(history_.groups[group].ranks[0]) == stage)
+          collective(group, Function::kAllReduce, kActivationBytes);
       }
     }
     // Without tensor or pipeline parallelism, gradients are reduced in buckets during the backward pass.
-    if (!forward && tensor_.empty() && pipeline_.empty()) collective(data_[0], Function::kAllReduce, kGradientBytes / 2);
+    if (!forward && tensor_.empty() && pipeline_.empty())
+      collective(data_[0], Function::kAllReduce, kGradientBytes / 2);
     const int next = forward ? stage + 1 : stage - 1;
     if (next < 0 || next >= plan_.pipeline) return;
     for (const int group : pipeline_) {

@@ -15,7 +15,8 @@ Segment split_off(Segment& segment, std::size_t first) {
   const auto from = segment.operations.begin() + static_cast<std::ptrdiff_t>(first);
   rest.operations.assign(std::make_move_iterator(from), std::make_move_iterator(segment.operations.end()));
   segment.operations.erase(from, segment.operations.end());
-  const auto wires = std::partition_point(segment.wires.begin(), segment.wires.end(), [&](const Wire& w) { return w.operation < first; });
+  const auto wires = std::partition_point(segment.wires.begin(), segment.wires.end(),
+                                          [&](const Wire& w) { return w.operation < first; });
   rest.wires.assign(wires, segment.wires.end());
   segment.wires.erase(wires, segment.wires.end());
   for (Wire& wire : rest.wires) wire.operation -= static_cast<Index>(first);
@@ -28,9 +29,14 @@ Segment split_off(Segment& segment, std::size_t first) {
 class Aligner::Pass {
  public:
   Pass(const Aligner& aligner, Segment& segment, const Evidence& evidence)
-      : job_(aligner.job_), origins_(aligner.origins_), evidence_(evidence), segment_(segment),
-        lines_(build_timelines(job_, origins_, evidence, segment)), middle_((lines_.begin + lines_.end) / 2),
-        stability_(job_.imported ? kSteeredClocks : kCrystals), shifts_(job_.ranks.size()) {
+      : job_(aligner.job_),
+        origins_(aligner.origins_),
+        evidence_(evidence),
+        segment_(segment),
+        lines_(build_timelines(job_, origins_, evidence, segment)),
+        middle_((lines_.begin + lines_.end) / 2),
+        stability_(job_.imported ? kSteeredClocks : kCrystals),
+        shifts_(job_.ranks.size()) {
     for (Index host = 0; host < job_.hosts.size(); ++host) {
       if (lines_.hosts_present[host]) present_.push_back(host);
     }
@@ -49,7 +55,9 @@ class Aligner::Pass {
   }
 
   Alignment result() { return std::move(out_); }
-  RawTime origin_at_end(Index host) const { return origins_[host] - to_nanos(hosts_[host].correction.at(lines_.end - middle_)); }
+  RawTime origin_at_end(Index host) const {
+    return origins_[host] - to_nanos(hosts_[host].correction.at(lines_.end - middle_));
+  }
 
  private:
   double job_time(Index host, double rough) const { return rough + hosts_[host].correction.at(rough - middle_); }
@@ -62,12 +70,18 @@ class Aligner::Pass {
     const Line& line = hosts_[host].correction;
     return origins_[host] + to_nanos(middle_ + (time - middle_ - line.value) / (1 + line.slope));
   }
-  HostClock::Reading read_clock(Index host, double time) const { return lines_.clocks[host].read(raw_time(host, time)); }
-  double clock_ahead(Index host, Index other, double time) const { return as_real(read_clock(host, time).value - read_clock(other, time).value); }
+  HostClock::Reading read_clock(Index host, double time) const {
+    return lines_.clocks[host].read(raw_time(host, time));
+  }
+  double clock_ahead(Index host, Index other, double time) const {
+    return as_real(read_clock(host, time).value - read_clock(other, time).value);
+  }
 
   void estimate(const std::vector<double>& known_offsets) {
     const Index anchor = present_.front();
-    const auto clock_at_middle = [&](Index host) { return lines_.clocks[host].read(origins_[host] + to_nanos(middle_)).value; };
+    const auto clock_at_middle = [&](Index host) {
+      return lines_.clocks[host].read(origins_[host] + to_nanos(middle_)).value;
+    };
     std::vector<Series> series = exit_series(job_, segment_);
     for (Series& one : one_way_series(job_, segment_)) series.push_back(std::move(one));
     std::vector<bool> evident(job_.hosts.size());
@@ -75,12 +89,14 @@ class Aligner::Pass {
 
     std::vector<Line> priors(job_.hosts.size());
     for (const Index host : present_) {
-      priors[host] = {as_real(clock_at_middle(host) - clock_at_middle(anchor)) - (evident[host] ? 0 : known_offsets[host] - known_offsets[anchor]),
+      priors[host] = {as_real(clock_at_middle(host) - clock_at_middle(anchor)) -
+                          (evident[host] ? 0 : known_offsets[host] - known_offsets[anchor]),
                       lines_.clocks[host].rate() - lines_.clocks[anchor].rate()};
     }
     hosts_ = estimate_hosts(series, priors, middle_);
     const Line own = hosts_[anchor].correction;
-    for (const Index host : present_) hosts_[host].correction = {hosts_[host].correction.value - own.value, hosts_[host].correction.slope - own.slope};
+    for (const Index host : present_)
+      hosts_[host].correction = {hosts_[host].correction.value - own.value, hosts_[host].correction.slope - own.slope};
   }
 
   void place_events() {
@@ -111,7 +127,9 @@ class Aligner::Pass {
     out_.reference = present_[median_position(ahead)];
   }
 
-  Interval timer_error(Index rank, double time) const { return lines_.timers[rank]->error_at(raw_time(job_.ranks[rank].host, time)); }
+  Interval timer_error(Index rank, double time) const {
+    return lines_.timers[rank]->error_at(raw_time(job_.ranks[rank].host, time));
+  }
 
   // Knots go where operations are, since bounds are tight only between pieces of evidence.
   double knot_time(int knot) const {
@@ -127,8 +145,12 @@ class Aligner::Pass {
     choose_reference();
     const std::size_t clocks = job_.hosts.size() + job_.ranks.size();
     Causality causality(clocks, begin_, end_, stability_);
-    const double fuzz = job_.imported ? 2 * kImportedStampError : 0;  // those errors are not smooth, so each edge carries them
-    add_constraints(job_, segment_, out_.reference, [&](Index rank, GpuTime stamp) { return job_time(rank, stamp + lines_.timers[rank]->tick()) + fuzz; }, causality);
+    const double fuzz =
+        job_.imported ? 2 * kImportedStampError : 0;  // those errors are not smooth, so each edge carries them
+    add_constraints(
+        job_, segment_, out_.reference,
+        [&](Index rank, GpuTime stamp) { return job_time(rank, stamp + lines_.timers[rank]->tick()) + fuzz; },
+        causality);
 
     errors_.assign(clocks, {.stability = stability_});
     std::vector<double> knots(kKnots);
@@ -155,12 +177,17 @@ class Aligner::Pass {
   }
 
   void find_violations(const Causality& causality) {
-    const auto host_of = [&](Index clock) { return clock < job_.hosts.size() || !job_.imported ? clock : job_.ranks[clock - job_.hosts.size()].host; };
+    const auto host_of = [&](Index clock) {
+      return clock < job_.hosts.size() || !job_.imported ? clock : job_.ranks[clock - job_.hosts.size()].host;
+    };
     causality.for_each([&](Index from_clock, Index to_clock, const Point& point) {
       const Index from = host_of(from_clock);
       const Index to = host_of(to_clock);
-      if (from >= job_.hosts.size() || to >= job_.hosts.size() || !lines_.hosts_present[from] || !lines_.hosts_present[to]) return;
-      const double size = clock_ahead(from, to, point.time) - point.value - read_clock(from, point.time).error - read_clock(to, point.time).error;
+      if (from >= job_.hosts.size() || to >= job_.hosts.size() || !lines_.hosts_present[from] ||
+          !lines_.hosts_present[to])
+        return;
+      const double size = clock_ahead(from, to, point.time) - point.value - read_clock(from, point.time).error -
+                          read_clock(to, point.time).error;
       if (size > 0) out_.violations.push_back({from, to, to_nanos(point.time), size});
     });
   }
@@ -172,7 +199,8 @@ class Aligner::Pass {
     for (const Point& point : errors.ceiling) allowed.upper = std::min(allowed.upper, point.value);
     const bool outside = wanted < allowed.lower || wanted > allowed.upper;
     const bool halfway = outside && allowed.finite() && (to_middle || allowed.lower > allowed.upper);
-    const double shift = halfway ? (allowed.lower + allowed.upper) / 2 : std::min(std::max(wanted, allowed.lower), allowed.upper);
+    const double shift =
+        halfway ? (allowed.lower + allowed.upper) / 2 : std::min(std::max(wanted, allowed.lower), allowed.upper);
     for (Point& point : errors.floor) point.value -= shift;
     for (Point& point : errors.ceiling) point.value -= shift;
     return shift;
@@ -204,7 +232,8 @@ class Aligner::Pass {
     row.source = lines_.clocks[host].source();
     row.doubt = hosts_[host].doubt;
     for (const Nanos time : out_.instants) row.offsets.push_back(clock_offset(host, as_real(time)));
-    for (const HostClock::Step& step : lines_.clocks[host].steps()) row.steps.push_back({to_nanos(job_time(host, step.at)), step.size});
+    for (const HostClock::Step& step : lines_.clocks[host].steps())
+      row.steps.push_back({to_nanos(job_time(host, step.at)), step.size});
     for (const trace::SyncStatus& status : evidence_.statuses[host]) {
       const bool newer = row.status == nullptr || (status.at > row.status->at && job_time(host, status.at) <= end_);
       if (status.source == row.source && newer) row.status = &status;
@@ -217,11 +246,13 @@ class Aligner::Pass {
     const TimerMap& timer = *lines_.timers[rank];
     const double middle = (begin_ + end_) / 2;
     row.present = true;
-    row.error = errors_[gpu_clock(job_, rank)].at(middle).widened(job_.imported ? kImportedStampError : as_real(timer.tick()));
+    row.error =
+        errors_[gpu_clock(job_, rank)].at(middle).widened(job_.imported ? kImportedStampError : as_real(timer.tick()));
     row.host_error = (timer_error(rank, middle) + -shifts_[rank]).widened(as_real(timer.tick()));
     const RawTime end = raw_time(host, end_);
     const HostClock::Reading clock = lines_.clocks[host].read(end);
-    row.timer_offset = {wrapping_sub(timer.offset_at(end), wrapping_sub(clock.value.ns, end.ns)), timer.error_at(end).widened(clock.error)};
+    row.timer_offset = {wrapping_sub(timer.offset_at(end), wrapping_sub(clock.value.ns, end.ns)),
+                        timer.error_at(end).widened(clock.error)};
     row.timer_offset_at = clock.value;
     for (const TimerPiece& piece : lines_.pieces[rank]) {
       if (piece.step != 0) row.steps.push_back({to_nanos(job_time(host, piece.begin)), piece.step});
@@ -229,7 +260,8 @@ class Aligner::Pass {
   }
 
   void describe() {
-    for (int i = 0; i < kInstants; ++i) out_.instants.push_back(to_nanos(begin_ + (end_ - begin_) * i / (kInstants - 1)));
+    for (int i = 0; i < kInstants; ++i)
+      out_.instants.push_back(to_nanos(begin_ + (end_ - begin_) * i / (kInstants - 1)));
     for (const Index host : present_) describe_host(host);
     for (Index rank = 0; rank < job_.ranks.size(); ++rank) {
       if (lines_.timers[rank]) describe_rank(rank);
@@ -267,16 +299,19 @@ std::optional<Segment> Aligner::split_at_jump(Segment& segment, const Evidence& 
     build_timelines(job_, origins_, evidence, segment);
     const auto jump = find_jump(exit_series(job_, segment));
     const auto after = [&](const Operation& op) { return as_real(op.visits.front().leave) > *jump; };
-    if (jump) first = static_cast<std::size_t>(std::find_if(operations.begin(), operations.end(), after) - operations.begin());
+    if (jump)
+      first = static_cast<std::size_t>(std::find_if(operations.begin(), operations.end(), after) - operations.begin());
   } else {
     std::vector<std::vector<TimerPiece>> pieces;
-    for (Index rank = 0; rank < job_.ranks.size(); ++rank) pieces.push_back(split_at_steps(evidence.timers[rank], job_.ranks[rank].tick_ns));
+    for (Index rank = 0; rank < job_.ranks.size(); ++rank)
+      pieces.push_back(split_at_steps(evidence.timers[rank], job_.ranks[rank].tick_ns));
     std::vector<std::ptrdiff_t> current(job_.ranks.size(), -1);
     for (std::size_t i = 0; i < first; ++i) {
       for (const Visit& visit : operations[i].visits) {
         const auto& own = pieces[visit.rank];
         if (own.size() < 2) continue;
-        const auto piece = std::count_if(own.begin() + 1, own.end(), [&](const TimerPiece& p) { return p.begin <= visit.seen; });
+        const auto piece =
+            std::count_if(own.begin() + 1, own.end(), [&](const TimerPiece& p) { return p.begin <= visit.seen; });
         if (current[visit.rank] < 0) current[visit.rank] = piece;
         if (piece > current[visit.rank]) first = i;
       }
@@ -304,7 +339,8 @@ void Aligner::forget(Evidence& evidence, Nanos before) const {
     constexpr std::ptrdiff_t kKept = 16;
     const RawTime limit = origins_[host] + (before - 5 * kSecond);
     const auto kept = samples.end() - std::min(kKept, std::ssize(samples));
-    samples.erase(std::remove_if(samples.begin(), kept, [&](const auto& sample) { return time(sample) < limit; }), kept);
+    samples.erase(std::remove_if(samples.begin(), kept, [&](const auto& sample) { return time(sample) < limit; }),
+                  kept);
   };
   for (Index rank = 0; rank < job_.ranks.size(); ++rank) trim(evidence.timers[rank], job_.ranks[rank].host, time_of);
   for (Index host = 0; host < job_.hosts.size(); ++host) {

@@ -6,9 +6,11 @@ namespace nccl_skew {
 namespace {
 
 // Bellman-Ford with a queue, since a slack may be negative. Empty for a negative cycle.
-std::vector<double> shortest_paths(std::size_t size, const std::vector<Causality::Edge>& edges, Index root, bool reversed) {
+std::vector<double> shortest_paths(std::size_t size, const std::vector<Causality::Edge>& edges, Index root,
+                                   bool reversed) {
   std::vector<std::vector<std::pair<Index, double>>> leaving(size);
-  for (const auto& edge : edges) leaving[reversed ? edge.to : edge.from].emplace_back(reversed ? edge.from : edge.to, edge.slack);
+  for (const auto& edge : edges)
+    leaving[reversed ? edge.to : edge.from].emplace_back(reversed ? edge.from : edge.to, edge.slack);
   std::vector<double> distance(size, kInfinity);
   std::vector<std::size_t> hops(size);
   std::vector<bool> queued(size);
@@ -50,7 +52,8 @@ std::vector<Interval> Causality::errors_at(double time, Index root, std::vector<
   Points ceiling;
   for (const auto& [pair, points] : edges_) {
     ceiling.clear();
-    std::copy_if(points.begin(), points.end(), std::back_inserter(ceiling), [](const Point& p) { return std::isfinite(p.value); });
+    std::copy_if(points.begin(), points.end(), std::back_inserter(ceiling),
+                 [](const Point& p) { return std::isfinite(p.value); });
     known.push_back({static_cast<Index>(pair >> 32), static_cast<Index>(pair), most_at(ceiling, time, stability_)});
   }
   const std::vector<double> outward = shortest_paths(clocks_, known, root, false);

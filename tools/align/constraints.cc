@@ -22,13 +22,17 @@ const Visit* last_to_arrive(const Operation& operation) {
 std::map<Index, std::array<Index, 2>> choose_hubs(const Job& job, const Segment& segment, Index reference_host) {
   std::map<Index, std::map<Index, int>> times_last;
   for (const Operation& operation : segment.operations) {
-    if (const Visit* last = is_barrier(operation) ? last_to_arrive(operation) : nullptr) ++times_last[operation.communicator][last->rank];
+    if (const Visit* last = is_barrier(operation) ? last_to_arrive(operation) : nullptr)
+      ++times_last[operation.communicator][last->rank];
   }
   std::map<Index, std::array<Index, 2>> hubs;
   for (const auto& [communicator, counts] : times_last) {
-    const Index often_last = std::max_element(counts.begin(), counts.end(), [](const auto& a, const auto& b) { return a.second < b.second; })->first;
+    const Index often_last = std::max_element(counts.begin(), counts.end(), [](const auto& a, const auto& b) {
+                               return a.second < b.second;
+                             })->first;
     const auto& members = job.communicators[communicator].members;
-    const auto near = std::find_if(members.begin(), members.end(), [&](Index r) { return r != kNobody && job.ranks[r].host == reference_host; });
+    const auto near = std::find_if(members.begin(), members.end(),
+                                   [&](Index r) { return r != kNobody && job.ranks[r].host == reference_host; });
     hubs[communicator] = {often_last, near != members.end() ? *near : often_last};
   }
   return hubs;
@@ -63,8 +67,8 @@ void set_aside_acausal(Segment& segment) {
   }
 }
 
-void add_constraints(const Job& job, const Segment& segment, Index reference_host, const std::function<double(Index, GpuTime)>& latest,
-                     Causality& causality) {
+void add_constraints(const Job& job, const Segment& segment, Index reference_host,
+                     const std::function<double(Index, GpuTime)>& latest, Causality& causality) {
   const auto arrives_before_finish = [&](const Visit& arriving, const Visit& finishing) {
     if (!arriving.usable() || !finishing.usable() || !finishing.finished_by) return;
     causality.precedes(gpu_clock(job, arriving.rank), as_real(arriving.arrival), gpu_clock(job, finishing.rank),
@@ -73,7 +77,8 @@ void add_constraints(const Job& job, const Segment& segment, Index reference_hos
   const auto hubs = choose_hubs(job, segment, reference_host);
   for (const Operation& operation : segment.operations) {
     const auto& visits = operation.visits;
-    if (operation.function == Function::kSendRecv && visits.size() == 2 && visits[0].function == Function::kSend && !operation.mismatched) {
+    if (operation.function == Function::kSendRecv && visits.size() == 2 && visits[0].function == Function::kSend &&
+        !operation.mismatched) {
       if (visits[0].bytes > 0 || job.imported) arrives_before_finish(visits[0], visits[1]);
     }
     if (!is_barrier(operation) || !hubs.contains(operation.communicator)) continue;
@@ -87,7 +92,8 @@ void add_constraints(const Job& job, const Segment& segment, Index reference_hos
     }
   }
   for (const Wire& wire : segment.wires) {
-    if (wire.proves) causality.precedes(job.ranks[wire.from].host, as_real(wire.begin), job.ranks[wire.to].host, as_real(wire.end));
+    if (wire.proves)
+      causality.precedes(job.ranks[wire.from].host, as_real(wire.begin), job.ranks[wire.to].host, as_real(wire.end));
   }
 }
 

@@ -16,7 +16,7 @@ inline Index gpu_clock(const Job& job, Index rank) { return static_cast<Index>(j
 void set_aside_acausal(Segment& segment);
 
 // `latest` gives the latest job time that a rank's stamp can stand for.
-void add_constraints(const Job& job, const Segment& segment, Index reference_host, const std::function<double(Index, GpuTime)>& latest,
-                     Causality& causality);
+void add_constraints(const Job& job, const Segment& segment, Index reference_host,
+                     const std::function<double(Index, GpuTime)>& latest, Causality& causality);
 
 }  // namespace nccl_skew

@@ -55,7 +55,8 @@ double least_beyond(const Points& floor, const Points& ceiling, double time, Sta
     for (const Point& far : far_side) {
       const double ratio = (time - near.time) / (near.time - far.time);
       if (!(ratio > 0 && std::isfinite(ratio))) continue;
-      least = std::max(least, near.value + (near.value - far.value) * ratio - stability.wander / 2 * (time - near.time) * (time - far.time));
+      least = std::max(least, near.value + (near.value - far.value) * ratio -
+                                  stability.wander / 2 * (time - near.time) * (time - far.time));
     }
   }
   return least;
@@ -65,7 +66,10 @@ double least_beyond(const Points& floor, const Points& ceiling, double time, Sta
 
 Line line_over(const Points& points, double max_slope) {
   if (points.empty()) return {};
-  Line line{-kInfinity, std::clamp(hull_over(points, points[points.size() / 2].time / 2 + points[(points.size() - 1) / 2].time / 2).slope, -max_slope, max_slope)};
+  Line line{
+      -kInfinity,
+      std::clamp(hull_over(points, points[points.size() / 2].time / 2 + points[(points.size() - 1) / 2].time / 2).slope,
+                 -max_slope, max_slope)};
   for (const Point& point : points) line.value = std::max(line.value, point.value - line.slope * point.time);
   return line;
 }
@@ -88,10 +92,13 @@ double least_at(const Points& floor, double time, Stability stability) {
   return between ? std::max(least, hull_over(sagged, 0).value) : least;
 }
 
-double most_at(const Points& ceiling, double time, Stability stability) { return -least_at(negated(ceiling), time, stability); }
+double most_at(const Points& ceiling, double time, Stability stability) {
+  return -least_at(negated(ceiling), time, stability);
+}
 
 Interval Corridor::at(double time) const {
-  return {least_beyond(floor, ceiling, time, stability), -least_beyond(negated(ceiling), negated(floor), time, stability)};
+  return {least_beyond(floor, ceiling, time, stability),
+          -least_beyond(negated(ceiling), negated(floor), time, stability)};
 }
 
 }  // namespace nccl_skew

@@ -25,7 +25,8 @@ double resistant_slope(const Points& points) {
   const auto right = all.last(points.size() / 3);
   const double span = right[right.size() / 2].time - left[left.size() / 2].time;
   double slope = 0;
-  for (int round = 0; round < 3 && span > 0; ++round) slope += (median(detrended(right, slope, 0)) - median(detrended(left, slope, 0))) / span;
+  for (int round = 0; round < 3 && span > 0; ++round)
+    slope += (median(detrended(right, slope, 0)) - median(detrended(left, slope, 0))) / span;
   return std::clamp(slope, -kMaxSlope, kMaxSlope);
 }
 
@@ -51,7 +52,8 @@ std::vector<double> fit_rates(const std::vector<Series>& all, const std::vector<
     const double slope = exits ? resistant_slope(series.points) : line_under(series.points, kMaxSlope).slope;
     const double scatter = level_of(series, slope, middle).scatter / std::sqrt(as_real(series.points.size()));
     // Where ranks leave depends on who came last, which a fault changes for a while.
-    edges.push_back({series.from, series.to, -slope, (kStampNoise + 6 * scatter + (exits ? series.transfer / 16 : 0)) / span});
+    edges.push_back(
+        {series.from, series.to, -slope, (kStampNoise + 6 * scatter + (exits ? series.transfer / 16 : 0)) / span});
   }
   std::vector<double> rates;
   rates.reserve(priors.size());
@@ -59,7 +61,8 @@ std::vector<double> fit_rates(const std::vector<Series>& all, const std::vector<
   // A rate from noisy edges can be far worse than the clocks' own, so an edge counts only if it could improve on them.
   constexpr double kClockRateError = 10e-6;
   std::erase_if(edges, [&](const Difference& edge) {
-    return edge.sigma > kClockRateError && std::abs(edge.difference - (rates[edge.to] - rates[edge.from])) < 3 * edge.sigma;
+    return edge.sigma > kClockRateError &&
+           std::abs(edge.difference - (rates[edge.to] - rates[edge.from])) < 3 * edge.sigma;
   });
   return fit_network(edges, rates, 0.2e-6);
 }
@@ -91,7 +94,8 @@ void bring_near(const std::vector<Difference>& edges, std::vector<double>& prior
 
 }  // namespace
 
-std::vector<HostEstimate> estimate_hosts(const std::vector<Series>& series, const std::vector<Line>& priors, double middle) {
+std::vector<HostEstimate> estimate_hosts(const std::vector<Series>& series, const std::vector<Line>& priors,
+                                         double middle) {
   const std::vector<double> rates = fit_rates(series, priors, middle);
   std::vector<HostEstimate> hosts(priors.size());
   std::vector<Difference> edges;
@@ -101,12 +105,15 @@ std::vector<HostEstimate> estimate_hosts(const std::vector<Series>& series, cons
     const Level level = level_of(one, rates[one.from] - rates[one.to], middle);
     const double root_count = std::sqrt(as_real(one.points.size()));
     const bool exits = one.type == Series::kExits;
-    const double size_error = one.size_class > 0 ? std::exp2(one.size_class / 4.0) / 250 : 0;  // a tenth of its time at 200 Gb/s
-    const double sigma = kStampNoise + level.scatter / root_count + (exits ? one.transfer / 4 + one.disagreement / 2 : size_error);
+    const double size_error =
+        one.size_class > 0 ? std::exp2(one.size_class / 4.0) / 250 : 0;  // a tenth of its time at 200 Gb/s
+    const double sigma =
+        kStampNoise + level.scatter / root_count + (exits ? one.transfer / 4 + one.disagreement / 2 : size_error);
     edges.push_back({one.from, one.to, -level.value, sigma, exits ? -1 : one.size_class});
 
     const double few = one.points.size() < 4 ? one.transfer / 4 : 0;
-    const double doubt = exits ? level.scatter / 2 + one.disagreement / 2 + few + one.transfer / (pair ? 8 : 100) : level.scatter + size_error;
+    const double doubt = exits ? level.scatter / 2 + one.disagreement / 2 + few + one.transfer / (pair ? 8 : 100)
+                               : level.scatter + size_error;
     for (const Index host : {one.from, one.to}) {
       hosts[host].doubt = std::min(hosts[host].doubt, kStampNoise + doubt);
     }
@@ -134,7 +141,8 @@ std::optional<double> find_jump(const std::vector<Series>& exits) {
     const double threshold = kSmallestJump + 10 * median(moves) + series.disagreement;
     for (std::size_t i = kSide; i + kSide <= points.size(); ++i) {
       if (moves[i - 1] < std::max(threshold, largest)) continue;
-      const double shift = median(detrended(points.subspan(i, kSide), 0, 0)) - median(detrended(points.subspan(i - kSide, kSide), 0, 0));
+      const double shift =
+          median(detrended(points.subspan(i, kSide), 0, 0)) - median(detrended(points.subspan(i - kSide, kSide), 0, 0));
       if (std::abs(shift - (points[i].value - points[i - 1].value)) > moves[i - 1] / 4) continue;  // it did not stay
       largest = moves[i - 1];
       when = (points[i].time + points[i - 1].time) / 2;

@@ -13,7 +13,8 @@ struct HostEstimate {
 };
 
 // `priors` are the corrections that would hold if the hosts' clocks were right.
-std::vector<HostEstimate> estimate_hosts(const std::vector<Series>& series, const std::vector<Line>& priors, double middle);
+std::vector<HostEstimate> estimate_hosts(const std::vector<Series>& series, const std::vector<Line>& priors,
+                                         double middle);
 
 // When ranks began to leave collectives at a new distance from each other, as after a step of an imported clock.
 std::optional<double> find_jump(const std::vector<Series>& exits);

@@ -24,7 +24,8 @@ ClockSource choose_source(const std::vector<ClockSample>& samples, RawTime begin
 
 }  // namespace
 
-HostClock::HostClock(const std::vector<ClockSample>& samples, RawTime begin, RawTime end) : source_(choose_source(samples, begin, end)) {
+HostClock::HostClock(const std::vector<ClockSample>& samples, RawTime begin, RawTime end)
+    : source_(choose_source(samples, begin, end)) {
   std::vector<Knot> all;
   for (const ClockSample& sample : samples) {
     if (sample.source != source_) continue;
@@ -44,18 +45,21 @@ void HostClock::find_steps() {
   if (knots_.size() < 2) return;
   std::vector<double> rates;
   for (std::size_t i = 0; i + 1 < knots_.size(); ++i) {
-    rates.push_back(as_real(wrapping_sub(knots_[i + 1].offset, knots_[i].offset)) / as_real(knots_[i + 1].at - knots_[i].at));
+    rates.push_back(as_real(wrapping_sub(knots_[i + 1].offset, knots_[i].offset)) /
+                    as_real(knots_[i + 1].at - knots_[i].at));
   }
   double moved = 0;
   for (std::size_t i = 0; i < rates.size(); ++i) {
     const auto from = rates.begin() + static_cast<std::ptrdiff_t>(i < 2 ? 0 : i - 2);
     const std::vector<double> around(from, rates.begin() + static_cast<std::ptrdiff_t>(std::min(i + 3, rates.size())));
-    const double usual = around.size() >= 3 ? median(around) : std::clamp(rates[i], -kSteeredClocks.drift, kSteeredClocks.drift);
+    const double usual =
+        around.size() >= 3 ? median(around) : std::clamp(rates[i], -kSteeredClocks.drift, kSteeredClocks.drift);
     Knot& knot = knots_[i];
     const double span = as_real(knots_[i + 1].at - knot.at);
     const double unexplained = (rates[i] - usual) * span;
     // Over an idle gap a servo has time to change its mind.
-    knot.steps = std::abs(unexplained) > kSmallestStep + 4 * (knot.error + knots_[i + 1].error) + 10 * kUnseenSteering * span;
+    knot.steps =
+        std::abs(unexplained) > kSmallestStep + 4 * (knot.error + knots_[i + 1].error) + 10 * kUnseenSteering * span;
     knot.rate = knot.steps ? usual : rates[i];
     if (knot.steps) steps_.push_back({knot.at + to_nanos(span / 2), to_nanos(unexplained)});
     moved += knot.rate * span;
@@ -63,14 +67,17 @@ void HostClock::find_steps() {
   knots_.back().rate = knots_[knots_.size() - 2].rate;
   rate_ = moved / as_real(knots_.back().at - knots_.front().at);
   for (std::size_t i = 0; i < knots_.size(); ++i) {
-    const auto differs = [&](std::size_t other) { return other < knots_.size() ? std::abs(knots_[other].rate - knots_[i].rate) : 0; };
+    const auto differs = [&](std::size_t other) {
+      return other < knots_.size() ? std::abs(knots_[other].rate - knots_[i].rate) : 0;
+    };
     knots_[i].bend = std::max(differs(i - 1), differs(i + 1)) + kUnseenSteering;
   }
 }
 
 HostClock::Reading HostClock::read(RawTime time) const {
   if (knots_.empty()) return {{time.ns}, 0};
-  const auto next = std::partition_point(knots_.begin(), knots_.end(), [&](const Knot& knot) { return knot.at <= time; });
+  const auto next =
+      std::partition_point(knots_.begin(), knots_.end(), [&](const Knot& knot) { return knot.at <= time; });
   const bool inside = next != knots_.begin() && next != knots_.end();
   const Knot& before = next == knots_.begin() ? *next : *std::prev(next);
   const Knot& nearest = inside && next->at - time < time - before.at ? *next : before;
@@ -78,7 +85,8 @@ HostClock::Reading HostClock::read(RawTime time) const {
 
   double error = before.error + std::abs(distance) * (knots_.size() < 2 ? kSteeredClocks.drift : before.bend);
   if (inside) error += next->error;
-  if (inside && before.steps) error += std::abs(as_real(wrapping_sub(next->offset, before.offset)));  // it may come on either side
+  if (inside && before.steps)
+    error += std::abs(as_real(wrapping_sub(next->offset, before.offset)));  // it may come on either side
   return {{wrapping_add(wrapping_add(time.ns, nearest.offset), to_nanos(before.rate * distance))}, error};
 }
 

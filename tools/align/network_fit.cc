@@ -16,7 +16,11 @@ double dot(const Vector& a, const Vector& b) { return std::inner_product(a.begin
 class Fit {
  public:
   Fit(std::vector<Difference> edges, const Vector& priors, double least_spread)
-      : edges_(std::move(edges)), values_(priors.size()), edge_weights_(edges_.size()), prior_weights_(priors.size()), support_(priors.size()) {
+      : edges_(std::move(edges)),
+        values_(priors.size()),
+        edge_weights_(edges_.size()),
+        prior_weights_(priors.size()),
+        support_(priors.size()) {
     for (Difference& edge : edges_) edge.difference -= priors[edge.to] - priors[edge.from];
     estimate_latencies();
     // How well the clocks agree, by the better edges: about a microsecond under PTP, hundreds under NTP.
@@ -49,7 +53,9 @@ class Fit {
 
  private:
   double slack(const Difference& edge) const { return values_[edge.to] - values_[edge.from] - edge.difference; }
-  double latency(const Difference& edge) const { return edge.latency_class < 0 ? 0 : latencies_.at(edge.latency_class); }
+  double latency(const Difference& edge) const {
+    return edge.latency_class < 0 ? 0 : latencies_.at(edge.latency_class);
+  }
   double residual(const Difference& edge) const { return slack(edge) - latency(edge); }
 
   void estimate_latencies() {
@@ -72,7 +78,8 @@ class Fit {
       const double misfit = residual(edge);
       const double knee = std::max(2 * edge.sigma, slow_scale);
       const bool slow = edge.latency_class >= 0 && misfit > 0;
-      edge_weights_[i] = (slow ? cauchy(misfit / knee) : knee / std::max(std::abs(misfit), knee)) / (edge.sigma * edge.sigma);
+      edge_weights_[i] =
+          (slow ? cauchy(misfit / knee) : knee / std::max(std::abs(misfit), knee)) / (edge.sigma * edge.sigma);
       finest_ = std::min(finest_, edge.sigma);
     }
     for (std::size_t i = 0; i < values_.size(); ++i) {
@@ -114,7 +121,8 @@ class Fit {
       const double energy = dot(rest, scaled);
       if (step == 0) first = energy;
       if (!(energy > 1e-16 * first)) return;
-      for (std::size_t i = 0; i < size; ++i) direction[i] = scaled[i] + (step == 0 ? 0 : energy / previous) * direction[i];
+      for (std::size_t i = 0; i < size; ++i)
+        direction[i] = scaled[i] + (step == 0 ? 0 : energy / previous) * direction[i];
       const Vector applied = apply(direction);
       const double length = energy / dot(direction, applied);
       if (!std::isfinite(length)) return;
@@ -138,7 +146,8 @@ class Fit {
 
 }  // namespace
 
-std::vector<double> fit_network(const std::vector<Difference>& edges, const std::vector<double>& priors, double least_spread) {
+std::vector<double> fit_network(const std::vector<Difference>& edges, const std::vector<double>& priors,
+                                double least_spread) {
   if (edges.empty()) return priors;
   Vector values = Fit(edges, priors, least_spread).run();
   for (std::size_t i = 0; i < values.size(); ++i) values[i] += priors[i];

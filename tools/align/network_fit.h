@@ -19,6 +19,7 @@ struct Difference {
 // `priors` are what the values would be if every host's clock were right. They start the search, settle what the
 // edges leave open, and give way where the edges contradict them. `least_spread` is the closest that they are
 // believed to be. An edge with a latency may be far slower than its class, but not faster.
-std::vector<double> fit_network(const std::vector<Difference>& edges, const std::vector<double>& priors, double least_spread);
+std::vector<double> fit_network(const std::vector<Difference>& edges, const std::vector<double>& priors,
+                                double least_spread);
 
 }  // namespace nccl_skew

@@ -12,7 +12,8 @@ bool by_time(const Point& a, const Point& b) { return a.time < b.time; }
 
 // The last rank to arrive has the shortest stay, and measuring that needs no common clock. 0 if unfit.
 Nanos transfer_time(const Job& job, const Operation& operation) {
-  // In another tool's trace an all-to-all has true stops. It is worth less than a small all-reduce, and better than nothing.
+  // In another tool's trace an all-to-all has true stops. It is worth less than a small all-reduce, and better than
+  // nothing.
   const bool together = synchronises(operation.function) || (job.imported && operation.function == Function::kAllToAll);
   if (!together || operation.mismatched || job.communicators[operation.communicator].hosts < 2) return 0;
   Nanos shortest = 0;
@@ -57,7 +58,9 @@ void keep_cycles(std::vector<Series>& all) {
       senders.emplace(series.size_class, series.from);
       receivers.emplace(series.size_class, series.to);
     }
-    std::erase_if(all, [&](const Series& s) { return !receivers.contains({s.size_class, s.from}) || !senders.contains({s.size_class, s.to}); });
+    std::erase_if(all, [&](const Series& s) {
+      return !receivers.contains({s.size_class, s.from}) || !senders.contains({s.size_class, s.to});
+    });
   }
 }
 
@@ -66,7 +69,8 @@ void keep_cycles(std::vector<Series>& all) {
 std::vector<Series> exit_series(const Job& job, const Segment& segment) {
   std::map<Index, std::vector<std::pair<Nanos, const Operation*>>> by_communicator;
   for (const Operation& operation : segment.operations) {
-    if (const Nanos transfer = transfer_time(job, operation)) by_communicator[operation.communicator].emplace_back(transfer, &operation);
+    if (const Nanos transfer = transfer_time(job, operation))
+      by_communicator[operation.communicator].emplace_back(transfer, &operation);
   }
   std::vector<Series> all;
   for (auto& [communicator, operations] : by_communicator) {
@@ -78,7 +82,8 @@ std::vector<Series> exit_series(const Job& job, const Segment& segment) {
     }
     for (auto& [hosts, exits] : pairs) {
       std::sort(exits.points.begin(), exits.points.end(), by_time);
-      all.push_back({Series::kExits, hosts.first, hosts.second, 0, as_real(small), median(exits.spreads), std::move(exits.points)});
+      all.push_back({Series::kExits, hosts.first, hosts.second, 0, as_real(small), median(exits.spreads),
+                     std::move(exits.points)});
     }
   }
   return all;
@@ -90,7 +95,8 @@ std::vector<Series> one_way_series(const Job& job, const Segment& segment) {
   for (const Wire& wire : segment.wires) {
     const Index from = job.ranks[wire.from].host;
     const Index to = job.ranks[wire.to].host;
-    if (wire.proves && from != to) links[{from, to, size_class(wire.bytes)}].push_back({as_real(wire.begin), as_real(wire.end - wire.begin)});
+    if (wire.proves && from != to)
+      links[{from, to, size_class(wire.bytes)}].push_back({as_real(wire.begin), as_real(wire.end - wire.begin)});
   }
   std::vector<Series> all;
   for (auto& [link, points] : links) {

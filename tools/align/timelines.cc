@@ -16,11 +16,13 @@ struct Activity {
 std::optional<TimerMap> fit_timer(const std::vector<TimerPiece>& pieces, Activity& activity, Nanos tick) {
   if (pieces.empty()) return std::nullopt;
   const RawTime middle = quantile(activity.times, 0.5);
-  const auto piece = std::prev(std::partition_point(pieces.begin() + 1, pieces.end(), [&](const TimerPiece& p) { return p.begin <= middle; }));
+  const auto piece = std::prev(
+      std::partition_point(pieces.begin() + 1, pieces.end(), [&](const TimerPiece& p) { return p.begin <= middle; }));
   std::vector<trace::TimerSample> near;
-  std::copy_if(piece->samples.begin(), piece->samples.end(), std::back_inserter(near), [&](const trace::TimerSample& s) {
-    return time_of(s) >= activity.first - kMargin && time_of(s) <= activity.last + kMargin;
-  });
+  std::copy_if(piece->samples.begin(), piece->samples.end(), std::back_inserter(near),
+               [&](const trace::TimerSample& s) {
+                 return time_of(s) >= activity.first - kMargin && time_of(s) <= activity.last + kMargin;
+               });
   const bool enough = std::any_of(near.begin(), near.end(), [](const trace::TimerSample& s) { return bool(s.after); });
   return TimerMap(enough ? near : piece->samples, tick);
 }
@@ -35,7 +37,8 @@ void place(Visit& visit, const TimerMap& timer, RawTime origin, bool imported) {
   // Only some stops are timed, so the last one may follow `seen` by as long as channels differ.
   constexpr double kEarly = 50 * kMicrosecond;
   constexpr double kLate = 10 * kMillisecond;
-  const RawTime earliest = (visit.flags & trace::Operation::kGraph) != 0 ? visit.enqueued : std::max(visit.launched, visit.called);
+  const RawTime earliest =
+      (visit.flags & trace::Operation::kGraph) != 0 ? visit.enqueued : std::max(visit.launched, visit.called);
   if ((earliest && arrival < as_real(earliest - origin) - kEarly) || arrival > as_real(visit.seen - origin) + kLate ||
       leave > as_real(visit.seen - origin) + 600 * kSecond) {
     visit.flaw = Flaw::kMisplaced;
@@ -44,7 +47,8 @@ void place(Visit& visit, const TimerMap& timer, RawTime origin, bool imported) {
 
 }  // namespace
 
-Timelines build_timelines(const Job& job, const std::vector<RawTime>& origins, const Evidence& evidence, Segment& segment) {
+Timelines build_timelines(const Job& job, const std::vector<RawTime>& origins, const Evidence& evidence,
+                          Segment& segment) {
   std::vector<Activity> activities(job.ranks.size());
   for (const Operation& operation : segment.operations) {
     for (const Visit& visit : operation.visits) {
@@ -56,12 +60,15 @@ Timelines build_timelines(const Job& job, const std::vector<RawTime>& origins, c
     }
   }
 
-  Timelines lines{.timers = decltype(lines.timers)(job.ranks.size()), .pieces = decltype(lines.pieces)(job.ranks.size()),
-                  .clocks = decltype(lines.clocks)(job.hosts.size()), .hosts_present = std::vector<bool>(job.hosts.size())};
+  Timelines lines{.timers = decltype(lines.timers)(job.ranks.size()),
+                  .pieces = decltype(lines.pieces)(job.ranks.size()),
+                  .clocks = decltype(lines.clocks)(job.hosts.size()),
+                  .hosts_present = std::vector<bool>(job.hosts.size())};
   for (Index rank = 0; rank < job.ranks.size(); ++rank) {
     if (activities[rank].times.empty()) continue;
     lines.pieces[rank] = split_at_steps(evidence.timers[rank], job.ranks[rank].tick_ns);
-    lines.timers[rank] = job.imported ? TimerMap::identity(kImportedStampError) : fit_timer(lines.pieces[rank], activities[rank], job.ranks[rank].tick_ns);
+    lines.timers[rank] = job.imported ? TimerMap::identity(kImportedStampError)
+                                      : fit_timer(lines.pieces[rank], activities[rank], job.ranks[rank].tick_ns);
     for (TimerPiece& piece : lines.pieces[rank]) piece.samples = {};
     if (lines.timers[rank]) lines.hosts_present[job.ranks[rank].host] = true;
   }
@@ -81,7 +88,8 @@ Timelines build_timelines(const Job& job, const std::vector<RawTime>& origins, c
     wire.end = to_nanos(as_real(wire.arrived - origins[job.ranks[wire.to].host]));
   }
   for (Index host = 0; host < job.hosts.size(); ++host) {
-    lines.clocks[host] = HostClock(evidence.clocks[host], origins[host] + to_nanos(lines.begin), origins[host] + to_nanos(lines.end));
+    lines.clocks[host] =
+        HostClock(evidence.clocks[host], origins[host] + to_nanos(lines.begin), origins[host] + to_nanos(lines.end));
     if (!job.imported && evidence.clocks[host].empty()) lines.hosts_present[host] = false;
   }
   return lines;

@@ -23,6 +23,7 @@ struct Timelines {
 
 // Fits each timer and host clock, gives visits and wires their rough times, and sets aside stamps that do not fit
 // between their own launch and callback.
-Timelines build_timelines(const Job& job, const std::vector<RawTime>& origins, const Evidence& evidence, Segment& segment);
+Timelines build_timelines(const Job& job, const std::vector<RawTime>& origins, const Evidence& evidence,
+                          Segment& segment);
 
 }  // namespace nccl_skew

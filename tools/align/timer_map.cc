@@ -11,7 +11,8 @@ constexpr double kLeastPollingDelay = 700;
 // What some samples allow the offset to be, measured from `base`.
 class Allowed {
  public:
-  Allowed(const TimerSample& sample, Nanos tick) : base_(wrapping_sub(sample.stamp.ns, time_of(sample).ns)), at_(time_of(sample)), tick_(tick) {
+  Allowed(const TimerSample& sample, Nanos tick)
+      : base_(wrapping_sub(sample.stamp.ns, time_of(sample).ns)), at_(time_of(sample)), tick_(tick) {
     narrow(sample);
   }
 
@@ -32,8 +33,11 @@ class Allowed {
  private:
   Interval widened_to(RawTime time) const { return range_.widened(kCrystals.drift * std::abs(as_real(time - at_))); }
   Interval of(const TimerSample& sample) const {
-    const auto offset = [&](RawTime host) { return as_real(wrapping_sub(wrapping_sub(sample.stamp.ns, host.ns), base_)); };
-    return {sample.after ? offset(sample.after) : -kInfinity, sample.before ? offset(sample.before) + as_real(tick_) : kInfinity};
+    const auto offset = [&](RawTime host) {
+      return as_real(wrapping_sub(wrapping_sub(sample.stamp.ns, host.ns), base_));
+    };
+    return {sample.after ? offset(sample.after) : -kInfinity,
+            sample.before ? offset(sample.before) + as_real(tick_) : kInfinity};
   }
 
   Nanos base_;
@@ -47,7 +51,8 @@ class Allowed {
 std::vector<TimerPiece> split_at_steps(std::vector<TimerSample> samples, Nanos tick) {
   constexpr std::size_t kWitnesses = 8;
   std::erase_if(samples, [](const TimerSample& s) { return !time_of(s); });
-  std::stable_sort(samples.begin(), samples.end(), [](const auto& a, const auto& b) { return time_of(a) < time_of(b); });
+  std::stable_sort(samples.begin(), samples.end(),
+                   [](const auto& a, const auto& b) { return time_of(a) < time_of(b); });
   if (samples.empty()) return {};
   std::vector<TimerPiece> pieces(1);
   Allowed allowed(samples.front(), tick);
@@ -72,7 +77,9 @@ std::vector<TimerPiece> split_at_steps(std::vector<TimerSample> samples, Nanos t
            std::none_of(piece.samples.begin(), piece.samples.end(), [](const TimerSample& s) { return bool(s.after); });
   });
   for (std::size_t i = 1; i < pieces.size(); ++i) {
-    const auto offset = [&](const TimerPiece& piece) { return TimerMap(piece.samples, tick).offset_at(pieces[i].begin); };
+    const auto offset = [&](const TimerPiece& piece) {
+      return TimerMap(piece.samples, tick).offset_at(pieces[i].begin);
+    };
     pieces[i].step = wrapping_sub(offset(pieces[i]), offset(pieces[i - 1]));
   }
   return pieces;
@@ -95,7 +102,8 @@ TimerMap::TimerMap(std::span<const TimerSample> samples, Nanos tick) {
     measured = std::max(measured, sample.tick_ns);
     grain = std::gcd(grain, static_cast<std::uint64_t>(sample.stamp - samples.front().stamp));
   }
-  tick_ = std::max(measured > 0 ? std::min(measured, kSecond) : tick, samples.size() >= 16 ? static_cast<Nanos>(std::min<std::uint64_t>(grain, 4096)) : 0);
+  tick_ = std::max(measured > 0 ? std::min(measured, kSecond) : tick,
+                   samples.size() >= 16 ? static_cast<Nanos>(std::min<std::uint64_t>(grain, 4096)) : 0);
 
   const auto point = [&](GpuTime stamp, RawTime host) {
     return Point{as_real(host - origin_), as_real(wrapping_sub(wrapping_sub(stamp.ns, host.ns), base_))};
@@ -104,13 +112,15 @@ TimerMap::TimerMap(std::span<const TimerSample> samples, Nanos tick) {
     if (sample.after) corridor_.floor.push_back(point(sample.stamp, sample.after));
     if (sample.before) corridor_.ceiling.push_back(point(sample.stamp + tick_, sample.before));
   }
-  std::sort(corridor_.ceiling.begin(), corridor_.ceiling.end(), [](const Point& a, const Point& b) { return a.time < b.time; });
+  std::sort(corridor_.ceiling.begin(), corridor_.ceiling.end(),
+            [](const Point& a, const Point& b) { return a.time < b.time; });
 
   // Callbacks hug the truth from one side. Launches are far from it on the other, unless a probe supplied that side.
   line_ = line_over(corridor_.floor, kCrystals.drift);
   double room = kInfinity;
   for (const Point& limit : corridor_.ceiling) room = std::min(room, limit.value - line_.at(limit.time));
-  const auto probes = std::count_if(samples.begin(), samples.end(), [](const TimerSample& s) { return s.before && s.after; });
+  const auto probes =
+      std::count_if(samples.begin(), samples.end(), [](const TimerSample& s) { return s.before && s.after; });
   const bool probed = probes >= 4 && room < 10 * kMicrosecond;
   line_.value += probed ? room / 2 : std::min(room / 2, kLeastPollingDelay);
 }

@@ -16,7 +16,7 @@ struct Account {
     kGroup,  // a communicator's transfers of one kind
   };
   Type type = kWork;
-  Index subject = 0;       // a rank, a role's first rank, or a communicator
+  Index subject = 0;  // a rank, a role's first rank, or a communicator
   Link link;
   std::uint64_t site = 0;  // equal for accounts that can be compared
   Excess excess;
@@ -30,7 +30,8 @@ struct Account {
 class Accounts {
  public:
   Index open(Account::Type type, Index subject, std::uint64_t site, Link link = {}) {
-    const auto [at, fresh] = indices_.try_emplace(hash_of(type, subject, site, link.to, link.channel), static_cast<Index>(all_.size()));
+    const auto [at, fresh] =
+        indices_.try_emplace(hash_of(type, subject, site, link.to, link.channel), static_cast<Index>(all_.size()));
     if (fresh) all_.push_back({type, subject, link, site});
     return at->second;
   }

@@ -30,13 +30,13 @@ double standing_out(std::vector<double> distances, double tolerance) {
   const std::size_t hosts = distances.size();
   const double usual = distances[std::max<std::size_t>((hosts - 1) / 2, std::min<std::size_t>(hosts - 2, 2))];
   const double factor = usual <= tolerance ? 5 : hosts < 4 ? 500 : hosts < 8 ? 50 : hosts < 16 ? 20 : 8;
-  const double closest_pair = distances[1] <= tolerance / 4 && hosts <= 5 ? tolerance : kInfinity;
-  return std::min({factor * usual, std::max(5 * usual, 2.5 * kOrdinaryNtp), closest_pair});
+  return std::min(factor * usual, std::max(5 * usual, 2.5 * kOrdinaryNtp));
 }
 
 std::string describe_offset(double offset, Interval bounds) {
   const Interval size = offset >= 0 ? bounds : Interval{-bounds.upper, -bounds.lower};
-  return fmt::format("{} {} ({})", format_duration(std::abs(offset)), offset >= 0 ? "ahead" : "behind", format_span(size.lower, size.upper));
+  return fmt::format("{} {} ({})", format_duration(std::abs(offset)), offset >= 0 ? "ahead" : "behind",
+                     format_span(size.lower, size.upper));
 }
 
 std::vector<Index> ranks_on(const Job& job, const std::set<Index>& hosts) {
@@ -56,11 +56,13 @@ void ClockJudge::observe_instant(const Alignment& alignment, const std::vector<I
   // A host that fell back from its PHC is on UTC by design.
   const auto leap = [&](Index host) {
     const auto offset = as_real(alignment.hosts[host].offsets[instant].estimate);
-    return alignment.hosts[host].source != usual_source && is_leap_offset(offset) ? std::copysign(kTaiMinusUtc, offset) : 0;
+    return alignment.hosts[host].source != usual_source && is_leap_offset(offset) ? std::copysign(kTaiMinusUtc, offset)
+                                                                                  : 0;
   };
   std::vector<double> offsets;
   offsets.reserve(present.size());
-  for (const Index host : present) offsets.push_back(as_real(alignment.hosts[host].offsets[instant].estimate) - leap(host));
+  for (const Index host : present)
+    offsets.push_back(as_real(alignment.hosts[host].offsets[instant].estimate) - leap(host));
   const std::size_t middle = median_position(offsets);
   const HostAlignment& median_host = alignment.hosts[present[middle]];
   const double median_offset = offsets[middle];
@@ -111,7 +113,8 @@ void ClockJudge::observe_instant(const Alignment& alignment, const std::vector<I
     // Bounds are loosest at a segment's ends, and useless right at a step.
     const auto width = [](const Sighting& s) { return s.bounds.upper - s.bounds.lower; };
     const bool similar = std::abs(offset - record.largest.offset) < 0.05 * std::abs(offset);
-    if (similar ? width(sighting) < width(record.largest) : std::abs(offset) > std::abs(record.largest.offset)) record.largest = sighting;
+    if (similar ? width(sighting) < width(record.largest) : std::abs(offset) > std::abs(record.largest.offset))
+      record.largest = sighting;
     record.last = sighting;
     record.proven = record.proven || sighting.proven;
   }
@@ -129,7 +132,9 @@ void ClockJudge::observe(const Alignment& alignment) {
     record.source = own.source;
     if (own.status != nullptr) record.status = *own.status;
     for (const ClockStep& step : own.steps) {
-      if (record.steps.size() < kStepsKept && (record.steps.empty() || step.time > record.steps.back().time + kMillisecond)) record.steps.push_back(step);
+      if (record.steps.size() < kStepsKept &&
+          (record.steps.empty() || step.time > record.steps.back().time + kMillisecond))
+        record.steps.push_back(step);
     }
   }
   for (Index rank = 0; rank < alignment.ranks.size(); ++rank) {
@@ -147,8 +152,9 @@ void ClockJudge::observe(const Alignment& alignment) {
 Index ClockJudge::likelier_culprit(Index host) const {
   const auto evidence = [&](Index one) {
     const Record& record = hosts_[one];
-    const bool stepped = std::any_of(record.steps.begin(), record.steps.end(),
-                                     [&](const ClockStep& step) { return std::abs(as_real(step.size)) > std::abs(hosts_[host].largest.offset) / 2; });
+    const bool stepped = std::any_of(record.steps.begin(), record.steps.end(), [&](const ClockStep& step) {
+      return std::abs(as_real(step.size)) > std::abs(hosts_[host].largest.offset) / 2;
+    });
     return (stepped ? 2 : 0) + (record.status && record.status->state > SyncState::kLocked ? 1 : 0);
   };
   return evidence(0) == evidence(1) ? kNobody : evidence(0) > evidence(1) ? 0 : 1;
@@ -159,7 +165,8 @@ Finding ClockJudge::host_finding(Index host, const Report& report) const {
   const Index culprit = hosts_.size() == 2 ? likelier_culprit(host) : host;
   const double sign = culprit == host || culprit == kNobody ? 1 : -1;
   const double offset = sign * seen.largest.offset;
-  const Interval bounds = sign > 0 ? seen.largest.bounds : Interval{-seen.largest.bounds.upper, -seen.largest.bounds.lower};
+  const Interval bounds =
+      sign > 0 ? seen.largest.bounds : Interval{-seen.largest.bounds.upper, -seen.largest.bounds.lower};
   const Index named = culprit == kNobody ? host : culprit;
   const Record& record = hosts_[named];
   const std::string& name = job_.hosts[named].name;
@@ -168,46 +175,61 @@ Finding ClockJudge::host_finding(Index host, const Report& report) const {
                   .kind = Kind::kOffset,
                   .proven = seen.proven,
                   .ranks = ranks_on(job_, culprit == kNobody ? std::set<Index>{0, 1} : std::set{culprit}),
-                  .clock_link = job_.imported ? "imported" : record.source == ClockSource::kPhc ? "phc" : "system",
+                  .clock_link = job_.imported                        ? "imported"
+                                : record.source == ClockSource::kPhc ? "phc"
+                                                                     : "system",
                   .begin = seen.from_the_start ? report.begin : seen.first.time,
                   .end = seen.last.time,
                   .size = to_nanos(std::abs(offset)),
                   .false_skew = report.hosts[host].false_skew};
   const char* clock = record.source == ClockSource::kPhc ? "PHC" : "clock";
-  const auto step = std::find_if(record.steps.begin(), record.steps.end(), [&](const ClockStep& s) { return as_real(s.size) * offset > offset * offset / 2; });
+  const auto step = std::find_if(record.steps.begin(), record.steps.end(),
+                                 [&](const ClockStep& s) { return as_real(s.size) * offset > offset * offset / 2; });
   const double moved = seen.last.offset - seen.first.offset;
   std::string how;
-  finding.advice = fmt::format("Nothing was slowed by it. Check the time daemon on {}, and do not trust that host's times in other tools.",
-                               culprit == kNobody ? "both hosts" : name);
+  finding.advice = fmt::format(
+      "Nothing was slowed by it. Check the time daemon on {}, and do not trust that host's times in other tools.",
+      culprit == kNobody ? "both hosts" : name);
   if (is_leap_offset(offset)) {
     finding.kind = Kind::kTimescale;
     how = offset < 0 ? ": it is on UTC among hosts on TAI" : ": it is on TAI among hosts on UTC";
     if (culprit == kNobody) how = ": one is on TAI and the other on UTC";
-    finding.advice = "Nothing was slowed by it. Put all hosts on one timescale: check phc2sys's -O or -w, and the grandmaster's UTC offset.";
-  } else if (std::abs(moved) > std::max(std::abs(offset) / 3, as_real(options_.clock_tolerance)) && step == record.steps.end()) {
+    finding.advice =
+        "Nothing was slowed by it. Put all hosts on one timescale: check phc2sys's -O or -w, and the grandmaster's UTC "
+        "offset.";
+  } else if (std::abs(moved) > std::max(std::abs(offset) / 3, as_real(options_.clock_tolerance)) &&
+             step == record.steps.end()) {
     finding.kind = Kind::kDrift;
     const double rate = moved / as_real(seen.last.time - seen.first.time);
     // It began where the line through the sightings crosses zero.
-    finding.begin = std::clamp(seen.first.time - to_nanos(seen.first.offset / rate), report.begin, std::max(report.begin, seen.first.time));
+    finding.begin = std::clamp(seen.first.time - to_nanos(seen.first.offset / rate), report.begin,
+                               std::max(report.begin, seen.first.time));
     how = fmt::format(", drifting at {:.1f} ppm", std::abs(rate) * 1e6);
   } else if (step != record.steps.end() || !seen.from_the_start) {
     finding.kind = Kind::kStep;
     if (step != record.steps.end()) finding.begin = step->time;
     how = fmt::format(" since a step at {}", format_duration(as_real(finding.begin)));
   }
-  finding.summary = culprit == kNobody ? fmt::format("the clocks of {} and {} disagree: {}'s is {}{}; that skew is not real", job_.hosts[0].name,
-                                                     job_.hosts[1].name, name, describe_offset(offset, bounds), how)
-                                       : fmt::format("{}'s {} is {}{}; that skew is not real", name, clock, describe_offset(offset, bounds), how);
+  finding.summary =
+      culprit == kNobody
+          ? fmt::format("the clocks of {} and {} disagree: {}'s is {}{}; that skew is not real", job_.hosts[0].name,
+                        job_.hosts[1].name, name, describe_offset(offset, bounds), how)
+          : fmt::format("{}'s {} is {}{}; that skew is not real", name, clock, describe_offset(offset, bounds), how);
 
-  if (const auto claim = claimed_error(record.status ? &*record.status : nullptr); claim && culprit != kNobody && seen.proven && finding.kind == Kind::kOffset) {
-    finding.advice = fmt::format("{} reports locked within {}, but {} is {} {}. That is the signature of path asymmetry or a delay attack, which "
-                                 "the daemon cannot see: check the path to its time source.",
-                                 record.status->daemon, format_duration(record.status->bound_ns >= 0 ? *claim : std::abs(as_real(record.status->offset_ns))), name,
-                                 bounds.clearance() > 0 ? "at least " + format_duration(bounds.clearance()) : format_duration(std::abs(offset)),
-                                 offset > 0 ? "ahead" : "behind");
+  if (const auto claim = claimed_error(record.status ? &*record.status : nullptr);
+      claim && culprit != kNobody && seen.proven && finding.kind == Kind::kOffset) {
+    finding.advice = fmt::format(
+        "{} reports locked within {}, but {} is {} {}. That is the signature of path asymmetry or a delay attack, "
+        "which "
+        "the daemon cannot see: check the path to its time source.",
+        record.status->daemon,
+        format_duration(record.status->bound_ns >= 0 ? *claim : std::abs(as_real(record.status->offset_ns))), name,
+        bounds.clearance() > 0 ? "at least " + format_duration(bounds.clearance()) : format_duration(std::abs(offset)),
+        offset > 0 ? "ahead" : "behind");
   }
   for (const Finding& late : report.findings) {
-    const bool resident = late.cause == Cause::kArrivalJitter && late.kind <= Kind::kHost && job_.ranks[late.ranks.front()].host == culprit;
+    const bool resident = late.cause == Cause::kArrivalJitter && late.kind <= Kind::kHost &&
+                          job_.ranks[late.ranks.front()].host == culprit;
     if (resident && offset < 0 && -offset > as_real(late.size) / 2) {
       finding.summary += fmt::format(", and it hides the lateness of {}", describe_ranks(job_, late.ranks));
     }
@@ -226,15 +248,18 @@ std::string ClockJudge::summary_line(const Report& report) const {
     if (offset && host != report.reference_host) widths.push_back(offset->error.upper - offset->error.lower);
     if (offset && hosts_[host].sightings < 2) offsets.push_back(as_real(offset->estimate));
   }
-  const std::string kind = job_.imported ? "clocks of the imported files" : on_phc == hosts_.size() ? "PHCs"
-                           : on_phc == 0 ? "system clocks (no disciplined PHC was read)"
+  const std::string kind = job_.imported             ? "clocks of the imported files"
+                           : on_phc == hosts_.size() ? "PHCs"
+                           : on_phc == 0             ? "system clocks (no disciplined PHC was read)"
                                          : fmt::format("clocks ({} with a PHC, the rest system clocks)", on_phc);
   const double width = widths.empty() ? kInfinity : median(widths);
   if (!std::isfinite(width)) return fmt::format("The hosts' {} could not be bounded against each other.", kind);
   const auto [least, most] = std::minmax_element(offsets.begin(), offsets.end());
-  const std::string spread = offsets.size() < 2 ? "disagree" : fmt::format("differ by {}{}", format_duration(*most - *least),
-                                                                          offsets.size() < hosts_.size() ? ", findings aside" : "");
-  return fmt::format("The hosts' {} {}. Times are corrected for it, with a bound of ±{}.", kind, spread, format_duration(width / 2));
+  const std::string spread = offsets.size() < 2 ? "disagree"
+                                                : fmt::format("differ by {}{}", format_duration(*most - *least),
+                                                              offsets.size() < hosts_.size() ? ", findings aside" : "");
+  return fmt::format("The hosts' {} {}. Times are corrected for it, with a bound of ±{}.", kind, spread,
+                     format_duration(width / 2));
 }
 
 void ClockJudge::conclude(Report& report) const {
@@ -243,23 +268,35 @@ void ClockJudge::conclude(Report& report) const {
     const Record& record = hosts_[host];
     const bool other_side_counted = hosts_.size() == 2 && host == 1 && hosts_[0].sightings >= 2;
     if (record.sightings >= 2 && !other_side_counted) report.findings.push_back(host_finding(host, report));
-    if (record.status && !record.status->grandmaster.empty() && record.status->daemon == "ptp4l") grandmasters.insert(record.status->grandmaster);
+    if (record.status && !record.status->grandmaster.empty() && record.status->daemon == "ptp4l")
+      grandmasters.insert(record.status->grandmaster);
     report.hosts[host].source = record.source;
     report.hosts[host].status = record.status;
   }
   for (const auto& [rank, step] : timer_steps_) {
-    report.findings.push_back({.cause = Cause::kClockError, .kind = Kind::kStep, .proven = true, .ranks = {rank}, .clock_link = "gpu_timer",
-                               .pattern = Pattern::kOneOff, .begin = step.time, .end = step.time, .size = std::abs(step.size),
-                               .summary = fmt::format("the GPU timer of {} jumped {} by {}; that skew is not real", describe_rank(job_, rank),
-                                                      step.size > 0 ? "ahead" : "back", format_duration(std::abs(as_real(step.size)))),
-                               .advice = "A GPU's timer jumps on a reset, a resume or a migration. Look for an Xid in the kernel log at that time."});
+    report.findings.push_back(
+        {.cause = Cause::kClockError,
+         .kind = Kind::kStep,
+         .proven = true,
+         .ranks = {rank},
+         .clock_link = "gpu_timer",
+         .pattern = Pattern::kOneOff,
+         .begin = step.time,
+         .end = step.time,
+         .size = std::abs(step.size),
+         .summary = fmt::format("the GPU timer of {} jumped {} by {}; that skew is not real", describe_rank(job_, rank),
+                                step.size > 0 ? "ahead" : "back", format_duration(std::abs(as_real(step.size)))),
+         .advice = "A GPU's timer jumps on a reset, a resume or a migration. Look for an Xid in the kernel log at that "
+                   "time."});
   }
   if (grandmasters.size() > 1) {
     std::string list;
     for (const std::string& id : grandmasters) list += (list.empty() ? "" : ", ") + id;
     report.warnings.push_back("the hosts follow different grandmasters: " + list);
   }
-  if (contradictory_) report.warnings.emplace_back("in part of the run the order of events contradicts the clock model, so clocks there have no bounds");
+  if (contradictory_)
+    report.warnings.emplace_back(
+        "in part of the run the order of events contradicts the clock model, so clocks there have no bounds");
   report.clock_summary = summary_line(report);
 }
 

@@ -10,15 +10,18 @@ int half_octave(Nanos size) { return Histogram::bucket_of(size) / (Histogram::kP
 
 std::vector<std::uint64_t> distances(const std::vector<Occurrence>& occurrences) {
   std::vector<std::uint64_t> found;
-  for (std::size_t i = 1; i < occurrences.size(); ++i) found.push_back(occurrences[i].ordinal - occurrences[i - 1].ordinal);
+  for (std::size_t i = 1; i < occurrences.size(); ++i)
+    found.push_back(occurrences[i].ordinal - occurrences[i - 1].ordinal);
   return found;
 }
 
 // Stray noise before or after a run of occurrences would stretch it.
 void trim_strays(std::vector<Occurrence>& occurrences) {
   const std::uint64_t limit = 4 * median(distances(occurrences)) + 1;
-  while (occurrences.size() > 4 && occurrences[1].ordinal - occurrences[0].ordinal > limit) occurrences.erase(occurrences.begin());
-  while (occurrences.size() > 4 && occurrences.back().ordinal - occurrences.end()[-2].ordinal > limit) occurrences.pop_back();
+  while (occurrences.size() > 4 && occurrences[1].ordinal - occurrences[0].ordinal > limit)
+    occurrences.erase(occurrences.begin());
+  while (occurrences.size() > 4 && occurrences.back().ordinal - occurrences.end()[-2].ordinal > limit)
+    occurrences.pop_back();
 }
 
 // Only the largest occurrences are kept, so the distances between them are multiples of the period.
@@ -27,7 +30,8 @@ std::uint64_t find_period(const std::vector<Occurrence>& occurrences, double mea
   const auto guess = static_cast<std::uint64_t>(std::lround(mean_distance));
   for (const std::uint64_t period : {median(all), guess}) {
     if (all.size() < 3 || period < 2) continue;
-    const auto fitting = std::count_if(all.begin(), all.end(), [&](std::uint64_t distance) { return distance % period == 0; });
+    const auto fitting =
+        std::count_if(all.begin(), all.end(), [&](std::uint64_t distance) { return distance % period == 0; });
     if (as_real(fitting) >= 0.8 * as_real(all.size())) return period;
   }
   return 0;
@@ -67,7 +71,8 @@ void Excess::extend(int bucket, const Span& span) {
 
 std::vector<Occurrence> Excess::occurrences_from(Nanos size) const {
   std::vector<Occurrence> found;
-  std::copy_if(largest_.begin(), largest_.end(), std::back_inserter(found), [&](const Occurrence& o) { return o.size >= size; });
+  std::copy_if(largest_.begin(), largest_.end(), std::back_inserter(found),
+               [&](const Occurrence& o) { return o.size >= size; });
   std::sort(found.begin(), found.end(), [](const Occurrence& a, const Occurrence& b) { return a.time < b.time; });
   return found;
 }

@@ -16,6 +16,7 @@ struct Occurrence {
   Nanos size = 0;
   Origin origin = Origin::kNone;
   bool certain = false;  // measured between true stamps, or larger than the error bound
+  Nanos usual = 0;       // what it exceeded
   std::uint64_t ordinal = 0;
 };
 

@@ -17,13 +17,18 @@ std::string describe_gpu(const Job& job, Index rank) {
 std::string advise_on_device(const Job& job, const Finding& finding) {
   const std::string& host = job.hosts[job.ranks[finding.ranks.front()].host].name;
   const std::string gpu = finding.ranks.size() == 1 ? describe_gpu(job, finding.ranks.front()) : "its GPUs";
-  const std::string next = finding.pattern == Pattern::kOneOff ? "It happened too seldom to blame the hardware."
-                                                               : fmt::format("If it stays with {} in another run, drain that node.", host);
+  const std::string next = finding.pattern == Pattern::kOneOff
+                               ? "It happened too seldom to blame the hardware."
+                               : fmt::format("If it stays with {} in another run, drain that node.", host);
   if (finding.origin == Origin::kHost) {
-    return fmt::format("It launched late: check {} for CPU contention, data loading and garbage collection, or a wait on its own GPU. {}", host, next);
+    return fmt::format(
+        "It launched late: check {} for CPU contention, data loading and garbage collection, or a wait on its own GPU. "
+        "{}",
+        host, next);
   }
   if (finding.origin == Origin::kGpu) {
-    return fmt::format("It launched in time: check {} for throttling, errors and other processes (nvidia-smi -q). {}", gpu, next);
+    return fmt::format("It launched in time: check {} for throttling, errors and other processes (nvidia-smi -q). {}",
+                       gpu, next);
   }
   return fmt::format("No launch time was recorded, so check both {} and {}. {}", host, gpu, next);
 }
@@ -37,30 +42,43 @@ Finding device_finding(const Job& job, const std::vector<const Suspect*>& suspec
   }
   std::sort(finding.ranks.begin(), finding.ranks.end());
   finding.kind = suspects.size() == 1 ? Kind::kDevice : Kind::kHost;
-  finding.summary = fmt::format("{} on {} kept {} waiting, {}", describe_ranks(job, finding.ranks), job.hosts[job.ranks[finding.ranks.front()].host].name,
-                                format_count(waiters, "rank"), describe_size(finding));
+  finding.summary = fmt::format("{} on {} kept {} waiting, {}", describe_ranks(job, finding.ranks),
+                                job.hosts[job.ranks[finding.ranks.front()].host].name, format_count(waiters, "rank"),
+                                describe_size(finding));
   finding.advice = advise_on_device(job, finding);
   return finding;
+}
+
+// No two GPUs are equally fast. A few microseconds on a long piece of work are no fault.
+bool within_tolerance(const Suspect& suspect) {
+  std::vector<Nanos> usual;
+  for (const Occurrence& occurrence : suspect.excess.occurrences_from(suspect.outlier.threshold))
+    usual.push_back(occurrence.usual);
+  return suspect.outlier.size < std::min(48 * kMicrosecond, kSmallestExcess + median(usual) / 200);
 }
 
 // A host's late ranks are one finding when they are most of its ranks, and late by about as much.
 void add_device_findings(const Job& job, const std::vector<Suspect>& suspects, std::vector<Finding>& findings) {
   std::map<Index, std::vector<const Suspect*>> by_host;
-  for (const Suspect& suspect : suspects) by_host[job.ranks[suspect.accounts.front()->subject].host].push_back(&suspect);
+  for (const Suspect& suspect : suspects)
+    by_host[job.ranks[suspect.accounts.front()->subject].host].push_back(&suspect);
   std::vector<std::size_t> residents(job.hosts.size());
   for (const Rank& rank : job.ranks) ++residents[rank.host];
   for (auto& [host, late] : by_host) {
     std::vector<Nanos> sizes;
     for (const Suspect* suspect : late) sizes.push_back(suspect->outlier.size);
     const Nanos size = median(sizes);
-    auto apart = std::stable_partition(late.begin(), late.end(), [&](const Suspect* s) { return s->outlier.size < 2 * size && size < 2 * s->outlier.size; });
+    auto apart = std::stable_partition(late.begin(), late.end(), [&](const Suspect* s) {
+      return s->outlier.size < 2 * size && size < 2 * s->outlier.size;
+    });
     if (2 * static_cast<std::size_t>(apart - late.begin()) <= residents[host]) apart = late.begin();
     if (apart != late.begin()) findings.push_back(device_finding(job, {late.begin(), apart}));
     for (; apart != late.end(); ++apart) findings.push_back(device_finding(job, {*apart}));
   }
 }
 
-void add_moving_finding(const Job& job, const Accounts& accounts, const Roles& roles, const std::set<Index>& named, std::vector<Finding>& findings) {
+void add_moving_finding(const Job& job, const Accounts& accounts, const Roles& roles, const std::set<Index>& named,
+                        std::vector<Finding>& findings) {
   constexpr std::size_t kFewestMoments = 6;
   std::map<std::uint64_t, Suspect> pools;
   for (const Account& account : accounts.all()) {
@@ -95,15 +113,19 @@ void add_moving_finding(const Job& job, const Accounts& accounts, const Roles& r
   finding.period = 0;
   finding.chain.clear();
   finding.ranks.assign(ranks.begin(), ranks.end());
-  finding.summary = fmt::format("lateness moves between {} of the {} ranks, {}", ranks.size(), job.ranks.size(), describe_size(finding));
-  finding.advice = "No device is at fault, so draining a node will not help. Ask the model's owner about garbage collection, data loading, "
-                   "uneven batches and expert routing.";
+  finding.summary = fmt::format("lateness moves between {} of the {} ranks, {}", ranks.size(), job.ranks.size(),
+                                describe_size(finding));
+  finding.advice =
+      "No device is at fault, so draining a node will not help. Ask the model's owner about garbage collection, data "
+      "loading, "
+      "uneven batches and expert routing.";
   findings.push_back(std::move(finding));
 }
 
-void add_role_findings(const Job& job, const Accounts& accounts, const Roles& roles, const WorkMeter& work, std::vector<Finding>& findings) {
+void add_role_findings(const Job& job, const Accounts& accounts, const Roles& roles, const WorkMeter& work,
+                       std::vector<Finding>& findings) {
   for (const Account& account : accounts.all()) {
-    if (account.type != Account::kRole || roles.of(account.subject) != account.subject) continue;
+    if (account.type != Account::kRole || !work.role_totals().contains(account.subject)) continue;
     const WorkMeter::RoleTotals& totals = work.role_totals().at(account.subject);
     const double share = as_real(totals.excess) / as_real(totals.work - totals.excess);
     const double each = as_real(totals.excess) / as_real(totals.gaps);
@@ -120,35 +142,43 @@ void add_role_findings(const Job& job, const Accounts& accounts, const Roles& ro
     finding.end = totals.end;
     const bool alone = finding.ranks.size() == 1;
     finding.summary = fmt::format("the pipeline stage of {} works {} longer than the others, {}",
-                                  alone ? describe_rank(job, account.subject) : describe_ranks(job, finding.ranks), format_share(share), describe_size(finding));
-    finding.advice = alone ? "The stage has no replica to compare with, so it may be the device or the model. Move the stage to another node, "
+                                  alone ? describe_rank(job, account.subject) : describe_ranks(job, finding.ranks),
+                                  format_share(share), describe_size(finding));
+    finding.advice = alone ? "The stage has no replica to compare with, so it may be the device or the model. Move the "
+                             "stage to another node, "
                              "and see which the lateness follows."
-                           : "Every replica of the stage is as slow, so no device is at fault. Ask the model's owner to rebalance the stages.";
+                           : "Every replica of the stage is as slow, so no device is at fault. Ask the model's owner "
+                             "to rebalance the stages.";
     findings.push_back(std::move(finding));
   }
 }
 
 }  // namespace
 
-std::vector<Finding> find_late_ranks(const Job& job, const Accounts& accounts, const Roles& roles, const WorkMeter& work, const Ledger& ledger) {
-  std::vector<Suspect> suspects = find_suspects(accounts, Account::kWork,
-                                                      {.subject = [](const Account& account) { return account.subject; },
-                                                       .peers = [&](const Account& account) { return roles.of(account.subject); },
-                                                       .neighbours = [&](const Account& account) { return job.ranks[account.subject].host; }});
+std::vector<Finding> find_late_ranks(const Job& job, const Accounts& accounts, const Roles& roles,
+                                     const WorkMeter& work, const Ledger& ledger) {
+  std::vector<Suspect> suspects =
+      find_suspects(accounts, Account::kWork,
+                    {.subject = [](const Account& account) { return account.subject; },
+                     .peers = [&](const Account& account) { return roles.of(account.subject); },
+                     .neighbours = [&](const Account& account) { return job.ranks[account.subject].host; }});
   std::vector<Finding> findings;
   std::set<Index> named;
   for (const Suspect& suspect : suspects) named.insert(suspect.accounts.front()->subject);
   // Another tool's trace does not show where an operation is missing, and a wait in one looks like work. So a rank
   // that mostly passes on others' lateness gets the benefit of the doubt.
   std::erase_if(suspects, [&](const Suspect& suspect) {
-    const Index rank = suspect.accounts.front()->subject;
-    return job.imported && ledger.relayed_by(rank) > 4 * ledger.caused_by(rank);
+    Total own = 0;
+    for (const Account* account : suspect.accounts) own += account->wait;
+    return (job.imported && ledger.relayed_by(suspect.accounts.front()->subject) > 4 * own) ||
+           within_tolerance(suspect);
   });
   add_device_findings(job, suspects, findings);
   add_moving_finding(job, accounts, roles, named, findings);
   add_role_findings(job, accounts, roles, work, findings);
   // Longer work that kept nobody waiting, as when a rank set out early, is no finding.
-  std::erase_if(findings, [](const Finding& f) { return as_real(f.wait) < 0.1 * as_real(f.size) * as_real(f.occurrences); });
+  std::erase_if(findings,
+                [](const Finding& f) { return as_real(f.wait) < 0.1 * as_real(f.size) * as_real(f.occurrences); });
   return findings;
 }
 

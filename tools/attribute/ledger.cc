@@ -4,7 +4,8 @@
 
 namespace nccl_skew {
 
-std::vector<Ledger::NodeId> Ledger::extend_paths(const NetworkState& network, const std::vector<Index>& order, const std::vector<Stay>& stays) {
+std::vector<Ledger::NodeId> Ledger::extend_paths(const NetworkState& network, const std::vector<Index>& order,
+                                                 const std::vector<Stay>& stays) {
   nodes_.erase(nodes_.begin(), nodes_.begin() + (segment_start_ - first_node_));
   first_node_ = segment_start_;
   segment_start_ = first_node_ + std::ssize(nodes_);
@@ -15,7 +16,8 @@ std::vector<Ledger::NodeId> Ledger::extend_paths(const NetworkState& network, co
     const Stay& stay = stays[waiting[rank]];
     if (stay.releaser != kNobody && ids[stay.releaser] >= 0) heads_[rank].node = ids[stay.releaser];
     heads_[rank].transfer = network.excess_transfers[stay.operation];
-    if (heads_[rank].transfer.amount > 0) heads_[rank].transfer.amount += stay.lag;  // ranks behind a slow link finish last
+    if (heads_[rank].transfer.amount > 0)
+      heads_[rank].transfer.amount += stay.lag;  // ranks behind a slow link finish last
     waiting[rank] = kNobody;
   };
   for (const Index index : order) {
@@ -55,7 +57,8 @@ void Ledger::note_chain(Index account, NodeId late, Index waiter, Nanos share) {
   Account& owner = accounts_[account];
   if (owner.type != Account::kWork || as_real(share) * kWorthShowing <= owner.chain_weight) return;
   std::vector<Index> chain{waiter};
-  for (int step = 0; step < kMaxSteps && late >= first_node_ && chain.back() != owner.subject; ++step, late = node(late).parent) {
+  for (int step = 0; step < kMaxSteps && late >= first_node_ && chain.back() != owner.subject;
+       ++step, late = node(late).parent) {
     chain.erase(std::find(chain.begin(), chain.end(), node(late).rank), chain.end());
     chain.push_back(node(late).rank);
   }
@@ -72,7 +75,8 @@ Nanos Ledger::share_out(NodeId late, Nanos wait, Nanos counted, Visit& waiter) {
   Nanos explained = 0;
   Nanos largest = 0;
   for (const Index index : touched_) {
-    const Nanos share = std::min(static_cast<Nanos>(as_real(std::exchange(balance_[index], 0)) * scale), counted - explained);
+    const Nanos share =
+        std::min(static_cast<Nanos>(as_real(std::exchange(balance_[index], 0)) * scale), counted - explained);
     if (share <= 0) continue;
     Account& account = accounts_[index];
     const bool work = account.type == Account::kWork || account.type == Account::kRole;
@@ -80,7 +84,7 @@ Nanos Ledger::share_out(NodeId late, Nanos wait, Nanos counted, Visit& waiter) {
     account.wait += share;
     (work ? waiter.blame.arrival_jitter : waiter.blame.network_jitter) += share;
     if (account.type == Account::kWork) caused_[account.subject] += share;
-    if (account.type == Account::kWork && account.subject != waiter.blame.waited_for) relayed_[waiter.blame.waited_for] += share;
+    if (work && account.subject != waiter.blame.waited_for) relayed_[waiter.blame.waited_for] += share;
     if (share > largest) waiter.blame.culprit = account.type == Account::kGroup ? kNobody : account.subject;
     largest = std::max(largest, share);
     if (2 * share < counted) continue;
@@ -98,11 +102,12 @@ double Ledger::error_bound(const Alignment& alignment, Index waiter, Index late)
   const RankAlignment& first = alignment.ranks[waiter];
   const RankAlignment& second = alignment.ranks[late];
   const bool same_host = job_.ranks[waiter].host == job_.ranks[late].host;
-  return std::min(second.error.upper - first.error.lower, same_host ? second.host_error.upper - first.host_error.lower : kInfinity);
+  return std::min(second.error.upper - first.error.lower,
+                  same_host ? second.host_error.upper - first.host_error.lower : kInfinity);
 }
 
-void Ledger::settle(const Segment& segment, const Alignment& alignment, const NetworkState& network, const std::vector<Index>& order,
-                    const std::vector<Stay>& stays) {
+void Ledger::settle(const Segment& segment, const Alignment& alignment, const NetworkState& network,
+                    const std::vector<Index>& order, const std::vector<Stay>& stays) {
   const std::vector<NodeId> ids = extend_paths(network, order, stays);
   balance_.resize(accounts_.all().size());
   waiters_.resize(accounts_.all().size());
@@ -112,8 +117,10 @@ void Ledger::settle(const Segment& segment, const Alignment& alignment, const Ne
   for (const Index index : order) {
     const Visit& visit = *stays[index].visit;
     Nanos& until = counted_until_[visit.rank];
-    const Nanos end = visit.release + std::min(network.excess_transfers[stays[index].operation].amount, std::max<Nanos>(stays[index].finish - visit.release, 0));
-    counted[index] = {visit.release - std::clamp(until, visit.arrival, visit.release), end - std::clamp(until, visit.release, end)};
+    const Nanos end = visit.release + std::min(network.excess_transfers[stays[index].operation].amount,
+                                               std::max<Nanos>(stays[index].finish - visit.release, 0));
+    counted[index] = {visit.release - std::clamp(until, visit.arrival, visit.release),
+                      end - std::clamp(until, visit.release, end)};
     until = std::max(until, end);
   }
 

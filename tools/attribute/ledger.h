@@ -19,12 +19,17 @@ class Ledger {
   static constexpr int kMaxSteps = 512;
 
   Ledger(const Job& job, const Options& options, Accounts& accounts)
-      : job_(job), options_(options), accounts_(accounts), heads_(job.ranks.size()), counted_until_(job.ranks.size(), std::numeric_limits<Nanos>::min()),
-        caused_(job.ranks.size()), relayed_(job.ranks.size()) {}
+      : job_(job),
+        options_(options),
+        accounts_(accounts),
+        heads_(job.ranks.size()),
+        counted_until_(job.ranks.size(), std::numeric_limits<Nanos>::min()),
+        caused_(job.ranks.size()),
+        relayed_(job.ranks.size()) {}
 
   // Fills in each visit's blame, and charges the accounts.
-  void settle(const Segment& segment, const Alignment& alignment, const NetworkState& network, const std::vector<Index>& order,
-              const std::vector<Stay>& stays);
+  void settle(const Segment& segment, const Alignment& alignment, const NetworkState& network,
+              const std::vector<Index>& order, const std::vector<Stay>& stays);
 
   Total caused_by(Index rank) const { return caused_[rank]; }
   // Wait on this rank that leads back to others.
@@ -46,7 +51,8 @@ class Ledger {
     std::uint32_t count = 0;
   };
 
-  std::vector<NodeId> extend_paths(const NetworkState& network, const std::vector<Index>& order, const std::vector<Stay>& stays);
+  std::vector<NodeId> extend_paths(const NetworkState& network, const std::vector<Index>& order,
+                                   const std::vector<Stay>& stays);
   void compare_paths(NodeId late, NodeId waiter);
   // Returns the part of `counted` that the paths explain.
   Nanos share_out(NodeId late, Nanos wait, Nanos counted, Visit& waiter);

@@ -25,9 +25,12 @@ std::uint64_t site_of(const Job& job, const Operation& operation) {
   const bool message = is_message(last.function) && last.true_stop;
   if (!fully_measured(operation) || operation.first || !(message || synchronises(operation.function))) return 0;
   const Communicator& communicator = job.communicators[operation.communicator];
-  const int hosts = message ? (job.ranks[last.rank].host == job.ranks[operation.visits.front().rank].host ? 1 : 2) : communicator.hosts;
+  const int hosts = message ? (job.ranks[last.rank].host == job.ranks[operation.visits.front().rank].host ? 1 : 2)
+                            : communicator.hosts;
   // Without a size, as in some imported traces, transfers cannot be compared.
-  return last.bytes == 0 ? 0 : hash_of(operation.function, last.algorithm, last.protocol, last.bytes, last.batch_size, operation.visits.size(), hosts);
+  return last.bytes == 0 ? 0
+                         : hash_of(operation.function, last.algorithm, last.protocol, last.bytes, last.batch_size,
+                                   operation.visits.size(), hosts);
 }
 
 struct Usual {
@@ -40,10 +43,14 @@ struct Usual {
 
 Nanos transfer_time(const Operation& operation) {
   const auto& visits = operation.visits;
-  const Visit& last = *std::max_element(visits.begin(), visits.end(), [](const Visit& a, const Visit& b) { return a.ready < b.ready; });
+  const Visit& last =
+      *std::max_element(visits.begin(), visits.end(), [](const Visit& a, const Visit& b) { return a.ready < b.ready; });
   if (is_message(last.function)) return visits.back().leave - last.ready;
   if (last.true_stop) return last.leave - last.ready;
-  return std::max_element(visits.begin(), visits.end(), [](const Visit& a, const Visit& b) { return a.leave < b.leave; })->leave - last.ready;
+  return std::max_element(visits.begin(), visits.end(),
+                          [](const Visit& a, const Visit& b) { return a.leave < b.leave; })
+             ->leave -
+         last.ready;
 }
 
 void NetworkMeter::record_link(const Wire& wire) {
@@ -61,7 +68,8 @@ void NetworkMeter::record_link(const Wire& wire) {
 std::vector<Charge> NetworkMeter::measure_links(const Segment& segment, NetworkState& state) {
   std::unordered_map<std::uint64_t, std::vector<std::pair<Nanos, std::uint64_t>>> samples;
   for (const Wire& wire : segment.wires) {
-    if (measurable(wire)) samples[site_of(job_, segment.operations[wire.operation], wire)].emplace_back(wire.end - wire.begin, wire.bytes);
+    if (measurable(wire))
+      samples[site_of(job_, segment.operations[wire.operation], wire)].emplace_back(wire.end - wire.begin, wire.bytes);
   }
   std::unordered_map<std::uint64_t, Usual> usual;
   for (auto& [site, all] : samples) {
@@ -72,11 +80,12 @@ std::vector<Charge> NetworkMeter::measure_links(const Segment& segment, NetworkS
 
   // The steps of one operation are delayed together, so a link gets one sample from each: its worst.
   std::vector<Charge> slowest(segment.operations.size());
-  std::map<std::pair<Index, Index>, std::vector<Nanos>> harms;  // by communicator and account
+  std::map<std::pair<Index, Link>, std::vector<Charge>> harms;  // by communicator and link
   std::map<Index, const Wire*> worst;
   const auto excess_of = [&](const Wire& wire) {
     const Usual& expected = usual.at(site_of(job_, segment.operations[wire.operation], wire));
-    return wire.end - wire.begin - to_nanos(expected.time * as_real(std::max<std::uint64_t>(wire.bytes, 4096)) / expected.bytes);
+    return wire.end - wire.begin -
+           to_nanos(expected.time * as_real(std::max<std::uint64_t>(wire.bytes, 4096)) / expected.bytes);
   };
   for (auto wire = segment.wires.begin(); wire != segment.wires.end();) {
     const Index index = wire->operation;
@@ -86,22 +95,24 @@ std::vector<Charge> NetworkMeter::measure_links(const Segment& segment, NetworkS
       if (!measurable(*wire)) continue;
       has_links_[operation.communicator] = true;
       if (wanted) record_link(*wire);
-      const Wire*& known = worst[accounts_.open(Account::kLink, wire->from, site_of(job_, operation, *wire), {wire->from, wire->to, wire->channel})];
+      const Wire*& known = worst[accounts_.open(Account::kLink, wire->from, site_of(job_, operation, *wire),
+                                                {wire->from, wire->to, wire->channel})];
       if (known == nullptr || excess_of(*wire) > excess_of(*known)) known = &*wire;
     }
     for (const auto& [account, sample] : worst) {
       const Nanos excess = excess_of(*sample);
       if (wanted) accounts_[account].excess.add({sample->end, excess, Origin::kNone, sample->proves});
       if (excess > slowest[index].amount) slowest[index] = {account, excess};
-      harms[{operation.communicator, account}].push_back(excess < kSmallestExcess ? 0 : to_nanos(as_real(excess) * std::max(sample->steps, 1U)));
+      harms[{operation.communicator, accounts_[account].link}].push_back(
+          {account, excess < kSmallestExcess ? 0 : to_nanos(as_real(excess) * std::max(sample->steps, 1U))});
     }
   }
   for (auto& [key, amounts] : harms) {
     // What recurs, and not one stray message.
-    std::sort(amounts.begin(), amounts.end(), std::greater<>());
+    std::sort(amounts.begin(), amounts.end(), [](const Charge& a, const Charge& b) { return a.amount > b.amount; });
     const std::size_t rank = std::max<std::size_t>(amounts.size() / 12, 3);
     Charge& trouble = state.trouble[key.first];
-    if (rank < amounts.size() && amounts[rank] > trouble.amount) trouble = {key.second, amounts[rank]};
+    if (rank < amounts.size() && amounts[rank].amount > trouble.amount) trouble = amounts[rank];
   }
   return slowest;
 }
@@ -131,7 +142,8 @@ NetworkState NetworkMeter::measure(const Segment& segment) {
       const Nanos excess = transfer - to_nanos(expected.time);
       charge.account = accounts_.open(Account::kGroup, operation.communicator, site);
       // A transfer's time also depends on which rank came last, by up to a third in a ring.
-      const bool notable = as_real(excess) > std::max({as_real(kSmallestExcess), 4 * expected.noise, expected.time / 3});
+      const bool notable =
+          as_real(excess) > std::max({as_real(kSmallestExcess), 4 * expected.noise, expected.time / 3});
       if (notable) charge.amount = excess;
       const Nanos recorded = notable ? excess : std::min(excess, kSmallestExcess - 1);
       if (options_.wants(operation)) accounts_[charge.account].excess.add({operation.visits.back().leave, recorded});

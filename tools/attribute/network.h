@@ -43,7 +43,8 @@ class NetworkMeter {
 // Every member is traced and has usable stamps, and they agree on what they are doing.
 inline bool fully_measured(const Operation& operation) {
   return operation.whole && !operation.mismatched &&
-         std::all_of(operation.visits.begin(), operation.visits.end(), [](const Visit& visit) { return visit.usable(); });
+         std::all_of(operation.visits.begin(), operation.visits.end(),
+                     [](const Visit& visit) { return visit.usable(); });
 }
 
 // From the start of the last channel to the end. With a true stop it is read from one GPU's timer.

@@ -18,7 +18,8 @@ double log_choose(double n, double k) {
 // Fisher's exact test: the log of the chance that `hits` or more of all the hits fall among a member's `tries`.
 double log_chance(double hits, double tries, double other_hits, double other_tries) {
   const double all_hits = hits + other_hits;
-  const double first = log_choose(tries, hits) + log_choose(other_tries, other_hits) - log_choose(tries + other_tries, all_hits);
+  const double first =
+      log_choose(tries, hits) + log_choose(other_tries, other_hits) - log_choose(tries + other_tries, all_hits);
   // Later terms fall at least as fast as the second does.
   const double ratio = (tries - hits) * other_hits / ((hits + 1) * (other_tries - other_hits + 1));
   return ratio < 1 ? first - std::log1p(-ratio) : 0;
@@ -39,7 +40,8 @@ struct Baseline {
 Baseline baseline_at(const std::vector<const Histogram*>& members, int bucket) {
   std::vector<double> rates;
   rates.reserve(members.size());
-  for (const Histogram* member : members) rates.push_back(as_real(member->count_from(bucket)) / as_real(std::max<std::uint64_t>(member->count(), 1)));
+  for (const Histogram* member : members)
+    rates.push_back(as_real(member->count_from(bucket)) / as_real(std::max<std::uint64_t>(member->count(), 1)));
   Baseline baseline{1.5 * median(rates)};
   for (const Histogram* member : members) {
     baseline.hits += baseline.capped(as_real(member->count_from(bucket)), as_real(member->count()));
@@ -55,11 +57,13 @@ std::vector<Nanos> quantiles(const std::vector<const Histogram*>& members, doubl
   return found;
 }
 
-// The least that a finding can be. Healthy devices differ a little and always the same way: the faster half shows by how much.
+// The least that a finding can be. Healthy devices differ a little and always the same way: the faster half shows by
+// how much.
 Nanos smallest_notable(const std::vector<const Histogram*>& members, double headroom) {
   std::vector<Nanos> typical = quantiles(members, 0.5);
   const Nanos difference = members.size() < 4 ? 0 : quantile(typical, 0.5) - quantile(typical, 0.16);
-  return std::max({to_nanos(5 * as_real(difference)), to_nanos(headroom * as_real(median(quantiles(members, 0.9)))), kSmallestExcess * 3 / 2});
+  return std::max({to_nanos(5 * as_real(difference)), to_nanos(headroom * as_real(median(quantiles(members, 0.9)))),
+                   kSmallestExcess * 7 / 4});
 }
 
 // The best threshold may cut through a fault's own spread, or take in noise. Its size is read from its middle.
@@ -82,12 +86,15 @@ std::vector<Outlier> find_recurring(const std::vector<const Histogram*>& members
     const Histogram& own = *members[i];
     const double tries = as_real(own.count());
     double best = std::log(chance / kThresholdsTried);
+    // Being always a little slower is no fault, but it lifts ordinary noise over every threshold more often.
+    const Nanos lean = std::clamp<Nanos>(own.quantile(0.5), 0, kSmallestExcess);
     std::optional<int> best_bucket;
-    for (int bucket = Histogram::bucket_of(kSmallestExcess); as_real(own.count_from(bucket)) >= kFewest; bucket += kThresholdStride) {
+    for (int bucket = Histogram::bucket_of(kSmallestExcess); as_real(own.count_from(bucket)) >= kFewest;
+         bucket += kThresholdStride) {
       if (!baselines.contains(bucket)) baselines[bucket] = baseline_at(members, bucket);
       const Baseline& baseline = baselines[bucket];
-      const double hits = as_real(own.count_from(bucket));
-      const double other_hits = baseline.hits - baseline.capped(hits, tries);
+      const double hits = as_real(own.count_from(Histogram::bucket_of(Histogram::lower_edge(bucket) + lean)));
+      const double other_hits = baseline.hits - baseline.capped(as_real(own.count_from(bucket)), tries);
       const double other_tries = baseline.tries - tries;
       if (other_tries == 0 || hits / tries < 3 * other_hits / other_tries) continue;
       const double found = log_chance(hits, tries, other_hits, other_tries);
@@ -102,8 +109,9 @@ std::vector<Outlier> find_recurring(const std::vector<const Histogram*>& members
   return outliers;
 }
 
-std::vector<Outlier> find_gross(const std::vector<const Histogram*>& members, const std::vector<std::uint32_t>& groups) {
-  constexpr Nanos kSmallest = 2 * kMillisecond;
+std::vector<Outlier> find_gross(const std::vector<const Histogram*>& members,
+                                const std::vector<std::uint32_t>& groups) {
+  constexpr Nanos kSmallest = 5 * kMillisecond;
   constexpr Nanos kFactor = 8;
   std::vector<Outlier> outliers;
   if (members.size() < 2) return outliers;
@@ -111,12 +119,17 @@ std::vector<Outlier> find_gross(const std::vector<const Histogram*>& members, co
   maxima.reserve(members.size());
   for (const Histogram* member : members) maxima.push_back(member->max());
   const Nanos ordinary = median(maxima);
+  // The longer the run, the further a heavy tail reaches by chance. This one falls as the square of the size.
+  double samples = 0;
+  for (const Histogram* member : members) samples += as_real(member->count());
+  const Nanos by_chance = to_nanos(as_real(median(quantiles(members, 0.9))) * std::sqrt(0.1 * samples / 1e-3));
   for (std::size_t i = 0; i < members.size(); ++i) {
-    if (maxima[i] < kSmallest || maxima[i] / kFactor < ordinary) continue;
+    if (maxima[i] < std::max(kSmallest, by_chance) || maxima[i] / kFactor < ordinary) continue;
     // Two separate stalls are two findings. More are lateness that moves about.
     std::vector<std::uint32_t> rivals;
     for (std::size_t other = 0; other < members.size() && rivals.size() < 2; ++other) {
-      const bool known = groups[other] == groups[i] || std::find(rivals.begin(), rivals.end(), groups[other]) != rivals.end();
+      const bool known =
+          groups[other] == groups[i] || std::find(rivals.begin(), rivals.end(), groups[other]) != rivals.end();
       if (!known && maxima[other] > maxima[i] / kFactor) rivals.push_back(groups[other]);
     }
     if (rivals.size() < 2) outliers.push_back(describe(i, *members[i], Histogram::bucket_of(maxima[i] / 4)));

@@ -9,7 +9,8 @@ namespace nccl_skew {
 
 class Roles {
  public:
-  explicit Roles(const Job& job) : job_(job), pipelines_(job.ranks.size()), collective_(job.communicators.size()), roles_(job.ranks.size()) {}
+  explicit Roles(const Job& job)
+      : job_(job), pipelines_(job.ranks.size()), collective_(job.communicators.size()), roles_(job.ranks.size()) {}
 
   void learn(const Segment& segment);
   // The role's lowest rank.

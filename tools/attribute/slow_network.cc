@@ -17,11 +17,14 @@ std::string describe_link(const Job& job, const Link& link) {
   return fmt::format("{} to {}", describe_rank(job, link.from), describe_rank(job, link.to));
 }
 
-// A steadily slow link is slow even at its best. A jittery one is often as fast as any.
-bool steadily_slow(const Suspects& suspects) {
-  return 2 * static_cast<std::size_t>(std::count_if(suspects.begin(), suspects.end(), [](const Suspect* s) {
-           return s->excess.sizes().quantile(0.1) > s->outlier.size * 2 / 3;
-         })) > suspects.size();
+// A steadily slow link adds about the same every time, for as long as it is slow.
+bool steadily_slow(const Suspect* suspect) {
+  const Histogram& sizes = suspect->excess.sizes();
+  const Nanos size = suspect->outlier.size;
+  const std::uint64_t near =
+      sizes.count_from(Histogram::bucket_of(size * 4 / 5)) - sizes.count_from(Histogram::bucket_of(size * 3 / 2));
+  return as_real(near) >= 0.85 * as_real(suspect->outlier.count) &&
+         suspect->excess.timing_from(suspect->outlier.threshold).pattern == Pattern::kSteady;
 }
 
 Finding link_finding(const Suspects& suspects, Kind kind, const std::string& subject, const std::string& advice) {
@@ -34,10 +37,11 @@ Finding link_finding(const Suspects& suspects, Kind kind, const std::string& sub
   }
   std::sort(finding.links.begin(), finding.links.end());
   finding.ranks.assign(ranks.begin(), ranks.end());
-  const bool steady = steadily_slow(suspects);
+  const bool steady = 2 * std::count_if(suspects.begin(), suspects.end(), steadily_slow) > std::ssize(suspects);
   if (!steady && finding.pattern == Pattern::kSteady) finding.pattern = Pattern::kIntermittent;
   if (steady) finding.pattern = Pattern::kSteady;
-  finding.summary = fmt::format("{} {} {}, adding {}", subject, suspects.size() == 1 ? "is" : "are", steady ? "steadily slow" : "jittery", describe_size(finding));
+  finding.summary = fmt::format("{} {} {}, adding {}", subject, suspects.size() == 1 ? "is" : "are",
+                                steady ? "steadily slow" : "jittery", describe_size(finding));
   finding.advice = advice;
   return finding;
 }
@@ -57,8 +61,11 @@ std::optional<std::pair<Index, Suspects>> take_sharing(Suspects& suspects, Key k
   }
   std::erase_if(touching, [&](const auto& entry) { return directions[entry.first].size() < 2; });
   if (touching.empty()) return std::nullopt;
-  const auto best = *std::max_element(touching.begin(), touching.end(), [](const auto& a, const auto& b) { return a.second.size() < b.second.size(); });
-  std::erase_if(suspects, [&](const Suspect* s) { return std::find(best.second.begin(), best.second.end(), s) != best.second.end(); });
+  const auto best = *std::max_element(touching.begin(), touching.end(),
+                                      [](const auto& a, const auto& b) { return a.second.size() < b.second.size(); });
+  std::erase_if(suspects, [&](const Suspect* s) {
+    return std::find(best.second.begin(), best.second.end(), s) != best.second.end();
+  });
   return best;
 }
 
@@ -69,9 +76,12 @@ bool slow_together(const Suspect& a, const Suspect& b) {
   const auto second = b.excess.occurrences_from(b.outlier.threshold);
   if (!rare(a) || !rare(b) || first.size() < 3 || second.size() < 3) return false;
   // The time between two of the link's operations, slow or not.
-  const double spacing = as_real(first.back().time - first.front().time) / std::max(std::abs(as_real(first.back().ordinal) - as_real(first.front().ordinal)), 1.0);
+  const double spacing = as_real(first.back().time - first.front().time) /
+                         std::max(std::abs(as_real(first.back().ordinal) - as_real(first.front().ordinal)), 1.0);
   const auto near = std::count_if(first.begin(), first.end(), [&](const Occurrence& one) {
-    return std::any_of(second.begin(), second.end(), [&](const Occurrence& other) { return as_real(std::abs(one.time - other.time)) < 0.7 * spacing; });
+    return std::any_of(second.begin(), second.end(), [&](const Occurrence& other) {
+      return as_real(std::abs(one.time - other.time)) < 0.7 * spacing;
+    });
   });
   return as_real(near) >= 0.75 * as_real(first.size());
 }
@@ -80,19 +90,24 @@ void add_host_findings(const Job& job, Suspects& rest, std::vector<Finding>& fin
   while (const auto shared = take_sharing(rest, [&](Index rank) { return job.ranks[rank].host; })) {
     const auto& [host, links] = *shared;
     std::set<Index> own;
-    for (const Suspect* suspect : links) own.insert(job.ranks[link_of(suspect).from].host == host ? link_of(suspect).from : link_of(suspect).to);
+    for (const Suspect* suspect : links)
+      own.insert(job.ranks[link_of(suspect).from].host == host ? link_of(suspect).from : link_of(suspect).to);
     const bool one_nic = own.size() == 1;  // a GPU uses the NIC nearest to it
     const std::string place = one_nic ? "the NIC of " + describe_rank(job, *own.begin()) : job.hosts[host].name;
-    findings.push_back(link_finding(links, one_nic ? Kind::kNic : Kind::kHost, fmt::format("{} links through {}", links.size(), place),
-                                    fmt::format("They share {}: check its ports' speed and error counters, its cables and its PCIe link. "
-                                                "If it stays slow in another run, drain the node.", place)));
+    findings.push_back(link_finding(
+        links, one_nic ? Kind::kNic : Kind::kHost, fmt::format("{} links through {}", links.size(), place),
+        fmt::format("They share {}: check its ports' speed and error counters, its cables and its PCIe link. "
+                    "If it stays slow in another run, drain the node.",
+                    place)));
     findings.back().ranks.assign(own.begin(), own.end());
   }
 }
 
 void add_path_findings(const Job& job, const Suspects& rest, std::vector<Finding>& findings) {
   constexpr std::size_t kMostCompared = 256;
-  const auto hosts = [&](const Suspect* s) -> std::pair<Index, Index> { return std::minmax(job.ranks[link_of(s).from].host, job.ranks[link_of(s).to].host); };
+  const auto hosts = [&](const Suspect* s) -> std::pair<Index, Index> {
+    return std::minmax(job.ranks[link_of(s).from].host, job.ranks[link_of(s).to].host);
+  };
   DisjointSets together(rest.size());
   std::map<std::pair<Index, Index>, std::size_t> first_between;
   for (std::size_t i = 0; i < rest.size(); ++i) {
@@ -108,26 +123,37 @@ void add_path_findings(const Job& job, const Suspects& rest, std::vector<Finding
     const auto between = hosts(links.front());
     const std::string ends = fmt::format("{} and {}", job.hosts[between.first].name, job.hosts[between.second].name);
     if (std::any_of(links.begin(), links.end(), [&](const Suspect* s) { return hosts(s) != between; })) {
-      findings.push_back(link_finding(links, Kind::kSharedPath, fmt::format("{} links between different hosts slow down together: they", links.size()),
-                                      "They probably share a switch port, as in an ECMP collision. Spread the flows with NCCL_IB_QPS_PER_CONNECTION=4, "
-                                      "and check the congestion counters of the switches between them."));
+      findings.push_back(
+          link_finding(links, Kind::kSharedPath,
+                       fmt::format("{} links between different hosts slow down together: they", links.size()),
+                       "They probably share a switch port, as in an ECMP collision. Spread the flows with "
+                       "NCCL_IB_QPS_PER_CONNECTION=4, "
+                       "and check the congestion counters of the switches between them."));
       continue;
     }
-    const bool one_pair = std::all_of(links.begin(), links.end(), [&](const Suspect* s) { return link_of(s).from == link.from && link_of(s).to == link.to; });
-    const std::string subject = links.size() == 1 ? fmt::format("the link from {} (channel {})", describe_link(job, link), link.channel)
-                                : one_pair        ? fmt::format("{} channels from {}", links.size(), describe_link(job, link))
-                                                  : fmt::format("{} links between {}", links.size(), ends);
-    findings.push_back(link_finding(links, Kind::kLink, subject, fmt::format("Check the NICs, cables and switch ports between {} for errors and congestion.", ends)));
+    const bool one_pair = std::all_of(links.begin(), links.end(), [&](const Suspect* s) {
+      return link_of(s).from == link.from && link_of(s).to == link.to;
+    });
+    const std::string subject =
+        links.size() == 1 ? fmt::format("the link from {} (channel {})", describe_link(job, link), link.channel)
+        : one_pair        ? fmt::format("{} channels from {}", links.size(), describe_link(job, link))
+                          : fmt::format("{} links between {}", links.size(), ends);
+    findings.push_back(link_finding(
+        links, Kind::kLink, subject,
+        fmt::format("Check the NICs, cables and switch ports between {} for errors and congestion.", ends)));
   }
 }
 
-void add_group_findings(const Job& job, const Accounts& accounts, const NetworkMeter& network, Nanos run_length, std::vector<Finding>& findings) {
-  std::vector<Suspect> suspects = find_suspects(accounts, Account::kGroup,
-                                                {.subject = [](const Account& account) { return account.subject; }, .peers = [](const Account&) { return 0; }});
+void add_group_findings(const Job& job, const Accounts& accounts, const NetworkMeter& network, Nanos run_length,
+                        std::vector<Finding>& findings) {
+  std::vector<Suspect> suspects = find_suspects(
+      accounts, Account::kGroup,
+      {.subject = [](const Account& account) { return account.subject; }, .peers = [](const Account&) { return 0; }});
   // A communicator that has no like is compared with its own history.
   std::set<Index> named;
   for (const Suspect& suspect : suspects) named.insert(suspect.accounts.front()->subject);
-  const auto groups = std::count_if(accounts.all().begin(), accounts.all().end(), [](const Account& a) { return a.type == Account::kGroup; });
+  const auto groups = std::count_if(accounts.all().begin(), accounts.all().end(),
+                                    [](const Account& a) { return a.type == Account::kGroup; });
   for (const Account& account : accounts.all()) {
     if (account.type != Account::kGroup || named.contains(account.subject)) continue;
     if (const auto mode = find_second_mode(account.excess.sizes(), kFalseAlarmChance / as_real(groups))) {
@@ -138,28 +164,36 @@ void add_group_findings(const Job& job, const Accounts& accounts, const NetworkM
   for (const Suspect& suspect : suspects) {
     const Index communicator = suspect.accounts.front()->subject;
     // An imported kernel's time includes its competition with compute for the GPU, so only a costly excess counts.
-    const bool slight = job.imported && as_real(suspect.outlier.size) * as_real(suspect.outlier.count) < 0.01 * as_real(run_length);
+    const bool slight =
+        job.imported && as_real(suspect.outlier.size) * as_real(suspect.outlier.count) < 0.01 * as_real(run_length);
     if (network.has_links(communicator) || slight) continue;
     Finding finding = summarise(Cause::kNetworkJitter, {&suspect});
     finding.kind = Kind::kGroup;
     finding.communicator = communicator;
     const auto& members = job.communicators[communicator].members;
-    std::copy_if(members.begin(), members.end(), std::back_inserter(finding.ranks), [](Index rank) { return rank != kNobody; });
-    finding.summary = fmt::format("transfers in communicator {} were slow after every rank had arrived, by {}", describe_communicator(job, communicator),
-                                  describe_size(finding));
-    finding.advice = job.communicators[communicator].hosts == 1
-                         ? "The group is within one host: check NVLink and PCIe (nvidia-smi nvlink -e), and for other kernels that share the GPUs."
-                         : "There is no data on its links. Record with the plugin at NCCL_SKEW_LEVEL=sampled to name the link.";
+    std::copy_if(members.begin(), members.end(), std::back_inserter(finding.ranks),
+                 [](Index rank) { return rank != kNobody; });
+    finding.summary = fmt::format("transfers in communicator {} were slow after every rank had arrived, by {}",
+                                  describe_communicator(job, communicator), describe_size(finding));
+    finding.advice =
+        job.communicators[communicator].hosts == 1
+            ? "The group is within one host: check NVLink and PCIe (nvidia-smi nvlink -e), and for other kernels that "
+              "share the GPUs."
+            : "There is no data on its links. Record with the plugin at NCCL_SKEW_LEVEL=sampled to name the link.";
     findings.push_back(std::move(finding));
   }
 }
 
 }  // namespace
 
-std::vector<Finding> find_slow_network(const Job& job, const Accounts& accounts, const NetworkMeter& network, Nanos run_length) {
+std::vector<Finding> find_slow_network(const Job& job, const Accounts& accounts, const NetworkMeter& network,
+                                       Nanos run_length) {
   const std::vector<Suspect> links = find_suspects(
       accounts, Account::kLink,
-      {.subject = [](const Account& account) { return hash_of(account.link.from, account.link.to, account.link.channel); }, .peers = [](const Account&) { return 0; }, .headroom = 3});
+      {.subject =
+           [](const Account& account) { return hash_of(account.link.from, account.link.to, account.link.channel); },
+       .peers = [](const Account&) { return 0; },
+       .headroom = 3});
   Suspects rest;
   for (const Suspect& suspect : links) rest.push_back(&suspect);
   std::sort(rest.begin(), rest.end(), [](const Suspect* a, const Suspect* b) { return link_of(a) < link_of(b); });

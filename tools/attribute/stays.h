@@ -17,7 +17,7 @@ struct Stay {
   Nanos lag = 0;             // how long after the operation's first rank it finished
   Charge own;                // its own work since the previous operation, beyond its peers'
   Charge role;
-  Charge network;            // lateness that a slow link explains
+  Charge network;  // lateness that a slow link explains
 };
 
 // By operation, and within one by position. Also sets each visit's release.

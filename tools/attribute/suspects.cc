@@ -20,7 +20,8 @@ std::vector<Suspect> examine(Pools& pools, const Comparison& comparison, bool al
       members.push_back(&candidate.excess.sizes());
       if (allow_gross) neighbours.push_back(comparison.neighbours(*candidate.accounts.front()));
     }
-    std::vector<Outlier> outliers = find_recurring(members, kFalseAlarmChance / 2 / as_real(tests), comparison.headroom);
+    std::vector<Outlier> outliers =
+        find_recurring(members, kFalseAlarmChance / 2 / as_real(tests), comparison.headroom);
     if (allow_gross) {
       const std::vector<Outlier> gross = find_gross(members, neighbours);
       outliers.insert(outliers.end(), gross.begin(), gross.end());
@@ -61,12 +62,14 @@ std::vector<Suspect> find_suspects(const Accounts& accounts, Account::Type type,
   for (auto& [subject, whole] : subjects) {
     std::uint64_t sites = 0;
     for (const Account* account : whole.accounts) sites ^= account->site;
-    by_subject[hash_of(comparison.peers(*whole.accounts.front()), comparison.neighbours ? 0 : sites)].push_back(std::move(whole));
+    by_subject[hash_of(comparison.peers(*whole.accounts.front()), comparison.neighbours ? 0 : sites)].push_back(
+        std::move(whole));
   }
   for (Suspect& suspect : examine(by_subject, comparison, bool(comparison.neighbours))) {
     const auto [at, fresh] = found.emplace(comparison.subject(*suspect.accounts.front()), suspect);
     if (fresh) continue;
-    if (suspect.outlier.size > 8 * at->second.outlier.size && weight_of(suspect) > weight_of(at->second)) at->second = suspect;
+    if (suspect.outlier.size > 8 * at->second.outlier.size && weight_of(suspect) > weight_of(at->second))
+      at->second = suspect;
     at->second.accounts = suspect.accounts;
   }
 

@@ -25,10 +25,16 @@ class WorkMeter {
   };
 
   WorkMeter(const Job& job, const Options& options, const Roles& roles, Accounts& accounts)
-      : job_(job), options_(options), roles_(roles), accounts_(accounts), previous_(job.ranks.size()) {}
+      : job_(job),
+        options_(options),
+        roles_(roles),
+        accounts_(accounts),
+        previous_(job.ranks.size()),
+        site_totals_(job.ranks.size()) {}
 
   // Fills in each stay's charges.
-  void measure(const Segment& segment, const NetworkState& network, const std::vector<Index>& order, std::vector<Stay>& stays);
+  void measure(const Segment& segment, const NetworkState& network, const std::vector<Index>& order,
+               std::vector<Stay>& stays);
 
   const std::map<Index, RoleTotals>& role_totals() const { return role_totals_; }
 
@@ -64,6 +70,8 @@ class WorkMeter {
   const Roles& roles_;
   Accounts& accounts_;
   std::vector<Previous> previous_;
+  std::unordered_map<std::uint64_t, std::pair<Nanos, std::size_t>> earlier_twins_;  // their median and number
+  std::vector<std::map<std::uint64_t, RoleTotals>> site_totals_;                    // by rank
   std::map<Index, RoleTotals> role_totals_;
 };
 

@@ -25,7 +25,10 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string shell_quoted(std::string_view text) {
-  const auto plain = [](unsigned char c) { return c < 128 && (std::isalnum(c) != 0 || std::string_view("/._-+,").find(static_cast<char>(c)) != std::string_view::npos); };
+  const auto plain = [](unsigned char c) {
+    return c < 128 &&
+           (std::isalnum(c) != 0 || std::string_view("/._-+,").find(static_cast<char>(c)) != std::string_view::npos);
+  };
   if (std::all_of(text.begin(), text.end(), plain)) return std::string(text);
   std::string quoted = "'";
   for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
@@ -34,7 +37,8 @@ std::string shell_quoted(std::string_view text) {
 
 void warn_of_other_profiler() {
   const std::string other = environment("NCCL_PROFILER_PLUGIN");
-  if (!other.empty() && other != "skew") complain(fmt::format("warning: this replaces NCCL_PROFILER_PLUGIN={}, since NCCL loads one profiler", other));
+  if (!other.empty() && other != "skew")
+    complain(fmt::format("warning: this replaces NCCL_PROFILER_PLUGIN={}, since NCCL loads one profiler", other));
 }
 
 std::set<std::string> traces_in(const std::string& directory) {
@@ -87,16 +91,19 @@ int execute(std::vector<std::string> command) {
 
 std::string plugin_directory() {
   const fs::path directory = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib";
-  if (!fs::exists(directory / kProfilerLibrary)) throw Error(fmt::format("{} is not in {}; reinstall nccl-skew", kProfilerLibrary, directory.string()));
+  if (!fs::exists(directory / kProfilerLibrary))
+    throw Error(fmt::format("{} is not in {}; reinstall nccl-skew", kProfilerLibrary, directory.string()));
   return directory;
 }
 
 int env(const std::string& directory) {
   Output output("");
   warn_of_other_profiler();
-  output.stream() << fmt::format("export LD_LIBRARY_PATH={}\"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}\"\n", shell_quoted(plugin_directory()))
+  output.stream() << fmt::format("export LD_LIBRARY_PATH={}\"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}\"\n",
+                                 shell_quoted(plugin_directory()))
                   << "export NCCL_PROFILER_PLUGIN=skew\n";
-  if (!directory.empty()) output.stream() << "export NCCL_SKEW_DIR=" << shell_quoted(fs::absolute(directory).string()) << '\n';
+  if (!directory.empty())
+    output.stream() << "export NCCL_SKEW_DIR=" << shell_quoted(fs::absolute(directory).string()) << '\n';
   // A batch script's variables reach every rank, which is what makes this one safe to set.
   if (environment(kBroadcastVariable).empty()) output.stream() << fmt::format("export {}=0\n", kBroadcastVariable);
   output.commit();
@@ -104,7 +111,8 @@ int env(const std::string& directory) {
 }
 
 int run(const RunArguments& arguments) {
-  if (arguments.command.empty()) throw UsageError("run needs a command after --, as in: nccl-skew run -- torchrun train.py");
+  if (arguments.command.empty())
+    throw UsageError("run needs a command after --, as in: nccl-skew run -- torchrun train.py");
   std::string directory = arguments.directory.empty() ? environment("NCCL_SKEW_DIR") : arguments.directory;
   directory = fs::absolute(directory.empty() ? "nccl-skew-traces" : directory);
   const std::string libraries = environment("LD_LIBRARY_PATH");
@@ -124,8 +132,11 @@ int run(const RunArguments& arguments) {
   }
   try {
     if (own.selection.paths.empty()) {
-      throw Error(fmt::format("the command left no trace in {}: it made no NCCL communicator, its NCCL is older than 2.27, or its ranks did not "
-                              "get the variables", directory));
+      throw Error(
+          fmt::format("the command left no trace in {}: it made no NCCL communicator, its NCCL is older than 2.27, or "
+                      "its ranks did not "
+                      "get the variables",
+                      directory));
     }
     report(own);
   } catch (const std::exception& error) {

@@ -34,8 +34,10 @@ Output::Output(std::string path, const std::vector<std::string>& inputs) : path_
   std::error_code error;
   const bool replaces = fs::is_regular_file(path_, error);
   if (replaces) {
-    const bool named = std::any_of(inputs.begin(), inputs.end(), [&](const std::string& input) { return fs::equivalent(input, path_, error); });
-    if (named || read_small_file(path_).starts_with(trace::kMagic)) throw Error(path_ + ": this is a trace, and would be overwritten");
+    const bool named = std::any_of(inputs.begin(), inputs.end(),
+                                   [&](const std::string& input) { return fs::equivalent(input, path_, error); });
+    if (named || read_small_file(path_).starts_with(trace::kMagic))
+      throw Error(path_ + ": this is a trace, and would be overwritten");
     if (const fs::path target = fs::canonical(path_, error); !error) path_ = target;
   }
   if (replaces || !fs::exists(fs::symlink_status(path_, error))) {

@@ -21,7 +21,8 @@ Explanation parse_explanation(const std::string& text, const Options& options) {
   const char* end = text.data() + text.size();
   const auto parsed = std::from_chars(colon == std::string::npos ? end : text.data() + colon + 1, end, sequence);
   if (function > Function::kSendRecv || parsed.ec != std::errc() || parsed.ptr != end) {
-    throw UsageError(fmt::format("--explain: \"{}\" is not `worst`, or a function and a number such as AllReduce:17", text));
+    throw UsageError(
+        fmt::format("--explain: \"{}\" is not `worst`, or a function and a number such as AllReduce:17", text));
   }
   return {options, is_message(function) ? Function::kSendRecv : function, sequence};
 }

@@ -29,7 +29,8 @@ std::vector<std::pair<std::int64_t, std::int64_t>> parse_ranges(const std::strin
     const auto first = take_number<std::int64_t>(rest);
     auto last = first;
     if (rest.starts_with('-')) last = take_number<std::int64_t>(rest = rest.substr(1));
-    if (!first || !last || *last < *first || !rest.empty()) throw UsageError(fmt::format("--ranks: \"{}\" is not a rank or a range such as 0-7", item));
+    if (!first || !last || *last < *first || !rest.empty())
+      throw UsageError(fmt::format("--ranks: \"{}\" is not a rank or a range such as 0-7", item));
     ranges.emplace_back(*first, *last);
   }
   return ranges;
@@ -41,11 +42,17 @@ Nanos parse_duration(std::string_view option, std::string_view text) {
   std::string_view unit = text;
   const auto number = take_number<double>(unit);
   if (unit.starts_with(' ')) unit.remove_prefix(1);
-  for (const auto& [name, size] : std::initializer_list<std::pair<std::string_view, Nanos>>{
-           {"ns", 1}, {"us", kMicrosecond}, {"µs", kMicrosecond}, {"ms", kMillisecond}, {"s", kSecond}, {"m", 60 * kSecond}, {"h", 3600 * kSecond}}) {
+  for (const auto& [name, size] : std::initializer_list<std::pair<std::string_view, Nanos>>{{"ns", 1},
+                                                                                            {"us", kMicrosecond},
+                                                                                            {"µs", kMicrosecond},
+                                                                                            {"ms", kMillisecond},
+                                                                                            {"s", kSecond},
+                                                                                            {"m", 60 * kSecond},
+                                                                                            {"h", 3600 * kSecond}}) {
     if (number && (unit == name || (*number == 0 && unit.empty()))) return to_nanos(*number * as_real(size));
   }
-  throw UsageError(fmt::format("{}: \"{}\" is not a duration; give a number and a unit, such as 50us, 1.5s or 10m", option, text));
+  throw UsageError(
+      fmt::format("{}: \"{}\" is not a duration; give a number and a unit, such as 50us, 1.5s or 10m", option, text));
 }
 
 Options parse_options(const Selection& selection) {
@@ -61,9 +68,12 @@ Options parse_options(const Selection& selection) {
 void choose_members(const Selection& selection, const Job& job, Options& options) {
   if (const auto ranges = parse_ranges(selection.ranks); !ranges.empty()) {
     for (const Rank& rank : job.ranks) {
-      options.ranks.push_back(std::any_of(ranges.begin(), ranges.end(), [&](const auto& r) { return rank.number >= r.first && rank.number <= r.second; }));
+      options.ranks.push_back(std::any_of(ranges.begin(), ranges.end(), [&](const auto& r) {
+        return rank.number >= r.first && rank.number <= r.second;
+      }));
     }
-    if (std::count(options.ranks.begin(), options.ranks.end(), true) == 0) throw Error(fmt::format("--ranks: job {} has none of {}", job.id, selection.ranks));
+    if (std::count(options.ranks.begin(), options.ranks.end(), true) == 0)
+      throw Error(fmt::format("--ranks: job {} has none of {}", job.id, selection.ranks));
   }
   for (const std::string& wanted : selection.communicators) {
     options.communicators.resize(job.communicators.size());
@@ -73,16 +83,22 @@ void choose_members(const Selection& selection, const Job& job, Options& options
       const bool by_id = wanted.size() >= 4 && fmt::format("{:016x}", one.id).starts_with(wanted);
       if (by_id || one.name == wanted || one.name == "pg " + wanted) found = options.communicators[i] = true;
     }
-    if (!found) throw Error(fmt::format("--comm: job {} has no communicator named {}, or with an id that starts so; `report --all` lists them", job.id, wanted));
+    if (!found)
+      throw Error(fmt::format(
+          "--comm: job {} has no communicator named {}, or with an id that starts so; `report --all` lists them",
+          job.id, wanted));
   }
 }
 
 Limit::Limit(const std::string& text) : text_(text), subject_(text.substr(0, text.find_first_of(">="))) {
-  const auto one_of = [&](std::initializer_list<std::string_view> names) { return std::find(names.begin(), names.end(), subject_) != names.end(); };
+  const auto one_of = [&](std::initializer_list<std::string_view> names) {
+    return std::find(names.begin(), names.end(), subject_) != names.end();
+  };
   const bool cause = one_of({"any", "arrival_jitter", "network_jitter", "clock_error"});
   if (subject_ == text && (cause || subject_ == "incomplete")) return;
   if (subject_ == text || !(cause || one_of({"wait", "skew"}))) {
-    throw UsageError(fmt::format("--fail-on: \"{}\" is not any, a cause, incomplete, CAUSE=SIZE, wait=SHARE, wait=TIME or skew=TIME", text));
+    throw UsageError(fmt::format(
+        "--fail-on: \"{}\" is not any, a cause, incomplete, CAUSE=SIZE, wait=SHARE, wait=TIME or skew=TIME", text));
   }
   std::string_view value = std::string_view(text).substr(subject_.size() + 1);
   if (subject_ == "wait" && value.ends_with('%')) {
@@ -96,20 +112,26 @@ Limit::Limit(const std::string& text) : text_(text), subject_(text.substr(0, tex
 std::string Limit::check(const Report& report) const {
   std::string found;
   if (subject_ == "incomplete") {
-    if (report.incomplete + report.dropped_records + report.job.missing_ranks.size() > 0 || report.measured == 0) found = "the trace does not cover the whole job";
+    if (report.incomplete + report.dropped_records + report.job.missing_ranks.size() > 0 || report.measured == 0)
+      found = "the trace does not cover the whole job";
   } else if (subject_ == "wait") {
     const double share = report.share_of_run(report.waits.total());
     if (share_ ? 100 * share > *share_ : report.waits.total() > *duration_) {
-      found = fmt::format("wait is {}, {} of the run", format_duration(as_real(report.waits.total())), format_share(share));
+      found =
+          fmt::format("wait is {}, {} of the run", format_duration(as_real(report.waits.total())), format_share(share));
     }
   } else if (subject_ == "skew") {
     for (Index rank = 0; rank < report.ranks.size() && found.empty(); ++rank) {
       const Nanos skew = report.ranks[rank].skew.quantile(0.99);
-      if (report.options.wants_rank(rank) && skew > *duration_) found = fmt::format("the p99 skew of {} is {}", describe_rank(report.job, rank), format_duration(as_real(skew)));
+      if (report.options.wants_rank(rank) && skew > *duration_)
+        found =
+            fmt::format("the p99 skew of {} is {}", describe_rank(report.job, rank), format_duration(as_real(skew)));
     }
   } else {
     for (const Finding& finding : report.findings) {
-      if (found.empty() && (subject_ == "any" || subject_ == name_of(finding.cause)) && finding.size > duration_.value_or(-1)) found = finding.summary;
+      if (found.empty() && (subject_ == "any" || subject_ == name_of(finding.cause)) &&
+          finding.size > duration_.value_or(-1))
+        found = finding.summary;
     }
   }
   return found.empty() ? found : fmt::format("--fail-on {}: {}", text_, found);

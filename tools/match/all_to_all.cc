@@ -8,7 +8,9 @@
 namespace nccl_skew {
 namespace {
 
-bool is_exchange(const Operation& operation) { return operation.function == Function::kSendRecv && is_message(operation.visits.front().function); }
+bool is_exchange(const Operation& operation) {
+  return operation.function == Function::kSendRecv && is_message(operation.visits.front().function);
+}
 bool to_self(const Visit& visit) { return is_message(visit.function) && visit.peer == visit.position; }
 
 // Most of the ranks send to at least half of their peers. With two or three ranks a pipeline looks the same, unless
@@ -26,7 +28,8 @@ bool is_all_to_all(const Job& job, const std::vector<Operation*>& messages) {
     }
   }
   const std::size_t needed = std::max<std::size_t>(size / 2, std::min<std::size_t>(size - 1, 3));
-  const auto dense = static_cast<std::size_t>(std::count_if(peers.begin(), peers.end(), [&](const auto& p) { return p.second.size() >= needed; }));
+  const auto dense = static_cast<std::size_t>(
+      std::count_if(peers.begin(), peers.end(), [&](const auto& p) { return p.second.size() >= needed; }));
   return (declared || size >= 3) && 2 * dense > batches.size();
 }
 
@@ -87,7 +90,8 @@ void gather_all_to_alls(const Job& job, Segment& segment) {
   for (Index i = 0; i < operations.size(); ++i) {
     if (is_exchange(operations[i])) groups[kernels.find(i)].push_back(&operations[i]);
   }
-  std::erase_if(groups, [&](const auto& group) { return group.second.size() < 2 || !is_all_to_all(job, group.second); });
+  std::erase_if(groups,
+                [&](const auto& group) { return group.second.size() < 2 || !is_all_to_all(job, group.second); });
 
   std::vector<Operation> kept;
   std::vector<Index> moved_to(operations.size(), kNobody);
@@ -103,7 +107,8 @@ void gather_all_to_alls(const Job& job, Segment& segment) {
   operations = std::move(kept);
   for (Wire& wire : segment.wires) wire.operation = moved_to[wire.operation];
   std::erase_if(segment.wires, [](const Wire& wire) { return wire.operation == kNobody; });
-  std::stable_sort(segment.wires.begin(), segment.wires.end(), [](const Wire& a, const Wire& b) { return a.operation < b.operation; });
+  std::stable_sort(segment.wires.begin(), segment.wires.end(),
+                   [](const Wire& a, const Wire& b) { return a.operation < b.operation; });
 }
 
 }  // namespace nccl_skew

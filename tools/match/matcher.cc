@@ -12,7 +12,9 @@ constexpr std::size_t kEnoughVisitsPerRank = 64;
 constexpr std::size_t kMaxVisits = 1 << 21;
 
 bool earlier(const Operation& a, const Operation& b) {
-  const auto key = [](const Operation& op) { return std::tuple(op.seen, op.visits.front().rank, op.visits.front().serial); };
+  const auto key = [](const Operation& op) {
+    return std::tuple(op.seen, op.visits.front().rank, op.visits.front().serial);
+  };
   return key(a) < key(b);
 }
 
@@ -23,7 +25,9 @@ Matcher::Matcher(const Job& job, const std::vector<RawTime>& origins) : job_(job
 std::size_t Matcher::expected_visits(const Key& key) const {
   const Communicator& communicator = job_.communicators[key.communicator];
   if (key.sender < 0) return static_cast<std::size_t>(communicator.present);
-  const auto traced = [&](std::int32_t position) { return communicator.members[static_cast<std::size_t>(position)] != kNobody; };
+  const auto traced = [&](std::int32_t position) {
+    return communicator.members[static_cast<std::size_t>(position)] != kNobody;
+  };
   return traced(key.sender) && traced(key.receiver) ? 2 : 1;
 }
 
@@ -32,7 +36,8 @@ void Matcher::take(const Visit& visit) {
   if (is_message(visit.function)) {
     if (visit.peer < 0 || visit.peer >= std::ssize(job_.communicators[visit.communicator].members)) return;
     const bool send = visit.function == Function::kSend;
-    key = {visit.communicator, Function::kSendRecv, send ? visit.position : visit.peer, send ? visit.peer : visit.position, visit.sequence};
+    key = {visit.communicator, Function::kSendRecv, send ? visit.position : visit.peer,
+           send ? visit.peer : visit.position, visit.sequence};
   }
   const std::size_t expected = expected_visits(key);
   const auto [at, fresh] = pending_.try_emplace(key, Operation{key.communicator, key.function, key.sequence});
@@ -46,16 +51,23 @@ void Matcher::take(const Visit& visit) {
   pending_.erase(at);
 }
 
-void Matcher::take(Index process, trace::Transfer transfer) { transfers_[{process, transfer.operation}].push_back(std::move(transfer)); }
+void Matcher::take(Index process, trace::Transfer transfer) {
+  transfers_[{process, transfer.operation}].push_back(std::move(transfer));
+}
 
 void Matcher::complete(Operation operation) {
   auto& visits = operation.visits;
   const bool message = is_message(visits.front().function);
-  std::sort(visits.begin(), visits.end(), [&](const Visit& a, const Visit& b) { return message ? a.function < b.function : a.position < b.position; });
+  std::sort(visits.begin(), visits.end(), [&](const Visit& a, const Visit& b) {
+    return message ? a.function < b.function : a.position < b.position;
+  });
   const std::size_t members = message ? 2 : job_.communicators[operation.communicator].members.size();
-  operation.whole = visits.size() == members && std::none_of(visits.begin(), visits.end(), [](const Visit& v) { return v.flaw == Flaw::kUnfinished; });
+  operation.whole = visits.size() == members && std::none_of(visits.begin(), visits.end(), [](const Visit& v) {
+                      return v.flaw == Flaw::kUnfinished;
+                    });
   // Other tools' sizes are those of each rank's tensors, which may differ.
-  operation.mismatched = !job_.imported && std::any_of(visits.begin(), visits.end(), [&](const Visit& v) { return v.bytes != visits.front().bytes; });
+  operation.mismatched = !job_.imported && std::any_of(visits.begin(), visits.end(),
+                                                       [&](const Visit& v) { return v.bytes != visits.front().bytes; });
   matched_.push_back(std::move(operation));
 }
 
@@ -87,16 +99,18 @@ std::size_t Matcher::extend_over_batches(std::size_t length) {
   std::unordered_set<std::uint64_t> batches;
   const auto batch_of = [](const Visit& visit) { return hash_of(visit.rank, visit.batch); };
   const Nanos limit = matched_[length - 1].seen + kWriteLag;
-  const auto end = std::partition_point(matched_.begin(), matched_.end(), [&](const Operation& op) { return op.seen <= limit; });
+  const auto end =
+      std::partition_point(matched_.begin(), matched_.end(), [&](const Operation& op) { return op.seen <= limit; });
   std::size_t from = 0;
   for (int round = 0; round < 3; ++round) {
     for (; from < length; ++from) {
       if (matched_[from].seen < limit - 2 * kWriteLag) continue;
       for (const Visit& visit : matched_[from].visits) batches.insert(batch_of(visit));
     }
-    const auto rest = std::stable_partition(matched_.begin() + static_cast<std::ptrdiff_t>(length), end, [&](const Operation& op) {
-      return batches.contains(batch_of(op.visits.front())) || batches.contains(batch_of(op.visits.back()));
-    });
+    const auto rest =
+        std::stable_partition(matched_.begin() + static_cast<std::ptrdiff_t>(length), end, [&](const Operation& op) {
+          return batches.contains(batch_of(op.visits.front())) || batches.contains(batch_of(op.visits.back()));
+        });
     length = static_cast<std::size_t>(rest - matched_.begin());
   }
   return length;
@@ -106,7 +120,9 @@ std::size_t Matcher::extend_over_batches(std::size_t length) {
 void Matcher::mark_first(Operation& operation) {
   const Visit& visit = operation.visits.front();
   const bool message = operation.function == Function::kSendRecv;
-  operation.first = !job_.imported && (message ? operation.sequence == 0 : kinds_seen_.insert(hash_of(operation.communicator, visit.algorithm)).second);
+  operation.first =
+      !job_.imported &&
+      (message ? operation.sequence == 0 : kinds_seen_.insert(hash_of(operation.communicator, visit.algorithm)).second);
 }
 
 std::optional<Segment> Matcher::next_segment(std::optional<Nanos> read_to) {
@@ -117,11 +133,13 @@ std::optional<Segment> Matcher::next_segment(std::optional<Nanos> read_to) {
   sorted_ = matched_.size();
 
   const auto settled = static_cast<std::size_t>(
-      std::partition_point(matched_.begin(), matched_.end(), [&](const Operation& op) { return !read_to || op.seen < *read_to - kWriteLag; }) -
+      std::partition_point(matched_.begin(), matched_.end(),
+                           [&](const Operation& op) { return !read_to || op.seen < *read_to - kWriteLag; }) -
       matched_.begin());
   // A short tail would be aligned badly, so a segment goes only once half of another follows it.
   std::size_t length = segment_length(0, settled);
-  if (length > 0 && settled - length < length / 2 && matched_[settled - 1].seen - matched_[0].seen < kLongestSegment) length = 0;
+  if (length > 0 && settled - length < length / 2 && matched_[settled - 1].seen - matched_[0].seen < kLongestSegment)
+    length = 0;
   if (length == 0 && !read_to) length = settled;
   if (length == 0) return std::nullopt;
   if (length < matched_.size()) length = extend_over_batches(length);

@@ -37,7 +37,9 @@ class Matcher : public Intake {
     auto operator<=>(const Key&) const = default;
   };
   struct KeyHash {
-    std::size_t operator()(const Key& k) const { return hash_of(k.communicator, k.function, k.sender, k.receiver, k.sequence); }
+    std::size_t operator()(const Key& k) const {
+      return hash_of(k.communicator, k.function, k.sender, k.receiver, k.sequence);
+    }
   };
 
   std::size_t expected_visits(const Key& key) const;

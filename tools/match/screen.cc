@@ -20,17 +20,21 @@ void for_each_batch(Visits visits, Each each) {
 }
 
 void describe_batch(const Job& job, Visits batch) {
-  const auto has = [&](Function f) { return std::any_of(batch.begin(), batch.end(), [&](const Visit* v) { return v->function == f; }); };
+  const auto has = [&](Function f) {
+    return std::any_of(batch.begin(), batch.end(), [&](const Visit* v) { return v->function == f; });
+  };
   const bool paired = has(Function::kSend) && has(Function::kRecv);
   // In a ring of exchanges the peers differ, and which of them has the higher number means nothing.
-  const bool one_peer = std::all_of(batch.begin(), batch.end(), [&](const Visit* v) { return v->peer == batch.front()->peer; });
+  const bool one_peer =
+      std::all_of(batch.begin(), batch.end(), [&](const Visit* v) { return v->peer == batch.front()->peer; });
   std::uint64_t signature = 0;
   std::uint64_t turn = 0;
   for (const Visit* visit : batch) {
     const Communicator& communicator = job.communicators[visit->communicator];
     const bool message = is_message(visit->function);
     const int size = visit->function == Function::kAllToAll ? 0 : size_class(visit->bytes);
-    signature += hash_of(visit->function, communicator.members.size(), size, message && one_peer && visit->peer > visit->position);
+    signature += hash_of(visit->function, communicator.members.size(), size,
+                         message && one_peer && visit->peer > visit->position);
     turn += hash_of(message ? 0 : communicator.kind, visit->sequence);
   }
   for (Visit* visit : batch) {
@@ -62,16 +66,19 @@ void check_order(Visits visits) {
     for (Visit* visit : batches[i]) {
       if (!visit->usable()) continue;
       // A timer that was reset makes all later stamps earlier. That shows in their offset from the host's clock.
-      const bool comparable = next != nullptr && as_real(next->stop - visit->stop) > as_real(next->launched - visit->seen) - as_real(kSlack);
+      const bool comparable = next != nullptr && as_real(next->stop - visit->stop) >
+                                                     as_real(next->launched - visit->seen) - as_real(kSlack);
       if (comparable && visit->stop > next->stop) {
         visit->flaw = Flaw::kOverrun;
         continue;
       }
-      if (comparable && !visit->true_stop && since_next == 0 && next->start >= visit->stop) visit->finished_by = next->start;
+      if (comparable && !visit->true_stop && since_next == 0 && next->start >= visit->stop)
+        visit->finished_by = next->start;
       if (earliest == nullptr || visit->start < earliest->start) earliest = visit;
     }
     // A lone kernel that seems to precede its predecessor as well as its own launch is not held against others.
-    const bool stale = earliest != nullptr && i > 0 && batches[i - 1].front()->start > earliest->stop && earliest->launched &&
+    const bool stale = earliest != nullptr && i > 0 && batches[i - 1].front()->start > earliest->stop &&
+                       earliest->launched &&
                        as_real(wrapping_sub(earliest->stop.ns, earliest->launched.ns)) < as_real(offset);
     since_next = earliest != nullptr && !stale ? 0 : since_next + 1;
     if (since_next == 0) next = earliest;

@@ -14,7 +14,8 @@ struct End {
   bool operator<(const End& other) const { return message < other.message; }
 };
 
-void pair_ends(const Job& job, Index operation, std::vector<End>& sends, std::vector<End>& receives, std::vector<Wire>& wires) {
+void pair_ends(const Job& job, Index operation, std::vector<End>& sends, std::vector<End>& receives,
+               std::vector<Wire>& wires) {
   std::sort(sends.begin(), sends.end());
   std::sort(receives.begin(), receives.end());
   auto send = sends.begin();
@@ -27,7 +28,8 @@ void pair_ends(const Job& job, Index operation, std::vector<End>& sends, std::ve
     auto previous = receive->message;
     RawTime free = receive->step.begun;
     if (std::get<3>(previous)-- > 0) {
-      const bool known = receive != receives.begin() && std::prev(receive)->message == previous && std::prev(receive)->step.ended;
+      const bool known =
+          receive != receives.begin() && std::prev(receive)->message == previous && std::prev(receive)->step.ended;
       free = known ? std::max(free, std::prev(receive)->step.ended) : RawTime{};
     }
     const std::uint64_t bytes = std::max(send->step.bytes, receive->step.bytes);
@@ -62,7 +64,8 @@ std::vector<Wire> pair_wires(const Job& job, const std::vector<Operation>& opera
         const std::int32_t sender = transfer.send ? visit.position : transfer.peer;
         const std::int32_t receiver = transfer.send ? transfer.peer : visit.position;
         for (const trace::Step& step : transfer.steps) {
-          (transfer.send ? sends : receives).push_back({{sender, receiver, transfer.channel, step.index}, step, &visit, transfer.planned_steps});
+          (transfer.send ? sends : receives)
+              .push_back({{sender, receiver, transfer.channel, step.index}, step, &visit, transfer.planned_steps});
         }
       }
     }
@@ -72,7 +75,8 @@ std::vector<Wire> pair_wires(const Job& job, const std::vector<Operation>& opera
   // Transfers whose operation was dropped would otherwise stay for ever.
   constexpr std::uint64_t kSerialsKept = 1 << 15;
   for (const auto& [process, serial] : newest) {
-    if (serial > kSerialsKept) transfers.erase(transfers.lower_bound({process, 0}), transfers.lower_bound({process, serial - kSerialsKept}));
+    if (serial > kSerialsKept)
+      transfers.erase(transfers.lower_bound({process, 0}), transfers.lower_bound({process, serial - kSerialsKept}));
   }
   return wires;
 }

@@ -46,7 +46,9 @@ std::string format_share(double fraction) {
   return fraction > 0 && fraction < 0.0005 ? "<0.1%" : fmt::format("{:.1f}%", 100 * fraction);
 }
 
-std::string format_count(std::uint64_t count, std::string_view noun) { return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s"); }
+std::string format_count(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
 
 std::string format_ranges(std::vector<std::int64_t> numbers) {
   constexpr int kMaxRuns = 8;
@@ -91,9 +93,11 @@ std::string printable(std::string_view text) {
   while (!text.empty()) {
     const std::size_t length = utf8_length(text);
     const std::string_view character = text.substr(0, std::max<std::size_t>(length, 1));
-    const auto within = [&](std::string_view first, std::string_view last) { return character >= first && character <= last; };
-    if (length == 0 || character.compare(" ") < 0 || within("\x7f", "\xc2\x9f") || within("\xe2\x80\xa8", "\xe2\x80\xae") ||
-        within("\xe2\x81\xa6", "\xe2\x81\xa9")) {
+    const auto within = [&](std::string_view first, std::string_view last) {
+      return character >= first && character <= last;
+    };
+    if (length == 0 || character.compare(" ") < 0 || within("\x7f", "\xc2\x9f") ||
+        within("\xe2\x80\xa8", "\xe2\x80\xae") || within("\xe2\x81\xa6", "\xe2\x81\xa9")) {
       for (const char c : character) out += fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
     } else {
       out += character;

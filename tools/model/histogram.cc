@@ -10,7 +10,8 @@ constexpr int kFinestBits = 6;  // values below 512 ns go in steps of 64
 }  // namespace
 
 int Histogram::bucket_of(Nanos value) {
-  const std::uint64_t size = (value < 0 ? 0 - static_cast<std::uint64_t>(value) : static_cast<std::uint64_t>(value)) >> kFinestBits;
+  const std::uint64_t size =
+      (value < 0 ? 0 - static_cast<std::uint64_t>(value) : static_cast<std::uint64_t>(value)) >> kFinestBits;
   const int shift = std::max(static_cast<int>(std::bit_width(size)) - 4, 0);
   const int index = shift * kPerOctave + static_cast<int>(size >> shift);
   return value < 0 ? -index : index;
@@ -22,7 +23,8 @@ Nanos Histogram::lower_edge(int bucket) {
 }
 
 Histogram::Bucket& Histogram::bucket(int index) {
-  const auto at = std::partition_point(buckets_.begin(), buckets_.end(), [&](const Bucket& b) { return b.index < index; });
+  const auto at =
+      std::partition_point(buckets_.begin(), buckets_.end(), [&](const Bucket& b) { return b.index < index; });
   return at != buckets_.end() && at->index == index ? *at : *buckets_.insert(at, {index});
 }
 

@@ -32,7 +32,9 @@ class Histogram {
   const std::vector<Bucket>& buckets() const { return buckets_; }
   std::uint64_t count_from(int bucket) const;
   // The mean of the bucket that holds the quantile: within 12%, and far closer when the values cluster.
-  Nanos quantile(double share) const { return nth(static_cast<std::uint64_t>(share * as_real(count_ == 0 ? 0 : count_ - 1) + 0.5)); }
+  Nanos quantile(double share) const {
+    return nth(static_cast<std::uint64_t>(share * as_real(count_ == 0 ? 0 : count_ - 1) + 0.5));
+  }
   Nanos median_from(int bucket) const;
 
  private:

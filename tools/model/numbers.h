@@ -65,7 +65,9 @@ constexpr std::uint64_t hash_of(Parts... parts) {
 }
 
 // Sizes within a quarter of an octave share a class. So do all up to 4 KiB, where latency is all that counts.
-inline int size_class(std::uint64_t bytes) { return bytes <= 4096 ? 0 : static_cast<int>(4 * std::log2(as_real(bytes))); }
+inline int size_class(std::uint64_t bytes) {
+  return bytes <= 4096 ? 0 : static_cast<int>(4 * std::log2(as_real(bytes)));
+}
 
 class DisjointSets {
  public:

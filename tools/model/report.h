@@ -37,7 +37,20 @@ enum class Cause { kArrivalJitter, kNetworkJitter, kClockError };
 enum class Origin { kNone, kHost, kGpu, kUnknown };
 enum class Pattern { kSteady, kPeriodic, kIntermittent, kOneOff };
 // What a finding follows, or for a clock, what is wrong with it.
-enum class Kind { kDevice, kHost, kRole, kMoving, kLink, kNic, kSharedPath, kGroup, kOffset, kStep, kDrift, kTimescale };
+enum class Kind {
+  kDevice,
+  kHost,
+  kRole,
+  kMoving,
+  kLink,
+  kNic,
+  kSharedPath,
+  kGroup,
+  kOffset,
+  kStep,
+  kDrift,
+  kTimescale
+};
 
 const char* name_of(Cause cause);
 const char* name_of(Origin origin);

@@ -12,14 +12,14 @@ namespace nccl_skew {
 // Why a visit's stamps are set aside. Such a visit blames nobody.
 enum class Flaw : std::uint8_t {
   kNone,
-  kUnstamped,        // NCCL gave no stamps: a copy-engine or early symmetric kernel, or stamps are off
-  kUnfinished,       // still running when the trace ends
-  kZero,             // a stamp of zero
+  kUnstamped,   // NCCL gave no stamps: a copy-engine or early symmetric kernel, or stamps are off
+  kUnfinished,  // still running when the trace ends
+  kZero,        // a stamp of zero
   kStopBeforeStart,
-  kOverrun,          // a later operation's stamps, after NCCL's ring of 64 was overrun
-  kMisplaced,        // from before the launch or after the callback, as after NCCL's Broadcast fault
-  kAcausal,          // left before another rank arrived, unlike its neighbours in time
-  kShifted,          // an earlier operation's stamps, as NCCL before 2.31 gives after a send to self
+  kOverrun,    // a later operation's stamps, after NCCL's ring of 64 was overrun
+  kMisplaced,  // from before the launch or after the callback, as after NCCL's Broadcast fault
+  kAcausal,    // left before another rank arrived, unlike its neighbours in time
+  kShifted,    // an earlier operation's stamps, as NCCL before 2.31 gives after a send to self
   kCount,
 };
 
@@ -57,7 +57,7 @@ struct Visit {
   GpuTime stop;
 
   // From matching.
-  GpuTime finished_by;        // a stamp that cannot precede the true finish, or zero
+  GpuTime finished_by;          // a stamp that cannot precede the true finish, or zero
   std::uint64_t signature = 0;  // what its kernel does; the same for ranks that do the same work
   std::uint64_t turn = 0;       // which time it does so
   std::uint16_t batch_size = 1;
@@ -99,8 +99,8 @@ struct Wire {
   bool proves = true;  // `arrived` is known to be an arrival, and not a net plugin's early completion
   std::uint32_t steps = 0;
   std::uint64_t bytes = 0;
-  RawTime ready;    // on the sender's host
-  RawTime free;     // on the receiver's: its buffer was posted, and the previous message was in. Zero if unknown.
+  RawTime ready;  // on the sender's host
+  RawTime free;   // on the receiver's: its buffer was posted, and the previous message was in. Zero if unknown.
   RawTime arrived;
 
   // From alignment, in job time.
@@ -115,8 +115,8 @@ struct Segment {
 
 // Raw clock evidence from around the segment in hand.
 struct Evidence {
-  std::vector<std::vector<trace::TimerSample>> timers;  // by rank
-  std::vector<std::vector<trace::ClockSample>> clocks;  // by host
+  std::vector<std::vector<trace::TimerSample>> timers;   // by rank
+  std::vector<std::vector<trace::ClockSample>> clocks;   // by host
   std::vector<std::vector<trace::SyncStatus>> statuses;  // by host
 };
 

@@ -10,11 +10,16 @@
 namespace nccl_skew {
 namespace {
 
-std::optional<std::int64_t> number_of(const Job& job, Index rank) { return rank == kNobody ? std::nullopt : std::optional(job.ranks[rank].number); }
+std::optional<std::int64_t> number_of(const Job& job, Index rank) {
+  return rank == kNobody ? std::nullopt : std::optional(job.ranks[rank].number);
+}
 
 const char* main_cause(const Blame& blame) {
   const Nanos most = std::max({blame.arrival_jitter, blame.network_jitter, blame.unresolved});
-  return most == 0 ? "" : most == blame.arrival_jitter ? "arrival_jitter" : most == blame.network_jitter ? "network_jitter" : "unresolved";
+  return most == 0                      ? ""
+         : most == blame.arrival_jitter ? "arrival_jitter"
+         : most == blame.network_jitter ? "network_jitter"
+                                        : "unresolved";
 }
 
 }  // namespace
@@ -39,17 +44,26 @@ void Explanation::observe(const Segment& segment, const Alignment& alignment) {
 }
 
 const Operation& Explanation::chosen() const {
-  if (!chosen_) throw Error(function_ ? fmt::format("there is no {} number {} among the chosen operations", name_of(*function_), sequence_) : "there is no operation to explain");
+  if (!chosen_)
+    throw Error(
+        function_ ? fmt::format("there is no {} number {} among the chosen operations", name_of(*function_), sequence_)
+                  : "there is no operation to explain");
   return *chosen_;
 }
 
 void Explanation::write_text(std::ostream& out, const Job& job) const {
   const Operation& operation = chosen();
   const Visit& any = operation.visits.front();
-  write_paragraph(out, "", fmt::format("{}:{} in communicator {}, {} bytes, {} {}, at {}. The ranks waited {} in all.", name_of(operation.function), operation.sequence,
-                                       describe_communicator(job, operation.communicator), any.bytes, name_of(any.algorithm), name_of(any.protocol),
-                                       format_duration(as_real(first_arrival_)), format_duration(as_real(wait_))));
-  if (function_ && candidates_ > 1) write_paragraph(out, "", fmt::format("It has the most wait of {} with that number; --comm or --ranks chooses another.", candidates_));
+  write_paragraph(
+      out, "",
+      fmt::format("{}:{} in communicator {}, {} bytes, {} {}, at {}. The ranks waited {} in all.",
+                  name_of(operation.function), operation.sequence, describe_communicator(job, operation.communicator),
+                  any.bytes, name_of(any.algorithm), name_of(any.protocol), format_duration(as_real(first_arrival_)),
+                  format_duration(as_real(wait_))));
+  if (function_ && candidates_ > 1)
+    write_paragraph(
+        out, "",
+        fmt::format("It has the most wait of {} with that number; --comm or --ranks chooses another.", candidates_));
   const auto duration = [](Nanos value) { return format_duration(as_real(value)); };
   const auto rank = [&](Index index) { return index == kNobody ? "" : std::to_string(job.ranks[index].number); };
   Table table{{"rank", "host", "arrived", "bound", "wait", "transfer", "waited on", "root", "cause"}};
@@ -58,8 +72,11 @@ void Explanation::write_text(std::ostream& out, const Job& job) const {
     std::vector<std::string> row{rank(visit.rank), job.hosts[job.ranks[visit.rank].host].name, name_of(visit.flaw)};
     if (visit.usable()) {
       row.back() = "+" + duration(visit.arrival - first_arrival_);
-      row.insert(row.end(), {errors_[i].finite() ? "±" + format_duration(std::max(errors_[i].upper, -errors_[i].lower)) : "none", duration(visit.release - visit.arrival),
-                             visit.true_stop ? duration(visit.leave - visit.release) : "unknown", rank(visit.blame.waited_for), rank(visit.blame.culprit), main_cause(visit.blame)});
+      row.insert(
+          row.end(),
+          {errors_[i].finite() ? "±" + format_duration(std::max(errors_[i].upper, -errors_[i].lower)) : "none",
+           duration(visit.release - visit.arrival), visit.true_stop ? duration(visit.leave - visit.release) : "unknown",
+           rank(visit.blame.waited_for), rank(visit.blame.culprit), main_cause(visit.blame)});
     }
     table.push_back(std::move(row));
   }

@@ -38,7 +38,9 @@ class JsonWriter {
   }
   void field(std::string_view name, const auto& item) { key(name).value(item); }
   // Empty text is unknown.
-  void text_or_null(std::string_view name, std::string_view item) { item.empty() ? key(name).null() : field(name, item); }
+  void text_or_null(std::string_view name, std::string_view item) {
+    item.empty() ? key(name).null() : field(name, item);
+  }
 
  private:
   void nest(char open, char close, const auto& body) {

@@ -8,7 +8,9 @@ namespace nccl_skew {
 namespace {
 
 void write_offset(JsonWriter& json, std::string_view name, const std::optional<Offset>& offset) {
-  const auto bound = [&](double error) { return offset && std::isfinite(error) ? std::optional(Total{offset->estimate} + to_nanos(error)) : std::nullopt; };
+  const auto bound = [&](double error) {
+    return offset && std::isfinite(error) ? std::optional(Total{offset->estimate} + to_nanos(error)) : std::nullopt;
+  };
   json.key(name).object([&] {
     json.field("estimate", offset ? std::optional(offset->estimate) : std::nullopt);
     json.field("lower", bound(offset ? std::min(std::floor(offset->error.lower), 0.0) : 0));
@@ -59,12 +61,14 @@ void write_job(JsonWriter& json, const Report& report) {
     for (const std::int64_t number : job.missing_ranks) json.value(number);
   });
   json.key("set_aside").object([&] {
-    for (std::size_t flaw = 1; flaw < report.set_aside.size(); ++flaw) json.field(name_of(static_cast<Flaw>(flaw)), report.set_aside[flaw]);
+    for (std::size_t flaw = 1; flaw < report.set_aside.size(); ++flaw)
+      json.field(name_of(static_cast<Flaw>(flaw)), report.set_aside[flaw]);
   });
   json.field("started_utc_ns", job.started ? std::optional(job.started.ns) : std::nullopt);
   json.field("begin_ns", report.begin);
   json.field("end_ns", report.end);
-  json.field("nccl_version", job.ranks.front().nccl_version != 0 ? std::optional(job.ranks.front().nccl_version) : std::nullopt);
+  json.field("nccl_version",
+             job.ranks.front().nccl_version != 0 ? std::optional(job.ranks.front().nccl_version) : std::nullopt);
   json.key("settings").object([&] {
     for (const trace::Setting& setting : job.settings) json.field(setting.name, setting.value);
   });
@@ -148,7 +152,9 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   json.field("period", finding.period > 0 ? std::optional(finding.period) : std::nullopt);
   json.field("occurrences", finding.occurrences > 0 ? std::optional(finding.occurrences) : std::nullopt);
   write_ranks(json, "chain", job, finding.chain);
-  json.text_or_null("communicator", finding.communicator == kNobody ? "" : fmt::format("{:016x}", job.communicators[finding.communicator].id));
+  json.text_or_null("communicator", finding.communicator == kNobody
+                                        ? ""
+                                        : fmt::format("{:016x}", job.communicators[finding.communicator].id));
   json.field("false_skew_ns", finding.false_skew);
   json.field("gpu_hours", gpu_hours(finding.wait));
   json.field("share_of_run", report.share_of_run(finding.wait));
@@ -191,10 +197,14 @@ void write_json_members(JsonWriter& json, const Report& report) {
     json.field("summary", report.clock_summary);
     json.field("reference_host", report.job.hosts[report.reference_host].name);
   });
-  list("ranks", report.ranks.size(), [&](Index i) { return report.options.wants_rank(i); }, [&](Index i) { write_rank(json, report, i); });
+  list(
+      "ranks", report.ranks.size(), [&](Index i) { return report.options.wants_rank(i); },
+      [&](Index i) { write_rank(json, report, i); });
   list("hosts", report.hosts.size(), all, [&](Index i) { write_host(json, report, i); });
-  list("communicators", report.communicators.size(), [&](Index i) { return report.options.communicators.empty() || report.options.communicators[i]; },
-       [&](Index i) { write_communicator(json, report, i); });
+  list(
+      "communicators", report.communicators.size(),
+      [&](Index i) { return report.options.communicators.empty() || report.options.communicators[i]; },
+      [&](Index i) { write_communicator(json, report, i); });
   list("links", report.links.size(), all, [&](Index i) { write_link(json, report.job, report.links[i]); });
 }
 

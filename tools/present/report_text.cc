@@ -8,11 +8,14 @@ namespace nccl_skew {
 namespace {
 
 std::string duration(auto value) { return format_duration(as_real(value)); }
-std::string percentile(const Histogram& values, double share) { return values.count() > 0 ? duration(values.quantile(share)) : "-"; }
+std::string percentile(const Histogram& values, double share) {
+  return values.count() > 0 ? duration(values.quantile(share)) : "-";
+}
 
 class TextReport {
  public:
-  TextReport(std::ostream& out, const Report& report, bool everything) : out_(out), report_(report), job_(report.job), everything_(everything) {}
+  TextReport(std::ostream& out, const Report& report, bool everything)
+      : out_(out), report_(report), job_(report.job), everything_(everything) {}
 
   void write() {
     write_verdict();
@@ -26,7 +29,8 @@ class TextReport {
  private:
   std::string cost_of(Total wait) const {
     const double hours = gpu_hours(wait);
-    std::string text = fmt::format("{} of GPU time ({:.{}f} GPU-hours, {} of the run", duration(wait), hours, hours < 0.01 ? 4 : 2, format_share(report_.share_of_run(wait)));
+    std::string text = fmt::format("{} of GPU time ({:.{}f} GPU-hours, {} of the run", duration(wait), hours,
+                                   hours < 0.01 ? 4 : 2, format_share(report_.share_of_run(wait)));
     if (const auto price = report_.options.price_per_gpu_hour) text += fmt::format(", costing {:.2f}", *price * hours);
     return text + ")";
   }
@@ -35,12 +39,15 @@ class TextReport {
     const std::string lead = fmt::format("{}. ", number);
     const std::string indent(lead.size(), ' ');
     write_paragraph(out_, lead, finding.summary);
-    std::string facts = fmt::format("{}, {}, {} to {}.", name_of(finding.cause), finding.proven ? "proven" : "likely", duration(finding.begin), duration(finding.end));
+    std::string facts = fmt::format("{}, {}, {} to {}.", name_of(finding.cause), finding.proven ? "proven" : "likely",
+                                    duration(finding.begin), duration(finding.end));
     if (finding.cause != Cause::kClockError) facts += " Wait: " + cost_of(finding.wait) + ".";
-    if (finding.cause == Cause::kClockError && !finding.proven) facts += " The stamps suggest it, but causality does not prove it.";
+    if (finding.cause == Cause::kClockError && !finding.proven)
+      facts += " The stamps suggest it, but causality does not prove it.";
     if (finding.chain.size() > 2) {
       facts += fmt::format(" Rank {} waited", job_.ranks[finding.chain.front()].number);
-      for (std::size_t i = 1; i < finding.chain.size(); ++i) facts += fmt::format("{} on {}", i > 1 ? "," : "", job_.ranks[finding.chain[i]].number);
+      for (std::size_t i = 1; i < finding.chain.size(); ++i)
+        facts += fmt::format("{} on {}", i > 1 ? "," : "", job_.ranks[finding.chain[i]].number);
       facts += ".";
     }
     write_paragraph(out_, indent, facts);
@@ -56,26 +63,36 @@ class TextReport {
     constexpr std::uint64_t kEnoughToJudge = 20;
     const bool partial = 10 * report_.measured < 9 * (report_.collectives + report_.incomplete);
     write_paragraph(out_, "",
-                    report_.measured == 0 && report_.waits.total() == 0 ? "No verdict: no collective could be compared across ranks."
+                    report_.measured == 0 && report_.waits.total() == 0
+                        ? "No verdict: no collective could be compared across ranks."
                     : partial ? "Nothing stands out in the part of the job that could be measured."
-                    : report_.measured < kEnoughToJudge ? "Nothing stands out, but there are too few collectives to tell a habit from chance."
-                                                        : "Nothing stands out from the job's ordinary noise.");
+                    : report_.measured < kEnoughToJudge
+                        ? "Nothing stands out, but there are too few collectives to tell a habit from chance."
+                        : "Nothing stands out from the job's ordinary noise.");
   }
 
   void write_totals() {
     const Waits& waits = report_.waits;
     out_ << '\n';
-    write_paragraph(out_, "Job     ", fmt::format("{}: {} on {}, {}{}", job_.id, format_count(job_.ranks.size(), "rank"), format_count(job_.hosts.size(), "host"),
-                                                  duration(report_.end - report_.begin), job_.started ? " from " + format_utc(job_.started) : ""));
-    std::string text = fmt::format("{}: arrival {}, network {}, unresolved {}.", cost_of(waits.total()), duration(waits.arrival_jitter),
-                                   duration(waits.network_jitter), duration(waits.unresolved));
-    if (10 * report_.startup_wait > waits.total()) text += fmt::format(" Start-up is {} of it.", duration(report_.startup_wait));
-    write_paragraph(out_, "Wait    ", text + " This is an upper limit on time lost, as a collective may overlap compute.");
-    write_paragraph(out_, "Clocks  ", report_.clock_summary + (report_.false_skew > 0 ? " False skew: " + duration(report_.false_skew) + "." : ""));
+    write_paragraph(out_, "Job     ",
+                    fmt::format("{}: {} on {}, {}{}", job_.id, format_count(job_.ranks.size(), "rank"),
+                                format_count(job_.hosts.size(), "host"), duration(report_.end - report_.begin),
+                                job_.started ? " from " + format_utc(job_.started) : ""));
+    std::string text =
+        fmt::format("{}: arrival {}, network {}, unresolved {}.", cost_of(waits.total()),
+                    duration(waits.arrival_jitter), duration(waits.network_jitter), duration(waits.unresolved));
+    if (10 * report_.startup_wait > waits.total())
+      text += fmt::format(" Start-up is {} of it.", duration(report_.startup_wait));
+    write_paragraph(out_, "Wait    ",
+                    text + " This is an upper limit on time lost, as a collective may overlap compute.");
+    write_paragraph(
+        out_, "Clocks  ",
+        report_.clock_summary + (report_.false_skew > 0 ? " False skew: " + duration(report_.false_skew) + "." : ""));
   }
 
   // Shows the rows of highest weight, in their own order.
-  void write_rows(const Table& heading, std::vector<Index> rows, std::size_t limit, const auto& weight, const auto& cells) {
+  void write_rows(const Table& heading, std::vector<Index> rows, std::size_t limit, const auto& weight,
+                  const auto& cells) {
     if (rows.empty()) return;
     const std::size_t hidden = everything_ ? 0 : rows.size() - std::min(rows.size(), limit);
     std::stable_sort(rows.begin(), rows.end(), [&](Index a, Index b) { return weight(a) > weight(b); });
@@ -97,49 +114,70 @@ class TextReport {
   }
 
   void write_ranks() {
-    write_rows({{"rank", "host", "skew p50", "p99", "max", "last", "waited", "caused", "clock offset"}},
-               indices(job_.ranks.size(), [&](Index i) { return report_.options.wants_rank(i); }), 8, [&](Index i) { return report_.ranks[i].caused; },
-               [&](Index i) -> std::vector<std::string> {
-                 const RankRow& row = report_.ranks[i];
-                 const auto& offset = report_.hosts[job_.ranks[i].host].clock_offset;
-                 return {std::to_string(job_.ranks[i].number), job_.hosts[job_.ranks[i].host].name, percentile(row.skew, 0.5), percentile(row.skew, 0.99),
-                         row.skew.count() > 0 ? duration(row.skew.max()) : "-", std::to_string(row.last), duration(row.waits.total()), duration(row.caused),
-                         offset ? duration(offset->estimate) : "-"};
-               });
+    write_rows(
+        {{"rank", "host", "skew p50", "p99", "max", "last", "waited", "caused", "clock offset"}},
+        indices(job_.ranks.size(), [&](Index i) { return report_.options.wants_rank(i); }), 8,
+        [&](Index i) { return report_.ranks[i].caused; },
+        [&](Index i) -> std::vector<std::string> {
+          const RankRow& row = report_.ranks[i];
+          const auto& offset = report_.hosts[job_.ranks[i].host].clock_offset;
+          return {std::to_string(job_.ranks[i].number),
+                  job_.hosts[job_.ranks[i].host].name,
+                  percentile(row.skew, 0.5),
+                  percentile(row.skew, 0.99),
+                  row.skew.count() > 0 ? duration(row.skew.max()) : "-",
+                  std::to_string(row.last),
+                  duration(row.waits.total()),
+                  duration(row.caused),
+                  offset ? duration(offset->estimate) : "-"};
+        });
   }
 
   void write_communicators() {
     const auto& rows = report_.communicators;
-    write_rows({{"communicator", "collectives", "skew p50", "p99", "wait"}},
-               indices(rows.size(), [&](Index i) { return rows[i].collectives + rows[i].incomplete > 0; }), 4, [&](Index i) { return rows[i].waits.total(); },
-               [&](Index i) -> std::vector<std::string> {
-                 return {describe_communicator(job_, i), std::to_string(rows[i].collectives), percentile(rows[i].skew, 0.5), percentile(rows[i].skew, 0.99),
-                         duration(rows[i].waits.total())};
-               });
+    write_rows(
+        {{"communicator", "collectives", "skew p50", "p99", "wait"}},
+        indices(rows.size(), [&](Index i) { return rows[i].collectives + rows[i].incomplete > 0; }), 4,
+        [&](Index i) { return rows[i].waits.total(); },
+        [&](Index i) -> std::vector<std::string> {
+          return {describe_communicator(job_, i), std::to_string(rows[i].collectives), percentile(rows[i].skew, 0.5),
+                  percentile(rows[i].skew, 0.99), duration(rows[i].waits.total())};
+        });
   }
 
   void write_links() {
     const auto& findings = report_.findings;
-    const bool relevant = everything_ || std::any_of(findings.begin(), findings.end(), [](const Finding& f) { return !f.links.empty(); });
+    const bool relevant =
+        everything_ || std::any_of(findings.begin(), findings.end(), [](const Finding& f) { return !f.links.empty(); });
     const auto& rows = report_.links;
-    write_rows({{"link", "samples", "one way p50", "p99", "jitter p50", "p99"}}, indices(rows.size(), [&](Index) { return relevant; }), 4,
-               [&](Index i) { return rows[i].one_way.quantile(0.9); },
-               [&](Index i) -> std::vector<std::string> {
-                 const LinkRow& row = rows[i];
-                 return {fmt::format("{} to {}, channel {}", job_.ranks[row.link.from].number, job_.ranks[row.link.to].number, row.link.channel),
-                         std::to_string(row.one_way.count()), percentile(row.one_way, 0.5), percentile(row.one_way, 0.99), percentile(row.jitter, 0.5),
-                         percentile(row.jitter, 0.99)};
-               });
+    write_rows(
+        {{"link", "samples", "one way p50", "p99", "jitter p50", "p99"}},
+        indices(rows.size(), [&](Index) { return relevant; }), 4,
+        [&](Index i) { return rows[i].one_way.quantile(0.9); },
+        [&](Index i) -> std::vector<std::string> {
+          const LinkRow& row = rows[i];
+          return {fmt::format("{} to {}, channel {}", job_.ranks[row.link.from].number, job_.ranks[row.link.to].number,
+                              row.link.channel),
+                  std::to_string(row.one_way.count()),
+                  percentile(row.one_way, 0.5),
+                  percentile(row.one_way, 0.99),
+                  percentile(row.jitter, 0.5),
+                  percentile(row.jitter, 0.99)};
+        });
   }
 
   void write_coverage() {
     out_ << '\n';
-    write_paragraph(out_, "Covered ", fmt::format("{} of {} ranks. {} matched, {} with stamps from every rank, {} incomplete. {} dropped.", job_.ranks.size(),
-                                                  job_.ranks.size() + job_.missing_ranks.size(), format_count(report_.collectives, "collective"), report_.measured,
-                                                  report_.incomplete, format_count(report_.dropped_records, "record")));
+    write_paragraph(
+        out_, "Covered ",
+        fmt::format("{} of {} ranks. {} matched, {} with stamps from every rank, {} incomplete. {} dropped.",
+                    job_.ranks.size(), job_.ranks.size() + job_.missing_ranks.size(),
+                    format_count(report_.collectives, "collective"), report_.measured, report_.incomplete,
+                    format_count(report_.dropped_records, "record")));
     const std::size_t shown = everything_ ? report_.warnings.size() : std::min<std::size_t>(report_.warnings.size(), 8);
     for (std::size_t i = 0; i < shown; ++i) write_paragraph(out_, "Warning ", report_.warnings[i]);
-    if (shown < report_.warnings.size()) out_ << fmt::format("... and {} more warnings; --all shows them\n", report_.warnings.size() - shown);
+    if (shown < report_.warnings.size())
+      out_ << fmt::format("... and {} more warnings; --all shows them\n", report_.warnings.size() - shown);
   }
 
   std::ostream& out_;
@@ -150,6 +188,8 @@ class TextReport {
 
 }  // namespace
 
-void write_text(std::ostream& out, const Report& report, bool everything) { TextReport(out, report, everything).write(); }
+void write_text(std::ostream& out, const Report& report, bool everything) {
+  TextReport(out, report, everything).write();
+}
 
 }  // namespace nccl_skew

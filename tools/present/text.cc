@@ -9,7 +9,9 @@ namespace nccl_skew {
 namespace {
 
 bool starts_character(char c) { return (static_cast<unsigned char>(c) & 0xc0) != 0x80; }
-std::size_t width_of(std::string_view text) { return static_cast<std::size_t>(std::count_if(text.begin(), text.end(), starts_character)); }
+std::size_t width_of(std::string_view text) {
+  return static_cast<std::size_t>(std::count_if(text.begin(), text.end(), starts_character));
+}
 
 std::string shortened(std::string text) {
   constexpr std::size_t kWidestCell = 44;
@@ -41,7 +43,8 @@ void write_paragraph(std::ostream& out, std::string_view lead, std::string_view 
 void write_table(std::ostream& out, Table rows, std::size_t left_columns) {
   std::vector<std::size_t> widths(rows.front().size());
   for (auto& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i] = shortened(printable(row[i]))));
+    for (std::size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], width_of(row[i] = shortened(printable(row[i]))));
   }
   for (const auto& row : rows) {
     std::string line;

@@ -39,7 +39,8 @@ std::optional<Identity> read_identity(const std::string& path, std::vector<std::
       if (auto* process = std::get_if<trace::Process>(&record)) identity.process = std::move(*process);
       if (const auto* gpu = std::get_if<trace::Gpu>(&record)) identity.gpus[gpu->index] = *gpu;
       const auto* made = std::get_if<trace::Communicator>(&record);
-      if (made != nullptr && made->rank >= 0 && made->rank < made->size && made->size <= kMaxRanks) identity.communicators.push_back(*made);
+      if (made != nullptr && made->rank >= 0 && made->rank < made->size && made->size <= kMaxRanks)
+        identity.communicators.push_back(*made);
     });
   }
   if (!identity.communicators.empty()) return identity;
@@ -66,7 +67,8 @@ std::vector<Identity> read_identities(const std::vector<InputFile>& files, std::
 
 bool has_repeats(const Claims& claims) {
   std::set<std::int32_t> positions;
-  return !std::all_of(claims.begin(), claims.end(), [&](const Claim& c) { return positions.insert(c.record->rank).second; });
+  return !std::all_of(claims.begin(), claims.end(),
+                      [&](const Claim& c) { return positions.insert(c.record->rank).second; });
 }
 
 // With NCCL_COMM_ID set, restarts and replicas get the same communicator id. They are told apart by their job and
@@ -98,8 +100,9 @@ class JobBuilder {
   JobBuilder(const std::vector<Identity>& identities, std::vector<Claims> communicators)
       : identities_(identities), communicators_(std::move(communicators)) {
     // A process numbers its communicators in the order in which it makes them.
-    std::stable_sort(communicators_.begin(), communicators_.end(),
-                     [](const Claims& a, const Claims& b) { return a.front().record->index < b.front().record->index; });
+    std::stable_sort(communicators_.begin(), communicators_.end(), [](const Claims& a, const Claims& b) {
+      return a.front().record->index < b.front().record->index;
+    });
   }
 
   RecordedJob build() {
@@ -122,7 +125,8 @@ class JobBuilder {
 
   static bool unique(const Numbers& numbers) {
     std::set<std::int64_t> seen;
-    return std::all_of(numbers.begin(), numbers.end(), [&](const auto& n) { return n.second >= 0 && seen.insert(n.second).second; });
+    return std::all_of(numbers.begin(), numbers.end(),
+                       [&](const auto& n) { return n.second >= 0 && seen.insert(n.second).second; });
   }
 
   // The launcher's numbers where those are unique, else those of a communicator that spans all, else by host and GPU.
@@ -141,7 +145,8 @@ class JobBuilder {
       if (spanned.size() == numbers.size()) return spanned;
     }
     std::map<std::tuple<std::string, std::string, Device>, std::int64_t*> order;
-    for (auto& [device, number] : numbers) order[{identities_[device.first].process.host, gpu_of(device).pci, device}] = &number;
+    for (auto& [device, number] : numbers)
+      order[{identities_[device.first].process.host, gpu_of(device).pci, device}] = &number;
     std::int64_t next = 0;
     for (const auto& [key, number] : order) *number = next++;
     expected_ = 0;  // these numbers are ours, so a hole in them would mean nothing
@@ -170,8 +175,8 @@ class JobBuilder {
       if (new_stream) out_.streams.push_back({identities_[device.first].path, host->second, process.pid});
       out_.streams[stream->second].ranks[device.second] = static_cast<Index>(job.ranks.size());
       const trace::Gpu gpu = gpu_of(device);
-      job.ranks.push_back({number, host->second, stream->second, process.pid, gpu.uuid, gpu.pci, std::clamp<Nanos>(gpu.tick_ns, 0, kSecond),
-                           process.nccl_version, process.external_net});
+      job.ranks.push_back({number, host->second, stream->second, process.pid, gpu.uuid, gpu.pci,
+                           std::clamp<Nanos>(gpu.tick_ns, 0, kSecond), process.nccl_version, process.external_net});
     }
     if (std::ssize(ordered) >= expected_) return;
     for (std::int64_t number = 0; number < expected_; ++number) {
@@ -182,12 +187,14 @@ class JobBuilder {
   void add_communicators() {
     for (const Claims& claims : communicators_) {
       const trace::Communicator& first = *claims.front().record;
-      Communicator communicator{first.id, first.name, std::vector<Index>(static_cast<std::size_t>(first.size), kNobody)};
+      Communicator communicator{first.id, first.name,
+                                std::vector<Index>(static_cast<std::size_t>(first.size), kNobody)};
       for (const Claim& claim : claims) {
         Stream& stream = out_.streams[streams_.at(claim.identity)];
         const Index rank = stream.ranks.at(claim.record->gpu);
         communicator.members[static_cast<std::size_t>(claim.record->rank)] = rank;
-        stream.memberships[claim.record->index] = {static_cast<Index>(out_.job.communicators.size()), rank, claim.record->rank};
+        stream.memberships[claim.record->index] = {static_cast<Index>(out_.job.communicators.size()), rank,
+                                                   claim.record->rank};
       }
       out_.job.communicators.push_back(std::move(communicator));
     }
@@ -196,7 +203,9 @@ class JobBuilder {
 
   // Members make a communicator at about the same moment, whatever their clocks say.
   void place_origins() {
-    const auto origin = [&](const Claim& claim) -> RawTime& { return out_.job.hosts[out_.streams[streams_.at(claim.identity)].host].origin; };
+    const auto origin = [&](const Claim& claim) -> RawTime& {
+      return out_.job.hosts[out_.streams[streams_.at(claim.identity)].host].origin;
+    };
     const Claim& first = communicators_.front().front();
     origin(first) = first.record->created;
     for (bool progress = true; std::exchange(progress, false);) {
@@ -224,14 +233,16 @@ std::vector<RecordedJob> catalog_jobs(const std::vector<InputFile>& files, std::
   const std::vector<Identity> identities = read_identities(files, problems);
   std::map<std::pair<std::uint64_t, std::int32_t>, Claims> by_id;
   for (std::size_t i = 0; i < identities.size(); ++i) {
-    for (const trace::Communicator& record : identities[i].communicators) by_id[{record.id, record.size}].push_back({i, &record});
+    for (const trace::Communicator& record : identities[i].communicators)
+      by_id[{record.id, record.size}].push_back({i, &record});
   }
 
   std::vector<Claims> communicators;
   DisjointSets connected(identities.size());
   for (auto& [id, all] : by_id) {
     for (Claims& claims : separate(std::move(all), identities)) {
-      std::sort(claims.begin(), claims.end(), [](const Claim& a, const Claim& b) { return a.record->rank < b.record->rank; });
+      std::sort(claims.begin(), claims.end(),
+                [](const Claim& a, const Claim& b) { return a.record->rank < b.record->rank; });
       for (const Claim& claim : claims) connected.join(claim.identity, claims.front().identity);
       communicators.push_back(std::move(claims));
     }
@@ -243,7 +254,8 @@ std::vector<RecordedJob> catalog_jobs(const std::vector<InputFile>& files, std::
   jobs.reserve(by_job.size());
   for (auto& [first, own] : by_job) jobs.push_back(JobBuilder(identities, std::move(own)).build());
   // Oldest first while naming, so that a job's id does not change when another joins the folder.
-  std::stable_sort(jobs.begin(), jobs.end(), [](const RecordedJob& a, const RecordedJob& b) { return a.job.started < b.job.started; });
+  std::stable_sort(jobs.begin(), jobs.end(),
+                   [](const RecordedJob& a, const RecordedJob& b) { return a.job.started < b.job.started; });
   std::map<std::string, int> uses;
   for (RecordedJob& recorded : jobs) {
     if (const int use = ++uses[recorded.job.id]; use > 1) recorded.job.id += fmt::format("-{}", use);

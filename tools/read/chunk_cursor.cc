@@ -19,7 +19,8 @@ std::string ChunkCursor::bytes_here(std::size_t size) {
 }
 
 void ChunkCursor::note_damage(const char* why) {
-  damage_ = offset_ == 0 ? fmt::format("{}: {}", path_, why) : fmt::format("{}: {}, at byte {}; what comes before is used", path_, why, offset_);
+  damage_ = offset_ == 0 ? fmt::format("{}: {}", path_, why)
+                         : fmt::format("{}: {}, at byte {}; what comes before is used", path_, why, offset_);
   header_.reset();
   ended_ = true;
 }

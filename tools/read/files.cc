@@ -36,13 +36,14 @@ FileKind sniff(const std::string& path) {
   // Past white space and any byte-order mark, UTF-16's included.
   const std::size_t first = head.find_first_not_of(std::string_view(" \t\r\n\xef\xbb\xbf\xff\xfe\0", 10));
   if (first != std::string::npos && (head[first] == '{' || head[first] == '[')) return FileKind::kJson;
-  if (head.starts_with("NVIDIA Tegra Profiler Report")) throw Error("an Nsight report; export it first with `nsys export --type sqlite`");
+  if (head.starts_with("NVIDIA Tegra Profiler Report"))
+    throw Error("an Nsight report; export it first with `nsys export --type sqlite`");
   throw Error("not an nccl-skew trace, a PyTorch profiler trace or an Nsight Systems SQLite export");
 }
 
 bool looks_meant_for_us(const std::string& path) {
-  return path.ends_with(".skew") || path.ends_with(".json") || path.ends_with(".json.gz") || path.ends_with(".sqlite") ||
-         path.ends_with(".skew.gz") || path.ends_with(".nsys-rep");
+  return path.ends_with(".skew") || path.ends_with(".json") || path.ends_with(".json.gz") ||
+         path.ends_with(".sqlite") || path.ends_with(".skew.gz") || path.ends_with(".nsys-rep");
 }
 
 std::vector<std::string> files_under(const std::string& folder) {
@@ -87,7 +88,8 @@ Inputs find_inputs(const std::vector<std::string>& paths) {
       throw Error(path + ": not a file or a folder");
     }
   }
-  if (inputs.files.empty()) throw Error(inputs.warnings.empty() ? paths.front() + ": no traces in this folder" : inputs.warnings.front());
+  if (inputs.files.empty())
+    throw Error(inputs.warnings.empty() ? paths.front() + ": no traces in this folder" : inputs.warnings.front());
   return inputs;
 }
 

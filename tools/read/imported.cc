@@ -42,7 +42,8 @@ class ImportedSource : public Source {
     for (Index rank = 0; rank < job_.ranks.size(); ++rank) add_visits(rank, imported.kernels[rank], lanes);
     for (auto& [lane, members] : lanes) number(lane, members);
     place_origins(lanes);
-    for (auto& visits : visits_) std::erase_if(visits, [](const Visit& visit) { return visit.communicator == kNobody; });
+    for (auto& visits : visits_)
+      std::erase_if(visits, [](const Visit& visit) { return visit.communicator == kNobody; });
     explain_losses();
   }
 
@@ -50,7 +51,8 @@ class ImportedSource : public Source {
   Losses losses() const override { return losses_; }
 
   // Everything is in memory already. Nothing is given up early, since one clock may be any distance from another.
-  std::optional<Nanos> advance(const std::vector<RawTime>& /*origins*/, Intake& intake, Evidence& /*evidence*/) override {
+  std::optional<Nanos> advance(const std::vector<RawTime>& /*origins*/, Intake& intake,
+                               Evidence& /*evidence*/) override {
     for (const auto& visits : std::exchange(visits_, {})) {
       for (const Visit& visit : visits) intake.take(visit);
     }
@@ -70,9 +72,19 @@ class ImportedSource : public Source {
       const bool batched = previous != nullptr && previous->kernel.start == kernel.start;
       const std::uint64_t batch = batched ? visits.back().batch : serial;
       previous = &placed;
-      visits.push_back({.rank = rank, .communicator = kNobody, .position = placed.position, .peer = static_cast<std::int32_t>(std::clamp<std::int64_t>(kernel.peer, -1, 1 << 30)),
-                        .function = kernel.function, .flaw = kernel.end < kernel.start ? Flaw::kStopBeforeStart : Flaw::kNone, .serial = serial, .batch = batch,
-                        .bytes = kernel.bytes, .launched = {kernel.launched}, .seen = {kernel.end}, .start = {kernel.start}, .all_started = {kernel.start},
+      visits.push_back({.rank = rank,
+                        .communicator = kNobody,
+                        .position = placed.position,
+                        .peer = static_cast<std::int32_t>(std::clamp<std::int64_t>(kernel.peer, -1, 1 << 30)),
+                        .function = kernel.function,
+                        .flaw = kernel.end < kernel.start ? Flaw::kStopBeforeStart : Flaw::kNone,
+                        .serial = serial,
+                        .batch = batch,
+                        .bytes = kernel.bytes,
+                        .launched = {kernel.launched},
+                        .seen = {kernel.end},
+                        .start = {kernel.start},
+                        .all_started = {kernel.start},
                         .stop = {kernel.end}});
       if (const auto lane = lane_of(placed, visits.back())) {
         lanes[*lane][rank].push_back({&placed, &visits.back()});
@@ -89,7 +101,8 @@ class ImportedSource : public Source {
     if (is_message(visit.function)) {
       if (visit.peer < 0 || visit.peer >= size) return std::nullopt;
       const bool send = visit.function == Function::kSend;
-      return Lane{placed.communicator, Function::kSendRecv, send ? visit.position : visit.peer, send ? visit.peer : visit.position};
+      return Lane{placed.communicator, Function::kSendRecv, send ? visit.position : visit.peer,
+                  send ? visit.peer : visit.position};
     }
     // Between two ranks there is only one peer. With more, order alone does not tell who sent to whom.
     if (visit.function == Function::kSendRecv && size > 2) return std::nullopt;
@@ -98,14 +111,16 @@ class ImportedSource : public Source {
 
   void number(const Lane& lane, Members& members) {
     const auto every = [&](auto has) {
-      return std::all_of(members.begin(), members.end(), [&](const auto& m) { return std::all_of(m.second.begin(), m.second.end(), has); });
+      return std::all_of(members.begin(), members.end(),
+                         [&](const auto& m) { return std::all_of(m.second.begin(), m.second.end(), has); });
     };
     const auto accept = [&](const Entry& entry, std::uint64_t sequence) {
       entry.visit->communicator = lane.communicator;
       entry.visit->sequence = sequence;
     };
     // A send's number counts all of that rank's sends and receives, so its peer's differs.
-    if (lane.sender < 0 && lane.function != Function::kSendRecv && every([](const Entry& e) { return e.placed->kernel.sequence.has_value(); })) {
+    if (lane.sender < 0 && lane.function != Function::kSendRecv &&
+        every([](const Entry& e) { return e.placed->kernel.sequence.has_value(); })) {
       for (auto& [rank, entries] : members) {
         // One call may launch several kernels. The first stands for it.
         std::set<std::uint64_t> seen;
@@ -117,13 +132,16 @@ class ImportedSource : public Source {
     }
 
     const bool stepped = std::all_of(members.begin(), members.end(), [](const auto& member) {
-      return std::any_of(member.second.begin(), member.second.end(), [](const Entry& e) { return e.placed->kernel.step.has_value(); });
+      return std::any_of(member.second.begin(), member.second.end(),
+                         [](const Entry& e) { return e.placed->kernel.step.has_value(); });
     });
     std::map<std::pair<bool, std::int64_t>, Members> parts;  // by step, else by window
     for (auto& [rank, entries] : members) {
       for (const Entry& entry : entries) {
         const auto& step = entry.placed->kernel.step;
-        parts[stepped && step ? std::pair(true, *step) : std::pair(false, static_cast<std::int64_t>(entry.placed->window))][rank].push_back(entry);
+        parts[stepped && step ? std::pair(true, *step)
+                              : std::pair(false, static_cast<std::int64_t>(entry.placed->window))][rank]
+            .push_back(entry);
       }
     }
     std::uint64_t base = 0;
@@ -156,7 +174,9 @@ class ImportedSource : public Source {
         const Visit& a0 = *first[i - 1].visit;
         const Visit& b0 = *own[i - 1].visit;
         const double slack = 50 * kMicrosecond + 200e-6 * std::abs(as_real(a.stop - a0.stop));
-        if (as_real(b.start - a.stop) > as_real(b0.stop - a0.start) + slack || as_real(b0.start - a0.stop) > as_real(b.stop - a.start) + slack) ++misfits;
+        if (as_real(b.start - a.stop) > as_real(b0.stop - a0.start) + slack ||
+            as_real(b0.start - a0.stop) > as_real(b.stop - a.start) + slack)
+          ++misfits;
       }
       return misfits <= 1 + own.size() / 5;
     });
@@ -176,7 +196,8 @@ class ImportedSource : public Source {
               const Visit& visit = *entry->visit;
               if (visit.communicator == kNobody) continue;
               if (!placing) ends.emplace(visit.sequence, wrapping_sub(visit.stop.ns, *offset));
-              if (placing && ends.contains(visit.sequence)) progress = (offset = wrapping_sub(visit.stop.ns, ends[visit.sequence])).has_value();
+              if (placing && ends.contains(visit.sequence))
+                progress = (offset = wrapping_sub(visit.stop.ns, ends[visit.sequence])).has_value();
             }
           }
         }
@@ -184,21 +205,26 @@ class ImportedSource : public Source {
     }
     Nanos start = std::numeric_limits<Nanos>::max();
     for (auto& offset : offsets) offset = std::abs(as_real(offset.value_or(0))) > kSecond ? offset : 0;
-    for (const auto& visits : visits_) start = std::min(start, wrapping_sub(visits.front().start.ns, *offsets[job_.ranks[visits.front().rank].host]));
-    for (Index host = 0; host < job_.hosts.size(); ++host) job_.hosts[host].origin = {wrapping_add(start, *offsets[host])};
+    for (const auto& visits : visits_)
+      start = std::min(start, wrapping_sub(visits.front().start.ns, *offsets[job_.ranks[visits.front().rank].host]));
+    for (Index host = 0; host < job_.hosts.size(); ++host)
+      job_.hosts[host].origin = {wrapping_add(start, *offsets[host])};
     constexpr Nanos kYear2000 = 946'684'800 * kSecond;
     if (start > kYear2000) job_.started = {start};
   }
 
   void explain_losses() {
     if (anonymous_ > 0) {
-      losses_.warnings.push_back(fmt::format("{} left out: the trace does not name their peers or group, so matching them would be a guess",
-                                             format_count(anonymous_, "NCCL kernel")));
+      losses_.warnings.push_back(
+          fmt::format("{} left out: the trace does not name their peers or group, so matching them would be a guess",
+                      format_count(anonymous_, "NCCL kernel")));
     }
     for (const auto& [communicator, count] : doubtful_) {
       losses_.unmatched += count;
-      losses_.warnings.push_back(fmt::format("{} of {} left out: the ranks' traces cover different operations and have no sequence numbers, so "
-                                             "matching them would be a guess", format_count(count, "operation"), describe_communicator(job_, communicator)));
+      losses_.warnings.push_back(fmt::format(
+          "{} of {} left out: the ranks' traces cover different operations and have no sequence numbers, so "
+          "matching them would be a guess",
+          format_count(count, "operation"), describe_communicator(job_, communicator)));
     }
   }
 
@@ -216,7 +242,8 @@ std::optional<Function> function_of_kernel(std::string_view name) {
   const std::size_t word = name.find("Kernel");
   if (!name.starts_with("nccl") || word == std::string_view::npos) return std::nullopt;
   name = name.substr(0, name.find('('));
-  for (const Function function : {Function::kAllReduce, Function::kAllGather, Function::kReduceScatter, Function::kBroadcast, Function::kReduce, Function::kSendRecv}) {
+  for (const Function function : {Function::kAllReduce, Function::kAllGather, Function::kReduceScatter,
+                                  Function::kBroadcast, Function::kReduce, Function::kSendRecv}) {
     if (name.find(name_of(function)) != std::string_view::npos) return function;
   }
   return Function::kUnknown;

@@ -17,13 +17,15 @@ void number_ranks(std::vector<Capture>& captures, std::vector<std::string>& warn
   const auto stated = [](const Capture& c) { return c.rank && *c.rank >= 0 && *c.rank < kMaxRanks; };
   if (std::any_of(captures.begin(), captures.end(), stated)) {
     std::erase_if(captures, [&](const Capture& capture) {
-      if (!stated(capture)) warnings.push_back(capture.path + ": left out, since it states no rank and the other files do");
+      if (!stated(capture))
+        warnings.push_back(capture.path + ": left out, since it states no rank and the other files do");
       return !stated(capture);
     });
     return;
   }
   std::map<std::tuple<std::string, std::int64_t, std::int64_t, std::string>, std::vector<Capture*>> gpus;
-  for (Capture& capture : captures) gpus[{capture.host, capture.device, capture.pid, capture.host.empty() ? capture.path : ""}].push_back(&capture);
+  for (Capture& capture : captures)
+    gpus[{capture.host, capture.device, capture.pid, capture.host.empty() ? capture.path : ""}].push_back(&capture);
   std::int64_t next = 0;
   for (auto& [gpu, windows] : gpus) {
     for (Capture* capture : windows) {
@@ -36,11 +38,13 @@ void number_ranks(std::vector<Capture>& captures, std::vector<std::string>& warn
   if (gpus.size() > 1) warnings.emplace_back("the files state no ranks, so these are numbered by host and GPU");
 }
 
-// Without a host's name, torchrun's placement is assumed if the GPU's number fits it. Else the rank is a host of its own.
+// Without a host's name, torchrun's placement is assumed if the GPU's number fits it. Else the rank is a host of its
+// own.
 std::string host_of(const Capture& capture) {
   if (!capture.host.empty()) return capture.host;
   const bool in_order = capture.gpus_on_host > 1 && *capture.rank % capture.gpus_on_host == capture.device;
-  return in_order ? fmt::format("host{}", *capture.rank / capture.gpus_on_host) : fmt::format("host-of-rank{}", *capture.rank);
+  return in_order ? fmt::format("host{}", *capture.rank / capture.gpus_on_host)
+                  : fmt::format("host-of-rank{}", *capture.rank);
 }
 
 class GroupBook {
@@ -52,15 +56,18 @@ class GroupBook {
   void place(PlacedKernel& placed, Index rank) {
     const Kernel& kernel = placed.kernel;
     std::vector<std::int64_t> members = kernel.members;
-    const bool world = members.empty() && (kernel.group_size == world_size_ || (kernel.group_size == 0 && kernel.group.empty()));
+    const bool world =
+        members.empty() && (kernel.group_size == world_size_ || (kernel.group_size == 0 && kernel.group.empty()));
     const auto [at, fresh] = known_.emplace(std::pair(kernel.group, members), job_.communicators.size());
     if (world && fresh) {
       members.resize(static_cast<std::size_t>(world_size_));
       std::iota(members.begin(), members.end(), 0);
     }
     if (fresh) {
-      Communicator communicator{hash_of(job_.communicators.size(), 1), kernel.group.empty() ? "all" : "pg " + kernel.group};
-      for (const std::int64_t number : members) communicator.members.push_back(indices_.contains(number) ? indices_.at(number) : kNobody);
+      Communicator communicator{hash_of(job_.communicators.size(), 1),
+                                kernel.group.empty() ? "all" : "pg " + kernel.group};
+      for (const std::int64_t number : members)
+        communicator.members.push_back(indices_.contains(number) ? indices_.at(number) : kNobody);
       job_.communicators.push_back(std::move(communicator));
       unlisted_.push_back(members.empty());
     }
@@ -90,10 +97,12 @@ class GroupBook {
 ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std::string>& warnings) {
   number_ranks(captures, warnings);
   for (Capture& capture : captures) {
-    std::stable_sort(capture.kernels.begin(), capture.kernels.end(), [](const Kernel& a, const Kernel& b) { return a.start < b.start; });
+    std::stable_sort(capture.kernels.begin(), capture.kernels.end(),
+                     [](const Kernel& a, const Kernel& b) { return a.start < b.start; });
   }
   const auto order = [](const Capture& c) { return std::pair(*c.rank, c.kernels.front().start); };
-  std::stable_sort(captures.begin(), captures.end(), [&](const Capture& a, const Capture& b) { return order(a) < order(b); });
+  std::stable_sort(captures.begin(), captures.end(),
+                   [&](const Capture& a, const Capture& b) { return order(a) < order(b); });
 
   ImportedJob out;
   Job& job = out.job;
@@ -106,21 +115,28 @@ ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std
   for (Capture& capture : captures) {
     const bool same_rank = previous != nullptr && previous->rank == capture.rank;
     if (same_rank && capture.kernels.front().start <= out.kernels.back().back().kernel.start) {
-      warnings.push_back(fmt::format("{}: left out, since {} covers the same time of rank {}", capture.path, previous->path, *capture.rank));
+      warnings.push_back(fmt::format("{}: left out, since {} covers the same time of rank {}", capture.path,
+                                     previous->path, *capture.rank));
       continue;
     }
-    if (previous != nullptr && previous->world_size > 0 && capture.world_size > 0 && previous->world_size != capture.world_size) {
-      throw Error(fmt::format("{} and {} are from different jobs: they have {} and {} ranks", previous->path, capture.path, previous->world_size, capture.world_size));
+    if (previous != nullptr && previous->world_size > 0 && capture.world_size > 0 &&
+        previous->world_size != capture.world_size) {
+      throw Error(fmt::format("{} and {} are from different jobs: they have {} and {} ranks", previous->path,
+                              capture.path, previous->world_size, capture.world_size));
     }
     window = same_rank ? window + 1 : 0;
     if (!same_rank) {
       const auto [host, fresh] = hosts.emplace(host_of(capture), job.hosts.size());
       if (fresh) job.hosts.push_back({host->first});
-      job.ranks.push_back({.number = *capture.rank, .host = host->second, .process = static_cast<Index>(job.ranks.size()), .pid = capture.pid});
+      job.ranks.push_back({.number = *capture.rank,
+                           .host = host->second,
+                           .process = static_cast<Index>(job.ranks.size()),
+                           .pid = capture.pid});
       out.kernels.emplace_back();
     }
     world_size = std::max({world_size, std::min<std::int64_t>(capture.world_size, kMaxRanks), *capture.rank + 1});
-    for (Kernel& kernel : capture.kernels) out.kernels.back().push_back({.kernel = std::move(kernel), .window = window});
+    for (Kernel& kernel : capture.kernels)
+      out.kernels.back().push_back({.kernel = std::move(kernel), .window = window});
     previous = &capture;
   }
 

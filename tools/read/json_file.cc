@@ -40,8 +40,10 @@ std::string load_json_text(const std::string& path, std::size_t padding) {
   if (!file) throw Error(error_text(errno));
   gzbuffer(file.get(), kBlock / 4);
   const std::size_t limit = std::min(kMaxJsonBytes, std::max(stored * kMaxGzipRatio, 64 * kBlock));
-  const std::string too_large = limit == kMaxJsonBytes ? fmt::format("larger than the limit of {} MiB", kMaxJsonBytes >> 20)
-                                                       : fmt::format("it unpacks to more than {} times its size, which no real trace does", kMaxGzipRatio);
+  const std::string too_large =
+      limit == kMaxJsonBytes
+          ? fmt::format("larger than the limit of {} MiB", kMaxJsonBytes >> 20)
+          : fmt::format("it unpacks to more than {} times its size, which no real trace does", kMaxGzipRatio);
   if (stored > limit) throw Error(too_large);
 
   std::string text;

@@ -16,10 +16,14 @@ class Database {
  public:
   explicit Database(const std::string& path) : handle_(nullptr, sqlite3_close) {
     std::string uri = "file:";
-    for (const char c : std::filesystem::absolute(path).string()) uri += std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '/' ? std::string(1, c) : fmt::format("%{:02x}", static_cast<unsigned char>(c));
+    for (const char c : std::filesystem::absolute(path).string())
+      uri += std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '/'
+                 ? std::string(1, c)
+                 : fmt::format("%{:02x}", static_cast<unsigned char>(c));
     sqlite3* opened = nullptr;
     // Immutable: the folder may be read-only, and nothing may be written beside the user's file.
-    const int status = sqlite3_open_v2((uri + "?immutable=1").c_str(), &opened, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, nullptr);
+    const int status =
+        sqlite3_open_v2((uri + "?immutable=1").c_str(), &opened, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, nullptr);
     handle_.reset(opened);
     if (status != SQLITE_OK) throw Error(sqlite3_errstr(status));
     // The file is not trusted: a view in it could compute without end.
@@ -46,7 +50,8 @@ class Database {
     if (status == SQLITE_OK) {
       while ((status = sqlite3_step(prepared)) == SQLITE_ROW) each({prepared});
     }
-    if (status != SQLITE_DONE) throw Error(fmt::format("the database is truncated or damaged: {}", sqlite3_errmsg(handle_.get())));
+    if (status != SQLITE_DONE)
+      throw Error(fmt::format("the database is truncated or damaged: {}", sqlite3_errmsg(handle_.get())));
     return true;
   }
 
@@ -61,33 +66,41 @@ std::vector<Capture> read_export(const std::string& path) {
   Database database(path);
   std::map<std::int64_t, Function> functions;
   std::map<std::int64_t, bool> launch_names;
-  const bool has_strings = database.query("SELECT id, value FROM StringIds WHERE value LIKE 'nccl%' OR value LIKE 'cu%LaunchKernel%'", [&](Database::Row row) {
-    if (const auto function = function_of_kernel(row.text(1))) functions[row.integer(0)] = *function;
-    launch_names[row.integer(0)] = row.text(1).starts_with("cu");
-  });
+  const bool has_strings =
+      database.query("SELECT id, value FROM StringIds WHERE value LIKE 'nccl%' OR value LIKE 'cu%LaunchKernel%'",
+                     [&](Database::Row row) {
+                       if (const auto function = function_of_kernel(row.text(1))) functions[row.integer(0)] = *function;
+                       launch_names[row.integer(0)] = row.text(1).starts_with("cu");
+                     });
   if (!has_strings) throw Error("a SQLite database, but not an Nsight Systems export");
 
   Nanos origin = 0;
   std::string host;
-  database.query("SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME", [&](Database::Row row) { origin = row.integer(0); });
-  database.query("SELECT value FROM TARGET_INFO_SYSTEM_ENV WHERE name = 'Hostname'", [&](Database::Row row) { host = row.text(0); });
+  database.query("SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME",
+                 [&](Database::Row row) { origin = row.integer(0); });
+  database.query("SELECT value FROM TARGET_INFO_SYSTEM_ENV WHERE name = 'Hostname'",
+                 [&](Database::Row row) { host = row.text(0); });
 
   std::map<std::pair<std::int64_t, std::int64_t>, Capture> captures;  // by device and process
   std::map<std::pair<std::int64_t, std::int64_t>, std::pair<Capture*, std::size_t>> by_correlation;
-  database.query("SELECT start, end, deviceId, globalPid, shortName, correlationId FROM CUPTI_ACTIVITY_KIND_KERNEL", [&](Database::Row row) {
-    const auto function = functions.find(row.integer(4));
-    if (function == functions.end()) return;
-    Capture& capture = captures[{row.integer(2), process_of(row.integer(3))}];
-    by_correlation[{process_of(row.integer(3)), row.integer(5)}] = {&capture, capture.kernels.size()};
-    capture.kernels.push_back({.start = wrapping_add(origin, row.integer(0)), .end = wrapping_add(origin, row.integer(1)), .function = function->second});
-  });
+  database.query("SELECT start, end, deviceId, globalPid, shortName, correlationId FROM CUPTI_ACTIVITY_KIND_KERNEL",
+                 [&](Database::Row row) {
+                   const auto function = functions.find(row.integer(4));
+                   if (function == functions.end()) return;
+                   Capture& capture = captures[{row.integer(2), process_of(row.integer(3))}];
+                   by_correlation[{process_of(row.integer(3)), row.integer(5)}] = {&capture, capture.kernels.size()};
+                   capture.kernels.push_back({.start = wrapping_add(origin, row.integer(0)),
+                                              .end = wrapping_add(origin, row.integer(1)),
+                                              .function = function->second});
+                 });
   if (captures.empty()) throw Error("this Nsight Systems export has no NCCL kernels");
-  database.query("SELECT start, globalTid, correlationId, nameId FROM CUPTI_ACTIVITY_KIND_RUNTIME", [&](Database::Row row) {
-    const auto found = by_correlation.find({process_of(row.integer(1)), row.integer(2)});
-    if (found != by_correlation.end() && launch_names[row.integer(3)]) {
-      found->second.first->kernels[found->second.second].launched = wrapping_add(origin, row.integer(0));
-    }
-  });
+  database.query("SELECT start, globalTid, correlationId, nameId FROM CUPTI_ACTIVITY_KIND_RUNTIME",
+                 [&](Database::Row row) {
+                   const auto found = by_correlation.find({process_of(row.integer(1)), row.integer(2)});
+                   if (found != by_correlation.end() && launch_names[row.integer(3)]) {
+                     found->second.first->kernels[found->second.second].launched = wrapping_add(origin, row.integer(0));
+                   }
+                 });
 
   std::vector<Capture> found;
   for (auto& [key, capture] : captures) {

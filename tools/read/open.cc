@@ -15,7 +15,8 @@ std::string list_jobs(const std::vector<RecordedJob>& jobs) {
   std::string list;
   for (std::size_t i = 0; i < std::min(jobs.size(), kListed); ++i) {
     const Job& job = jobs[i].job;
-    list += fmt::format("{}{} ({}, {})", i > 0 ? ", " : "", job.id, format_count(job.ranks.size(), "rank"), format_utc(job.started));
+    list += fmt::format("{}{} ({}, {})", i > 0 ? ", " : "", job.id, format_count(job.ranks.size(), "rank"),
+                        format_utc(job.started));
   }
   return jobs.size() > kListed ? fmt::format("{} and {} older", list, jobs.size() - kListed) : list;
 }
@@ -23,12 +24,18 @@ std::string list_jobs(const std::vector<RecordedJob>& jobs) {
 OpenedJob open_recorded(std::vector<RecordedJob> jobs, const std::string& id, std::vector<std::string> warnings) {
   const auto find = [&](auto matches) { return std::find_if(jobs.begin(), jobs.end(), matches); };
   // A process that made only a communicator of its own is no job to report on.
-  auto chosen = find([&](const RecordedJob& job) { return id.empty() ? job.job.communicators.front().members.size() > 1 || job.job.communicators.size() > 1 : job.job.id == id; });
-  if (chosen == jobs.end()) chosen = find([&](const RecordedJob& job) { return id.empty() || job.label == id || job.label.starts_with(id + "."); });
+  auto chosen = find([&](const RecordedJob& job) {
+    return id.empty() ? job.job.communicators.front().members.size() > 1 || job.job.communicators.size() > 1
+                      : job.job.id == id;
+  });
+  if (chosen == jobs.end())
+    chosen =
+        find([&](const RecordedJob& job) { return id.empty() || job.label == id || job.label.starts_with(id + "."); });
   if (chosen == jobs.end()) throw Error(fmt::format("there is no job {}; these traces hold {}", id, list_jobs(jobs)));
   RecordedJob recorded = std::move(*chosen);
   jobs.erase(chosen);
-  if (!jobs.empty() && id.empty()) warnings.push_back("this is the newest job; --job chooses one of the others: " + list_jobs(jobs));
+  if (!jobs.empty() && id.empty())
+    warnings.push_back("this is the newest job; --job chooses one of the others: " + list_jobs(jobs));
   return {open_trace_source(std::move(recorded)), std::move(warnings)};
 }
 
@@ -41,8 +48,10 @@ std::vector<Capture> read_captures(const std::vector<InputFile>& files, std::vec
         for (Capture& capture : read_nsight_export(file.path)) captures.push_back(std::move(capture));
       } else if (file.kind == FileKind::kJson) {
         auto capture = read_pytorch_trace(file.path);
-        if (!capture && file.named) throw Error(file.path + ": JSON, but not a PyTorch profiler trace: it has no \"traceEvents\"");
-        if (capture && capture->kernels.empty()) throw Error(file.path + ": this trace has no NCCL kernels; profile with ProfilerActivity.CUDA");
+        if (!capture && file.named)
+          throw Error(file.path + ": JSON, but not a PyTorch profiler trace: it has no \"traceEvents\"");
+        if (capture && capture->kernels.empty())
+          throw Error(file.path + ": this trace has no NCCL kernels; profile with ProfilerActivity.CUDA");
         if (capture) captures.push_back(std::move(*capture));
       }
     } catch (const Error& error) {
@@ -60,17 +69,21 @@ OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job
   std::vector<std::string> problems = std::move(inputs.warnings);
   if (std::vector<RecordedJob> jobs = catalog_jobs(inputs.files, problems); !jobs.empty()) {
     for (const InputFile& file : inputs.files) {
-      if (file.named && file.kind != FileKind::kTrace) problems.push_back(file.path + ": left out, since it cannot be combined with nccl-skew's own traces");
+      if (file.named && file.kind != FileKind::kTrace)
+        problems.push_back(file.path + ": left out, since it cannot be combined with nccl-skew's own traces");
     }
     return open_recorded(std::move(jobs), job_id, std::move(problems));
   }
   std::vector<Capture> captures = read_captures(inputs.files, problems);
   if (captures.empty()) {
     if (problems.empty()) throw Error(paths.front() + ": no traces in this folder");
-    throw Error(problems.front() + (problems.size() > 1 ? fmt::format(" (and {})", format_count(problems.size() - 1, "more unreadable file")) : ""));
+    throw Error(problems.front() + (problems.size() > 1 ? fmt::format(" (and {})", format_count(problems.size() - 1,
+                                                                                                "more unreadable file"))
+                                                        : ""));
   }
   OpenedJob opened{open_imported(std::move(captures)), std::move(problems)};
-  if (!job_id.empty() && job_id != opened.source->job().id) throw Error(fmt::format("there is no job {}; these traces hold {}", job_id, opened.source->job().id));
+  if (!job_id.empty() && job_id != opened.source->job().id)
+    throw Error(fmt::format("there is no job {}; these traces hold {}", job_id, opened.source->job().id));
   return opened;
 }
 

@@ -27,7 +27,8 @@ void check_brackets(std::string_view text) {
     if (quoted && c == '\\') ++i;
     if (c == '"') quoted = !quoted;
     if (quoted) continue;
-    if ((c == '{' || c == '[') && ++depth > kMaxNesting) throw Error(fmt::format("nested deeper than the limit of {} levels", kMaxNesting));
+    if ((c == '{' || c == '[') && ++depth > kMaxNesting)
+      throw Error(fmt::format("nested deeper than the limit of {} levels", kMaxNesting));
     if (c == '}' || c == ']') --depth;
   }
   if (depth > 0 || quoted) throw Error("the JSON is truncated");
@@ -65,8 +66,10 @@ std::vector<std::int64_t> rank_list(Json value) {
   }
   const std::string_view text = text_of(value);
   if (text.find("...") != std::string_view::npos) return ranks;
-  for (std::size_t at = text.find_first_of("0123456789"); at != std::string_view::npos; at = text.find_first_of("0123456789", at)) {
-    at = static_cast<std::size_t>(std::from_chars(text.data() + at, text.data() + text.size(), ranks.emplace_back(-1)).ptr - text.data());
+  for (std::size_t at = text.find_first_of("0123456789"); at != std::string_view::npos;
+       at = text.find_first_of("0123456789", at)) {
+    at = static_cast<std::size_t>(
+        std::from_chars(text.data() + at, text.data() + text.size(), ranks.emplace_back(-1)).ptr - text.data());
   }
   return ranks;
 }
@@ -75,11 +78,18 @@ std::vector<std::int64_t> rank_list(Json value) {
 Function function_of_call(std::string_view spelled) {
   std::string name(spelled);
   std::erase(name, '_');
-  for (const auto& [word, function] : std::initializer_list<std::pair<const char*, Function>>{
-           {"allreduce", Function::kAllReduce}, {"barrier", Function::kAllReduce}, {"allgather", Function::kAllGather},
-           {"reducescatter", Function::kReduceScatter}, {"alltoall", Function::kAllToAll}, {"broadcast", Function::kBroadcast},
-           {"reduce", Function::kReduce}, {"gather", Function::kGather}, {"scatter", Function::kScatter},
-           {"send", Function::kSend}, {"recv", Function::kRecv}}) {
+  for (const auto& [word, function] :
+       std::initializer_list<std::pair<const char*, Function>>{{"allreduce", Function::kAllReduce},
+                                                               {"barrier", Function::kAllReduce},
+                                                               {"allgather", Function::kAllGather},
+                                                               {"reducescatter", Function::kReduceScatter},
+                                                               {"alltoall", Function::kAllToAll},
+                                                               {"broadcast", Function::kBroadcast},
+                                                               {"reduce", Function::kReduce},
+                                                               {"gather", Function::kGather},
+                                                               {"scatter", Function::kScatter},
+                                                               {"send", Function::kSend},
+                                                               {"recv", Function::kRecv}}) {
     if (name.find(word) != std::string::npos) return function;
   }
   return Function::kUnknown;
@@ -141,7 +151,8 @@ class TraceReader {
     if (key == "traceEvents" && type == json::json_type::array) read_events(value.get_array());
     if (key == "baseTimeNanoseconds") base_ = integer(value).value_or(0);
     if (key == "host_name") capture_.host = text_of(value);
-    if (key == "deviceProperties" && type == json::json_type::array) capture_.gpus_on_host = static_cast<std::int64_t>(value.count_elements().value());
+    if (key == "deviceProperties" && type == json::json_type::array)
+      capture_.gpus_on_host = static_cast<std::int64_t>(value.count_elements().value());
     if (key != "distributedInfo" || type != json::json_type::object) return;
     for (json::field field : value.get_object()) {
       const std::string_view name = field.unescaped_key();
@@ -188,9 +199,11 @@ class TraceReader {
       if (key == "tid") thread = integer(field.value()).value_or(0);
     }
     const auto function = category == "kernel" || category == "Kernel" ? function_of_kernel(name) : std::nullopt;
-    if (function && (!start || !length)) throw Error(fmt::format("the kernel {} has no usable \"ts\" and \"dur\"", name.substr(0, 60)));
+    if (function && (!start || !length))
+      throw Error(fmt::format("the kernel {} has no usable \"ts\" and \"dur\"", name.substr(0, 60)));
     if (!start || !length) return;
-    const bool launch = (category == "cuda_runtime" || category == "cuda_driver" || category == "Runtime") && name.find("LaunchKernel") != std::string_view::npos;
+    const bool launch = (category == "cuda_runtime" || category == "cuda_driver" || category == "Runtime") &&
+                        name.find("LaunchKernel") != std::string_view::npos;
     if (function || launch) {
       Pending pending{{.start = *start, .end = *start + *length, .function = function.value_or(Function::kUnknown)}};
       event.reset();
@@ -201,10 +214,12 @@ class TraceReader {
     } else if (category != "gpu_user_annotation") {
       constexpr std::string_view kStep = "ProfilerStep#";
       std::int64_t step = 0;
-      if (name.starts_with(kStep) && std::from_chars(name.data() + kStep.size(), name.data() + name.size(), step).ec == std::errc()) {
+      if (name.starts_with(kStep) &&
+          std::from_chars(name.data() + kStep.size(), name.data() + name.size(), step).ec == std::errc()) {
         steps_.push_back({*start, *start + *length, thread, step});
       }
-      if (name.starts_with("nccl:")) calls_.push_back({*start, *start + *length, thread, static_cast<std::int64_t>(function_of_call(name))});
+      if (name.starts_with("nccl:"))
+        calls_.push_back({*start, *start + *length, thread, static_cast<std::int64_t>(function_of_call(name))});
     }
   }
 
@@ -223,19 +238,24 @@ class TraceReader {
       if (key == "Src Rank" || key == "Dst Rank") kernel.peer = std::max(kernel.peer, integer(value).value_or(-1));
       if (key == "In msg nelems") elements = static_cast<std::uint64_t>(integer(value).value_or(0));
       if (key == "dtype") width = width_of(text_of(value));
-      if (const auto sequence = key == "Seq" ? integer(value) : std::nullopt; sequence && *sequence >= 0) kernel.sequence = *sequence;
-      if (const Function called = key == "Collective name" ? function_of_call(text_of(value)) : Function::kUnknown; called != Function::kUnknown) kernel.function = called;
+      if (const auto sequence = key == "Seq" ? integer(value) : std::nullopt; sequence && *sequence >= 0)
+        kernel.sequence = *sequence;
+      if (const Function called = key == "Collective name" ? function_of_call(text_of(value)) : Function::kUnknown;
+          called != Function::kUnknown)
+        kernel.function = called;
     }
     kernel.bytes = elements * width;
   }
 
   void finish() {
-    for (auto* spans : {&steps_, &calls_}) std::sort(spans->begin(), spans->end(), [](const Span& a, const Span& b) { return a.start < b.start; });
+    for (auto* spans : {&steps_, &calls_})
+      std::sort(spans->begin(), spans->end(), [](const Span& a, const Span& b) { return a.start < b.start; });
     for (Pending& pending : kernels_) {
       Kernel& kernel = pending.kernel;
       const auto launch = launches_.find(pending.correlation);
       const bool launched = launch != launches_.end();
-      if (const Span* step = span_around(steps_, launched ? launch->second.time : kernel.start, std::nullopt)) kernel.step = step->value;
+      if (const Span* step = span_around(steps_, launched ? launch->second.time : kernel.start, std::nullopt))
+        kernel.step = step->value;
       if (launched) {
         kernel.launched = wrapping_add(base_, launch->second.time);
         // Older traces name the call only in an annotation around the launch.
@@ -268,7 +288,9 @@ std::optional<Capture> read_pytorch_trace(const std::string& path) {
     std::string text = load_json_text(path, simdjson::SIMDJSON_PADDING);
     check_brackets(text);
     // PyTorch copies names into its JSON as they are, so one stray byte in an operator's name must not lose the trace.
-    if (!simdjson::validate_utf8(text)) std::replace_if(text.begin(), text.end(), [](char c) { return static_cast<unsigned char>(c) >= 0x80; }, '?');
+    if (!simdjson::validate_utf8(text))
+      std::replace_if(
+          text.begin(), text.end(), [](char c) { return static_cast<unsigned char>(c) >= 0x80; }, '?');
     json::parser parser;
     json::document document = parser.iterate(text.data(), text.size(), text.capacity());
     return TraceReader(path).read(document);

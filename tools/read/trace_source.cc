@@ -29,7 +29,8 @@ class TraceSource : public Source {
     std::optional<Nanos> limit;
     const auto next_time = [&](Reader& reader) -> std::optional<Nanos> {
       const trace::ChunkHeader* header = reader.cursor.peek();
-      return header != nullptr ? std::optional(to_nanos(as_real(header->end - origins[reader.stream.host]))) : std::nullopt;
+      return header != nullptr ? std::optional(to_nanos(as_real(header->end - origins[reader.stream.host])))
+                               : std::nullopt;
     };
     for (Reader& reader : readers_) {
       if (const auto time = next_time(reader)) limit = std::min(*time + kStride, limit.value_or(*time + kStride));
@@ -62,10 +63,12 @@ class TraceSource : public Source {
       }
     }
     if (!cut.empty()) {
-      losses.warnings.push_back(fmt::format("the trace of {} is cut short: the process is still running, was killed, or lost its disk",
-                                            describe_ranks(job_, cut)));
+      losses.warnings.push_back(
+          fmt::format("the trace of {} is cut short: the process is still running, was killed, or lost its disk",
+                      describe_ranks(job_, cut)));
     }
-    if (hidden_broadcasts > 0) losses.warnings.push_back(fmt::format("NCCL did not report {}", format_count(hidden_broadcasts, "broadcast")));
+    if (hidden_broadcasts > 0)
+      losses.warnings.push_back(fmt::format("NCCL did not report {}", format_count(hidden_broadcasts, "broadcast")));
     return losses;
   }
 
@@ -137,6 +140,8 @@ class TraceSource : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open_trace_source(RecordedJob recorded) { return std::make_unique<TraceSource>(std::move(recorded)); }
+std::unique_ptr<Source> open_trace_source(RecordedJob recorded) {
+  return std::make_unique<TraceSource>(std::move(recorded));
+}
 
 }  // namespace nccl_skew

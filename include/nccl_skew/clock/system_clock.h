@@ -11,7 +11,8 @@ inline trace::ClockSample sample_system_clock() {
     const RawTime before = raw_now();
     const WallTime value = system_now();
     const RawTime after = raw_now();
-    if (attempt == 0 || after - before < best.after - best.before) best = {trace::ClockSource::kSystem, value, before, after};
+    if (attempt == 0 || after - before < best.after - best.before)
+      best = {trace::ClockSource::kSystem, value, before, after};
   }
   return best;
 }

@@ -252,7 +252,7 @@ struct Operation {
     kSymmetric = 4,   // a symmetric-memory kernel
     kCopyEngine = 8,  // no kernel, so no stamps
     kPartOfAllToAll = 16,
-    kToSelf = 32,  // a local copy, which NCCL does not stamp
+    kToSelf = 32,     // a local copy, which NCCL does not stamp
     kAbandoned = 64,  // its communicator or process ended while it was running
   };
   std::uint64_t serial = 0;  // counts the process's operations from 1
@@ -338,7 +338,7 @@ struct Transfer {
 
 #undef NCCL_SKEW_FIELD
 
-using Record =
-    std::variant<Process, Gpu, Communicator, Note, Heartbeat, TimerSample, ClockSample, SyncStatus, Operation, Transfer>;
+using Record = std::variant<Process, Gpu, Communicator, Note, Heartbeat, TimerSample, ClockSample, SyncStatus,
+                            Operation, Transfer>;
 
 }  // namespace nccl_skew::trace

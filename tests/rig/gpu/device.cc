@@ -54,7 +54,8 @@ std::uint64_t globaltimer(int device) {
   static const auto timers = [] {
     std::array<Timer, kDevices> all{};
     for (int i = 0; i < kDevices; ++i) {
-      all[i] = {static_cast<std::int64_t>(setting("RIG_TIMER_EPOCH_S", 0, i)) * 1'000'000'000, setting("RIG_TIMER_DRIFT_PPM", 0, i) * 1e-6,
+      all[i] = {static_cast<std::int64_t>(setting("RIG_TIMER_EPOCH_S", 0, i)) * 1'000'000'000,
+                setting("RIG_TIMER_DRIFT_PPM", 0, i) * 1e-6,
                 static_cast<std::uint64_t>(setting("RIG_TIMER_TICK_NS", 32, i))};
     }
     return all;
@@ -95,7 +96,9 @@ RIG_API cudaError_t cudaRuntimeGetVersion(int* version) { return answer(version,
 RIG_API cudaError_t cudaGetDeviceCount(int* count) { return answer(count, rig::kDevices); }
 RIG_API cudaError_t cudaGetDevice(int* device) { return answer(device, current_device()); }
 RIG_API cudaError_t cudaSetDevice(int device) { return answer(&current_device(), device); }
-RIG_API cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int) { return answer(value, rig::attribute(which)); }
+RIG_API cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int) {
+  return answer(value, rig::attribute(which));
+}
 RIG_API cudaError_t cudaDeviceGetByPCIBusId(int* device, const char* id) { return answer(device, rig::device_at(id)); }
 RIG_API cudaError_t cudaDeviceCanAccessPeer(int* can, int, int) { return answer(can, 0); }
 RIG_API cudaError_t cudaDeviceSetLimit(cudaLimit, size_t) { return cudaSuccess; }

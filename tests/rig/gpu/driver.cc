@@ -24,9 +24,11 @@ CUresult answer(T* out, Value value) {
 CUresult launch_collective(CUstream stream, void** extra) {
   if (extra == nullptr || extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER) rig::die("this is not an NCCL kernel");
   const auto* bytes = static_cast<char*>(extra[1]);
-  rig::enqueue(stream, [arguments = std::vector<char>(bytes, bytes + *static_cast<size_t*>(extra[3])), device = rig::current_device()] {
+  rig::enqueue(stream, [arguments = std::vector<char>(bytes, bytes + *static_cast<size_t*>(extra[3])),
+                        device = rig::current_device()] {
     // A late GPU: the launch was in time, and the stream is not.
-    if (const double delay = rig::setting("RIG_GPU_DELAY_US", 0, device); delay > 0) usleep(static_cast<useconds_t>(delay));
+    if (const double delay = rig::setting("RIG_GPU_DELAY_US", 0, device); delay > 0)
+      usleep(static_cast<useconds_t>(delay));
     rig::run_nccl_kernel(arguments, device);
   });
   return CUDA_SUCCESS;
@@ -39,7 +41,9 @@ RIG_API CUresult cuGetErrorString(CUresult, const char** text) { return answer(t
 RIG_API CUresult cuGetErrorName(CUresult, const char** text) { return answer(text, "RIG_ERROR"); }
 RIG_API CUresult cuCtxGetDevice(CUdevice* device) { return answer(device, rig::current_device()); }
 RIG_API CUresult cuDeviceGet(CUdevice* device, int ordinal) { return answer(device, ordinal); }
-RIG_API CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) { return answer(value, rig::attribute(which)); }
+RIG_API CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
+  return answer(value, rig::attribute(which));
+}
 
 // A context is its device's number plus one.
 RIG_API CUresult cuCtxGetCurrent(CUcontext* context) {
@@ -56,7 +60,8 @@ RIG_API CUresult cuDeviceGetPCIBusId(char* text, int size, CUdevice device) {
   return static_cast<CUresult>(cudaDeviceGetPCIBusId(text, size, device));
 }
 
-RIG_API CUresult cuMemGetAllocationGranularity(size_t* bytes, const CUmemAllocationProp*, CUmemAllocationGranularity_flags) {
+RIG_API CUresult cuMemGetAllocationGranularity(size_t* bytes, const CUmemAllocationProp*,
+                                               CUmemAllocationGranularity_flags) {
   return answer(bytes, size_t{2} << 20);
 }
 
@@ -76,8 +81,8 @@ RIG_API CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction, void
   return launch_collective(config->hStream, extra);
 }
 
-RIG_API CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream stream,
-                                void**, void** extra) {
+RIG_API CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                                CUstream stream, void**, void** extra) {
   return launch_collective(stream, extra);
 }
 

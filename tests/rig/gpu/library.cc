@@ -73,7 +73,8 @@ void visit_symbol(const Elf64_Sym& symbol, const char* name, char* address, void
     library().rows.assign(rows, rows + symbol.st_size / sizeof(int));
   }
   const bool runtime_entry = ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF &&
-                             std::strncmp(name, "cuda", 4) == 0 && std::isupper(name[4]) != 0 && std::strchr(name, '.') == nullptr;
+                             std::strncmp(name, "cuda", 4) == 0 && std::isupper(name[4]) != 0 &&
+                             std::strchr(name, '.') == nullptr;
   if (!runtime_entry) return;
   if (void* ours = dlsym(own_library, name)) {
     redirect(address, symbol.st_size, ours, nullptr);
@@ -99,7 +100,8 @@ void visit_symbol(const Elf64_Sym& symbol, const char* name, char* address, void
     const char* names = file + sections[section.sh_link].sh_offset;
     for (const Elf64_Sym& symbol :
          std::span(reinterpret_cast<const Elf64_Sym*>(file + section.sh_offset), section.sh_size / sizeof(Elf64_Sym))) {
-      visit_symbol(symbol, names + symbol.st_name, reinterpret_cast<char*>(loaded->l_addr + symbol.st_value), own_library);
+      visit_symbol(symbol, names + symbol.st_name, reinterpret_cast<char*>(loaded->l_addr + symbol.st_value),
+                   own_library);
     }
   }
   if (library().rows.empty()) die(std::string(loaded->l_name) + " is stripped: it has no symbol table to work from");
@@ -112,6 +114,8 @@ std::uint64_t Field::read(const char* structure) const {
   std::memcpy(&raw, structure + bit / 8, (bit % 8 + bits + 7) / 8);
   return static_cast<std::uint64_t>(raw >> bit % 8) & ~std::uint64_t{0} >> (64 - bits);
 }
+
+bool has_field(const std::string& name) { return library().fields.contains(name); }
 
 Field find_field(const std::string& name) {
   const auto found = library().fields.find(name);

@@ -20,8 +20,13 @@ struct Field {
   }
 };
 
+bool has_field(const std::string& name);
 Field find_field(const std::string& name);  // dies when there is none
-#define FIELD(name) ([]() -> const rig::Field& { static const rig::Field field = rig::find_field(name); return field; }())
+#define FIELD(name)                                        \
+  ([]() -> const rig::Field& {                             \
+    static const rig::Field field = rig::find_field(name); \
+    return field;                                          \
+  }())
 
 int nccl_version();
 const std::vector<int>& function_rows();  // NCCL's table from a kernel's row to its id

@@ -55,7 +55,9 @@ rig::Allocation rig::allocation_at(const void* address) {
 }
 
 RIG_API cudaError_t cudaMalloc(void** address, size_t size) { return allocate(address, size, cudaMemoryTypeDevice); }
-RIG_API cudaError_t cudaHostAlloc(void** address, size_t size, unsigned) { return allocate(address, size, cudaMemoryTypeHost); }
+RIG_API cudaError_t cudaHostAlloc(void** address, size_t size, unsigned) {
+  return allocate(address, size, cudaMemoryTypeHost);
+}
 RIG_API cudaError_t cudaFree(void* address) { return release(address); }
 RIG_API cudaError_t cudaFreeHost(void* address) { return release(address); }
 RIG_API cudaError_t cudaHostRegister(void*, size_t, unsigned) { return cudaSuccess; }
@@ -105,7 +107,9 @@ RIG_API cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cud
   if (rig::allocation_at(from).base != nullptr) {
     rig::enqueue(stream, [=] { std::memmove(to, from, size); });
   } else {  // a pageable source is staged before the call returns, and NCCL relies on that
-    rig::enqueue(stream, [to, copy = std::string(static_cast<const char*>(from), size)] { copy.copy(static_cast<char*>(to), copy.size()); });
+    rig::enqueue(stream, [to, copy = std::string(static_cast<const char*>(from), size)] {
+      copy.copy(static_cast<char*>(to), copy.size());
+    });
   }
   return rig::allocation_at(to).base != nullptr ? cudaSuccess : cudaStreamSynchronize(stream);
 }

@@ -18,9 +18,15 @@ RIG_API int nvmlShutdown() { return 0; }
 RIG_API const char* nvmlErrorString(int) { return "rig error"; }
 RIG_API int nvmlDeviceGetCount_v2(unsigned* count) { return answer(count, rig::kDevices); }
 RIG_API int nvmlDeviceGetHandleByIndex(unsigned index, std::intptr_t* handle) { return answer(handle, index + 1); }
-RIG_API int nvmlDeviceGetHandleByPciBusId(const char* id, std::intptr_t* handle) { return answer(handle, rig::device_at(id) + 1); }
-RIG_API int nvmlDeviceGetCudaComputeCapability(std::intptr_t, int* major, int* minor) { return answer(major, rig::kMajor) + answer(minor, 0); }
-RIG_API int nvmlDeviceGetP2PStatus(std::intptr_t a, std::intptr_t b, int, int* status) { return answer(status, a == b ? 0 : 5); }
+RIG_API int nvmlDeviceGetHandleByPciBusId(const char* id, std::intptr_t* handle) {
+  return answer(handle, rig::device_at(id) + 1);
+}
+RIG_API int nvmlDeviceGetCudaComputeCapability(std::intptr_t, int* major, int* minor) {
+  return answer(major, rig::kMajor) + answer(minor, 0);
+}
+RIG_API int nvmlDeviceGetP2PStatus(std::intptr_t a, std::intptr_t b, int, int* status) {
+  return answer(status, a == b ? 0 : 5);
+}
 
 // NCCL 2.30 and later call these without checking that they exist.
 RIG_API int nvmlDeviceGetPciInfo_v3() { return kNotSupported; }

@@ -106,8 +106,8 @@ CUevent_st state_of(cudaEvent_t event) {
 }
 
 // NCCL passes the dependencies only back to us, so there are none to report.
-cudaError_t capture_info(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id, cudaGraph_t* graph,
-                         size_t* dependencies) {
+cudaError_t capture_info(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,
+                         cudaGraph_t* graph, size_t* dependencies) {
   CUgraph_st* capture = stream_of(stream)->capture();
   *status = capture != nullptr ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
   if (id != nullptr && capture != nullptr) *id = capture->id;
@@ -147,7 +147,9 @@ RIG_API cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return cudaSuccess;
 }
 
-RIG_API cudaError_t cudaStreamQuery(cudaStream_t stream) { return stream_of(stream)->idle() ? cudaSuccess : cudaErrorNotReady; }
+RIG_API cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  return stream_of(stream)->idle() ? cudaSuccess : cudaErrorNotReady;
+}
 
 RIG_API cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
   *id = reinterpret_cast<std::uintptr_t>(stream);
@@ -198,7 +200,8 @@ RIG_API cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 
 RIG_API cudaError_t cudaEventQuery(cudaEvent_t event) {
   const auto reached = state_of(event).reached;
-  return reached.valid() && reached.wait_for(std::chrono::seconds(0)) != std::future_status::ready ? cudaErrorNotReady : cudaSuccess;
+  return reached.valid() && reached.wait_for(std::chrono::seconds(0)) != std::future_status::ready ? cudaErrorNotReady
+                                                                                                   : cudaSuccess;
 }
 
 RIG_API cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
@@ -240,7 +243,8 @@ RIG_API cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
   return cudaSuccess;
 }
 
-RIG_API cudaError_t cudaUserObjectCreate(cudaUserObject_t* object, void* argument, cudaHostFn_t destroy, unsigned, unsigned) {
+RIG_API cudaError_t cudaUserObjectCreate(cudaUserObject_t* object, void* argument, cudaHostFn_t destroy, unsigned,
+                                         unsigned) {
   *object = new CUuserObject_st{argument, destroy};
   return cudaSuccess;
 }
@@ -255,20 +259,24 @@ RIG_API cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCapture
   return capture_info(stream, status, nullptr, nullptr, nullptr);
 }
 
-RIG_API cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,
-                                             cudaGraph_t* graph, const cudaGraphNode_t**, const cudaGraphEdgeData**, size_t* count) {
+RIG_API cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                             unsigned long long* id, cudaGraph_t* graph, const cudaGraphNode_t**,
+                                             const cudaGraphEdgeData**, size_t* count) {
   return capture_info(stream, status, id, graph, count);
 }
 
-RIG_API cudaError_t cudaStreamGetCaptureInfo_v2(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,
-                                                cudaGraph_t* graph, const cudaGraphNode_t**, size_t* count) {
+RIG_API cudaError_t cudaStreamGetCaptureInfo_v2(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                                unsigned long long* id, cudaGraph_t* graph, const cudaGraphNode_t**,
+                                                size_t* count) {
   return capture_info(stream, status, id, graph, count);
 }
 
 RIG_API cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode*) { return cudaSuccess; }
-RIG_API cudaError_t cudaGraphAddEventRecordNode(cudaGraphNode_t*, cudaGraph_t, const cudaGraphNode_t*, size_t, cudaEvent_t) {
+RIG_API cudaError_t cudaGraphAddEventRecordNode(cudaGraphNode_t*, cudaGraph_t, const cudaGraphNode_t*, size_t,
+                                                cudaEvent_t) {
   return cudaSuccess;
 }
-RIG_API cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t, cudaGraphNode_t*, const cudaGraphEdgeData*, size_t, unsigned) {
+RIG_API cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t, cudaGraphNode_t*, const cudaGraphEdgeData*,
+                                                        size_t, unsigned) {
   return cudaSuccess;
 }

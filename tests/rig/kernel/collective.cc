@@ -50,19 +50,24 @@ Collective::Collective(const Channel& channel, char* work, const Function& funct
       input_(*FIELD("Coll.sendbuff").in<char*>(work)),
       output_(*FIELD("Coll.recvbuff").in<char*>(work)),
       slices_(function.protocol == kSimple && function.algorithm == kRing && function.pattern != Pattern::kBroadcast &&
-                      function.pattern != Pattern::kReduce ? 2 : 1) {
+                      function.pattern != Pattern::kReduce
+                  ? 2
+                  : 1) {
   const auto read = [&](const Field& field) { return static_cast<Bytes>(field.read(work)); };
   const Bytes low = read(FIELD("Coll.channelLo"));
   const Bytes high = read(FIELD("Coll.channelHi"));
-  const auto pick = [&](Bytes first, Bytes middle, Bytes last) { return channel.id == low ? first : channel.id == high ? last : middle; };
+  const auto pick = [&](Bytes first, Bytes middle, Bytes last) {
+    return channel.id == low ? first : channel.id == high ? last : middle;
+  };
   const Bytes first = read(FIELD("Coll.cbd.countLo")) * element_.width;
   const Bytes middle = read(FIELD("Coll.cbd.countMid")) * element_.width;
   const Bytes last = read(FIELD("Coll.cbd.countHi")) * element_.width;
   total_ = first + middle * (high - low - 1) + last;
   begin_ = channel.id == low ? 0 : first + middle * (channel.id - low - 1);
   end_ = begin_ + pick(first, middle, last);
-  chunk_ = (function.protocol == kLl ? 16 : 512) *
-           pick(read(FIELD("Coll.cbd.chunkGrainsLo")), read(FIELD("Coll.cbd.chunkGrainsMid")), read(FIELD("Coll.cbd.chunkGrainsHi")));
+  chunk_ = (function.protocol == kLl ? 16 : 512) * pick(read(FIELD("Coll.cbd.chunkGrainsLo")),
+                                                        read(FIELD("Coll.cbd.chunkGrainsMid")),
+                                                        read(FIELD("Coll.cbd.chunkGrainsHi")));
 }
 
 Connections Collective::open(const int* peers, int count, Connection::Direction direction) {
@@ -120,8 +125,9 @@ void Collective::ring_all_reduce(Bytes at, const Connections& previous, const Co
   const Bytes piece = std::min(chunk_, round_up(ceil_div(end_ - at, n), 16));
   for (int hop = 0; hop < 2 * n - 1; ++hop) {
     const Bytes from = at + (position + 2 * n - 1 - hop) % n * piece;
-    relay(hop > 0 ? previous : Connections(), hop < n ? input_ + from : nullptr, hop >= n - 1 ? output_ + from : nullptr,
-          hop < 2 * n - 2 ? next : Connections(), std::min(piece, end_ - from));
+    relay(hop > 0 ? previous : Connections(), hop < n ? input_ + from : nullptr,
+          hop >= n - 1 ? output_ + from : nullptr, hop < 2 * n - 2 ? next : Connections(),
+          std::min(piece, end_ - from));
   }
 }
 
@@ -140,30 +146,35 @@ void Collective::run_ring() {
         break;
       case Pattern::kAllGather:
         for (int hop = 0; hop < n; ++hop) {
-          relay(hop > 0 ? previous : none, hop > 0 ? nullptr : input_ + at, output_ + at + order[(n - hop) % n] * total_,
-                hop < n - 1 ? next : none, size);
+          relay(hop > 0 ? previous : none, hop > 0 ? nullptr : input_ + at,
+                output_ + at + order[(n - hop) % n] * total_, hop < n - 1 ? next : none, size);
         }
         break;
       case Pattern::kReduceScatter:
         for (int hop = 0; hop < n; ++hop) {
-          relay(hop > 0 ? previous : none, input_ + at + order[n - 1 - hop] * total_, hop == n - 1 ? output_ + at : nullptr,
-                hop < n - 1 ? next : none, size);
+          relay(hop > 0 ? previous : none, input_ + at + order[n - 1 - hop] * total_,
+                hop == n - 1 ? output_ + at : nullptr, hop < n - 1 ? next : none, size);
         }
         break;
       case Pattern::kBroadcast:
-        relay(root ? none : previous, root ? input_ + at : nullptr, output_ + at, order[1] == root_ ? none : next, size);
+        relay(root ? none : previous, root ? input_ + at : nullptr, output_ + at, order[1] == root_ ? none : next,
+              size);
         break;
       default:
-        relay(order[n - 1] == root_ ? none : previous, input_ + at, root ? output_ + at : nullptr, root ? none : next, size);
+        relay(order[n - 1] == root_ ? none : previous, input_ + at, root ? output_ + at : nullptr, root ? none : next,
+              size);
     }
   }
 }
 
 }  // namespace
 
-void run_collective(const Channel& channel, char* work, const Function& function, const std::function<void()>& thread0_done) {
-  if (function.protocol == kLl128 || function.algorithm > kRing) die("only Ring and Tree with Simple and LL are emulated");
-  if (FIELD("Coll.regUsed").read(work) != 0 || FIELD("Coll.netRegUsed").read(work) != 0) die("registered buffers are not emulated");
+void run_collective(const Channel& channel, char* work, const Function& function,
+                    const std::function<void()>& thread0_done) {
+  if (function.protocol == kLl128 || function.algorithm > kRing)
+    die("only Ring and Tree with Simple and LL are emulated");
+  if (FIELD("Coll.regUsed").read(work) != 0 || FIELD("Coll.netRegUsed").read(work) != 0)
+    die("registered buffers are not emulated");
   Collective collective(channel, work, function);
   if (function.algorithm == kTree) {
     collective.run_tree(thread0_done);

@@ -26,12 +26,15 @@ void store(T* address, T value) {
 
 bool Channel::aborted() const { return load(*FIELD("Comm.abortFlag").in<std::uint32_t*>(communicator)) != 0; }
 
-Connection::Connection(const Channel& channel, int peer, Direction direction, int index, int protocol, int steps_per_slice)
+Connection::Connection(const Channel& channel, int peer, Direction direction, int index, int protocol,
+                       int steps_per_slice)
     : channel_(channel), low_latency_(protocol == kLl), stride_(steps_per_slice) {
   char* both = (*FIELD("Channel.peers").in<char**>(channel.state))[peer];
-  char* info = (direction == kSend ? FIELD("Peer.send") : FIELD("Peer.recv")).in<char>(both) + index * FIELD("Conn").size();
+  char* info =
+      (direction == kSend ? FIELD("Peer.send") : FIELD("Peer.recv")).in<char>(both) + index * FIELD("Conn").size();
   buffer_ = FIELD("Conn.buffs").in<char*>(info)[protocol];
-  slot_bytes_ = low_latency_ ? FIELD("Comm.buffSizes").in<int>(channel.communicator)[kLl] / kSlots : FIELD("Conn.stepSize").read(info);
+  slot_bytes_ = low_latency_ ? FIELD("Comm.buffSizes").in<int>(channel.communicator)[kLl] / kSlots
+                             : FIELD("Conn.stepSize").read(info);
   head_ = *FIELD("Conn.head").in<std::uint64_t*>(info);
   tail_ = *FIELD("Conn.tail").in<std::uint64_t*>(info);
   fifo_ = *FIELD("Conn.connFifo").in<char*>(info);

@@ -24,7 +24,8 @@ Function decode_function(int id) {
   constexpr int kVariants = 5 * kTypes;
   const auto& rows = function_rows();
   const int all_gather_v_rows = static_cast<int>(rows.size()) - 1997;  // newer releases have three
-  if (all_gather_v_rows != 0 && all_gather_v_rows != 3) die("unknown function table of " + std::to_string(rows.size()) + " rows");
+  if (all_gather_v_rows != 0 && all_gather_v_rows != 3)
+    die("unknown function table of " + std::to_string(rows.size()) + " rows");
 
   int row = static_cast<int>(std::find(rows.begin(), rows.end(), id) - rows.begin());
   if (row-- == 0) return {Pattern::kSendRecv, kRing, kSimple, 0, 0};
@@ -34,9 +35,10 @@ Function decode_function(int id) {
     int variants;
     int rows_after;
   };
-  for (const Section section : {Section{Pattern::kAllGather, 4, 1, 0}, Section{Pattern::kBroadcast, 1, 1, all_gather_v_rows},
-                                Section{Pattern::kAllReduce, 6, kVariants, 0}, Section{Pattern::kReduce, 1, kVariants, 0},
-                                Section{Pattern::kReduceScatter, 4, kVariants, 0}}) {
+  for (const Section section :
+       {Section{Pattern::kAllGather, 4, 1, 0}, Section{Pattern::kBroadcast, 1, 1, all_gather_v_rows},
+        Section{Pattern::kAllReduce, 6, kVariants, 0}, Section{Pattern::kReduce, 1, kVariants, 0},
+        Section{Pattern::kReduceScatter, 4, kVariants, 0}}) {
     const int size = kProtocols * section.algorithms * section.variants;
     if (row >= 0 && row < size) {
       int algorithm = row / kProtocols % section.algorithms;

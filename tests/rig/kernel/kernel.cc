@@ -16,9 +16,12 @@ namespace {
 class Block {
  public:
   Block(char* arguments, int index, int channel_id, int device)
-      : arguments_(arguments), batch_(arguments + FIELD("Args").size() + index * FIELD("Batch").size()), device_(device) {
+      : arguments_(arguments),
+        batch_(arguments + FIELD("Args").size() + index * FIELD("Batch").size()),
+        device_(device) {
     char* communicator = *FIELD("Args.comm").in<char*>(arguments);
-    channel_ = {communicator, *FIELD("Comm.channels").in<char*>(communicator) + channel_id * FIELD("Channel").size(), channel_id};
+    channel_ = {communicator, *FIELD("Comm.channels").in<char*>(communicator) + channel_id * FIELD("Channel").size(),
+                channel_id};
   }
 
   // As on a GPU, all works of a batch are stamped before the batch starts and after it ends.
@@ -28,6 +31,7 @@ class Block {
       messages_ = function.pattern == Pattern::kSendRecv;
       read_batch();
       stopped_ = false;
+      begun_ = globaltimer(device_);
       stamp(FIELD("Comm.workStarted"));
       if (messages_) {
         run_messages();
@@ -41,7 +45,10 @@ class Block {
 
  private:
   void read_batch() {
-    const std::size_t size = (messages_ ? FIELD("P2p") : FIELD("Batch.workType").read(batch_) == 1 ? FIELD("Coll") : FIELD("CollReg")).size();
+    const std::size_t size = (messages_                                   ? FIELD("P2p")
+                              : FIELD("Batch.workType").read(batch_) == 1 ? FIELD("Coll")
+                                                                          : FIELD("CollReg"))
+                                 .size();
     const bool inline_work = FIELD("Args.workStorageType").read(arguments_) == 0;
     works_.clear();
     for (bool extends = true; extends;) {
@@ -49,7 +56,8 @@ class Block {
         if ((FIELD("Batch.offsetBitset").read(batch_) >> i & 1) == 0) continue;
         const auto at = static_cast<std::uint32_t>(FIELD("Batch.offsetBase").read(batch_) + i * size);
         works_.push_back(inline_work ? arguments_ + at
-                                     : *FIELD("Args.workBuf").in<char*>(arguments_) + (at & FIELD("Args.workMask").read(arguments_)));
+                                     : *FIELD("Args.workBuf").in<char*>(arguments_) +
+                                           (at & FIELD("Args.workMask").read(arguments_)));
       }
       extends = FIELD("Batch.nextExtends").read(batch_) != 0;
       const std::uint64_t jump = FIELD("Batch.nextJump").read(batch_);
@@ -62,6 +70,8 @@ class Block {
       std::uint64_t counter;
       std::uint64_t stamp;
     };
+    static const bool stamps = has_field("Profiler");  // from 2.27
+    if (!stamps) return;
     const std::size_t ring_bytes = FIELD("Profiler").size();
     auto* slots = reinterpret_cast<Slot*>(*table.in<char*>(channel_.communicator) + channel_.id * ring_bytes);
     std::uint64_t counter = FIELD("Channel.workCounter").read(channel_.state);
@@ -75,7 +85,25 @@ class Block {
   }
 
   void stamp_stop() {
-    if (!std::exchange(stopped_, true)) stamp(FIELD("Comm.workCompleted"));
+    if (std::exchange(stopped_, true)) return;
+    stamp_phases();
+    stamp(FIELD("Comm.workCompleted"));
+  }
+
+  // Where the kernel has phases, NCCL waits for them before it reports a stop. The rig's has only the middle one.
+  void stamp_phases() {
+    static const bool phased = has_field("Comm.workPhases");
+    if (!phased) return;
+    constexpr std::size_t kRing = 64;
+    const std::size_t ring_bytes = FIELD("Phases").size();
+    char* ring = *FIELD("Comm.workPhases").in<char*>(channel_.communicator) + channel_.id * ring_bytes;
+    const std::uint64_t first = FIELD("Channel.workCounter").read(channel_.state) + 1;
+    for (std::uint64_t counter = first; counter < first + works_.size(); ++counter) {
+      auto* slot = reinterpret_cast<std::uint64_t*>(ring + counter % kRing * (ring_bytes / kRing));
+      slot[1] = slot[2] = begun_;
+      slot[3] = slot[4] = globaltimer(device_);
+      std::atomic_ref(slot[0]).store(counter, std::memory_order_release);
+    }
   }
 
   // The stop is thread 0's. Before 2.31 it does not wait for the rest of its block.
@@ -114,6 +142,7 @@ class Block {
   Channel channel_{};
   bool messages_ = false;
   bool stopped_ = false;
+  std::uint64_t begun_ = 0;
   std::vector<char*> works_;
 };
 
@@ -123,7 +152,8 @@ void run_nccl_kernel(std::vector<char> arguments, int device) {
   std::vector<std::jthread> blocks;
   for (int id = 0; id < 64; ++id) {
     if ((FIELD("Args.channelMask").read(arguments.data()) >> id & 1) == 0) continue;
-    blocks.emplace_back([&, id, index = static_cast<int>(blocks.size())] { Block(arguments.data(), index, id, device).run(); });
+    blocks.emplace_back(
+        [&, id, index = static_cast<int>(blocks.size())] { Block(arguments.data(), index, id, device).run(); });
   }
 }
 

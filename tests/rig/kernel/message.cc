@@ -13,7 +13,8 @@ bool run_message(const Channel& channel, char* work, Connection::Direction direc
     return static_cast<std::int64_t>((send ? sending : receiving).read(work));
   };
   const std::int64_t parts = read(FIELD("P2p.nSendChannels"), FIELD("P2p.nRecvChannels"));
-  const auto part = static_cast<std::int64_t>((channel.id - FIELD("P2p.channelBase").read(work)) & (FIELD("P2p.nP2pChannels").read(work) - 1));
+  const auto part = static_cast<std::int64_t>((channel.id - FIELD("P2p.channelBase").read(work)) &
+                                              (FIELD("P2p.nP2pChannels").read(work) - 1));
   if (part >= parts) return false;
   if (read(FIELD("P2p.sendNetReg"), FIELD("P2p.recvNetReg")) != 0) die("registered buffers are not emulated");
 

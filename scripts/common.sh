@@ -1,0 +1,75 @@
+# Sourced by the other scripts: installs what is missing, and builds. Downloads go to build/deps.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+deps=$PWD/build/deps
+export PYTHONDONTWRITEBYTECODE=1
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+need_packages() {
+  local package missing=() as_root=()
+  if ! command -v apt-get > /dev/null; then
+    say "This is not Debian or Ubuntu. Make sure that the equivalents of these are installed: $*"
+    return
+  fi
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${Status}' "$package" 2> /dev/null) == *"ok installed"* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "Installing with apt-get: ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" > /dev/null
+}
+
+# A private Python with the test and lint tools.
+need_python() {
+  cmp -s scripts/requirements.txt "$deps/venv/requirements.txt" && return
+  say "Installing the Python tools of scripts/requirements.txt into build/deps/venv"
+  python3 -m venv "$deps/venv"
+  "$deps/venv/bin/pip" install -q --disable-pip-version-check -r scripts/requirements.txt
+  cp scripts/requirements.txt "$deps/venv/"
+}
+
+# need_wheels FOLDER REQUIREMENT...
+need_wheels() {
+  local folder=$deps/$1
+  shift
+  [[ -e $folder/complete ]] && return
+  say "Downloading NVIDIA's wheels into build/deps: $*"
+  "$deps/venv/bin/pip" install -q --disable-pip-version-check --no-deps --upgrade --target "$folder" "$@"
+  touch "$folder/complete"
+}
+
+need_nccl() { need_wheels "nccl-$1" "nvidia-nccl-cu13==$1"; }
+
+# The rig needs NCCL 2.28.9 and the CUDA 13 headers. A toolkit that has them is used; otherwise the wheels are.
+prepare() {
+  need_packages g++ cmake ninja-build gdb python3 python3-venv libcli11-dev libfmt-dev libgtest-dev libsimdjson-dev \
+    libsqlite3-dev libxxhash-dev libzstd-dev zlib1g-dev
+  need_python
+  cuda=${CUDA_HOME:-/usr/local/cuda}
+  nccl=$cuda
+  if ! grep -qs 'define NCCL_VERSION_CODE 22809' "$nccl/include/nccl.h"; then
+    need_nccl 2.28.9
+    nccl=$deps/nccl-2.28.9/nvidia/nccl
+  fi
+  if ! grep -qs 'define CUDART_VERSION *13' "$cuda/include/cuda_runtime_api.h"; then
+    need_wheels cuda nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88
+    cuda=$deps/cuda/nvidia/cu13
+  fi
+}
+
+configure() {
+  cmake --preset "$1" -DNCCL_SKEW_CUDA_DIR="$cuda" -DNCCL_SKEW_NCCL_DIR="$nccl" -DNCCL_SKEW_PYTHON="$deps/venv/bin/python" \
+    -DNCCL_SKEW_WERROR="${NCCL_SKEW_WERROR:-OFF}" > /dev/null
+}
+
+# build PRESET [TARGET...]
+build() {
+  local preset=$1
+  shift
+  say "Building in build/$preset"
+  configure "$preset"
+  cmake --build "build/$preset" --parallel "$(nproc)" --target "${@:-all}" >&2
+}

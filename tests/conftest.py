@@ -1,0 +1,19 @@
+from pathlib import Path
+
+import pytest
+from tool import Tool
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", type=Path, default=Path("build/release"), help="the build folder")
+    parser.addoption("--nccl", type=Path, help="a libnccl.so.2 for the rig, in place of the one it was built with")
+
+
+@pytest.fixture(scope="session")
+def build(request):
+    return request.config.getoption("--build").resolve()
+
+
+@pytest.fixture(scope="session")
+def tool(build):
+    return Tool(build / "bin/nccl-skew")

@@ -1,0 +1,68 @@
+"""What has to hold on every NCCL release. `scripts/test versions` runs this file on each."""
+
+import pytest
+from rig import Job
+from tool import findings, warned
+
+
+def test_our_declarations_match_nccls_own_layout(rig):
+    offsets = {name: int(bit) // 8 - 24 for name, bit, _ in map(str.split, rig.layout.read_text().splitlines())}
+    declared = {
+        "coll.count": 32,
+        "coll.datatype": 48,
+        "coll.nChannels": 56,
+        "coll.algo": 64,
+        "p2p.peer": 32,
+        "p2p.nChannels": 36,
+        "proxyOp.peer": 8,
+        "proxyOp.isSend": 20,
+        "kernelCh.pTimer": 8,
+    }
+    later = {
+        "collApi.graphCaptured": 40,
+        "p2pApi.graphCaptured": 32,
+        "coll.isSymColl": 96,
+        "coll.userTag": 104,
+        "kernelPhase.pTimer": 16,
+    }
+    declared |= {name: offset for name, offset in later.items() if f"Event.{name}" in offsets}
+    assert {name: offsets[f"Event.{name}"] for name in declared} == declared
+
+
+@pytest.mark.parametrize("ranks_per_host", [1, 2])
+def test_every_kind_of_operation_is_matched(record, tool, tmp_path, ranks_per_host):
+    record(Job("every-operation", steps=2, ranks=4, ranks_per_host=ranks_per_host))
+    report = tool.report(tmp_path)
+    job = report["job"]
+    # Five collectives, three grouped, four messages, an all-to-all, and one all-reduce in each half.
+    assert (job["collectives"], job["incomplete"], job["dropped_records"]) == (2 * 15, 0, 0)
+    assert sorted(group["ranks"] for group in report["communicators"]) == [[0, 1, 2, 3], [0, 2], [1, 3]]
+    assert not findings(report, "clock_error")
+    aside = {reason for reason, count in job["set_aside"].items() if count}
+    assert aside == ({"after_send_to_self"} if job["nccl_version"] < 23100 else set())
+    assert job["measured"] >= 15
+
+
+def test_nccls_defaults_do_no_harm(record, tool, tmp_path):
+    record(Job("every-operation", steps=2, ranks=2, env={"NCCL_ALLGATHERV_ENABLE": None}))
+    report = tool.report(tmp_path)
+    assert warned(report, "export NCCL_ALLGATHERV_ENABLE=0") == (report["job"]["nccl_version"] >= 22900)
+
+
+def test_each_graph_replay_is_a_collective(record, tool, tmp_path):
+    record(Job("graph", steps=12))
+    job = tool.report(tmp_path)["job"]
+    assert (job["collectives"], job["measured"]) == (13, 13)
+
+
+def test_a_fork_and_a_reload_leave_one_whole_trace(record, tool, tmp_path):
+    record(Job("reload", steps=3))
+    report = tool.report(tmp_path)
+    assert len(list(tmp_path.glob("*.skew"))) == 2
+    assert (report["job"]["collectives"], report["warnings"]) == (12, [])
+
+
+def test_an_abort_leaves_the_stranded_collective_incomplete(record, tool, tmp_path):
+    record(Job("abort", steps=2))
+    job = tool.report(tmp_path)["job"]
+    assert (job["collectives"], job["incomplete"]) == (4, 1)

@@ -1,0 +1,74 @@
+#include "scenarios/scenario.h"
+
+namespace nccl_skew::scenario {
+namespace {
+
+bool mentions(const std::string& text, const char* words) { return text.find(words) != std::string::npos; }
+
+TEST(Clocks, AnOffsetIsFalseSkewAndCostsNoWait) {
+  const Report wrong = report_on({.faults = {{kClockOffset, 140 * kUs, {4, 5}}}});
+  ASSERT_EQ(verdict(wrong), "clock_error offset 4-5");
+  EXPECT_TRUE(wrong.findings[0].proven);
+  EXPECT_NEAR(as_real(wrong.findings[0].size), 140 * kUs, 2 * kUs);
+  EXPECT_NEAR(as_real(wrong.false_skew), as_real(wrong.collectives) * 2 * 140 * kUs, 1 * kMs);
+  EXPECT_NEAR(as_real(wrong.waits.total()), as_real(report_on({}).waits.total()), 1 * kMs);
+}
+
+TEST(Clocks, AStepAndADriftSayWhenTheyBegan) {
+  for (const auto& [type, expected] :
+       {std::pair{kClockStep, "clock_error step 2-3"}, {kClockDrift, "clock_error drift 2-3"}}) {
+    const sim::Plan plan{.piece = 10 * kMs, .faults = {{type, -500 * kUs, {2, 3}, {}, 12}}};
+    const Report report = report_on(plan);
+    ASSERT_EQ(verdict(report), expected);
+    EXPECT_NEAR(as_real(report.findings[0].begin), sim::run(plan).step_starts[12], 100 * kMs);
+  }
+}
+
+TEST(Clocks, AHostOnUtcIsJustThat) {
+  const Report report = report_on({.faults = {{kClockOnUtc, 0, {0, 1}}}});
+  ASSERT_EQ(verdict(report), "clock_error timescale 0-1");
+  EXPECT_TRUE(mentions(report.findings[0].summary, "on UTC among hosts on TAI"));
+}
+
+TEST(Clocks, AnOffsetDoesNotHideALateRank) {
+  const Report report =
+      report_on({.faults = {{kLateGpu, 1 * kMs, {5}, {}, 0, 99, 1, true}, {kClockOffset, -1 * kMs, {4, 5}}}});
+  ASSERT_EQ(verdict(report), "arrival_jitter device 5 gpu; clock_error offset 4-5");
+  EXPECT_TRUE(mentions(report.findings[1].summary, "hides the lateness of rank 5"));
+}
+
+TEST(Clocks, TwoHostsOnlyDisagreeUnlessOneStepped) {
+  EXPECT_EQ(verdict({.gpus_per_host = 4, .faults = {{kClockOffset, 8 * kMs, {0}}}}), "clock_error offset 0-7");
+  EXPECT_EQ(verdict({.gpus_per_host = 4, .piece = 5 * kMs, .faults = {{kClockStep, 8 * kMs, {0}, {}, 15}}}),
+            "clock_error step 0-3");
+}
+
+TEST(Clocks, ExitTimesAloneOnlySuggestAnOffset) {
+  const Report report = report_on({.network_events = false, .faults = {{kClockOffset, 100 * kUs, {6, 7}}}});
+  ASSERT_EQ(verdict(report), "clock_error offset 6-7");
+  EXPECT_FALSE(report.findings[0].proven);
+}
+
+TEST(Clocks, ALockedDaemonThatIsWrongPointsToAsymmetry) {
+  const Report report = report_on({.daemon = true, .faults = {{kClockOffset, 140 * kUs, {6, 7}}}});
+  EXPECT_TRUE(mentions(report.findings.at(0).advice, "ptp4l reports locked within 40 ns, but node3 is at least 1"));
+}
+
+TEST(Clocks, SixtyFourHostsOnNtpGetOneLineAndNoFinding) {
+  const Report report = report_on({.data = 128, .steps = 20, .tree = true, .ntp = true});
+  EXPECT_EQ(verdict(report), "");
+  EXPECT_TRUE(mentions(report.clock_summary, "differ by 1."));
+  EXPECT_TRUE(report.warnings.empty());
+}
+
+TEST(Clocks, AGpuTimerThatJumpsIsNamedAndBlamesNoRank) {
+  for (const double jump : {5 * sim::kSec, -5 * sim::kSec}) {
+    const Report report = report_on({.steps = 60, .piece = 5 * kMs, .faults = {{kTimerStep, jump, {3}, {}, 30}}});
+    ASSERT_EQ(verdict(report), "clock_error step 3");
+    EXPECT_EQ(report.findings[0].clock_link, "gpu_timer");
+    EXPECT_GT(report.measured, report.collectives - 5);
+  }
+}
+
+}  // namespace
+}  // namespace nccl_skew::scenario

@@ -1,0 +1,45 @@
+#include "scenarios/scenario.h"
+
+namespace nccl_skew::scenario {
+namespace {
+
+TEST(Network, ASteadilySlowLinkIsNamedAndItsVictimsAreNot) {
+  const Report report = report_on({.ntp = true, .faults = {{kSlowLink, 1 * kMs, {}, {{2, 4, 0}}}}});
+  ASSERT_EQ(verdict(report), "network_jitter link 2>4");
+  EXPECT_NE(report.findings[0].summary.find("steadily slow"), std::string::npos);
+  EXPECT_NEAR(as_real(report.findings[0].size), 1 * kMs, 50 * kUs);
+  EXPECT_GT(share(report.waits.network_jitter, report), 0.9);
+}
+
+TEST(Network, AJitteryLinkIsToldFromASlowOne) {
+  const Report report = report_on({.tree = true, .faults = {{kJitteryLink, 100 * kUs, {}, {{0, 2, 0}}}}});
+  ASSERT_EQ(verdict(report), "network_jitter link 0>2");
+  EXPECT_NE(report.findings[0].summary.find("jittery"), std::string::npos);
+  for (const LinkRow& row : report.links)
+    EXPECT_EQ(row.jitter.quantile(0.8) > 50 * kMicrosecond, (row.link == Link{0, 2, 0}));
+}
+
+TEST(Network, LinksAreGatheredUnderTheirNic) {
+  EXPECT_EQ(verdict({.faults = {{kSlowNic, 200 * kUs, {}, {{0, 2, 0}, {2, 4, 0}}}}}), "network_jitter nic 0>2 2>4");
+}
+
+TEST(Network, LinksThatSlowDownTogetherShareAPath) {
+  EXPECT_EQ(verdict({.data = 16, .steps = 24, .faults = {{kSharedPath, 200 * kUs, {}, {{0, 2, 0}, {8, 10, 0}}}}}),
+            "network_jitter shared_path 0>2 8>10");
+}
+
+TEST(Network, WithNoLinkDataTheGroupIsNamed) {
+  EXPECT_EQ(verdict({.tensor = 2, .data = 4, .faults = {{kSlowGroup, 200 * kUs, {4, 5}}}}), "network_jitter group 4-5");
+  EXPECT_EQ(verdict({.steps = 60, .network_events = false, .faults = {{kSlowLink, 1 * kMs, {}, {{2, 4, 0}}, 40}}})
+                .substr(0, 24),
+            "network_jitter group 0-7");
+}
+
+TEST(Network, WaitingForALateSenderOrReceiverIsNotJitter) {
+  const Report report = report_on({.faults = {{kLateHost, 5 * kMs, {2}}}});
+  EXPECT_EQ(verdict(report), "arrival_jitter device 2 host");
+  EXPECT_LT(share(report.waits.network_jitter, report), 0.01);
+}
+
+}  // namespace
+}  // namespace nccl_skew::scenario

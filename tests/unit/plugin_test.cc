@@ -1,0 +1,225 @@
+#include <sys/resource.h>
+
+#include <csignal>
+#include <random>
+#include <thread>
+
+#include "unit/fake_nccl.h"
+
+namespace nccl_skew::fake {
+namespace {
+
+using trace::Heartbeat;
+using trace::Operation;
+
+void run_collectives(Nccl& nccl, int count) {
+  void* context = nccl.init();
+  for (int i = 0; i < count; ++i)
+    nccl.run_channel(context, nccl.enqueue(context, i, 1), 0, 1000 + 997 * i * (i % 13), 9'000'000'000 + i);
+  nccl.finalize(context);
+}
+
+class EveryInterface : public testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Plugin, EveryInterface, testing::Range(4, 8));
+
+TEST_P(EveryInterface, RecordsEveryPhaseOfACollective) {
+  const int version = GetParam();
+  const Outcome outcome = in_a_process([&] {
+    Nccl nccl(version);
+    void* context = nccl.init();
+    void* coll = nccl.enqueue(context, 41);
+    std::thread([&] {
+      void* kernel = nccl.start_channel(context, coll, 1, 1032);
+      if (version == 7)
+        nccl.state(nccl.start(context, abi::kKernelPhase, kernel, {.phase = {1, 2, "final_sync", 1900}}),
+                   abi::kKernelPhaseStop, 2000);
+      nccl.state(kernel, abi::kKernelChStop, 2064);
+      nccl.run_channel(context, coll, 0, 1000, 2000);
+    }).join();
+    nccl.finalize(context);
+  });
+  ASSERT_EQ(outcome.status, 0) << outcome.log;
+  EXPECT_EQ(std::count(outcome.log.begin(), outcome.log.end(), '\n'), 1) << outcome.log;
+  ASSERT_EQ(outcome.finished().size(), 1U);
+  const Operation op = outcome.finished()[0];
+  EXPECT_TRUE(op.sequence == 41 && op.bytes == 512 && op.function == Function::kAllReduce &&
+              op.protocol == Protocol::kLl128);
+  EXPECT_TRUE(op.channels == (std::vector<trace::ChannelSpan>{{0, {1000}, {2000}}, {1, {1032}, {2064}}}));
+  EXPECT_EQ(op.called && op.called <= op.launched && op.launched <= op.enqueued, version >= 5);
+  EXPECT_EQ(op.phases == (std::vector<trace::KernelPhase>{{1, 2, {1900}, {2000}}}), version == 7);
+  EXPECT_EQ(op.tag, version == 7 ? 77U : 0U);
+  EXPECT_EQ(outcome.all<trace::Communicator>().at(0).id, 0xabcU);
+  EXPECT_TRUE(outcome.all<Heartbeat>().back().closed);
+}
+
+TEST(Plugin, RecordsWhoItIsButNoSecrets) {
+  const Outcome outcome = in_a_process([] {
+    for (const auto& [name, value] : {std::pair{"NCCL_HOSTID", "pod"},
+                                      {"NCCL_SKEW_HOST", "../node 7"},
+                                      {"SLURM_JOB_ID", "55"},
+                                      {"SLURM_PROCID", "0"},
+                                      {"RANK", "9"},
+                                      {"TORCHELASTIC_RESTART_COUNT", "2"},
+                                      {"NCCL_API_TOKEN", "hidden"}}) {
+      setenv(name, value, 1);
+    }
+    Nccl nccl(5);
+    run_collectives(nccl, 1);
+  });
+  const trace::Process process = outcome.all<trace::Process>().at(0);
+  EXPECT_TRUE(process.host == "../node 7" && process.job == "55" && process.restart == 2 && process.launcher_rank == 9);
+  EXPECT_EQ(std::count(process.settings.begin(), process.settings.end(), trace::Setting{"NCCL_HOSTID", "pod"}), 1);
+  for (const trace::Setting& setting : process.settings) EXPECT_NE(setting.value, "hidden");
+}
+
+TEST(Plugin, KeepsAnotherProcessesTransferForTheToolToJoin) {
+  const Outcome outcome = in_a_process([] {
+    Nccl nccl(5);
+    void* context = nccl.init();
+    void* foreign_context = &nccl;
+    void* transfer = nccl.start(foreign_context, abi::kProxyOp, nccl.enqueue(context, 0),
+                                {.proxy_op = {getpid() + 1, 3, 5, 1, 4096, 1}});
+    void* step = nccl.start(foreign_context, abi::kProxyStep, transfer, {.step = 0});
+    for (const int state : {abi::kSendReady, abi::kSendReady, abi::kSendPosted}) nccl.state(step, state, 4096);
+    nccl.stop(step);
+    nccl.stop(transfer);
+    nccl.finalize(context);
+  });
+  const trace::Transfer transfer = outcome.all<trace::Transfer>().at(0);
+  EXPECT_EQ(transfer.owner_pid, outcome.all<trace::Process>().at(0).pid + 1);
+  EXPECT_TRUE(transfer.operation == 1 && transfer.peer == 5 && transfer.channel == 3 && transfer.send);
+  ASSERT_EQ(transfer.steps.size(), 1U);
+  EXPECT_TRUE(transfer.steps[0].bytes == 4096 && transfer.steps[0].begun <= transfer.steps[0].ended);
+}
+
+TEST(Plugin, CallbacksInAnyOrderDoNoHarmAndLoseNoOperation) {
+  const Outcome outcome = in_a_process([] {
+    Nccl nccl(7);
+    void* context = nccl.init();
+    const auto misbehave = [&](std::uint64_t seed) {
+      std::mt19937_64 random(seed);
+      std::vector<void*> handles{nullptr, context, &nccl};
+      for (int i = 0; i < 20'000; ++i) {
+        void* any = handles[handles.size() - 1 - random() % std::min<std::size_t>(handles.size(), 40)];
+        const auto small = static_cast<std::uint8_t>(random() % 3);
+        const std::uint64_t choice = random() % 8;
+        if (choice == 0) handles.push_back(nccl.enqueue(context, random()));
+        if (choice == 1) handles.push_back(nccl.start_channel(any, any, small, random() * small));
+        if (choice == 2)
+          handles.push_back(
+              nccl.start(context, abi::kProxyOp, any, {.proxy_op = {getpid() + small, small, -1, 4, 0, small}}));
+        if (choice == 3)
+          handles.push_back(
+              nccl.start(context, small == 0 ? abi::kKernelPhase : abi::kProxyStep, any, {.step = small}));
+        if (choice == 4) handles.push_back(nccl.start(context, std::uint64_t{1} << (16 + random() % 48), any));
+        if (choice == 5) nccl.stop(any);
+        if (choice >= 6) nccl.state(any, static_cast<int>(random() % 40), random() * small);
+      }
+    };
+    std::jthread other(misbehave, 1);
+    misbehave(2);
+    other.join();
+    nccl.finalize(context);
+    misbehave(3);
+    nccl.finalize(context);
+  });
+  ASSERT_EQ(outcome.status, 0) << outcome.log;
+  const Heartbeat last = outcome.all<Heartbeat>().back();
+  EXPECT_GT(last.operations, 4000U);
+  EXPECT_EQ(outcome.finished().size() + last.dropped_operations, last.operations);
+}
+
+TEST(Plugin, OneTraceSpansAReloadAndAnExitWithoutFinalize) {
+  const Outcome outcome = in_a_process([] {
+    {
+      Nccl nccl(5);
+      run_collectives(nccl, 3);
+    }
+    Nccl again(5);
+    void* context = again.init(0xdef);
+    again.start_channel(context, again.enqueue(context, 0), 0, 5);
+  });
+  EXPECT_EQ(outcome.files, 1);
+  ASSERT_EQ(outcome.finished().size(), 4U);
+  EXPECT_EQ(outcome.finished().back().serial, 4U);
+  EXPECT_NE(outcome.finished().back().flags & Operation::kAbandoned, 0U);
+}
+
+TEST(Plugin, SigkillLeavesWhatHappenedAndWhatWasRunning) {
+  const Outcome outcome = in_a_process([] {
+    Nccl nccl(5);
+    void* context = nccl.init();
+    nccl.run_channel(context, nccl.enqueue(context, 0, 1), 0, 10, 20);
+    nccl.start_channel(context, nccl.enqueue(context, 1), 0, 30);
+    sleep(2);
+    std::raise(SIGKILL);
+  });
+  EXPECT_EQ(outcome.finished().size(), 1U);
+  EXPECT_EQ(outcome.all<Operation>().back().flags, Operation::kOpen);
+  EXPECT_FALSE(outcome.all<Heartbeat>().back().closed);
+}
+
+TEST(Plugin, WithoutCudaRanksOfOneCommunicatorAreSeparateGpus) {
+  const Outcome outcome = in_a_process([] {
+    Nccl nccl(5);
+    for (const std::uint64_t id : {1, 2}) {
+      for (int rank = 0; rank < 8; ++rank) nccl.init(id, rank);
+    }
+  });
+  EXPECT_EQ(outcome.all<trace::Gpu>().size(), 8U);
+  for (const auto& communicator : outcome.all<trace::Communicator>())
+    EXPECT_EQ(static_cast<int>(communicator.gpu), communicator.rank);
+}
+
+void expect_one_warning(const char* words, const std::function<void()>& set_up) {
+  const Outcome outcome = in_a_process([&] {
+    set_up();
+    Nccl nccl(7);
+    run_collectives(nccl, 5000);
+    run_collectives(nccl, 10);
+  });
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(outcome.warnings(), 1) << outcome.log;
+  EXPECT_NE(outcome.log.find(words), std::string::npos) << outcome.log;
+}
+
+TEST(Plugin, AnUnwritableFolderGivesOneWarning) {
+  expect_one_warning("/dev/null/traces (NCCL_SKEW_DIR): Not a directory",
+                     [] { setenv("NCCL_SKEW_DIR", "/dev/null/traces", 1); });
+}
+
+TEST(Plugin, AFullDiskGivesOneWarningAndNoSignal) {
+  expect_one_warning("cannot write", [] {
+    const rlimit limit{4096, 4096};
+    setrlimit(RLIMIT_FSIZE, &limit);
+  });
+}
+
+TEST(Plugin, ABadSettingGivesOneWarning) {
+  expect_one_warning("NCCL_SKEW_LEVEL=lots is not one of kernel, sampled, all",
+                     [] { setenv("NCCL_SKEW_LEVEL", "lots", 1); });
+}
+
+TEST(Plugin, StampsStayOffWhereABroadcastWouldCrashNccl) {
+  const Outcome outcome = in_a_process([] {
+    unsetenv("NCCL_ALLGATHERV_ENABLE");
+    Nccl nccl(7);
+    nccl.init();
+    if ((nccl.mask & abi::kKernelCh) != 0 || std::getenv("NCCL_ALLGATHERV_ENABLE") != nullptr) std::abort();
+  });
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_NE(outcome.all<trace::Note>().at(0).text.find("export NCCL_ALLGATHERV_ENABLE=0"), std::string::npos);
+}
+
+TEST(Plugin, SwitchedOffItAsksForNothingAndWritesNothing) {
+  const Outcome outcome = in_a_process([] {
+    setenv("NCCL_SKEW_ENABLE", "0", 1);
+    Nccl nccl(5);
+    run_collectives(nccl, 1);
+    if (nccl.mask != 0) std::abort();
+  });
+  EXPECT_TRUE(outcome.status == 0 && outcome.files == 0 && outcome.log.empty()) << outcome.log;
+}
+
+}  // namespace
+}  // namespace nccl_skew::fake
