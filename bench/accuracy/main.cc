@@ -97,6 +97,7 @@ void print_rates(const std::vector<Trial>& trials) {
       const std::string size = large(one.fault)                            ? "50 µs or more"
                                : std::abs(one.fault.size) == 20 * sim::kUs ? "20 µs"
                                                                            : "20 to 50 µs";
+      if (one.origin_right) rates["Right origin, of late GPUs and hosts that were named"].add(*one.origin_right);
       rates["Right cause and culprit, faults of " + size].add(one.right);
       rates["Right by \"blame the last to arrive\", faults of " + size].add(one.naive_right);
       if (large(one.fault) && one.fault.type <= sim::FaultType::kLateHost)

@@ -135,6 +135,11 @@ JobScore score(const sim::Plan& plan, const sim::Truth& truth, const nccl_skew::
     one.right = named && out.innocents.empty();
     one.naive_right = one.cause == Cause::kArrivalJitter &&
                       std::any_of(naive.begin(), naive.end(), [&](int rank) { return has(fault.ranks, rank); });
+    for (const Finding& finding : report.findings) {
+      if (fault.type > FaultType::kLateHost || !concerns(finding, fault)) continue;
+      one.origin_right =
+          finding.origin == (fault.type == FaultType::kLateGpu ? nccl_skew::Origin::kGpu : nccl_skew::Origin::kHost);
+    }
     out.faults.push_back(one);
   }
   score_clocks(plan, truth, report, out);

@@ -15,6 +15,7 @@ struct FaultScore {
   std::optional<nccl_skew::Cause> verdict;
   bool right = false;  // cause and culprit, and nothing in the whole report names an innocent
   bool naive_right = false;
+  std::optional<bool> origin_right;  // of a late GPU or host that was named
 };
 
 struct JobScore {

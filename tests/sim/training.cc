@@ -1,6 +1,7 @@
 // The training loop. Operations are run in an order in which each one's members have nothing else before it.
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "sim/fabric.h"
 
@@ -60,6 +61,7 @@ class Training {
     double backlog;
     double launched = 0;
     double host_delay = 0;  // that the next launch will suffer
+    double gpu_delay = 0;   // that the next kernel will suffer, though launched in time
     bool worked = false;    // in this step
     std::map<std::tuple<int, Function, int>, std::uint64_t> counts;
   };
@@ -106,7 +108,7 @@ class Training {
       if (!active(fault, step_) || (fault.once_a_step && state.worked) ||
           !std::binary_search(fault.ranks.begin(), fault.ranks.end(), rank))
         continue;
-      if (fault.type == FaultType::kLateGpu || fault.type == FaultType::kSlowStage) state.now += fault.size;
+      if (fault.type == FaultType::kLateGpu || fault.type == FaultType::kSlowStage) state.gpu_delay += fault.size;
       if (fault.type == FaultType::kLateHost) state.host_delay += fault.size;
     }
     state.worked = true;
@@ -129,8 +131,8 @@ class Training {
     }
     const double on_time = state.now - state.backlog * noise_.uniform(1, 2);
     // NCCL connects on first use.
-    state.now +=
-        noise_.arrival() + state.host_delay + (act.sequence == 0 && group == world_ ? noise_.uniform(0, 200 * kMs) : 0);
+    state.now += noise_.arrival() + state.host_delay + std::exchange(state.gpu_delay, 0) +
+                 (act.sequence == 0 && group == world_ ? noise_.uniform(0, 200 * kMs) : 0);
     state.launched = std::min(std::max(state.host_delay > 0 ? state.now : on_time, state.launched + 5 * kUs),
                               state.now - kLaunchLatency);
     state.host_delay = 0;

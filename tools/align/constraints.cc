@@ -42,26 +42,24 @@ std::map<Index, std::array<Index, 2>> choose_hubs(const Job& job, const Segment&
 
 void set_aside_acausal(Segment& segment) {
   constexpr Nanos kMargin = 20 * kMicrosecond;
-  struct Tally {
-    std::size_t all = 0;
-    std::vector<Operation*> impossible;
-  };
-  std::map<Index, Tally> tallies;
+  constexpr std::size_t kFewestWitnesses = 16;
+  // How long after the last arrival each operation's first rank left.
+  std::map<Index, std::vector<std::pair<Nanos, Operation*>>> slacks;
   for (Operation& operation : segment.operations) {
     const Visit* last = is_barrier(operation) ? last_to_arrive(operation) : nullptr;
-    if (last == nullptr) continue;
-    Tally& tally = tallies[operation.communicator];
-    ++tally.all;
-    if (std::any_of(operation.visits.begin(), operation.visits.end(),
-                    [&](const Visit& v) { return v.usable() && v.true_stop && v.leave + kMargin < last->arrival; })) {
-      tally.impossible.push_back(&operation);
+    if (last == nullptr || !last->true_stop) continue;
+    Nanos first_leave = last->leave;
+    for (const Visit& visit : operation.visits) {
+      if (visit.usable() && visit.true_stop) first_leave = std::min(first_leave, visit.leave);
     }
+    slacks[operation.communicator].emplace_back(first_leave - last->arrival, &operation);
   }
-  for (const auto& [communicator, tally] : tallies) {
-    if (tally.impossible.size() * 4 > tally.all) continue;
-    for (Operation* operation : tally.impossible) {
+  for (auto& [communicator, operations] : slacks) {
+    if (operations.size() < kFewestWitnesses || quantile(operations, 0.25).first < -kMargin) continue;
+    const Nanos limit = -kMargin - std::abs(quantile(operations, 0.5).first);
+    for (const auto& [slack, operation] : operations) {
       for (Visit& visit : operation->visits) {
-        if (visit.usable()) visit.flaw = Flaw::kAcausal;
+        if (slack < limit && visit.usable()) visit.flaw = Flaw::kAcausal;
       }
     }
   }

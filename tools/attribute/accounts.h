@@ -20,6 +20,8 @@ struct Account {
   Link link;
   std::uint64_t site = 0;  // equal for accounts that can be compared
   Excess excess;
+  Histogram
+      first_messages;  // a link's excess on each operation's first sampled message, which is not the worst of many
 
   Total wait = 0;
   std::uint32_t most_waiters = 0;  // in one operation

@@ -49,12 +49,14 @@ Finding device_finding(const Job& job, const std::vector<const Suspect*>& suspec
   return finding;
 }
 
-// No two GPUs are equally fast. A few microseconds on a long piece of work are no fault.
+// No two GPUs are equally fast. Half a percent more is no fault, unless the others are far closer than that.
 bool within_tolerance(const Suspect& suspect) {
   std::vector<Nanos> usual;
   for (const Occurrence& occurrence : suspect.excess.occurrences_from(suspect.outlier.threshold))
     usual.push_back(occurrence.usual);
-  return suspect.outlier.size < std::min(48 * kMicrosecond, kSmallestExcess + median(usual) / 200);
+  const Outlier& outlier = suspect.outlier;
+  const bool stark = outlier.size >= 48 * kMicrosecond && as_real(outlier.size) > 12 * outlier.peer_spread;
+  return outlier.size < kSmallestExcess + median(usual) / 200 && !stark;
 }
 
 // A host's late ranks are one finding when they are most of its ranks, and late by about as much.

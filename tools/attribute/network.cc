@@ -95,8 +95,10 @@ std::vector<Charge> NetworkMeter::measure_links(const Segment& segment, NetworkS
       if (!measurable(*wire)) continue;
       has_links_[operation.communicator] = true;
       if (wanted) record_link(*wire);
-      const Wire*& known = worst[accounts_.open(Account::kLink, wire->from, site_of(job_, operation, *wire),
-                                                {wire->from, wire->to, wire->channel})];
+      const Index account = accounts_.open(Account::kLink, wire->from, site_of(job_, operation, *wire),
+                                           {wire->from, wire->to, wire->channel});
+      const Wire*& known = worst[account];
+      if (known == nullptr && wanted) accounts_[account].first_messages.add(excess_of(*wire));
       if (known == nullptr || excess_of(*wire) > excess_of(*known)) known = &*wire;
     }
     for (const auto& [account, sample] : worst) {

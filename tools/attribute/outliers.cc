@@ -81,6 +81,10 @@ std::vector<Outlier> find_recurring(const std::vector<const Histogram*>& members
   std::vector<Outlier> outliers;
   if (members.size() < 2) return outliers;
   const Nanos notable = smallest_notable(members, headroom);
+  std::vector<Nanos> typical = quantiles(members, 0.5);
+  const double spread = members.size() < 3
+                            ? kInfinity
+                            : as_real(quantile(typical, 0.5 + 0.5 / as_real(members.size())) - quantile(typical, 0));
   std::map<int, Baseline> baselines;
   for (std::size_t i = 0; i < members.size(); ++i) {
     const Histogram& own = *members[i];
@@ -103,7 +107,8 @@ std::vector<Outlier> find_recurring(const std::vector<const Histogram*>& members
       best_bucket = bucket;
     }
     if (!best_bucket) continue;
-    const Outlier outlier = describe(i, own, *best_bucket);
+    Outlier outlier = describe(i, own, *best_bucket);
+    outlier.peer_spread = spread;
     if (outlier.size >= notable) outliers.push_back(outlier);
   }
   return outliers;

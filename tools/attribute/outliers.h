@@ -12,8 +12,9 @@ namespace nccl_skew {
 struct Outlier {
   std::size_t member = 0;
   Nanos threshold = 0;
-  std::uint64_t count = 0;  // of excesses from the threshold up
-  Nanos size = 0;           // their median
+  std::uint64_t count = 0;         // of excesses from the threshold up
+  Nanos size = 0;                  // their median
+  double peer_spread = kInfinity;  // how far the typical member is from the fastest, if there are enough to tell
 };
 
 // Members whose excesses recur too often to be chance. `chance` is the false alarm rate allowed for each member.

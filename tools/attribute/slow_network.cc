@@ -19,11 +19,13 @@ std::string describe_link(const Job& job, const Link& link) {
 
 // A steadily slow link adds about the same every time, for as long as it is slow.
 bool steadily_slow(const Suspect* suspect) {
-  const Histogram& sizes = suspect->excess.sizes();
-  const Nanos size = suspect->outlier.size;
+  Histogram sizes;
+  for (const Account* account : suspect->accounts) sizes.merge(account->first_messages);
+  const int slow = Histogram::bucket_of(suspect->outlier.size / 4);
+  const Nanos size = sizes.median_from(slow);
   const std::uint64_t near =
-      sizes.count_from(Histogram::bucket_of(size * 4 / 5)) - sizes.count_from(Histogram::bucket_of(size * 3 / 2));
-  return as_real(near) >= 0.85 * as_real(suspect->outlier.count) &&
+      sizes.count_from(Histogram::bucket_of(size * 4 / 5)) - sizes.count_from(Histogram::bucket_of(size * 4 / 3));
+  return as_real(near) >= 0.8 * as_real(sizes.count_from(slow)) &&
          suspect->excess.timing_from(suspect->outlier.threshold).pattern == Pattern::kSteady;
 }
 

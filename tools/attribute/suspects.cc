@@ -66,6 +66,7 @@ std::vector<Suspect> find_suspects(const Accounts& accounts, Account::Type type,
         std::move(whole));
   }
   for (Suspect& suspect : examine(by_subject, comparison, bool(comparison.neighbours))) {
+    suspect.outlier.peer_spread = kInfinity;  // sites of little work would make the peers look closer than they are
     const auto [at, fresh] = found.emplace(comparison.subject(*suspect.accounts.front()), suspect);
     if (fresh) continue;
     if (suspect.outlier.size > 8 * at->second.outlier.size && weight_of(suspect) > weight_of(at->second))

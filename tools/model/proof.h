@@ -14,6 +14,7 @@ constexpr bool synchronises(Function function) {
 // NVLS it only scatters. In a kernel that both sends and receives it only sends, in 2.31 too.
 inline bool stop_is_finish(const Job& job, const Visit& visit) {
   if (job.imported) return true;
+  if (!visit.every_channel) return false;
   if (is_message(visit.function)) return visit.batch_size == 1;
   return visit.algorithm == Algorithm::kRing || job.ranks[visit.rank].nccl_version >= nccl_release(2, 31);
 }

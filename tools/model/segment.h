@@ -55,6 +55,7 @@ struct Visit {
   GpuTime start;
   GpuTime all_started;
   GpuTime stop;
+  bool every_channel = true;  // contributed to those stamps
 
   // From matching.
   GpuTime finished_by;          // a stamp that cannot precede the true finish, or zero

@@ -30,6 +30,7 @@ void StampReader::read(const trace::Operation& record, int nccl_version, Visit& 
     visit.all_started = std::max(visit.all_started, span.start);
     visit.stop = std::max(visit.stop, span.stop);
   }
+  visit.every_channel = used == record.channels.size();
   if (used == 0) visit.flaw = record.channels.empty() ? Flaw::kUnstamped : Flaw::kShifted;
   if ((record.flags & (trace::Operation::kOpen | trace::Operation::kAbandoned)) != 0) visit.flaw = Flaw::kUnfinished;
 }
