@@ -32,6 +32,12 @@ Line hull_over(const Points& points, double time) {
   return {a.value - slope * a.time, slope};
 }
 
+Line resting_on(const Points& points, double slope) {
+  Line line{-kInfinity, slope};
+  for (const Point& point : points) line.value = std::max(line.value, point.value - slope * point.time);
+  return line;
+}
+
 // At most 32 points, each the highest of its stretch once `trend` is taken off.
 Points thinned(const Points& points, double trend) {
   constexpr std::size_t kKept = 32;
@@ -66,12 +72,28 @@ double least_beyond(const Points& floor, const Points& ceiling, double time, Sta
 
 Line line_over(const Points& points, double max_slope) {
   if (points.empty()) return {};
-  Line line{
-      -kInfinity,
-      std::clamp(hull_over(points, points[points.size() / 2].time / 2 + points[(points.size() - 1) / 2].time / 2).slope,
-                 -max_slope, max_slope)};
-  for (const Point& point : points) line.value = std::max(line.value, point.value - line.slope * point.time);
-  return line;
+  double middle = 0;
+  for (const Point& point : points) middle += point.time / as_real(points.size());
+  return resting_on(points, std::clamp(hull_over(points, middle).slope, -max_slope, max_slope));
+}
+
+// The room between the two sides is concave in the slope.
+Line line_between(const Points& floor, const Points& ceiling, double max_slope) {
+  const Line over = line_over(floor, max_slope);
+  if (room_above(over, ceiling) >= 0) return over;
+  const auto room = [&](double slope) { return room_above(resting_on(floor, slope), ceiling); };
+  Interval slopes{-max_slope, max_slope};
+  for (int round = 0; round < 50; ++round) {
+    const double third = (slopes.upper - slopes.lower) / 3;
+    room(slopes.lower + third) < room(slopes.upper - third) ? slopes.lower += third : slopes.upper -= third;
+  }
+  return resting_on(floor, slopes.lower);
+}
+
+double room_above(Line line, const Points& ceiling) {
+  double room = kInfinity;
+  for (const Point& limit : ceiling) room = std::min(room, limit.value - line.at(limit.time));
+  return room;
 }
 
 Line line_under(const Points& points, double max_slope) {

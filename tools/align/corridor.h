@@ -39,6 +39,9 @@ inline constexpr Stability kSteeredClocks{500e-6, 2e-6 / 1e9};
 // The line that touches the points from above and is lowest at their middle. Its slope is at most `max_slope`.
 Line line_over(const Points& points, double max_slope);
 Line line_under(const Points& points, double max_slope);
+// The line over `floor`, unless that crosses `ceiling`. Then the one on `floor` that leaves the most room.
+Line line_between(const Points& floor, const Points& ceiling, double max_slope);
+double room_above(Line line, const Points& ceiling);
 
 // The least that the offset can be at `time`, given that it is at least each point; and the most, likewise.
 double least_at(const Points& floor, double time, Stability stability);

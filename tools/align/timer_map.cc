@@ -116,9 +116,8 @@ TimerMap::TimerMap(std::span<const TimerSample> samples, Nanos tick) {
             [](const Point& a, const Point& b) { return a.time < b.time; });
 
   // Callbacks hug the truth from one side. Launches are far from it on the other, unless a probe supplied that side.
-  line_ = line_over(corridor_.floor, kCrystals.drift);
-  double room = kInfinity;
-  for (const Point& limit : corridor_.ceiling) room = std::min(room, limit.value - line_.at(limit.time));
+  line_ = line_between(corridor_.floor, corridor_.ceiling, kCrystals.drift);
+  const double room = room_above(line_, corridor_.ceiling);
   const auto probes =
       std::count_if(samples.begin(), samples.end(), [](const TimerSample& s) { return s.before && s.after; });
   const bool probed = probes >= 4 && room < 10 * kMicrosecond;
