@@ -1,6 +1,7 @@
 #include "accuracy/draw.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "sim/history.h"
@@ -69,8 +70,8 @@ std::vector<Fault> draw_fault(Noise& noise, const Plan& plan) {
   fault.first_step = noise.chance(0.5) ? 0 : 1 + noise.below(19);
   const int rank = noise.below(static_cast<std::size_t>(plan.ranks()));
   const auto block = [&](int size) {
-    std::vector<int> ranks;
-    for (int i = 0; i < size; ++i) ranks.push_back(rank / size * size + i);
+    std::vector<int> ranks(size);
+    std::iota(ranks.begin(), ranks.end(), rank / size * size);
     return ranks;
   };
   switch (fault.type) {

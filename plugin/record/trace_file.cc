@@ -93,7 +93,7 @@ void TraceFile::run(const std::string& directory, const std::string& name) {
     lock.unlock();
     if (!write_all(file.get(), chunk)) {
       const std::string cause = error_text(errno);
-      return fail("cannot write " + path + ": " + cause);
+      return fail(("cannot write " + path).append(": ").append(cause));
     }
     lock.lock();
     backlog_bytes_ -= chunk.size();

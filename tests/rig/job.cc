@@ -179,7 +179,7 @@ class Job {
   }
 
   void other_collectives(std::size_t count) {
-    const auto [handle, rank, size] = world_;
+    auto [handle, rank, size] = world_;
     const Group& world = world_;
     fill(world, count * size);
     CHECK(ncclAllGather(in_, out_, count, ncclFloat, handle, stream_));

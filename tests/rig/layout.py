@@ -27,7 +27,7 @@ STRUCTURES = {
 
 def print_members(prefix: str, structure: gdb.Type, base: int) -> None:
     for member in structure.fields():
-        if not hasattr(member, "bitpos"):
+        if not hasattr(member, "bitpos") or member.bitpos is None or member.type is None:
             continue
         inner = member.type.strip_typedefs()
         name = f"{prefix}.{member.name}" if member.name else prefix

@@ -35,6 +35,14 @@ TEST(Network, WithNoLinkDataTheGroupIsNamed) {
             "network_jitter group 0-7");
 }
 
+TEST(Network, WhenEveryLinkSlowsTheGroupIsNamed) {
+  sim::Plan plan{.steps = 60, .faults = {{kSlowLink, 1 * kMs, {}, {}, 35}}};
+  for (const auto& [link, time] : sim::run({.steps = 1}).fastest) plan.faults[0].links.push_back(link);
+  const Report report = report_on(plan);
+  ASSERT_EQ(verdict(report).substr(0, 24), "network_jitter group 0-7");
+  EXPECT_GT(share(report.findings[0].wait, report), 0.1);
+}
+
 TEST(Network, WaitingForALateSenderOrReceiverIsNotJitter) {
   const Report report = report_on({.faults = {{kLateHost, 5 * kMs, {2}}}});
   EXPECT_EQ(verdict(report), "arrival_jitter device 2 host");

@@ -19,8 +19,8 @@ class Training {
  public:
   explicit Training(const Plan& plan) : plan_(plan), noise_(plan.seed), fabric_(plan, history_) {
     history_.acts.resize(plan.ranks());
-    std::vector<double> stage_speeds;
-    for (int stage = 0; stage < plan.pipeline; ++stage) stage_speeds.push_back(noise_.stage_speed());
+    std::vector<double> stage_speeds(plan.pipeline);
+    for (double& speed : stage_speeds) speed = noise_.stage_speed();
     for (int rank = 0; rank < plan.ranks(); ++rank) {
       ranks_.push_back({.now = 50 * kMs + noise_.uniform(0, 20 * kMs),
                         .speed = noise_.gpu_speed() * stage_speeds[stage_of(rank)],

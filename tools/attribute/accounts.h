@@ -24,6 +24,7 @@ struct Account {
       first_messages;  // a link's excess on each operation's first sampled message, which is not the worst of many
 
   Total wait = 0;
+  Total transfer_excess = 0;       // of a group's members, also where a link was charged for it
   std::uint32_t most_waiters = 0;  // in one operation
   std::vector<Index> chain;
   double chain_weight = 0;

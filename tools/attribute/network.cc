@@ -148,7 +148,11 @@ NetworkState NetworkMeter::measure(const Segment& segment) {
           as_real(excess) > std::max({as_real(kSmallestExcess), 4 * expected.noise, expected.time / 3});
       if (notable) charge.amount = excess;
       const Nanos recorded = notable ? excess : std::min(excess, kSmallestExcess - 1);
-      if (options_.wants(operation)) accounts_[charge.account].excess.add({operation.visits.back().leave, recorded});
+      if (options_.wants(operation)) {
+        Account& group = accounts_[charge.account];
+        group.excess.add({.time = operation.visits.back().leave, .size = recorded, .usual = to_nanos(expected.time)});
+        group.transfer_excess += Total{charge.amount} * std::ssize(operation.visits);
+      }
     }
     // A link that was slow from the start has no history to differ from, so its own excess stands in.
     const Charge trouble = state.trouble[operation.communicator];

@@ -151,6 +151,7 @@ void add_group_findings(const Job& job, const Accounts& accounts, const NetworkM
   std::vector<Suspect> suspects = find_suspects(
       accounts, Account::kGroup,
       {.subject = [](const Account& account) { return account.subject; }, .peers = [](const Account&) { return 0; }});
+  const bool links_named = !findings.empty();
   // A communicator that has no like is compared with its own history.
   std::set<Index> named;
   for (const Suspect& suspect : suspects) named.insert(suspect.accounts.front()->subject);
@@ -165,12 +166,17 @@ void add_group_findings(const Job& job, const Accounts& accounts, const NetworkM
   }
   for (const Suspect& suspect : suspects) {
     const Index communicator = suspect.accounts.front()->subject;
+    const double share = as_real(suspect.outlier.size) * as_real(suspect.outlier.count) / as_real(run_length);
     // An imported kernel's time includes its competition with compute for the GPU, so only a costly excess counts.
-    const bool slight =
-        job.imported && as_real(suspect.outlier.size) * as_real(suspect.outlier.count) < 0.01 * as_real(run_length);
-    if (network.has_links(communicator) || slight) continue;
+    if (job.imported && share < 0.01) continue;
+    // Where links were measured and none stands out, they may all have slowed. Only a gross case is told from noise.
+    const bool measured = network.has_links(communicator);
+    const Nanos usual = suspect.excess.occurrences_from(0).front().usual;
+    if (measured && (links_named || share < 0.05 || suspect.outlier.size < std::max(usual * 3 / 4, 200 * kMicrosecond)))
+      continue;
     Finding finding = summarise(Cause::kNetworkJitter, {&suspect});
     finding.kind = Kind::kGroup;
+    if (measured) finding.wait = std::max(finding.wait, suspect.accounts.front()->transfer_excess);
     finding.communicator = communicator;
     const auto& members = job.communicators[communicator].members;
     std::copy_if(members.begin(), members.end(), std::back_inserter(finding.ranks),
@@ -181,6 +187,8 @@ void add_group_findings(const Job& job, const Accounts& accounts, const NetworkM
         job.communicators[communicator].hosts == 1
             ? "The group is within one host: check NVLink and PCIe (nvidia-smi nvlink -e), and for other kernels that "
               "share the GPUs."
+        : measured
+            ? "No one link stands out. Look for congestion across the fabric, such as another job's traffic."
             : "There is no data on its links. Record with the plugin at NCCL_SKEW_LEVEL=sampled to name the link.";
     findings.push_back(std::move(finding));
   }

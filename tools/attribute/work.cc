@@ -113,6 +113,7 @@ void WorkMeter::compare_roles(const Segment& segment, const std::vector<Gap>& ga
   auto& roles = role_totals_;
   roles.clear();
   std::vector<Total> works;
+  works.reserve(members.size());
   for (auto& [role, ranks] : members) works.push_back((roles[role] = by_rank[quantile(ranks, 0.5).second]).work);
   const Total usual = median(works);
   for (auto& [role, totals] : roles) totals.excess = totals.work - usual;

@@ -33,7 +33,7 @@ class Histogram {
   std::uint64_t count_from(int bucket) const;
   // The mean of the bucket that holds the quantile: within 12%, and far closer when the values cluster.
   Nanos quantile(double share) const {
-    return nth(static_cast<std::uint64_t>(share * as_real(count_ == 0 ? 0 : count_ - 1) + 0.5));
+    return nth(static_cast<std::uint64_t>(std::llround(share * as_real(count_ == 0 ? 0 : count_ - 1))));
   }
   Nanos median_from(int bucket) const;
 
