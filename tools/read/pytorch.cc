@@ -209,8 +209,8 @@ class TraceReader {
       event.reset();
       json::object arguments;
       if (event["args"].get(arguments) == simdjson::SUCCESS) read_arguments(arguments, pending);
-      if (function) kernels_.push_back(std::move(pending));
       if (launch && pending.correlation >= 0) launches_[pending.correlation] = {*start, thread};
+      if (function) kernels_.push_back(std::move(pending));
     } else if (category != "gpu_user_annotation") {
       constexpr std::string_view kStep = "ProfilerStep#";
       std::int64_t step = 0;
