@@ -16,6 +16,7 @@ inline constexpr const char* kBroadcastVariable = "NCCL_ALLGATHERV_ENABLE";
 enum class BroadcastFault {
   kNone,
   kUnrecorded,  // 2.29 and 2.30 announce no Broadcast
+  kHangs,       // there, one that follows a send to self leaves NCCL waiting for a stamp that never comes
   kCrashes,     // later, with GPU stamps on, a Broadcast also misplaces stamps and can crash NCCL's profiler thread
 };
 
@@ -31,6 +32,8 @@ inline BroadcastFault broadcast_fault(int nccl_version, int profiler_version, st
 
 inline std::string describe(BroadcastFault fault) {
   const std::string remedy = std::string("; add `export ") + kBroadcastVariable + "=0` for every rank of the job";
+  if (fault == BroadcastFault::kHangs)
+    return "GPU stamps are off from here, since with them a Broadcast after an all-to-all can hang this NCCL" + remedy;
   return (fault == BroadcastFault::kCrashes ? "GPU stamps are off, since with them a Broadcast can crash this NCCL"
                                             : "this NCCL does not report broadcasts, so they go unrecorded") +
          remedy;

@@ -58,8 +58,19 @@ void push_stamp(Recorder& recorder, Handle handle, std::uint64_t stamp) {
   push(recorder, state, StampEvent{handle, {static_cast<Nanos>(stamp)}, timed ? raw_now() : RawTime{}});
 }
 
-Handle start_call(Recorder& recorder, const char* function, bool captured) {
+// After a send to self, NCCL looks for each operation's stamps in an earlier one's slot. Once that is a Broadcast's,
+// which has none, destroying the communicator hangs. So no operation from here on may ask for stamps.
+void guard_broadcast(Recorder& recorder, Handle context) {
+  int* mask = recorder.counters().guarded_mask.load();
+  const CommunicatorSlot* slot = recorder.find(context);
+  if (mask == nullptr || slot == nullptr || !slot->sent_to_self.load()) return;
+  recorder.counters().stamps_withdrawn = true;
+  __atomic_fetch_and(mask, ~static_cast<int>(abi::kKernelCh), __ATOMIC_SEQ_CST);
+}
+
+Handle start_call(Recorder& recorder, Handle context, const char* function, bool captured) {
   const Function named = function_named(function);
+  if (named == Function::kBroadcast) guard_broadcast(recorder, context);
   if (named == Function::kBroadcast && !captured) recorder.counters().hidden_broadcasts.fetch_add(1, kRelaxed);
   if (captured) recorder.counters().graph_seen.store(true, kRelaxed);
   const auto now = static_cast<std::uint64_t>(raw_now().ns);
@@ -79,6 +90,7 @@ Handle announce(Recorder& recorder, CommunicatorSlot& slot, Handle context, Hand
   if (state.batch == 0 || !state.in_group) state.batch = serial;
   event.batch = state.batch;
   event.enqueued = raw_now();
+  if (counters.stamps_withdrawn.load(kRelaxed)) event.channels = 0;  // so none are waited for
 
   const std::uint32_t detail = call.kind() == Kind::kCall ? call.detail() : 0;
   if ((detail & kCallAllToAll) != 0) event.flags |= Operation::kPartOfAllToAll;
@@ -135,7 +147,10 @@ Handle start_message(Recorder& recorder, Handle context, const abi::Event& from)
   event.bytes = p2p.count * element_bytes(p2p.datatype);
   event.peer = p2p.peer;
   event.channels = p2p.channels;
-  if (p2p.peer == slot->rank.load(kRelaxed)) event.flags = Operation::kToSelf;
+  if (p2p.peer == slot->rank.load(kRelaxed)) {
+    event.flags = Operation::kToSelf;
+    slot->sent_to_self = true;
+  }
   if constexpr (kVersion >= 7) event.tag = p2p.tag;
   return announce(recorder, *slot, context, Handle(from.parent), event);
 }
@@ -185,9 +200,9 @@ Handle start(Recorder& recorder, Handle context, const abi::Event& event) {
     case abi::kP2p:
       return start_message<kVersion>(recorder, context, event);
     case abi::kCollApi:
-      return start_call(recorder, event.coll_call.function, event.coll_call.captured);
+      return start_call(recorder, context, event.coll_call.function, event.coll_call.captured);
     case abi::kP2pApi:
-      return start_call(recorder, event.p2p_call.function, event.p2p_call.captured);
+      return start_call(recorder, context, event.p2p_call.function, event.p2p_call.captured);
     case abi::kKernelLaunch:
       t_state.launch_context = context;
       t_state.launched = raw_now();

@@ -54,7 +54,7 @@ int event_mask(int version, Level level, bool kernel_stamps) {
   return static_cast<int>(mask);
 }
 
-void start_recording(Instance& self, int version) {
+void start_recording(Instance& self, int version, int* mask) {
   const Settings settings = read_settings();
   if (!settings.enabled) return;
   trace::Process process = describe_process(version);
@@ -62,6 +62,7 @@ void start_recording(Instance& self, int version) {
   process.kernel_stamps = fault != BroadcastFault::kCrashes;
 
   auto* recorder = new Recorder(settings, process);
+  if (fault == BroadcastFault::kUnrecorded) recorder->counters().guarded_mask = mask;
   attach_callbacks(recorder);
   self.recorder = recorder;
   self.mask = event_mask(version, settings.level, process.kernel_stamps);
@@ -77,10 +78,11 @@ abi::Result open_communicator(int profiler_version, const NewCommunicator& commu
   try {
     Instance& self = instance();
     const std::lock_guard lock(self.mutex);
-    if (!std::exchange(self.started, true)) start_recording(self, profiler_version);
+    if (!std::exchange(self.started, true)) start_recording(self, profiler_version, mask);
     // NCCL's other threads read the mask, which is one variable for the whole process.
-    __atomic_store_n(mask, self.mask, __ATOMIC_RELAXED);
     Recorder* recorder = self.recorder;
+    if (recorder != nullptr && recorder->counters().stamps_withdrawn) self.mask &= ~static_cast<int>(abi::kKernelCh);
+    __atomic_store_n(mask, self.mask, __ATOMIC_RELAXED);
     if (recorder == nullptr) return abi::kSuccess;
 
     const trace::Communicator record{

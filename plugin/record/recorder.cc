@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "nccl_skew/clock/system_clock.h"
+#include "nccl_skew/nccl_faults.h"
 #include "nccl_skew/sampling.h"
 #include "record/log.h"
 #include "record/thread.h"
@@ -88,6 +89,7 @@ Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu) {
   slot->gpu = communicator.gpu = gpu.index;
   slot->rank = communicator.rank;
   slot->size = size;
+  slot->sent_to_self = false;
   slot->serial = communicator.index = ++opened_;
 
   requests_.records.emplace_back(std::move(communicator));
@@ -192,6 +194,7 @@ void Recorder::run() {
     busy = drain();
     if (requests.finish || !requests.closed.empty()) drain();  // for what raced with the first
     for (const std::uint32_t communicator : requests.closed) assembler_.close(communicator);
+    if (counters_.stamps_withdrawn) warn(describe(BroadcastFault::kHangs));
     if (counters_.graph_seen) {
       warn("CUDA graphs are in use: to give GPU stamps, NCCL adds a host callback to each captured launch");
     }

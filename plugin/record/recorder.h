@@ -24,6 +24,7 @@ struct CommunicatorSlot {
   std::atomic<std::uint32_t> gpu{0};
   std::atomic<std::int32_t> rank{0};
   std::atomic<std::int32_t> size{0};
+  std::atomic<bool> sent_to_self{false};
   std::atomic<std::atomic<std::uint64_t>*> ordinals{nullptr};  // sends and receives so far, two for each peer
   std::int32_t capacity = 0;
 };
@@ -35,6 +36,8 @@ struct Counters {
   std::atomic<std::uint64_t> stray_events{0};
   std::atomic<std::int64_t> hidden_broadcasts{0};
   std::atomic<bool> graph_seen{false};
+  std::atomic<int*> guarded_mask{nullptr};  // NCCL's event mask, where broadcasts go unstamped
+  std::atomic<bool> stamps_withdrawn{false};
   alignas(64) std::atomic<std::uint64_t> transfers{0};
   alignas(64) std::atomic<unsigned> sampling_shift{0};
 };

@@ -75,7 +75,7 @@ class Run:
 class Rig:
     def __init__(self, build: Path, nccl: Path | None = None) -> None:
         self.build = build.resolve()
-        self.nccl = nccl or Path((self.build / "rig/nccl-path").read_text())
+        self.nccl = (nccl or Path((self.build / "rig/nccl-path").read_text())).absolute()
         self.layout = self._read_layout()
 
     def _read_layout(self) -> Path:
