@@ -36,7 +36,6 @@ Plan draw_shape(Noise& noise, std::uint64_t seed, int ranks) {
   plan.checkpoints = noise.chance(0.25);
   plan.idle_gap = noise.chance(0.15) ? noise.uniform(1, 20) * sim::kSec : 0;
   plan.ntp = noise.chance(0.5);
-  plan.daemon = noise.chance(0.5);
   plan.tick = noise.chance(0.5) ? 32 : 1024;
   return plan;
 }
