@@ -10,6 +10,7 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
 endif()
 include(cmake/Options.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Folders.cmake)
 
 add_subdirectory(lib)
 add_subdirectory(cuda)

@@ -1,18 +1,12 @@
-add_library(skew_recording STATIC
-  profiler/callbacks.cc
-  profiler/lifetime.cc
-  record/assembler.cc
-  record/identity.cc
-  record/log.cc
-  record/queues.cc
-  record/recorder.cc
-  record/settings.cc
-  record/trace_file.cc)
+skew_sources(sources activity clock hardware profiler record)
+list(FILTER sources EXCLUDE REGEX "/profiler/(exports|preload).cc$")
+add_library(skew_recording STATIC ${sources})
 target_include_directories(skew_recording PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(skew_recording PUBLIC skew_lib skew_cuda)
 
 add_library(nccl-profiler-skew SHARED profiler/exports.cc profiler/preload.cc)
-add_library(nccl-net-skew SHARED profiler/exports.cc net/exports.cc net/site.cc)
+skew_sources(sources net)
+add_library(nccl-net-skew SHARED profiler/exports.cc ${sources})
 
 foreach(plugin nccl-profiler-skew nccl-net-skew)
   target_link_libraries(${plugin} PRIVATE skew_recording)
@@ -24,3 +18,5 @@ foreach(plugin nccl-profiler-skew nccl-net-skew)
   endif()
   install(TARGETS ${plugin} LIBRARY DESTINATION lib)
 endforeach()
+
+skew_add_subfolders()

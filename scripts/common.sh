@@ -6,8 +6,10 @@ export PYTHONDONTWRITEBYTECODE=1
 
 say() { printf '==> %s\n' "$*" >&2; }
 
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
 need_packages() {
-  local package missing=() as_root=()
+  local package missing=()
   if ! command -v apt-get > /dev/null; then
     say "This is not Debian or Ubuntu. Make sure that the equivalents of these are installed: $*"
     return
@@ -17,9 +19,8 @@ need_packages() {
   done
   ((${#missing[@]})) || return 0
   say "Installing with apt-get: ${missing[*]}"
-  ((EUID == 0)) || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" > /dev/null
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" > /dev/null
 }
 
 # A private Python with the test and lint tools.
@@ -43,10 +44,28 @@ need_wheels() {
 
 need_nccl() { need_wheels "nccl-$1" "nvidia-nccl-cu13==$1"; }
 
+# need_unpacked NAME PACKAGE...: the packages' files under build/deps/NAME. Installing a daemon would start it.
+need_unpacked() {
+  local folder=$deps/$1 package
+  shift
+  [[ -e $folder/complete ]] && return
+  say "Unpacking into build/deps: $*"
+  mkdir -p "$folder/packages"
+  (cd "$folder/packages" && { apt-get download -qq "$@" || { as_root apt-get update -qq && apt-get download -qq "$@"; }; }) 2> /dev/null
+  for package in "$folder"/packages/*.deb; do dpkg-deb -x "$package" "$folder"; done
+  rm -r "$folder/packages"
+  touch "$folder/complete"
+}
+
+# run_ctest PRESET [LAUNCHER...]
+run_ctest() { "${@:2}" ctest --test-dir "build/$1" --output-on-failure --no-tests=error --parallel "$(nproc)"; }
+
+run_pytest() { "$deps/venv/bin/python" -m pytest -q --build build/release "$@"; }
+
 # The rig needs NCCL 2.28.9 and the CUDA 13 headers. A toolkit that has them is used; otherwise the wheels are.
 prepare() {
   need_packages g++ cmake ninja-build gdb python3 python3-venv libcli11-dev libfmt-dev libgtest-dev libsimdjson-dev \
-    libsqlite3-dev libxxhash-dev libzstd-dev zlib1g-dev
+    libasio-dev libbenchmark-dev libsodium-dev prometheus-cpp-dev libsqlite3-dev libxxhash-dev libzstd-dev zlib1g-dev
   need_python
   cuda=${CUDA_HOME:-/usr/local/cuda}
   nccl=$cuda
@@ -58,6 +77,11 @@ prepare() {
     need_wheels cuda nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88
     cuda=$deps/cuda/nvidia/cu13
   fi
+  # The real programs that each subject's tests run.
+  local needs
+  for needs in tests/*/needs.sh; do
+    if [[ -e $needs ]]; then source "$needs"; fi
+  done
 }
 
 configure() {

@@ -1,7 +1,10 @@
 #include "analysis.h"
 
+#include <utility>
+
 #include "align/aligner.h"
 #include "attribute/attribution.h"
+#include "examiners.h"
 #include "match/matcher.h"
 #include "match/screen.h"
 
@@ -18,6 +21,7 @@ Report analyse(Source& source, const Options& options, const SegmentObserver& ob
   Matcher matcher(job, aligner.origins());
   Screen screen(job);
   Attribution attribution(job, options);
+  const auto examiners = make_examiners(job, options);
 
   const auto process = [&](Segment whole) {
     screen.apply(whole);
@@ -34,6 +38,7 @@ Report analyse(Source& source, const Options& options, const SegmentObserver& ob
       }
       const Alignment alignment = aligner.align(parts.back(), evidence);
       attribution.add(parts.back(), alignment);
+      for (const auto& examiner : examiners) examiner->observe(parts.back(), alignment);
       if (observer) observer(parts.back(), alignment);
       parts.pop_back();
     }
@@ -43,9 +48,14 @@ Report analyse(Source& source, const Options& options, const SegmentObserver& ob
   for (bool more = true; more;) {
     const std::optional<Nanos> read_to = source.advance(aligner.origins(), matcher, evidence);
     more = read_to.has_value();
+    for (const Aside& aside : std::exchange(evidence.asides, {})) {
+      for (const auto& examiner : examiners) examiner->take(aside);
+    }
     while (auto segment = matcher.next_segment(read_to)) process(std::move(*segment));
   }
-  return attribution.conclude(source.losses());
+  Report report = attribution.conclude(source.losses());
+  for (const auto& examiner : examiners) examiner->conclude(report);
+  return report;
 }
 
 }  // namespace nccl_skew

@@ -1,6 +1,7 @@
 #include "nccl_skew/trace/codec.h"
 
 #include <bit>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -10,7 +11,9 @@ namespace nccl_skew::trace {
 namespace {
 
 // Each time is stored relative to the previous one of its clock. A reader that skips a record or its tail would lose
-// step, so kinds and members added after format version 1 must store their times as plain integers.
+// step. So later kinds start afresh in each record, and a time added to one of the first must be a plain integer.
+constexpr std::uint32_t kLastChainedKind = 10;
+
 template <class T>
 Nanos& last_time(CodecState& state) {
   return std::is_same_v<T, GpuTime> ? state.gpu : std::is_same_v<T, RawTime> ? state.raw : state.wall;
@@ -197,7 +200,8 @@ bool get_record(std::uint64_t code, FieldReader& from, CodecState& state, Record
 template <class Body>
 void RecordEncoder::append(std::uint32_t code, Body body) {
   scratch_.clear();
-  FieldWriter out(scratch_, state_);
+  std::optional<CodecState> own;
+  FieldWriter out(scratch_, code <= kLastChainedKind ? state_ : own.emplace());
   body(out);
   put_unsigned(bytes_, code);
   put_unsigned(bytes_, scratch_.size());
@@ -215,7 +219,7 @@ void RecordEncoder::add(const Transfer& transfer) {
 void RecordEncoder::add(const Record& record) {
   std::visit(
       [this]<class Type>(const Type& value) {
-        if constexpr (Type::kType.section == Section::kOperations) {
+        if constexpr (std::is_same_v<Type, Operation> || std::is_same_v<Type, Transfer>) {
           this->add(value);
         } else {
           this->append(Type::kType.code, [&](FieldWriter& out) { Type::fields(value, out); });
@@ -234,7 +238,8 @@ void decode_records(std::string_view bytes, const std::function<void(Record&)>& 
   Record record;
   for (ByteReader in(bytes); !in.empty();) {
     const std::uint64_t code = in.get_unsigned();
-    FieldReader fields(in.get_bytes(), state);
+    std::optional<CodecState> own;
+    FieldReader fields(in.get_bytes(), code <= kLastChainedKind ? state : own.emplace());
     if (get_record(code, fields, state, record)) take(record);
   }
 }

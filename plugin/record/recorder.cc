@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cinttypes>
-#include <cstdio>
 
 #include "nccl_skew/clock/system_clock.h"
 #include "nccl_skew/nccl_faults.h"
@@ -28,28 +26,20 @@ std::uint64_t random_stream_id() {
   return id;
 }
 
-std::string file_name(const trace::Process& process, std::uint64_t stream) {
-  std::string host = process.host.substr(0, 64);
-  std::replace_if(
-      host.begin(), host.end(), [](unsigned char c) { return c > 127 || (std::isalnum(c) == 0 && c != '-'); }, '_');
-  char tail[64];
-  std::snprintf(tail, sizeof tail, ".%" PRId64 ".%016" PRIx64 ".skew", process.pid, stream);
-  return host + tail;
-}
-
 }  // namespace
 
 Recorder::Recorder(const Settings& settings, const trace::Process& process)
     : pid_(process.pid),
       level_(settings.level),
       stream_(random_stream_id()),
-      file_(settings.directory, file_name(process, stream_)),
+      outputs_(settings.directory, process, stream_, *this),
       out_(stream_,
-           [this](trace::Section section, std::string chunk) {
-             return file_.offer(std::move(chunk), section != trace::Section::kOperations);
-           }),
+           [this](trace::Section section, std::string chunk) { return outputs_.offer(section, std::move(chunk)); }),
       assembler_(out_, process.kernel_stamps) {
   requests_.records.emplace_back(process);
+  for (const auto make : {make_clock_companion, make_activity_companion, make_hardware_companion}) {
+    if (auto companion = make(*this, process)) companions_.push_back(std::move(companion));
+  }
   start_background_thread("nccl-skew", [this] { run(); });
 }
 
@@ -67,12 +57,13 @@ std::uint32_t Recorder::index_of(const trace::Gpu& gpu, const trace::Communicato
 }
 
 Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   auto* slot = std::find_if(slots_.begin(), slots_.end(), [](const auto& s) { return s.serial.load() == 0; });
   if (slot == slots_.end()) return {};
 
   gpu.index = index_of(gpu, communicator);
-  if (gpu.index == gpus_.size()) {
+  const bool new_gpu = gpu.index == gpus_.size();
+  if (new_gpu) {
     gpus_.push_back(gpu);
     requests_.records.emplace_back(gpu);
   }
@@ -95,7 +86,12 @@ Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu) {
   requests_.records.emplace_back(std::move(communicator));
   ++live_;
   changed_.notify_all();
-  return {Kind::kContext, static_cast<std::uint64_t>(slot - slots_.begin()), opened_};
+  const Handle context{Kind::kContext, static_cast<std::uint64_t>(slot - slots_.begin()), opened_};
+  lock.unlock();
+  if (new_gpu) {
+    for (const auto& companion : companions_) companion->attend(gpu);
+  }
+  return context;
 }
 
 void Recorder::close(Handle context) {
@@ -111,13 +107,14 @@ void Recorder::close(Handle context) {
 }
 
 void Recorder::finish() {
+  for (const auto& companion : companions_) companion->finish();
   std::unique_lock lock(mutex_);
   const std::uint64_t ticket = ++finishes_asked_;
   requests_.finish = true;
   changed_.notify_all();
   changed_.wait_for(lock, std::chrono::nanoseconds(kExitPatience), [&] { return finishes_done_ >= ticket; });
   lock.unlock();
-  file_.await_written(kExitPatience);
+  outputs_.await_written(kExitPatience);
 }
 
 void Recorder::post(trace::Record record) {
@@ -198,7 +195,7 @@ void Recorder::run() {
     if (counters_.graph_seen) {
       warn("CUDA graphs are in use: to give GPU stamps, NCCL adds a host callback to each captured launch");
     }
-    if (counters_.dropped_operations + counters_.dropped_events + out_.lost_operations() > 0 && !file_.failed()) {
+    if (counters_.dropped_operations + counters_.dropped_events + out_.lost_operations() > 0 && !outputs_.failed()) {
       warn_once("events come faster than they can be written; some are dropped, and counted in the trace");
     }
     if (now - sampled >= kClockInterval) {

@@ -10,10 +10,11 @@
 
 #include "nccl_skew/trace/stream_writer.h"
 #include "record/assembler.h"
+#include "record/companion.h"
 #include "record/events.h"
+#include "record/outputs.h"
 #include "record/queues.h"
 #include "record/settings.h"
-#include "record/trace_file.h"
 
 namespace nccl_skew::plugin {
 
@@ -43,7 +44,7 @@ struct Counters {
 };
 
 // Its threads outlive NCCL's dlclose and the process's static destructors, so it is never destroyed.
-class Recorder {
+class Recorder final : public trace::Recording {
  public:
   static constexpr std::size_t kMaxCommunicators = 4096;  // at one time
   static constexpr Nanos kFlushInterval = 400 * kMillisecond;
@@ -58,9 +59,9 @@ class Recorder {
   void finish();
 
   // For the slow paths of any thread.
-  void post(trace::Record record);
-  void warn(const std::string& text);
-  bool active();
+  void post(trace::Record record) override;
+  void warn(const std::string& text) override;
+  bool active() override;
 
   // For callbacks.
   CommunicatorSlot* find(Handle context) {
@@ -91,7 +92,8 @@ class Recorder {
   const std::int64_t pid_;
   const Level level_;
   const std::uint64_t stream_;
-  TraceFile file_;
+  Outputs outputs_;
+  std::vector<std::unique_ptr<Companion>> companions_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -16,9 +16,8 @@ include_directories(SYSTEM ${CUDA_INCLUDE_DIR} ${RIG_NCCL_INCLUDE_DIR})
 file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/rig/nccl-path CONTENT ${RIG_NCCL_LIBRARY})
 
 # One library answers to all the names that NCCL, applications and plugins ask for.
-add_library(rig-gpu SHARED
-  gpu/device.cc gpu/driver.cc gpu/library.cc gpu/memory.cc gpu/nvml.cc gpu/stream.cc
-  kernel/collective.cc kernel/connection.cc kernel/function.cc kernel/kernel.cc kernel/message.cc)
+skew_sources(sources gpu kernel)
+add_library(rig-gpu SHARED ${sources})
 set_target_properties(rig-gpu PROPERTIES OUTPUT_NAME cudart SOVERSION 13)
 target_link_options(rig-gpu PRIVATE LINKER:-Bsymbolic)
 target_link_libraries(rig-gpu PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
@@ -33,3 +32,5 @@ add_library(nccl-net-loopback MODULE loopback_net.cc)
 
 add_executable(rig-job job.cc)
 target_link_libraries(rig-job PRIVATE rig-gpu ${RIG_NCCL_LIBRARY})
+
+skew_add_subfolders()

@@ -60,7 +60,7 @@ double least_beyond(const Points& floor, const Points& ceiling, double time, Sta
   for (const Point& near : thinned(floor, trend)) {
     for (const Point& far : far_side) {
       const double ratio = (time - near.time) / (near.time - far.time);
-      if (!(ratio > 0 && std::isfinite(ratio))) continue;
+      if (!std::isfinite(ratio) || ratio <= 0) continue;
       least = std::max(least, near.value + (near.value - far.value) * ratio -
                                   stability.wander / 2 * (time - near.time) * (time - far.time));
     }

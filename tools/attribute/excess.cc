@@ -95,7 +95,7 @@ Timing Excess::timing_from(Nanos size) const {
     timing.pattern = Pattern::kOneOff;
   } else if (count >= 0.75 * chances) {
     timing.pattern = Pattern::kSteady;
-  } else if ((timing.period = find_period(occurrences, (chances - 1) / (count - 1))) != 0) {
+  } else if (timing.period = find_period(occurrences, (chances - 1) / (count - 1)); timing.period != 0) {
     timing.pattern = Pattern::kPeriodic;
   }
   return timing;

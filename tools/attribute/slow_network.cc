@@ -63,8 +63,8 @@ std::optional<std::pair<Index, Suspects>> take_sharing(Suspects& suspects, Key k
   }
   std::erase_if(touching, [&](const auto& entry) { return directions[entry.first].size() < 2; });
   if (touching.empty()) return std::nullopt;
-  const auto best = *std::max_element(touching.begin(), touching.end(),
-                                      [](const auto& a, const auto& b) { return a.second.size() < b.second.size(); });
+  auto best = *std::max_element(touching.begin(), touching.end(),
+                                [](const auto& a, const auto& b) { return a.second.size() < b.second.size(); });
   std::erase_if(suspects, [&](const Suspect* s) {
     return std::find(best.second.begin(), best.second.end(), s) != best.second.end();
   });

@@ -1,12 +1,15 @@
 #include "present/dump.h"
 
-#include "cli/commands.h"
+#include <memory>
+
+#include "cli/command.h"
 #include "cli/output.h"
 #include "model/error.h"
 #include "read/chunk_cursor.h"
 #include "read/files.h"
 
 namespace nccl_skew::cli {
+namespace {
 
 int dump(const std::vector<std::string>& paths) {
   const Inputs inputs = find_inputs(paths);
@@ -31,4 +34,14 @@ int dump(const std::vector<std::string>& paths) {
   return printed ? kDone : kFailed;
 }
 
+Command describe() {
+  const auto paths = std::make_shared<std::vector<std::string>>();
+  return {"dump",
+          "Print a trace's records as JSON lines",
+          {{.names = "PATH", .value = paths.get(), .help = "Traces or folders", .required = true}},
+          [paths] { return dump(*paths); }};
+}
+const Registration kDump(90, describe);
+
+}  // namespace
 }  // namespace nccl_skew::cli

@@ -13,8 +13,8 @@
 #include <filesystem>
 #include <set>
 
-#include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/report.h"
 #include "model/error.h"
 #include "nccl_skew/file.h"
 #include "nccl_skew/nccl_faults.h"
@@ -96,6 +96,14 @@ std::string plugin_directory() {
   return directory;
 }
 
+namespace {
+
+struct RunArguments {
+  std::string directory;
+  bool all_ranks = false;
+  std::vector<std::string> command;
+};
+
 int env(const std::string& directory) {
   Output output("");
   warn_of_other_profiler();
@@ -145,4 +153,30 @@ int run(const RunArguments& arguments) {
   return status;
 }
 
+Option directory_option(std::string& directory) {
+  return {"--dir", &directory, "Where traces go (default: ./nccl-skew-traces)", "DIR"};
+}
+
+Command describe_env() {
+  const auto directory = std::make_shared<std::string>();
+  return {"env", "Print the variables for a batch script", {directory_option(*directory)}, [directory] {
+            return env(*directory);
+          }};
+}
+const Registration kEnv(10, describe_env);
+
+Command describe_run() {
+  const auto arguments = std::make_shared<RunArguments>();
+  return {"run",
+          "Set the variables, run a command, and report on it",
+          {directory_option(arguments->directory),
+           {"--all-ranks", &arguments->all_ranks,
+            "The command starts every rank of the job, so NCCL_ALLGATHERV_ENABLE=0 is safe to set"}},
+          [arguments] { return run(*arguments); },
+          "The command follows --, as in: nccl-skew run -- torchrun --nproc-per-node 8 train.py",
+          &arguments->command};
+}
+const Registration kRun(20, describe_run);
+
+}  // namespace
 }  // namespace nccl_skew::cli

@@ -6,6 +6,7 @@
 
 #include "analysis.h"
 #include "cli/output.h"
+#include "cli/report.h"
 #include "cli/values.h"
 #include "present/explain.h"
 #include "read/open.h"
@@ -63,4 +64,25 @@ int report(const ReportArguments& arguments) {
   return status;
 }
 
+namespace {
+
+Command describe() {
+  const auto arguments = std::make_shared<ReportArguments>();
+  const std::vector<Option> options{
+      {.names = "--format", .value = &arguments->format, .choices = {"text", "json"}},
+      {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
+      {"--all", &arguments->all, "Show every finding, rank, communicator and link"},
+      {"--gpu-hour-price", &arguments->price, "Also give the wait in money"},
+      {"--explain", &arguments->explain, "Show one collective rank by rank: worst, or such as AllReduce:17", "WHICH"},
+      {.names = "--fail-on",
+       .value = &arguments->limits,
+       .help = "Exit with 3 on: any, CAUSE, CAUSE=SIZE, wait=5%, wait=TIME, skew=TIME, incomplete",
+       .type = "LIMIT",
+       .commas = true}};
+  return {"report", "Say who made whom wait, and why", selection_options(arguments->selection, options),
+          [arguments] { return report(*arguments); }};
+}
+const Registration kReport(30, describe);
+
+}  // namespace
 }  // namespace nccl_skew::cli

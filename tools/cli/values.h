@@ -1,7 +1,7 @@
 // The values that options take. All throw UsageError, which names the option.
 #pragma once
 
-#include "cli/commands.h"
+#include "cli/selection.h"
 #include "model/report.h"
 
 namespace nccl_skew::cli {

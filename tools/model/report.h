@@ -85,6 +85,7 @@ struct Finding {
   std::vector<Index> chain;  // from a rank that waited, to the root
   std::string summary;
   std::string advice;
+  std::vector<std::string> context;  // what else was seen at the same time and place, a sentence each
 };
 
 struct Waits {

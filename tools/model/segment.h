@@ -114,11 +114,20 @@ struct Segment {
   std::vector<Wire> wires;            // by operation
 };
 
+// A record of another subject than operations and clocks.
+struct Aside {
+  Index process = 0;
+  Index host = 0;
+  std::vector<Index> ranks;  // the process's, by its own number for each GPU; kNobody for a GPU outside the job
+  trace::Record record;
+};
+
 // Raw clock evidence from around the segment in hand.
 struct Evidence {
   std::vector<std::vector<trace::TimerSample>> timers;   // by rank
   std::vector<std::vector<trace::ClockSample>> clocks;   // by host
   std::vector<std::vector<trace::SyncStatus>> statuses;  // by host
+  std::vector<Aside> asides;                             // since they were last handed on
 };
 
 }  // namespace nccl_skew

@@ -48,7 +48,7 @@ class TextReport {
       facts += fmt::format(" Rank {} waited", job_.ranks[finding.chain.front()].number);
       for (std::size_t i = 1; i < finding.chain.size(); ++i)
         facts += fmt::format("{} on {}", i > 1 ? "," : "", job_.ranks[finding.chain[i]].number);
-      facts += ".";
+      facts += '.';
     }
     write_paragraph(out_, indent, facts);
     write_paragraph(out_, indent, finding.advice);

@@ -100,6 +100,15 @@ class TraceSource : public Source {
     } else if (const auto* note = std::get_if<trace::Note>(&record)) {
       constexpr std::size_t kMaxNotes = 32;
       if (notes_.size() < kMaxNotes) notes_.insert(note->text);
+    } else {
+      Aside aside{static_cast<Index>(&reader - readers_.data()), stream.host, {}, std::move(record)};
+      for (const auto& [gpu, rank] : stream.ranks) {
+        constexpr std::uint32_t kMaxGpus = 4096;
+        if (gpu >= kMaxGpus) break;
+        aside.ranks.resize(gpu, kNobody);
+        aside.ranks.push_back(rank);
+      }
+      evidence.asides.push_back(std::move(aside));
     }
   }
 

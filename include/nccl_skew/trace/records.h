@@ -1,30 +1,14 @@
-// What a trace holds. docs/trace-format.md describes the bytes.
-//
-// `fields` lists a record's members once, for the encoder, the decoder and `dump`. Its order is the format:
-// add members at the end only. Old readers skip what follows the members they know, and new readers keep the
-// default of a member that an old writer left out.
+// What a trace holds: identities and operations here, and the other subjects in the headers below.
 #pragma once
 
-#include <cstdint>
-#include <string>
 #include <variant>
-#include <vector>
 
-#include "nccl_skew/time.h"
-#include "nccl_skew/vocabulary.h"
+#include "nccl_skew/trace/activity_records.h"
+#include "nccl_skew/trace/clock_records.h"
+#include "nccl_skew/trace/hardware_records.h"
+#include "nccl_skew/trace/net_records.h"
 
 namespace nccl_skew::trace {
-
-// Records are kept in separate chunks by section, so that identities and clock evidence can be read alone.
-enum class Section : std::uint16_t { kIdentity = 1, kClocks = 2, kOperations = 3 };
-
-struct RecordType {
-  std::uint32_t code;
-  const char* name;
-  Section section;
-};
-
-#define NCCL_SKEW_FIELD(member) visit(#member, self.member)
 
 struct Setting {
   std::string name;
@@ -139,79 +123,6 @@ struct Heartbeat {
     NCCL_SKEW_FIELD(stray_events);
     NCCL_SKEW_FIELD(hidden_broadcasts);
     NCCL_SKEW_FIELD(closed);
-  }
-};
-
-// The GPU's timer read `stamp` at some moment between `before` and `after`. Passive samples have one side only.
-struct TimerSample {
-  static constexpr RecordType kType{6, "timer_sample", Section::kClocks};
-  std::uint32_t gpu = 0;
-  GpuTime stamp;
-  RawTime before;
-  RawTime after;
-  Nanos tick_ns = 0;  // as the probe measured it
-
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(gpu);
-    NCCL_SKEW_FIELD(stamp);
-    NCCL_SKEW_FIELD(before);
-    NCCL_SKEW_FIELD(after);
-    NCCL_SKEW_FIELD(tick_ns);
-  }
-};
-
-enum class ClockSource : std::uint8_t { kSystem, kPhc };
-
-// A host's clock read `value` at some moment between `before` and `after`.
-struct ClockSample {
-  static constexpr RecordType kType{7, "clock_sample", Section::kClocks};
-  ClockSource source = ClockSource::kSystem;
-  WallTime value;
-  RawTime before;
-  RawTime after;
-
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(source);
-    NCCL_SKEW_FIELD(value);
-    NCCL_SKEW_FIELD(before);
-    NCCL_SKEW_FIELD(after);
-  }
-};
-
-enum class SyncState : std::uint8_t { kUnknown, kLocked, kUnlocked, kHoldover };
-enum class Timescale : std::uint8_t { kUnknown, kUtc, kTai };
-
-std::string_view name_of(ClockSource source);
-std::string_view name_of(SyncState state);
-std::string_view name_of(Timescale timescale);
-
-// What a time daemon claims about a clock. It is set beside causality, and never trusted over it.
-struct SyncStatus {
-  static constexpr RecordType kType{8, "sync_status", Section::kClocks};
-  RawTime at;
-  ClockSource source = ClockSource::kSystem;
-  std::string device;  // such as /dev/ptp0
-  std::string method;  // how the PHC is read
-  std::string daemon;  // empty when none answered
-  SyncState state = SyncState::kUnknown;
-  Timescale timescale = Timescale::kUnknown;
-  Nanos offset_ns = 0;
-  Nanos path_delay_ns = 0;
-  Nanos bound_ns = -1;  // a claimed limit on the error; ptp4l has none
-  std::string grandmaster;
-
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(at);
-    NCCL_SKEW_FIELD(source);
-    NCCL_SKEW_FIELD(device);
-    NCCL_SKEW_FIELD(method);
-    NCCL_SKEW_FIELD(daemon);
-    NCCL_SKEW_FIELD(state);
-    NCCL_SKEW_FIELD(timescale);
-    NCCL_SKEW_FIELD(offset_ns);
-    NCCL_SKEW_FIELD(path_delay_ns);
-    NCCL_SKEW_FIELD(bound_ns);
-    NCCL_SKEW_FIELD(grandmaster);
   }
 };
 
@@ -336,9 +247,7 @@ struct Transfer {
   }
 };
 
-#undef NCCL_SKEW_FIELD
-
-using Record = std::variant<Process, Gpu, Communicator, Note, Heartbeat, TimerSample, ClockSample, SyncStatus,
-                            Operation, Transfer>;
+using CoreKinds = Kinds<Process, Gpu, Communicator, Note, Heartbeat, Operation, Transfer>;
+using Record = decltype(CoreKinds() + ClockKinds() + NetKinds() + ActivityKinds() + HardwareKinds())::In<std::variant>;
 
 }  // namespace nccl_skew::trace

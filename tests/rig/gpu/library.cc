@@ -70,7 +70,8 @@ const char* map_file(const char* path) {
 void visit_symbol(const Elf64_Sym& symbol, const char* name, char* address, void* own_library) {
   if (std::strcmp(name, "ncclDevFuncRowToId") == 0) {
     const auto* rows = reinterpret_cast<int*>(address);
-    library().rows.assign(rows, rows + symbol.st_size / sizeof(int));
+    const std::size_t count = symbol.st_size / sizeof(int);
+    library().rows.assign(rows, rows + count);
   }
   const bool runtime_entry = ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF &&
                              std::strncmp(name, "cuda", 4) == 0 && std::isupper(name[4]) != 0 &&

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 
 namespace rig {
 
@@ -11,7 +12,7 @@ constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b 
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
 
 // Thrown out of a wait when the communicator is aborted.
-struct Aborted {};
+struct Aborted : std::exception {};
 
 // NCCL's device-side structures for one channel of one communicator.
 struct Channel {

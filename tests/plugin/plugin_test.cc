@@ -4,7 +4,7 @@
 #include <random>
 #include <thread>
 
-#include "unit/fake_nccl.h"
+#include "plugin/fake_nccl.h"
 
 namespace nccl_skew::fake {
 namespace {

@@ -1,0 +1,7 @@
+#include "record/companion.h"
+
+namespace nccl_skew::plugin {
+
+std::unique_ptr<Companion> make_activity_companion(trace::Recording&, const trace::Process&) { return nullptr; }
+
+}  // namespace nccl_skew::plugin

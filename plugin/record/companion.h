@@ -1,0 +1,24 @@
+// What records beside the profiler's callbacks. Each is made in the first `init`, and is never destroyed.
+#pragma once
+
+#include <memory>
+
+#include "nccl_skew/trace/recording.h"
+
+namespace nccl_skew::plugin {
+
+class Companion {
+ public:
+  virtual ~Companion() = default;
+  // Once for each GPU, inside NCCL's `init`, where that GPU is the thread's current one.
+  virtual void attend(const trace::Gpu& /*gpu*/) {}
+  // The last communicator is closing, or the process is ending: post what is held back. Must not block.
+  virtual void finish() {}
+};
+
+// Each gives null when it has nothing to do.
+std::unique_ptr<Companion> make_clock_companion(trace::Recording& recording, const trace::Process& process);
+std::unique_ptr<Companion> make_activity_companion(trace::Recording& recording, const trace::Process& process);
+std::unique_ptr<Companion> make_hardware_companion(trace::Recording& recording, const trace::Process& process);
+
+}  // namespace nccl_skew::plugin

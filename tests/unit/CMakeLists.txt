@@ -1,0 +1,2 @@
+skew_sources(sources . ../scenarios)
+skew_test(test-analysis SOURCES ${sources} LIBRARIES skew_analysis skew_sim)
