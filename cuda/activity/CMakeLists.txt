@@ -1,0 +1,17 @@
+# Only the headers are needed: NVTX has no library, and CUPTI's is opened at run time. Without them both say so.
+skew_sources(sources .)
+target_sources(skew_cuda PRIVATE ${sources})
+find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${NCCL_SKEW_CUDA_HINTS} PATH_SUFFIXES include)
+find_path(CUPTI_INCLUDE_DIR cupti_activity.h HINTS ${NCCL_SKEW_CUDA_HINTS} PATH_SUFFIXES include extras/CUPTI/include)
+
+add_library(skew_nvtx INTERFACE)
+if(NVTX_INCLUDE_DIR)
+  target_include_directories(skew_nvtx SYSTEM INTERFACE ${NVTX_INCLUDE_DIR})
+  target_compile_definitions(skew_nvtx INTERFACE NCCL_SKEW_HAS_NVTX)
+endif()
+add_library(skew_cupti INTERFACE)
+if(CUPTI_INCLUDE_DIR AND CUDA_INCLUDE_DIR)
+  target_include_directories(skew_cupti SYSTEM INTERFACE ${CUPTI_INCLUDE_DIR} ${CUDA_INCLUDE_DIR})
+  target_compile_definitions(skew_cupti INTERFACE NCCL_SKEW_HAS_CUPTI)
+endif()
+target_link_libraries(skew_cuda PRIVATE skew_nvtx skew_cupti)
