@@ -5,32 +5,17 @@
 #include "model/error.h"
 #include "model/format.h"
 #include "present/json_writer.h"
+#include "present/stalls.h"
 #include "present/text.h"
 
 namespace nccl_skew {
-namespace {
-
-std::optional<std::int64_t> number_of(const Job& job, Index rank) {
-  return rank == kNobody ? std::nullopt : std::optional(job.ranks[rank].number);
-}
-
-const char* main_cause(const Blame& blame) {
-  const Nanos most = std::max({blame.arrival_jitter, blame.network_jitter, blame.unresolved});
-  return most == 0                      ? ""
-         : most == blame.arrival_jitter ? "arrival_jitter"
-         : most == blame.network_jitter ? "network_jitter"
-                                        : "unresolved";
-}
-
-}  // namespace
 
 void Explanation::observe(const Segment& segment, const Alignment& alignment) {
   for (const Operation& operation : segment.operations) {
     if (function_ ? operation.function != *function_ || operation.sequence != sequence_ : operation.first) continue;
     if (!options_.wants(operation)) continue;
     ++candidates_;
-    Waits waits;
-    for (const Visit& visit : operation.visits) waits.add(visit.blame);
+    const Waits waits = waits_of(operation);
     if (chosen_ && waits.total() <= wait_) continue;
     chosen_ = operation;
     wait_ = waits.total();
@@ -94,8 +79,8 @@ void Explanation::write_json(std::ostream& out, const Job& job) const {
     json.field("arrival_ns", visit.arrival);
     json.field("wait_ns", visit.release - visit.arrival);
     json.field("transfer_ns", visit.true_stop ? std::optional(visit.leave - visit.release) : std::nullopt);
-    json.field("waited_on", number_of(job, visit.blame.waited_for));
-    json.field("root", number_of(job, visit.blame.culprit));
+    json.field("waited_on", rank_number(job, visit.blame.waited_for));
+    json.field("root", rank_number(job, visit.blame.culprit));
     json.text_or_null("cause", main_cause(visit.blame));
   };
   json.object([&] {

@@ -1,0 +1,15 @@
+# The pages' styles and scripts are compiled in, so that a report is one file and the command needs no data folder.
+file(GLOB assets CONFIGURE_DEPENDS assets/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${assets})
+set(entries "")
+foreach(asset IN LISTS assets)
+  get_filename_component(name ${asset} NAME)
+  file(READ ${asset} text)
+  string(APPEND entries "  if (name == \"${name}\") return R\"asset(${text})asset\";\n")
+endforeach()
+configure_file(assets.cc.in assets.cc @ONLY)
+
+skew_sources(sources .)
+add_library(skew_html STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/assets.cc)
+target_link_libraries(skew_html PUBLIC skew_analysis skew_timekeeping)
+target_link_libraries(nccl-skew PRIVATE skew_html)

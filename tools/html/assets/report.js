@@ -1,0 +1,115 @@
+// The report: the verdict, where the time went, and then the evidence.
+const { job, findings } = data;
+const totalWait = job.arrival_jitter + job.network_jitter + job.unresolved;
+const hostNames = new Map(data.hosts.map((host) => [host.index, host.name]));
+const hostName = (index) => hostNames.get(index) ?? "";
+
+const heat = heatMap(data.heat, hostName);
+const worst = worstCollectives(data.stalls);
+const links = networkLinks(data.links, job.links);
+const clocks = hostClocks(data.hosts, job);
+
+// [label, section, what to set it to], the most telling first.
+function evidenceFor(finding) {
+  const clock = finding.cause === "clock_error";
+  return [
+    finding.links.length > 0 && ["The link", links, () => links.show(finding.links)],
+    finding.stall !== null && ["Its worst collective", worst, () => worst.show(finding.stall)],
+    clock && clocks.show && ["The clock's offset", clocks, () => clocks.show(finding.host)],
+    heat.show && [clock ? "The false skew" : "When it happened", heat, () => heat.show(finding, clock)],
+  ].filter(Boolean);
+}
+
+function findingCard(finding, position) {
+  const evidence = evidenceFor(finding);
+  const follow = (target) => (event) => {
+    event.stopPropagation();
+    for (const [, , prepare] of evidence) prepare();
+    reveal(target);
+  };
+  const cost = finding.wait > 0 ? `${duration(finding.wait)} of wait, ${percent(finding.share)} of GPU time`
+    : finding.falseSkew > 0 && `${duration(finding.falseSkew)} of false skew, no time lost`;
+  const chain = finding.chain.length > 2 && `Rank ${finding.chain[0]} waited on ${finding.chain.slice(1).join(", which waited on ")}.`;
+  return el("article", {
+    class: "card finding", style: `--tone: var(--${causeTone(finding.cause)})`, hidden: position < 4 ? null : "",
+    // Selecting the text is no click.
+    click: (event) => { if (getSelection().isCollapsed) follow(evidence[0]?.[1] ?? coverage)(event); },
+  },
+  el("div", { class: "row" }, key(causeTone(finding.cause), causeName(finding.cause)),
+    el("span", { class: "pill" }, finding.proven ? "proven" : "likely"),
+    el("span", { class: "soft small" }, [cost, `from ${duration(finding.begin)} to ${duration(finding.end)}`].filter(Boolean).join(" · "))),
+  el("h3", {}, finding.summary.replace(/^rank/, "Rank")),
+  bullets([chain, ...finding.context].filter(Boolean)), note(finding.advice),
+  el("p", { class: "row", style: "margin-top: 8px" },
+    evidence.map(([label, target]) => el("button", { class: "plain", click: follow(target) }, `${label} →`))));
+}
+
+function headline() {
+  if (findings.length === 0) {
+    if (job.measured === 0 && totalWait === 0) return "No verdict: no collective could be compared across ranks";
+    if (job.measured < 0.9 * (job.collectives + job.incomplete)) return "Nothing stands out in the part of the job that could be measured";
+    return job.measured < 20 ? "Nothing stands out, but there are too few collectives to tell a habit from chance"
+      : "Nothing stands out from the job's ordinary noise";
+  }
+  const [first] = findings, ranks = first.ranks.map(([a, b]) => (a === b ? a : `${a}–${b}`));
+  const one = ranks.length === 1 && typeof ranks[0] === "number";
+  const who = ranks.length === 0 || ranks.length > 3 ? "several ranks" : `${one ? "rank" : "ranks"} ${ranks.join(", ")}`;
+  const hedge = first.proven ? "" : "likely ", cost = `${percent(first.share)} of the job's GPU time`;
+  if (first.cause === "arrival_jitter") return `Waiting for ${who}${one ? ` on ${hostName(first.host)}` : ""} ${hedge}took ${cost}`;
+  if (first.cause === "network_jitter") return `Waiting for the network ${hedge}took ${cost}`;
+  if (first.cause === "clock_error") return `A clock is ${hedge}wrong, and no rank or link stands out as slow`;
+  return `${causeName(first.cause)}: ${who}`;
+}
+
+function timeCard() {
+  const causes = ["arrival_jitter", "network_jitter", "unresolved"], hours = totalWait / 3600e9;
+  const row = (label, value, share) => el("tr", {}, el("td", { class: "text" }, label), el("td", {}, duration(value)), el("td", { class: "soft" }, share));
+  return section("time", "Where the time went",
+    el("div", { class: "big" }, percent(job.share)),
+    el("div", { class: "soft" }, `of GPU time was wait: ${duration(totalWait)}`, hours >= 0.1 && `, or ${hours.toFixed(1)} GPU-hours`,
+      job.price !== null && `, costing ${(job.price * hours).toFixed(2)}`),
+    el("div", { class: "bar" }, causes.filter((cause) => job[cause] > 0).map((cause) =>
+      el("span", { style: `--tone: var(--${cause}); flex: ${job[cause] / totalWait}` }))),
+    el("table", {}, causes.map((cause) => row(key(cause, causeName(cause)), job[cause], totalWait > 0 ? percent(job[cause] / totalWait) : "")),
+      row(key("clock_error", "False skew"), job.falseSkew, "no wait")),
+    el("p", { class: "soft small" }, "Wait is an upper limit on time lost, as a collective may overlap compute.",
+      10 * job.startup > totalWait && ` Start-up is ${duration(job.startup)} of it.`));
+}
+
+function verdict() {
+  const cards = findings.map(findingCard);
+  const more = cards.length > 4 && el("button", {
+    class: "plain", click: () => { cards.forEach((card) => { card.hidden = false; }); more.hidden = true; },
+  }, `Show ${cards.length < job.findings ? `the first ${cards.length} of` : "all"} ${job.findings} findings`);
+  const none = cards.length === 0 && el("div", { class: "card" }, el("h2", {}, "No findings"),
+    note("A finding is a rank, link or clock that stands out from the others. Some wait is normal: ranks never arrive quite together."));
+  const warned = job.warnings.length > 0 && el("p", { class: "small" },
+    el("button", { class: "plain", click: () => reveal(coverage) }, `${count(job.warnings.length, "warning")} about the evidence →`));
+  return el("div", { id: "verdict" },
+    el("div", { class: "lead" },
+      el("div", { class: "soft" }, [`Job ${job.id}`, `${count(job.ranks, "rank")} on ${count(job.hosts, "host")}`,
+        duration(job.end - job.begin), job.started].filter(Boolean).join(" · ")),
+      el("h1", {}, headline()), warned),
+    el("div", { class: "top" }, el("div", {}, cards, none, more && el("p", {}, more)), timeCard()));
+}
+
+const members = section("members", "Ranks and communicators",
+  note("Skew is how long after the first rank one arrived. Caused is the others' wait that leads back to a rank."),
+  table([["Rank"], ["Host"], ["Skew p50", duration], ["Skew p99", duration], ["Times last", number], ["Waited", duration], ["Caused", duration]],
+    data.ranks.map(([rank, host, ...rest]) => [rank, hostName(host), ...rest]), { page: 8, search: "Find a rank or host" }),
+  table([["Communicator"], ["Collectives", number], ["Incomplete", number], ["Skew p50", duration], ["Skew p99", duration], ["Wait", duration]],
+    data.communicators, { page: 5 }));
+
+const coverage = section("coverage", "Coverage",
+  note("What the verdict rests on. Operations with missing or impossible stamps blame nobody."),
+  facts([["Ranks with a trace", `${number(job.ranks)} of ${number(job.ranks + job.missing)}`],
+    ["Collectives matched", number(job.collectives)], ["With stamps from every rank", number(job.measured)],
+    ["Incomplete", number(job.incomplete)], ["Records dropped", number(job.dropped)],
+    ...Object.entries(job.setAside).map(([flaw, visits]) => [`Set aside: ${flaw.replaceAll("_", " ")}`, number(visits)])]),
+  bullets(job.warnings),
+  el("details", {}, el("summary", {}, "The report as text"), el("pre", {}, data.text)));
+
+showPage("nccl-skew",
+  [["verdict", "Verdict"], ["heat", "Heat map"], ["worst", "Collectives"], ["links", "Links"], ["clocks", "Clocks"], ["members", "Ranks"], ["coverage", "Coverage"]],
+  verdict(), heat, worst, links, clocks, members, coverage);
+drawCharts();

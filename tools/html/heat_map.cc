@@ -1,0 +1,111 @@
+#include "html/heat_map.h"
+
+#include "present/stalls.h"
+
+namespace nccl_skew::html {
+namespace {
+
+constexpr std::size_t kMaxColumns = 512;
+constexpr std::size_t kMaxCells = 640'000;  // of a layer in the page, at two characters each
+constexpr float kEmpty = std::numeric_limits<float>::quiet_NaN();
+
+void keep_farthest(float& cell, float value) {
+  if (std::isnan(cell) || std::abs(value) > std::abs(cell)) cell = value;
+}
+
+// Two characters: a sign and a size in 32nds of an octave, or 0 for none. assets/heat_map.js decodes it.
+void encode(std::string& out, float value) {
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::size_t code = 0;
+  if (!std::isnan(value)) {
+    const long size = std::lround(32 * std::log2(1 + std::abs(value)));
+    code = 2 * static_cast<std::size_t>(std::min(size + 1, 2047L)) + (value < 0 ? 1 : 0);
+  }
+  out += {kDigits[code / 64], kDigits[code % 64]};
+}
+
+}  // namespace
+
+HeatMap::HeatMap(const Job& job, const Options& options) : job_(job), row_of_(job.ranks.size(), kNobody) {
+  for (Index rank = 0; rank < job.ranks.size(); ++rank) {
+    if (options.wants_rank(rank)) ranks_.push_back(rank);
+  }
+  ranks_per_row_ = std::max<std::size_t>((ranks_.size() + kMaxRows - 1) / kMaxRows, 1);
+  rows_ = (ranks_.size() + ranks_per_row_ - 1) / ranks_per_row_;
+  for (std::size_t i = 0; i < ranks_.size(); ++i) row_of_[ranks_[i]] = static_cast<Index>(i / ranks_per_row_);
+}
+
+void HeatMap::Grid::widen() {
+  std::vector<Column> wider((columns.size() + 1) / 2);
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    Column& into = wider[i / 2];
+    if (into.empty()) {
+      into = std::move(columns[i]);
+      continue;
+    }
+    for (std::size_t row = 0; row < columns[i].size(); ++row) {
+      for (std::size_t layer = 0; layer < 2; ++layer) keep_farthest(into[row][layer], columns[i][row][layer]);
+    }
+  }
+  columns = std::move(wider);
+  width *= 2;
+}
+
+std::size_t HeatMap::column_at(Nanos time) {
+  if (grid_.columns.empty()) begin_ = time;
+  const auto index = [&] { return static_cast<std::size_t>(std::max<Nanos>(time - begin_, 0) / grid_.width); };
+  while (index() >= kMaxColumns) grid_.widen();
+  grid_.columns.resize(std::max(grid_.columns.size(), index() + 1));
+  grid_.columns[index()].resize(rows_, {kEmpty, kEmpty});
+  return index();
+}
+
+void HeatMap::add(const Operation& operation, const Alignment& alignment) {
+  const auto& visits = operation.visits;
+  const bool usable = std::all_of(visits.begin(), visits.end(), [](const Visit& v) { return v.usable(); });
+  if (operation.first || operation.mismatched || visits.size() < 2 || !usable) return;
+  std::array<std::vector<double>, 2> arrivals;
+  for (const Visit& visit : visits) {
+    const Nanos offset = clock_offset_at(alignment, job_.ranks[visit.rank].host, visit.arrival).value_or(0);
+    arrivals[0].push_back(as_real(visit.arrival));
+    arrivals[1].push_back(as_real(visit.arrival) + as_real(offset));
+  }
+  const std::array centres{median(arrivals[0]), median(arrivals[1])};
+  Column& column = grid_.columns[column_at(to_nanos(centres[0]))];
+  for (std::size_t i = 0; i < visits.size(); ++i) {
+    if (row_of_[visits[i].rank] == kNobody) continue;
+    for (std::size_t layer = 0; layer < 2; ++layer)
+      keep_farthest(column[row_of_[visits[i].rank]][layer], static_cast<float>(arrivals[layer][i] - centres[layer]));
+  }
+}
+
+void HeatMap::write(JsonWriter& json) const {
+  constexpr std::size_t kFewestColumns = 32;
+  Grid grid = grid_;
+  // Columns narrower than the job's step would be mostly gaps.
+  const auto gappy = [&] {
+    const auto empty = std::count_if(grid.columns.begin(), grid.columns.end(), [](auto& c) { return c.empty(); });
+    return grid.columns.size() >= 2 * kFewestColumns && 10 * empty > std::ssize(grid.columns);
+  };
+  while (grid.columns.size() > kMaxColumns / 2 || grid.columns.size() * rows_ > kMaxCells || gappy()) grid.widen();
+
+  json.field("begin", begin_);
+  json.field("width", grid.width);
+  json.field("columns", grid.columns.size());
+  json.field("ranksPerRow", ranks_per_row_);
+  json.key("rows").array([&] {
+    for (std::size_t i = 0; i < ranks_.size(); i += ranks_per_row_) json.value(job_.ranks[ranks_[i]].number);
+  });
+  json.key("hosts").array([&] {
+    for (std::size_t i = 0; i < ranks_.size(); i += ranks_per_row_) json.value(job_.ranks[ranks_[i]].host);
+  });
+  for (std::size_t layer = 0; layer < 2; ++layer) {
+    std::string cells;
+    for (std::size_t row = 0; row < rows_; ++row) {
+      for (const Column& column : grid.columns) encode(cells, column.empty() ? kEmpty : column[row][layer]);
+    }
+    json.field(layer == 0 ? "corrected" : "raw", cells);
+  }
+}
+
+}  // namespace nccl_skew::html
