@@ -1,10 +1,12 @@
 #include "nccl_skew/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <memory>
 #include <system_error>
 
 namespace nccl_skew {
@@ -19,6 +21,16 @@ std::string read_small_file(const std::string& path) {
   std::string text(std::size_t{64} << 10, '\0');
   text.resize(static_cast<std::size_t>(std::max<ssize_t>(read(file.get(), text.data(), text.size()), 0)));
   return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+  std::vector<std::string> names;
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
+  while (const dirent* entry = directory ? readdir(directory.get()) : nullptr) {
+    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+  }
+  std::sort(names.begin(), names.end());
+  return names;
 }
 
 std::string environment(const char* name) {

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace nccl_skew {
 
@@ -25,6 +26,9 @@ class FileDescriptor {
 
 // Up to 64 KiB of a file under /proc, /sys or /etc, without trailing white space. Empty when it cannot be read.
 std::string read_small_file(const std::string& path);
+
+// The names in a folder, sorted. Empty when it cannot be read.
+std::vector<std::string> list_directory(const std::string& path);
 
 // Empty when unset.
 std::string environment(const char* name);

@@ -1,6 +1,7 @@
 // What alignment learned about the clocks during one segment.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "model/job.h"
@@ -27,7 +28,9 @@ struct HostAlignment {
   std::vector<Offset> offsets;  // its clock minus the reference host's, at each of Alignment::instants
   double doubt = kInfinity;     // how far the estimate may plausibly be off; the bounds are often far wider
   std::vector<ClockStep> steps;
-  const trace::SyncStatus* status = nullptr;  // valid while the segment is
+  // Both are valid while the segment is.
+  const trace::SyncStatus* status = nullptr;    // the latest about `source`
+  std::span<const trace::SyncStatus> statuses;  // all from around the segment
 };
 
 struct RankAlignment {

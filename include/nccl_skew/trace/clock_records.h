@@ -43,10 +43,23 @@ struct ClockSample {
 
 enum class SyncState : std::uint8_t { kUnknown, kLocked, kUnlocked, kHoldover };
 enum class Timescale : std::uint8_t { kUnknown, kUtc, kTai };
+// Whether a PHC is the host's clock, or why the system clock stands in.
+enum class PhcState : std::uint8_t {
+  kUnknown,
+  kInUse,
+  kOff,
+  kAbsent,
+  kForbidden,
+  kUndisciplined,
+  kStalled,
+  kGone,
+  kRationed
+};
 
 std::string_view name_of(ClockSource source);
 std::string_view name_of(SyncState state);
 std::string_view name_of(Timescale timescale);
+std::string_view name_of(PhcState state);
 
 // What a time daemon claims about a clock. It is set beside causality, and never trusted over it.
 struct SyncStatus {
@@ -64,6 +77,7 @@ struct SyncStatus {
   std::string grandmaster;
   std::string nic;      // the interface that the PHC belongs to
   std::string problem;  // why the system clock stands in for a PHC, or why the PHC's time is doubtful
+  PhcState phc = PhcState::kUnknown;
 
   static void fields(auto& self, auto& visit) {
     NCCL_SKEW_FIELD(at);
@@ -79,6 +93,7 @@ struct SyncStatus {
     NCCL_SKEW_FIELD(grandmaster);
     NCCL_SKEW_FIELD(nic);
     NCCL_SKEW_FIELD(problem);
+    NCCL_SKEW_FIELD(phc);
   }
 };
 

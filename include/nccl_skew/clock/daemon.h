@@ -1,0 +1,56 @@
+// Asks this host's time daemons what they claim. Nothing is sent unless a daemon's socket is there, and only questions.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "nccl_skew/clock/daemon_messages.h"
+#include "nccl_skew/trace/clock_records.h"
+
+namespace nccl_skew::clock {
+
+struct Claim {
+  trace::SyncStatus status;  // `source` is the clock that the daemon steers
+  int phc_index = -1;        // where that is a PHC, and it is known which
+  bool leads = false;        // this host is the grandmaster
+};
+
+// Both remember their earlier answers, since holdover is a lock that was lost. `ask` takes at most about a second.
+class Ptp4lWatch {
+ public:
+  // A socket's path, "off", or empty for the usual places.
+  explicit Ptp4lWatch(std::string socket = environment_setting()) : setting_(std::move(socket)) {}
+  std::optional<Claim> ask();
+
+ private:
+  struct Route {
+    std::string path;
+    bool abstract = true;
+    PtpDomain domain;
+  };
+  static std::string environment_setting();
+  std::optional<Route> search() const;
+  Claim interpret(const PtpFacts& facts);
+
+  std::string setting_;
+  std::optional<Route> route_;
+  RawTime searched_;
+  Nanos ingress_ = 0;
+  RawTime ingress_changed_;
+  bool was_locked_ = false;
+};
+
+class ChronyWatch {
+ public:
+  // A socket's path, a port on loopback, "off", or empty for the usual places.
+  explicit ChronyWatch(std::string socket = environment_setting()) : setting_(std::move(socket)) {}
+  std::optional<Claim> ask();
+
+ private:
+  static std::string environment_setting();
+
+  std::string setting_;
+  bool was_locked_ = false;
+};
+
+}  // namespace nccl_skew::clock

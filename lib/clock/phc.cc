@@ -1,0 +1,91 @@
+#include "nccl_skew/clock/phc.h"
+
+#include <fcntl.h>
+#include <linux/ptp_clock.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "nccl_skew/clock/system_clock.h"
+
+namespace nccl_skew::clock {
+namespace {
+
+// The PHC's value, between two times of the kernel's clock.
+struct Reading {
+  Nanos before = 0;
+  Nanos value = 0;
+  Nanos after = 0;
+};
+
+Nanos nanos(const ptp_clock_time& time) {
+  return static_cast<Nanos>(static_cast<std::uint64_t>(time.sec) * kSecond + time.nsec);
+}
+
+std::optional<Reading> ask(int file, ReadMethod method) {
+  if (method == ReadMethod::kPrecise) {
+    ptp_sys_offset_precise answer{};
+    if (ioctl(file, PTP_SYS_OFFSET_PRECISE, &answer) != 0) return std::nullopt;
+    const Nanos raw = nanos(answer.sys_monoraw);
+    return Reading{raw - Phc::kCrossStampError, nanos(answer.device), raw + Phc::kCrossStampError};
+  }
+  if (method == ReadMethod::kBasic) {
+    ptp_sys_offset answer{.n_samples = 1};
+    if (ioctl(file, PTP_SYS_OFFSET, &answer) != 0) return std::nullopt;
+    return Reading{nanos(answer.ts[0]), nanos(answer.ts[1]), nanos(answer.ts[2])};
+  }
+  ptp_sys_offset_extended answer{.n_samples = 1};
+  // The word after the count names the clock. Older headers call it reserved, and older kernels refuse it.
+  const clockid_t clock = method == ReadMethod::kExtendedRaw ? CLOCK_MONOTONIC_RAW : CLOCK_REALTIME;
+  std::memcpy(reinterpret_cast<char*>(&answer) + sizeof answer.n_samples, &clock, sizeof clock);
+  if (ioctl(file, PTP_SYS_OFFSET_EXTENDED, &answer) != 0) return std::nullopt;
+  return Reading{nanos(answer.ts[0][0]), nanos(answer.ts[0][1]), nanos(answer.ts[0][2])};
+}
+
+// The system clock's offset may be slewed or stepped during the call, so both of its values are allowed for.
+Reading on_raw_clock(Reading reading, const trace::ClockSample& first, const trace::ClockSample& last) {
+  reading.before -= std::max(first.value.ns - first.before.ns, last.value.ns - last.before.ns) + 1;
+  reading.after -= std::min(first.value.ns - first.after.ns, last.value.ns - last.after.ns) - 1;
+  return reading;
+}
+
+}  // namespace
+
+const char* name_of(ReadMethod method) {
+  return method == ReadMethod::kPrecise ? "precise" : method == ReadMethod::kBasic ? "basic" : "extended";
+}
+
+Phc::Phc(const std::string& device, ReadMethod best)
+    : file_(open(device.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)),
+      method_(best),
+      error_(file_ ? 0 : errno) {}
+
+std::optional<trace::ClockSample> Phc::read() {
+  for (; file_; method_ = static_cast<ReadMethod>(static_cast<int>(method_) + 1)) {
+    const trace::ClockSample first = sample_system_clock();
+    std::optional<Reading> reading = ask(file_.get(), method_);
+    error_ = reading ? 0 : errno;
+    const trace::ClockSample last = sample_system_clock();
+    if (!reading) {
+      const bool passing = error_ == EBUSY || error_ == EAGAIN || error_ == EINTR || error_ == ENODEV;
+      if (passing || method_ == ReadMethod::kBasic) break;
+      continue;
+    }
+    if (method_ >= ReadMethod::kExtended) reading = on_raw_clock(*reading, first, last);
+    trace::ClockSample sample{trace::ClockSource::kPhc, {reading->value}, {reading->before}, {reading->after}};
+    if (sample.before <= sample.after && sample.after >= first.after && sample.before <= last.before) {
+      sample.before = std::max(sample.before, first.after);
+      sample.after = std::min(sample.after, last.before);
+      return sample;
+    }
+    // The kernel's times are not from within the call: a time namespace shifts ours, or the driver left them out.
+    if (method_ != ReadMethod::kBasic)
+      method_ = std::max(ReadMethod::kExtended, static_cast<ReadMethod>(static_cast<int>(method_) + 1));
+    return trace::ClockSample{trace::ClockSource::kPhc, sample.value, first.after, last.before};
+  }
+  return std::nullopt;
+}
+
+}  // namespace nccl_skew::clock
