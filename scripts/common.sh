@@ -74,7 +74,8 @@ prepare() {
     nccl=$deps/nccl-2.28.9/nvidia/nccl
   fi
   if ! grep -qs 'define CUDART_VERSION *13' "$cuda/include/cuda_runtime_api.h"; then
-    need_wheels cuda nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88
+    need_wheels cuda nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 \
+      nvidia-cuda-cccl==13.0.85 nvidia-cuda-cupti==13.0.85 nvidia-nvtx==13.0.85
     cuda=$deps/cuda/nvidia/cu13
   fi
   # The real programs that each subject's tests run.

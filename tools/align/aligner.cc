@@ -231,7 +231,11 @@ class Aligner::Pass {
     row.present = true;
     row.source = lines_.clocks[host].source();
     row.doubt = hosts_[host].doubt;
-    for (const Nanos time : out_.instants) row.offsets.push_back(clock_offset(host, as_real(time)));
+    for (const Nanos time : out_.instants) {
+      row.offsets.push_back(clock_offset(host, as_real(time)));
+      row.raw.push_back(raw_time(host, as_real(time)));
+    }
+    row.statuses = evidence_.statuses[host];
     for (const HostClock::Step& step : lines_.clocks[host].steps())
       row.steps.push_back({to_nanos(job_time(host, step.at)), step.size});
     for (const trace::SyncStatus& status : evidence_.statuses[host]) {

@@ -26,6 +26,7 @@ struct HostAlignment {
   bool present = false;  // it took part in this segment, and has a clock
   trace::ClockSource source = trace::ClockSource::kSystem;
   std::vector<Offset> offsets;  // its clock minus the reference host's, at each of Alignment::instants
+  std::vector<RawTime> raw;     // its raw clock at each of them
   double doubt = kInfinity;     // how far the estimate may plausibly be off; the bounds are often far wider
   std::vector<ClockStep> steps;
   // Both are valid while the segment is.
