@@ -87,7 +87,8 @@ struct ClockResult {
   std::string name;       // "ptp4l", "phc2sys CLOCK_REALTIME", "/dev/ptp0", "GPU timer of rank 3"
   std::string reference;  // "its grandmaster", "node0's clock", "the raw clock"
   Basis basis = Basis::kDaemon;
-  WallTime started;  // zero when a log has only times since boot
+  WallTime started;         // zero when a log has only times since boot
+  bool vague_date = false;  // the log gives no time zone, and perhaps no year, so `started` is as it was written
   Nanos duration = 0;
   std::uint64_t samples = 0;
   Nanos interval = 0;                   // between samples, typically

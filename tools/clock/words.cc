@@ -27,7 +27,7 @@ std::string describe(const Event& event) {
     case EventKind::kHoldover:
       return "in holdover " + lasting + detail + back;
     case EventKind::kUnlocked:
-      return "unlocked " + lasting + detail;
+      return event.duration > 0 || event.open ? "unlocked " + lasting + detail : "lost its lock" + detail;
     case EventKind::kGap:
       return "no samples " + lasting + back;
     case EventKind::kStall:
@@ -41,7 +41,9 @@ std::string describe(const Event& event) {
 }
 
 std::string describe_time(const ClockResult& clock, Nanos time) {
-  return clock.started ? format_utc(clock.started + time) : fmt::format("{:+.1f} s", as_real(time) / kSecond);
+  if (!clock.started) return fmt::format("{:+.1f} s", as_real(time) / kSecond);
+  const std::string date = format_utc(clock.started + time);
+  return clock.vague_date && date.size() > 9 ? date.substr(5, date.size() - 9) : date;
 }
 
 std::string describe(const Drift& drift) {

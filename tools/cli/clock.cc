@@ -1,0 +1,94 @@
+#include <fmt/core.h>
+
+#include <charconv>
+#include <memory>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/values.h"
+#include "clock/inputs.h"
+#include "clock/present.h"
+#include "clock/words.h"
+
+namespace nccl_skew::cli {
+namespace {
+
+using namespace timekeeping;
+
+struct Arguments {
+  std::vector<std::string> paths;
+  std::string job;
+  std::string format = "text";
+  std::string output;
+  std::string max_offset;
+  std::string max_drift;
+  bool all = false;
+};
+
+double parse_ppb(const std::string& text) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const std::string_view unit = end + (*end == ' ' ? 1 : 0);
+  if (error != std::errc() || !(number >= 0 && number <= 1e9) || (!unit.empty() && unit != "ppb" && unit != "ppm"))
+    throw UsageError(fmt::format("--max-drift: \"{}\" is not a drift such as 100ppb or 2ppm", text));
+  return unit == "ppm" ? number * 1e3 : number;
+}
+
+Limits parse_limits(const Arguments& arguments) {
+  Limits limits{.offset_set = !arguments.max_offset.empty(), .drift_set = !arguments.max_drift.empty()};
+  if (limits.offset_set) limits.offset = parse_duration("--max-offset", arguments.max_offset);
+  if (limits.drift_set) limits.drift_ppb = parse_ppb(arguments.max_drift);
+  return limits;
+}
+
+// Says on standard error what a script that set this limit needs to know. True if it was exceeded.
+bool exceeds(const ClockReport& report, std::string_view option, Judgement ClockResult::*which) {
+  constexpr int kNamed = 10;
+  Verdict worst = Verdict::kNotJudged;
+  for (const ClockResult& clock : report.clocks) worst = std::max(worst, (clock.*which).verdict);
+  if (worst == Verdict::kNotJudged) complain(fmt::format("{}: there was no clock that it could be applied to", option));
+  int named = 0;
+  for (const ClockResult& clock : report.clocks) {
+    if (worst > Verdict::kWithin && (clock.*which).verdict == worst && named++ < kNamed)
+      complain(fmt::format("{}: {}: {}", option, title_of(clock), (clock.*which).reason));
+  }
+  return worst == Verdict::kExceeded;
+}
+
+int run(const Arguments& arguments) {
+  const Limits limits = parse_limits(arguments);
+  Output output(arguments.output, arguments.paths);
+  const ClockReport report = assess(gather(arguments.paths, arguments.job), limits);
+  if (arguments.format == "json") {
+    write_json(output.stream(), report);
+  } else {
+    write_text(output.stream(), report, arguments.all);
+  }
+  output.commit();
+  const bool offset = limits.offset_set && exceeds(report, "--max-offset", &ClockResult::offset_judgement);
+  const bool drift = limits.drift_set && exceeds(report, "--max-drift", &ClockResult::drift_judgement);
+  return offset || drift ? kLimitExceeded : kDone;
+}
+
+Command describe() {
+  const auto arguments = std::make_shared<Arguments>();
+  return {"clock",
+          "Say how good the time is: this machine's, a trace's, or that in a time daemon's log",
+          {{.names = "PATH",
+            .value = &arguments->paths,
+            .help = "Traces, folders, or logs of ptp4l, phc2sys, ts2phc or chrony; - for a log on standard input",
+            .required = true},
+           {"--max-offset", &arguments->max_offset,
+            "Exit with 3 if a disciplined clock is further off (default: 1us, which is only reported)", "TIME"},
+           {"--max-drift", &arguments->max_drift,
+            "Exit with 3 if one drifts faster (default: 100ppb, which is only reported)", "PPB"},
+           {"--job", &arguments->job, "Which job, of several (default: the newest)", "ID"},
+           {.names = "--format", .value = &arguments->format, .choices = {"text", "json"}},
+           {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
+           {"--all", &arguments->all, "Show every clock and event in full"}},
+          [arguments] { return run(*arguments); }};
+}
+const Registration kClock(60, describe);
+
+}  // namespace
+}  // namespace nccl_skew::cli

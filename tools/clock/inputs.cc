@@ -1,0 +1,120 @@
+#include "clock/inputs.h"
+
+#include <fmt/core.h>
+#include <zlib.h>
+
+#include <filesystem>
+#include <set>
+
+#include "clock/from_trace.h"
+#include "clock/log_file.h"
+#include "model/error.h"
+#include "nccl_skew/trace/chunk.h"
+#include "read/files.h"
+#include "read/open.h"
+
+namespace nccl_skew::timekeeping {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_trace(const std::string& path) {
+  gzFile file = gzopen(path.c_str(), "rbe");
+  if (file == nullptr) return false;
+  std::string head(16384, '\0');
+  head.resize(static_cast<std::size_t>(std::max(gzread(file, head.data(), static_cast<unsigned>(head.size())), 0)));
+  gzclose(file);
+  if (head.starts_with(trace::kMagic) || head.starts_with("SQLite format 3") || head.starts_with("NVIDIA "))
+    return true;
+  std::erase(head, '\0');
+  const auto has = [&](std::string_view text) { return head.find(text) != std::string::npos; };
+  return has("\"traceEvents\"") || has("\"deviceProperties\"") || has("\"schemaVersion\"");
+}
+
+std::set<std::string> regular_files(const std::string& folder) {
+  std::set<std::string> found;
+  for (const auto& entry : fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied)) {
+    if (std::error_code ignored; entry.is_regular_file(ignored)) found.insert(entry.path());
+  }
+  return found;
+}
+
+class Sorter {
+ public:
+  void add(const std::string& path) {
+    std::error_code error;
+    const fs::file_status status = path == "-" ? fs::file_status(fs::file_type::fifo) : fs::status(path, error);
+    if (error) throw Error(fmt::format("{}: {}", path, error.message()));
+    if (fs::is_directory(status)) {
+      add_folder(path);
+    } else if (fs::is_regular_file(status) && is_trace(path)) {
+      traces.push_back(path);
+    } else if (!fs::is_regular_file(status) && !fs::is_fifo(status)) {
+      throw Error(path +
+                  ": not a file, a folder or a pipe; with no PATH, `nccl-skew clock` watches this machine's devices");
+    } else if (!add_log(path)) {
+      problems.push_back(fmt::format("{}: {}", path == "-" ? "standard input" : path,
+                                     fs::is_regular_file(status) && fs::is_empty(path, error)
+                                         ? "the file is empty"
+                                         : "not a trace, and no line of it is a sample or an event of ptp4l, phc2sys, "
+                                           "ts2phc or chrony, with its time"));
+    }
+  }
+
+  LogCollector logs;
+  std::vector<std::string> traces;
+  std::vector<std::string> problems;
+
+ private:
+  // False only for a file that was read, and held nothing.
+  bool add_log(const std::string& path) {
+    std::error_code ignored;
+    if (!known_.insert(fs::weakly_canonical(path, ignored)).second) return true;
+    try {
+      return read_log(path, logs);
+    } catch (const UnreadableLog& error) {
+      problems.emplace_back(error.what());
+      return true;
+    }
+  }
+
+  void add_folder(const std::string& folder) {
+    const std::size_t before = logs.useful_files();
+    bool has_traces = false;
+    for (const std::string& file : regular_files(folder)) {
+      if (is_trace(file)) {
+        has_traces = true;
+      } else {
+        add_log(file);
+      }
+    }
+    if (has_traces) traces.push_back(folder);
+    if (!has_traces && logs.useful_files() == before)
+      problems.push_back(folder + ": no traces or time daemons' logs in this folder");
+  }
+
+  std::set<fs::path> known_;
+};
+
+}  // namespace
+
+Gathered gather(const std::vector<std::string>& paths, const std::string& job_id) {
+  Sorter sorter;
+  for (const std::string& path : paths) sorter.add(path);
+  const bool has_logs = sorter.logs.useful_files() > 0;
+  if (!has_logs && sorter.traces.empty()) throw Error(sorter.problems.front());
+  Gathered gathered = std::move(sorter.logs).finish();
+  std::vector<std::string>& warnings = gathered.warnings;
+  warnings.insert(warnings.end(), sorter.problems.begin(), sorter.problems.end());
+  if (!sorter.traces.empty()) {
+    const OpenedJob opened = open_job(sorter.traces, job_id);
+    warnings.insert(warnings.end(), opened.warnings.begin(), opened.warnings.end());
+    gathered.subject = "job " + opened.source->job().id + (has_logs ? " and " + gathered.subject : "");
+    gather_from_trace(*opened.source, gathered);
+  } else if (!job_id.empty()) {
+    warnings.emplace_back("--job chooses among traces, and these are logs");
+  }
+  return gathered;
+}
+
+}  // namespace nccl_skew::timekeeping

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "clock/assess.h"
+
+namespace nccl_skew::timekeeping {
+
+// Logs and traces, told apart by their content. "-" is a log on standard input. Throws Error.
+Gathered gather(const std::vector<std::string>& paths, const std::string& job_id);
+
+}  // namespace nccl_skew::timekeeping

@@ -1,0 +1,103 @@
+#include "clock/log_file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <memory>
+
+#include "nccl_skew/file.h"
+
+namespace nccl_skew::timekeeping {
+namespace {
+
+using namespace std::string_view_literals;
+
+void refuse_other_kinds(std::string_view head) {
+  if (head.starts_with("LPKSHHRH"))
+    throw UnreadableLog("a binary journal; pipe `journalctl --file FILE` to `nccl-skew clock -`");
+  for (const auto& [magic, program] : {std::pair{"\xfd"
+                                                 "7zXZ"sv,
+                                                 "xzcat"},
+                                       {"\x28\xb5\x2f\xfd"sv, "zstdcat"},
+                                       {"BZh9"sv, "bzcat"},
+                                       {"PK\3\4"sv, "unzip -p"}}) {
+    if (head.starts_with(magic))
+      throw UnreadableLog(fmt::format("only gzip is unpacked; pipe `{} FILE` to `nccl-skew clock -`", program));
+  }
+}
+
+// Terminals' recordings and `journalctl` on a terminal keep their colours.
+void remove_colours(std::string& line) {
+  std::size_t kept = line.find("\x1b[");
+  if (kept == std::string::npos) return;
+  for (std::size_t at = kept; at < line.size(); ++at) {
+    if (line.compare(at, 2, "\x1b[") == 0) {
+      at = std::min(line.find_first_not_of("0123456789;?", at + 2), line.size());
+    } else {
+      line[kept++] = line[at];
+    }
+  }
+  line.resize(kept);
+}
+
+}  // namespace
+
+void LineSplitter::add(std::string_view bytes) {
+  if (!std::exchange(started_, true)) refuse_other_kinds(bytes);
+  while (!bytes.empty()) {
+    // Without its zero bytes UTF-16 is ASCII, which is all that the daemons write. A crash leaves zeros in a log too.
+    const auto* const end =
+        std::find_if(bytes.begin(), bytes.end(), [](char c) { return c == '\n' || c == '\r' || c == 0; });
+    if (line_.size() <= kMaxLogLine) line_.append(bytes.begin(), end);
+    if (end != bytes.begin()) after_return_ = false;
+    if (end == bytes.end()) return;
+    if (*end == '\r' || (*end == '\n' && !after_return_)) end_line();
+    if (*end != 0) after_return_ = *end == '\r';
+    bytes = {end + 1, bytes.end()};
+  }
+}
+
+void LineSplitter::end_line() {
+  if (line_.size() > kMaxLogLine) line_.clear();
+  remove_colours(line_);
+  // Past byte-order marks, which concatenated files have in the middle too.
+  const std::string_view line(line_.data(), line_.find_last_not_of(" \t") + 1);
+  logs_.add_line(line.substr(std::min(line.find_first_not_of(" \t\xef\xbb\xbf\xff\xfe"), line.size())));
+  line_.clear();
+}
+
+bool read_log(const std::string& path, LogCollector& logs) {
+  const std::string name = path == "-" ? "standard input" : path;
+  const int descriptor = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  struct stat status {};
+  if (descriptor < 0 || fstat(descriptor, &status) != 0) throw UnreadableLog(name + ": " + error_text(errno));
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzdopen(descriptor, "rb"), gzclose);
+  if (!file) throw UnreadableLog(name + ": " + error_text(errno));
+
+  logs.begin_file(name,
+                  S_ISREG(status.st_mode) ? WallTime{to_nanos(as_real(status.st_mtime)) * kSecond} : system_now());
+  LineSplitter lines(logs);
+  std::string block(std::size_t{1} << 18, '\0');
+  try {
+    for (int got = 0; (got = gzread(file.get(), block.data(), static_cast<unsigned>(block.size()))) > 0;)
+      lines.add({block.data(), static_cast<std::size_t>(got)});
+  } catch (const UnreadableLog& error) {
+    throw UnreadableLog(name + ": " + error.what());
+  }
+  lines.finish();
+  const bool useful = logs.end_file();
+  int problem = Z_OK;
+  gzerror(file.get(), &problem);
+  if (problem == Z_OK) return useful;
+  const std::string cause = problem == Z_ERRNO       ? error_text(errno)
+                            : problem == Z_BUF_ERROR ? "the gzip data is truncated"
+                                                     : "the gzip data is damaged";
+  if (!useful) throw UnreadableLog(name + ": " + cause);
+  logs.warn(fmt::format("{}: {}; what came before that is used", name, cause));
+  return true;
+}
+
+}  // namespace nccl_skew::timekeeping
