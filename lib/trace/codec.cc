@@ -1,6 +1,7 @@
 #include "nccl_skew/trace/codec.h"
 
 #include <bit>
+#include <cstring>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -19,9 +20,33 @@ Nanos& last_time(CodecState& state) {
   return std::is_same_v<T, GpuTime> ? state.gpu : std::is_same_v<T, RawTime> ? state.raw : state.wall;
 }
 
+// The most bytes that a record's fields can take, so that room is made once and not for every number.
+struct FieldBound {
+  std::size_t bytes = 0;
+
+  template <class T>
+  void operator()(const char* /*name*/, const T& /*value*/) {
+    bytes += kMaxVarintBytes;
+  }
+  void operator()(const char* /*name*/, const std::string& text) { bytes += kMaxVarintBytes + text.size(); }
+  template <class Item>
+  void operator()(const char* /*name*/, const std::vector<Item>& items) {
+    bytes += 2 * kMaxVarintBytes;  // channels have a layout after their count
+    for (const Item& item : items) Item::fields(item, *this);
+  }
+};
+
+template <class Type>
+std::size_t most_bytes_of(const Type& record) {
+  FieldBound bound;
+  Type::fields(record, bound);
+  return bound.bytes;
+}
+
 class FieldWriter {
  public:
-  FieldWriter(std::string& out, CodecState& state) : out_(out), state_(state) {}
+  FieldWriter(char* out, CodecState& state) : out_(out), state_(state) {}
+  char* end() const { return out_; }
 
   template <class T>
   void operator()(const char* /*name*/, const T& value) {
@@ -31,30 +56,30 @@ class FieldWriter {
   template <class T>
   void put(const T& value) {
     if constexpr (std::is_signed_v<T>) {
-      put_signed(out_, value);
+      out_ = put_signed(out_, value);
     } else {
-      put_unsigned(out_, static_cast<std::uint64_t>(value));
+      out_ = put_unsigned(out_, static_cast<std::uint64_t>(value));
     }
   }
   // 0 is "not recorded", so differences from 0 up are stored one higher.
   template <class Clock>
   void put(const Time<Clock>& time) {
-    if (!time) return put_signed(out_, 0);
+    if (!time) return put(0);
     const Nanos difference = wrapping_sub(time.ns, std::exchange(last_time<Time<Clock>>(state_), time.ns));
-    put_signed(out_, difference >= 0 ? wrapping_add(difference, 1) : difference);
+    out_ = put_signed(out_, difference >= 0 ? wrapping_add(difference, 1) : difference);
   }
   void put(const std::string& text) {
-    put_unsigned(out_, text.size());
-    out_ += text;
+    out_ = put_unsigned(out_, text.size());
+    out_ += text.copy(out_, text.size());
   }
   template <class Item>
   void put(const std::vector<Item>& items) {
-    put_unsigned(out_, items.size());
+    out_ = put_unsigned(out_, items.size());
     for (const Item& item : items) Item::fields(item, *this);
   }
 
  private:
-  std::string& out_;
+  char* out_;
   CodecState& state_;
 };
 
@@ -198,22 +223,32 @@ bool get_record(std::uint64_t code, FieldReader& from, CodecState& state, Record
 }  // namespace
 
 template <class Body>
-void RecordEncoder::append(std::uint32_t code, Body body) {
-  scratch_.clear();
+void RecordEncoder::append(std::uint32_t code, std::size_t most_bytes, Body body) {
+  const std::size_t needed = size_ + 2 * kMaxVarintBytes + most_bytes;
+  if (buffer_.size() < needed) buffer_.resize(needed);
+  // The length goes first, and most often takes one byte.
+  char* length = put_unsigned(buffer_.data() + size_, code);
   std::optional<CodecState> own;
-  FieldWriter out(scratch_, code <= kLastChainedKind ? state_ : own.emplace());
+  FieldWriter out(length + 1, code <= kLastChainedKind ? state_ : own.emplace());
   body(out);
-  put_unsigned(bytes_, code);
-  put_unsigned(bytes_, scratch_.size());
-  bytes_ += scratch_;
+  const auto size = static_cast<std::size_t>(out.end() - (length + 1));
+  char coded[kMaxVarintBytes];
+  const auto coded_size = static_cast<std::size_t>(put_unsigned(coded, size) - coded);
+  *length = coded[0];
+  if (coded_size > 1) {
+    std::memmove(length + coded_size, length + 1, size);
+    std::memcpy(length, coded, coded_size);
+  }
+  size_ = static_cast<std::size_t>(length - buffer_.data()) + coded_size + size;
 }
 
-void RecordEncoder::add(const Operation& operation) {
-  append(Operation::kType.code, [&](FieldWriter& out) { put_operation(out, state_, operation); });
+[[gnu::flatten]] void RecordEncoder::add(const Operation& operation) {
+  append(Operation::kType.code, most_bytes_of(operation),
+         [&](FieldWriter& out) { put_operation(out, state_, operation); });
 }
 
 void RecordEncoder::add(const Transfer& transfer) {
-  append(Transfer::kType.code, [&](FieldWriter& out) { Transfer::fields(transfer, out); });
+  append(Transfer::kType.code, most_bytes_of(transfer), [&](FieldWriter& out) { Transfer::fields(transfer, out); });
 }
 
 void RecordEncoder::add(const Record& record) {
@@ -222,14 +257,14 @@ void RecordEncoder::add(const Record& record) {
         if constexpr (std::is_same_v<Type, Operation> || std::is_same_v<Type, Transfer>) {
           this->add(value);
         } else {
-          this->append(Type::kType.code, [&](FieldWriter& out) { Type::fields(value, out); });
+          this->append(Type::kType.code, most_bytes_of(value), [&](FieldWriter& out) { Type::fields(value, out); });
         }
       },
       record);
 }
 
 void RecordEncoder::clear() {
-  bytes_.clear();
+  size_ = 0;
   state_ = {};
 }
 

@@ -8,12 +8,20 @@ StreamWriter::Pending& StreamWriter::room_in(Section section) {
     seal(Section::kIdentity);  // a reader must meet a communicator before its operations
     seal(section);
   }
-  if (pending.records.bytes().empty()) pending.begin = now_;
+  if (pending.records.bytes().empty()) {
+    pending.begin = now_;
+    if (section == Section::kIdentity) ++identity_chunks_;
+  }
   return pending;
 }
 
 void StreamWriter::add(const Record& record) {
   if (const auto* operation = std::get_if<Operation>(&record)) return add(*operation);
+  if (const auto* heartbeat = std::get_if<Heartbeat>(&record)) {
+    Heartbeat counted = *heartbeat;
+    counted.identity_chunks = identity_chunks_;
+    return room_in(Heartbeat::kType.section).records.add(counted);
+  }
   room_in(std::visit([]<class Type>(const Type&) { return Type::kType.section; }, record)).records.add(record);
 }
 

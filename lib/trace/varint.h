@@ -9,13 +9,24 @@
 
 namespace nccl_skew::trace {
 
-inline void put_unsigned(std::string& out, std::uint64_t value) {
-  for (; value >= 0x80; value >>= 7) out.push_back(static_cast<char>(value | 0x80));
-  out.push_back(static_cast<char>(value));
+inline constexpr std::size_t kMaxVarintBytes = 10;
+
+// Both need room for kMaxVarintBytes, and return the end of what they wrote.
+inline char* put_unsigned(char* out, std::uint64_t value) {
+  // Most values take one byte or two, and which is hard to predict.
+  if (value < 0x4000) [[likely]] {
+    const std::uint64_t more = value > 0x7f ? 1 : 0;
+    out[0] = static_cast<char>(value | more << 7);
+    out[1] = static_cast<char>(value >> 7);
+    return out + 1 + more;
+  }
+  for (; value >= 0x80; value >>= 7) *out++ = static_cast<char>(value | 0x80);
+  *out = static_cast<char>(value);
+  return out + 1;
 }
 
-inline void put_signed(std::string& out, std::int64_t value) {
-  put_unsigned(out, static_cast<std::uint64_t>(value) << 1 ^ static_cast<std::uint64_t>(value >> 63));
+inline char* put_signed(char* out, std::int64_t value) {
+  return put_unsigned(out, static_cast<std::uint64_t>(value) << 1 ^ static_cast<std::uint64_t>(value >> 63));
 }
 
 class ByteReader {
@@ -25,7 +36,7 @@ class ByteReader {
 
   std::uint64_t get_unsigned() {
     std::uint64_t value = 0;
-    for (std::size_t i = 0; i < rest_.size() && i < 10; ++i) {
+    for (std::size_t i = 0; i < rest_.size() && i < kMaxVarintBytes; ++i) {
       const auto byte = static_cast<unsigned char>(rest_[i]);
       value |= std::uint64_t{byte & 0x7fU} << (7 * i);
       if (byte < 0x80) {

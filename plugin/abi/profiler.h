@@ -27,6 +27,17 @@ enum EventType : std::uint64_t {
   kKernelPhase = 1U << 15,     // from v7
 };
 
+// The events that this plugin asks an interface version for.
+constexpr std::uint64_t recorded_events(int version, bool kernel_stamps, bool network) {
+  std::uint64_t mask = kGroup | kColl | kP2p;
+  if (kernel_stamps) mask |= kKernelCh;
+  if (network) mask |= kProxyOp | kProxyStep;
+  if (version >= 5) mask |= kCollApi | kP2pApi | kKernelLaunch;
+  if (version >= 6) mask |= kCopyEngineColl;
+  if (version >= 7 && kernel_stamps) mask |= kKernelPhase;
+  return mask;
+}
+
 enum State : int {
   kSendPosted = 9,
   kRecvPosted = 10,

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "activity/marks.h"
 #include "nccl_skew/sampling.h"
 
 namespace nccl_skew::plugin {
@@ -90,6 +91,9 @@ Handle announce(Recorder& recorder, CommunicatorSlot& slot, Handle context, Hand
   if (state.batch == 0 || !state.in_group) state.batch = serial;
   event.batch = state.batch;
   event.enqueued = raw_now();
+  if (marking()) [[unlikely]] {
+    mark_operation(slot.id.load(kRelaxed), slot.rank.load(kRelaxed), event.function, event.sequence, event.peer);
+  }
   if (counters.stamps_withdrawn.load(kRelaxed)) event.channels = 0;  // so none are waited for
 
   const std::uint32_t detail = call.kind() == Kind::kCall ? call.detail() : 0;

@@ -44,16 +44,6 @@ Instance& instance() {
   return g_instance.compare_exchange_strong(existing, fresh.get()) ? *fresh.release() : *existing;
 }
 
-int event_mask(int version, Level level, bool kernel_stamps) {
-  std::uint64_t mask = abi::kGroup | abi::kColl | abi::kP2p;
-  if (kernel_stamps) mask |= abi::kKernelCh;
-  if (level != Level::kKernel) mask |= abi::kProxyOp | abi::kProxyStep;
-  if (version >= 5) mask |= abi::kCollApi | abi::kP2pApi | abi::kKernelLaunch;
-  if (version >= 6) mask |= abi::kCopyEngineColl;
-  if (version >= 7 && kernel_stamps) mask |= abi::kKernelPhase;
-  return static_cast<int>(mask);
-}
-
 void start_recording(Instance& self, int version, int* mask) {
   const Settings settings = read_settings();
   if (!settings.enabled) return;
@@ -65,7 +55,7 @@ void start_recording(Instance& self, int version, int* mask) {
   if (fault == BroadcastFault::kUnrecorded) recorder->counters().guarded_mask = mask;
   attach_callbacks(recorder);
   self.recorder = recorder;
-  self.mask = event_mask(version, settings.level, process.kernel_stamps);
+  self.mask = static_cast<int>(abi::recorded_events(version, process.kernel_stamps, settings.level != Level::kKernel));
   for (const std::string& problem : settings.problems) recorder->warn(problem);
   if (fault != BroadcastFault::kNone) recorder->warn(describe(fault));
 }

@@ -12,6 +12,8 @@ class Companion {
   virtual ~Companion() = default;
   // Once for each GPU, inside NCCL's `init`, where that GPU is the thread's current one.
   virtual void attend(const trace::Gpu& /*gpu*/) {}
+  // Likewise for each communicator.
+  virtual void join(const trace::Communicator& /*communicator*/) {}
   // The last communicator is closing, or the process is ending: post what is held back. Must not block.
   virtual void finish() {}
 };
@@ -19,6 +21,7 @@ class Companion {
 // Each gives null when it has nothing to do.
 std::unique_ptr<Companion> make_clock_companion(trace::Recording& recording, const trace::Process& process);
 std::unique_ptr<Companion> make_activity_companion(trace::Recording& recording, const trace::Process& process);
+std::unique_ptr<Companion> make_net_companion(trace::Recording& recording, const trace::Process& process);
 std::unique_ptr<Companion> make_hardware_companion(trace::Recording& recording, const trace::Process& process);
 
 }  // namespace nccl_skew::plugin

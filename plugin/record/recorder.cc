@@ -83,13 +83,14 @@ Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu) {
   slot->sent_to_self = false;
   slot->serial = communicator.index = ++opened_;
 
-  requests_.records.emplace_back(std::move(communicator));
+  requests_.records.emplace_back(communicator);
   ++live_;
   changed_.notify_all();
   const Handle context{Kind::kContext, static_cast<std::uint64_t>(slot - slots_.begin()), opened_};
   lock.unlock();
-  if (new_gpu) {
-    for (const auto& companion : companions_) companion->attend(gpu);
+  for (const auto& companion : companions_) {
+    if (new_gpu) companion->attend(gpu);
+    companion->join(communicator);
   }
   return context;
 }

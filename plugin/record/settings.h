@@ -1,6 +1,7 @@
 // The NCCL_SKEW_* variables. docs/settings.md lists them.
 #pragma once
 
+#include <initializer_list>
 #include <string>
 #include <vector>
 
@@ -16,5 +17,17 @@ struct Settings {
 };
 
 Settings read_settings();
+
+// The place among `choices` of a variable's value, in any case. An unset or bad one gives `fallback`, and a bad one is
+// described in `problems`.
+int choose_index(const char* name, std::initializer_list<const char*> choices, int fallback,
+                 std::vector<std::string>& problems);
+
+// `choices` are in the order of the value's enumerators, or {"0", "1"} for a bool.
+template <class Value>
+void choose(const char* name, std::initializer_list<const char*> choices, Value& value,
+            std::vector<std::string>& problems) {
+  value = static_cast<Value>(choose_index(name, choices, static_cast<int>(value), problems));
+}
 
 }  // namespace nccl_skew::plugin

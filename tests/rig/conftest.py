@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 
 import pytest
@@ -10,17 +11,19 @@ def rig(build, request):
 
 
 @pytest.fixture
-def record(rig, build, tmp_path):
-    """Runs a job with the plugin, as `nccl-skew env` sets it up. Its traces go to tmp_path."""
+def start(rig, build, tmp_path):
+    """Starts a job with the plugin, as `nccl-skew env` sets it up. Its traces go to tmp_path."""
+    plugin = {
+        "NCCL_PROFILER_PLUGIN": "skew",
+        "LD_LIBRARY_PATH": str(build / "lib"),
+        "NCCL_SKEW_DIR": str(tmp_path),
+        "NCCL_ALLGATHERV_ENABLE": "0",
+    }
+    with contextlib.ExitStack() as jobs:
+        yield lambda job: jobs.enter_context(rig.start(dataclasses.replace(job, env=plugin | dict(job.env)), tmp_path))
 
-    def run(job, check=True):
-        plugin = {
-            "NCCL_PROFILER_PLUGIN": "skew",
-            "LD_LIBRARY_PATH": str(build / "lib"),
-            "NCCL_SKEW_DIR": str(tmp_path),
-            "NCCL_ALLGATHERV_ENABLE": "0",
-        }
-        env = {name: value for name, value in (plugin | dict(job.env)).items() if value is not None}
-        return rig.run(dataclasses.replace(job, env=env), tmp_path, check)
 
-    return run
+@pytest.fixture
+def record(start):
+    """Runs such a job to its end."""
+    return lambda job, check=True: start(job).wait(check)

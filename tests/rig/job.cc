@@ -18,6 +18,8 @@
 
 namespace {
 
+constexpr unsigned kLifetimeSeconds = 240;
+
 void check(int result, const char* call) {
   if (result != 0) rig::die(std::string(call) + " returned " + std::to_string(result));
 }
@@ -69,6 +71,7 @@ class Job {
       compute();
       all_reduce(world_, static_cast<std::size_t>(rig::setting("RIG_ELEMENTS", 8192)));
       all_reduce(world_, 1);
+      if (told_to_stop()) return;
     }
   }
 
@@ -129,11 +132,10 @@ class Job {
     train();
   }
 
-  // The last rank never joins the final all-reduce.
+  // One rank, by default the last, never joins the final all-reduce.
   void strand() {
     train();
-    if (world_.rank + 1 < world_.size)
-      CHECK(ncclAllReduce(in_, out_, kSmall, ncclFloat, ncclSum, world_.handle, stream_));
+    if (!culprit()) enqueue_all_reduce(world_);
     sleep(2);
   }
 
@@ -144,16 +146,88 @@ class Job {
 
   void kill() {
     strand();
-    sleep(world_.rank + 1 < world_.size ? 0 : 1);
+    sleep(culprit() ? 1 : 0);
     std::raise(SIGKILL);
   }
 
+  // The rank RIG_CULPRIT never calls the final all-reduce.
+  void absent() {
+    train();
+    if (!culprit()) enqueue_all_reduce(world_);
+    hang();
+  }
+
+  // It is killed instead, once its trace has been flushed.
+  void dies() {
+    train();
+    if (!culprit()) enqueue_all_reduce(world_);
+    say_hanging();
+    if (!culprit()) hang();
+    sleep(1);
+    std::raise(SIGKILL);
+  }
+
+  // It has called, but its stream never gets to the kernel.
+  void stuck_gpu() {
+    train();
+    const cudaHostFn_t never_returns = [](void*) { sleep(kLifetimeSeconds); };
+    if (culprit()) CHECK(cudaLaunchHostFunc(stream_, never_returns, nullptr));
+    enqueue_all_reduce(world_);
+    hang();
+  }
+
+  // It calls another function than the rest.
+  void mismatch() {
+    train();
+    CHECK(ncclAllGather(in_, out_, kSmall, ncclFloat, world_.handle, stream_));
+    CHECK(cudaStreamSynchronize(stream_));
+    if (culprit()) {
+      CHECK(ncclAllGather(in_, out_, kSmall, ncclFloat, world_.handle, stream_));
+    } else {
+      enqueue_all_reduce(world_);
+    }
+    hang();
+  }
+
+  // It uses two communicators in the opposite order to the rest, on one stream.
+  void cycle() {
+    Group twin = world_;
+    CHECK(ncclCommSplit(world_.handle, 0, world_.rank, &twin.handle, nullptr));
+    all_reduce(twin, kSmall);
+    train();
+    enqueue_all_reduce(culprit() ? twin : world_);
+    enqueue_all_reduce(culprit() ? world_ : twin);
+    hang();
+  }
+
  private:
+  bool culprit() const { return world_.rank == static_cast<int>(rig::setting("RIG_CULPRIT", world_.size - 1)); }
+  void enqueue_all_reduce(const Group& group) {
+    CHECK(ncclAllReduce(in_, out_, kSmall, ncclFloat, ncclSum, group.handle, stream_));
+  }
+  void say_hanging() const { std::fprintf(stderr, "rank %d is hanging\n", world_.rank); }
+  [[noreturn]] void hang() const {
+    say_hanging();
+    for (;;) pause();
+  }
+
   void connect() { CHECK(ncclCommInitRank(&world_.handle, world_.size, shared_id(world_.rank == 0), world_.rank)); }
 
-  // With RIG_HOST_DELAY_US, this host launches late.
+  // With RIG_HOST_DELAY_US, this host launches late; with RIG_FAULT_FILE too, only while that file exists.
   static void compute() {
-    usleep(static_cast<useconds_t>(rig::setting("RIG_COMPUTE_US", 2000) + rig::setting("RIG_HOST_DELAY_US")));
+    const char* fault = std::getenv("RIG_FAULT_FILE");
+    const double delay = fault == nullptr || access(fault, F_OK) == 0 ? rig::setting("RIG_HOST_DELAY_US") : 0;
+    usleep(static_cast<useconds_t>(rig::setting("RIG_COMPUTE_US", 2000) + delay));
+  }
+
+  // With RIG_STOP_FILE, a further all-reduce in each step tells every rank once one has seen that file.
+  bool told_to_stop() {
+    const char* stop = std::getenv("RIG_STOP_FILE");
+    if (stop == nullptr) return false;
+    in_[0] = access(stop, F_OK) == 0 ? 1 : 0;
+    CHECK(ncclAllReduce(in_, out_, 1, ncclFloat, ncclSum, world_.handle, stream_));
+    CHECK(cudaStreamSynchronize(stream_));
+    return out_[0] > 0;
   }
 
   void fill(const Group& group, std::size_t count) {
@@ -265,10 +339,12 @@ int main(int argc, char** argv) {
       {"train", &Job::train},       {"every-operation", &Job::every_operation},
       {"pipeline", &Job::pipeline}, {"graph", &Job::graph},
       {"reload", &Job::reload},     {"abort", &Job::abort},
-      {"kill", &Job::kill}};
+      {"kill", &Job::kill},         {"absent", &Job::absent},
+      {"dies", &Job::dies},         {"stuck-gpu", &Job::stuck_gpu},
+      {"mismatch", &Job::mismatch}, {"cycle", &Job::cycle}};
   const std::string name = argc > 1 ? argv[1] : "";
   const int steps = argc > 2 ? static_cast<int>(std::strtol(argv[2], nullptr, 10)) : 10;
-  alarm(240);
+  alarm(kLifetimeSeconds);
   if (name == "one-process") {
     one_process(static_cast<int>(rig::setting("RIG_GPUS", 2)), steps);
     return 0;

@@ -8,7 +8,7 @@ import random
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,8 +43,13 @@ class Job:
     late_host_us: Mapping[int, int] = field(default_factory=dict)
     clock_offset_ns: Mapping[int, int] = field(default_factory=dict)  # by host
     link_delay_us: Mapping[tuple[int, int], int] = field(default_factory=dict)  # needs the loopback net plugin
-    env: Mapping[str, str] = field(default_factory=dict)
-    rank_env: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
+    link_dead_after: Mapping[tuple[int, int], int] = field(default_factory=dict)  # messages; needs it too
+    # The more particular wins, and None unsets.
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    host_env: Mapping[int, Mapping[str, str | None]] = field(default_factory=dict)
+    rank_env: Mapping[int, Mapping[str, str | None]] = field(default_factory=dict)
+    launcher: Sequence[str] = ()  # words before each rank's command
+    program: Path | None = None  # in place of rig-job
 
 
 @dataclass
@@ -70,6 +75,73 @@ class Run:
     @property
     def log(self) -> str:
         return "".join(self.outputs)
+
+
+class Running:
+    """A job that has been started, to be watched, waited for or killed."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.processes: list[subprocess.Popen[bytes]] = []
+        self._scratch = tempfile.TemporaryDirectory()
+
+    def __enter__(self) -> Running:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.end()
+
+    def _log(self, rank: int) -> Path:
+        return Path(self._scratch.name, f"log{rank}")
+
+    def launch(self, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
+        env = {**env, "RIG_RENDEZVOUS": f"{self._scratch.name}/id"}
+        with self._log(len(self.processes)).open("w") as output:
+            self.processes.append(subprocess.Popen(command, env=env, cwd=cwd, stdout=output, stderr=output))
+
+    def output(self, rank: int) -> str:
+        return self.run.outputs[rank] if self.run.outputs else self._log(rank).read_text(errors="replace")
+
+    def until(self, condition: Callable[[], object], timeout_s: float = 200) -> None:
+        deadline = time.monotonic() + timeout_s
+        while not condition():
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"the job did not get there in {timeout_s} s:\n{self.end().log[-4000:]}")
+            time.sleep(0.05)
+
+    def until_all_say(self, words: str) -> None:
+        """The scenarios that hang say "hanging" once their last call is made."""
+
+        def said(rank: int) -> bool:
+            ended = self.processes[rank].poll() is not None
+            if words in self.output(rank):
+                return True
+            if ended:
+                raise RuntimeError(f"rank {rank} ended without saying {words!r}:\n{self.end().log[-4000:]}")
+            return False
+
+        self.until(lambda: all([said(rank) for rank in range(len(self.processes))]))
+
+    def wait(self, check: bool = True) -> Run:
+        def over() -> bool:
+            statuses = [process.poll() for process in self.processes]
+            return None not in statuses or (check and any(statuses))
+
+        self.until(over, timeout_s=300)
+        run = self.end()
+        if check and any(run.statuses):
+            raise RuntimeError(f"the job's ranks ended with {run.statuses}:\n{run.log[-4000:]}")
+        return run
+
+    def end(self) -> Run:
+        """Sends SIGKILL to every rank that is left."""
+        if not self.run.statuses:
+            for process in self.processes:
+                process.kill()
+            self.run.statuses = [process.wait() for process in self.processes]
+            self.run.outputs = [self.output(rank) for rank in range(len(self.processes))]
+            self._scratch.cleanup()
+        return self.run
 
 
 class Rig:
@@ -113,7 +185,11 @@ class Rig:
         for (sender, receiver), delay in job.link_delay_us.items():
             if sender == rank:
                 env |= {"RIG_NET_DELAY_TO": str(receiver), "RIG_NET_DELAY_US": str(delay)}
-        env |= {**job.env, **job.rank_env.get(rank, {})}
+        for (sender, receiver), messages in job.link_dead_after.items():
+            if sender == rank:
+                env |= {"RIG_NET_DELAY_TO": str(receiver), "RIG_NET_DEAD_AFTER": str(messages)}
+        chosen = {**env, **job.env, **job.host_env.get(host, {}), **job.rank_env.get(rank, {})}
+        env = {name: value for name, value in chosen.items() if value is not None}
         for name, ours in (
             ("LD_LIBRARY_PATH", f"{self.build / 'rig'}:{self.nccl.parent}"),
             ("LD_PRELOAD", str(self.build / "rig/librig-clock.so")),
@@ -121,24 +197,18 @@ class Rig:
             env[name] = ":".join(filter(None, [ours, env.get(name)]))
         return env
 
+    def start(self, job: Job, cwd: Path) -> Running:
+        """Returns at once. Use the result in a `with`, which kills what is left."""
+        running = Running(Run(job, epoch_s=(time.time_ns() - raw_now()) // SECOND))
+        command = [*job.launcher, str(job.program or self.build / "rig/rig-job"), job.scenario, str(job.steps)]
+        try:
+            for rank in range(job.ranks):
+                running.launch(command, self._environment(running.run, rank), cwd)
+        except BaseException:
+            running.end()
+            raise
+        return running
+
     def run(self, job: Job, cwd: Path, check: bool = True) -> Run:
-        run = Run(job, epoch_s=(time.time_ns() - raw_now()) // SECOND)
-        with tempfile.TemporaryDirectory() as scratch:
-            logs = [Path(scratch, f"log{rank}") for rank in range(job.ranks)]
-            processes = []
-            try:
-                for rank, log in enumerate(logs):
-                    env = self._environment(run, rank) | {"RIG_RENDEZVOUS": f"{scratch}/id"}
-                    command = [str(self.build / "rig/rig-job"), job.scenario, str(job.steps)]
-                    with log.open("w") as output:
-                        processes.append(subprocess.Popen(command, env=env, cwd=cwd, stdout=output, stderr=output))
-                while any(p.poll() is None for p in processes) and not (check and any(p.poll() for p in processes)):
-                    time.sleep(0.05)
-            finally:
-                for process in processes:
-                    process.kill()
-                run.statuses = [process.wait() for process in processes]
-            run.outputs = [log.read_text(errors="replace") for log in logs]
-        if check and any(run.statuses):
-            raise RuntimeError(f"the job's ranks ended with {run.statuses}:\n{run.log[-4000:]}")
-        return run
+        with self.start(job, cwd) as running:
+            return running.wait(check)

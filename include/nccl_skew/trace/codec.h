@@ -24,15 +24,15 @@ class RecordEncoder {
   void add(const Record& record);
   void add(const Operation& operation);
   void add(const Transfer& transfer);
-  std::string_view bytes() const { return bytes_; }
+  std::string_view bytes() const { return {buffer_.data(), size_}; }
   void clear();
 
  private:
   template <class Body>
-  void append(std::uint32_t code, Body body);
+  void append(std::uint32_t code, std::size_t most_bytes, Body body);
 
-  std::string bytes_;
-  std::string scratch_;
+  std::string buffer_;  // its first `size_` bytes are records, and the rest is room
+  std::size_t size_ = 0;
   CodecState state_;
 };
 

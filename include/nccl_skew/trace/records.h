@@ -114,6 +114,7 @@ struct Heartbeat {
   std::uint64_t stray_events = 0;        // about an operation or communicator that had ended
   std::uint64_t hidden_broadcasts = 0;   // called, but not announced by NCCL
   bool closed = false;                   // nothing was left to write: a trace that ends otherwise was cut
+  std::uint64_t identity_chunks = 0;     // begun so far, so that a reader finds them by bisection
 
   static void fields(auto& self, auto& visit) {
     NCCL_SKEW_FIELD(at);
@@ -123,6 +124,7 @@ struct Heartbeat {
     NCCL_SKEW_FIELD(stray_events);
     NCCL_SKEW_FIELD(hidden_broadcasts);
     NCCL_SKEW_FIELD(closed);
+    NCCL_SKEW_FIELD(identity_chunks);
   }
 };
 
@@ -234,6 +236,7 @@ struct Transfer {
   bool send = false;
   std::uint32_t planned_steps = 0;
   std::vector<Step> steps;  // the sampled ones
+  std::uint32_t nic = 0;    // a Nic's id, where the net plugin is wrapped
 
   bool operator==(const Transfer&) const = default;
   static void fields(auto& self, auto& visit) {
@@ -244,6 +247,7 @@ struct Transfer {
     NCCL_SKEW_FIELD(send);
     NCCL_SKEW_FIELD(planned_steps);
     NCCL_SKEW_FIELD(steps);
+    NCCL_SKEW_FIELD(nic);
   }
 };
 

@@ -41,6 +41,7 @@ class StreamWriter {
   ChunkPacker packer_;
   std::array<Pending, 3> pending_;
   std::uint64_t next_number_ = 0;
+  std::uint64_t identity_chunks_ = 0;
   std::uint64_t lost_operations_ = 0;
   RawTime now_;
 };

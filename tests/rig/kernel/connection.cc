@@ -47,9 +47,9 @@ Connection::Connection(const Channel& channel, int peer, Direction direction, in
 
 template <class Ready>
 void Connection::await(Ready ready) const {
-  while (!ready()) {
+  for (unsigned turn = 0; !ready(); ++turn) {
     if (channel_.aborted()) throw Aborted{};
-    usleep(20);
+    usleep(turn < 10'000 ? 20 : 1000);  // a job that hangs leaves the cores to others
   }
 }
 
