@@ -1,11 +1,10 @@
 // NCCL takes the highest version of each interface that it finds here, whatever the site's plugin has. So every
-// export is a GNU indirect function, which the loader resolves at NCCL's dlsym: to the site's symbol, or to null.
-#include <dlfcn.h>
+// export is a GNU indirect function, which the loader resolves at NCCL's dlsym: to the site's symbol, to a wrapper
+// around it, or to null.
+#include <cstdlib>
 
-#include <array>
-
-#include "abi/profiler.h"
 #include "net/site.h"
+#include "net/wrapper.h"
 #include "record/identity.h"
 #include "record/log.h"
 
@@ -14,34 +13,37 @@ namespace {
 
 // A network with no devices keeps this library loaded for its profiler, while NCCL uses its own transports.
 // NCCL calls only init, devices and finalize on it. Versions 11 and 12 have the same table.
-struct EmptyNetwork {
-  const char* name = "nccl-skew";
-  abi::Result (*init)(void** context) = [](void** context) {
+OfferedNetwork empty_network() {
+  OfferedNetwork network;
+  network.table[abi::net::kName] = "nccl-skew";
+  network.table[abi::net::kInit] = reinterpret_cast<const void*>(+[](void** context) {
     *context = nullptr;
     return abi::kSuccess;
-  };
-  abi::Result (*devices)(int* count) = [](int* count) {
+  });
+  network.table[abi::net::kDevices] = reinterpret_cast<const void*>(+[](int* count) {
     *count = 0;
     return abi::kSuccess;
-  };
-  std::array<void*, 17> unused{};
-  abi::Result (*finalize)(void* context) = [](void*) { return abi::kSuccess; };
-  void* set_attributes = nullptr;
-};
-static_assert(offsetof(EmptyNetwork, finalize) == 160);
-constinit EmptyNetwork g_empty_network;
+  });
+  network.table[abi::net::kFinalize] = reinterpret_cast<const void*>(+[](void*) { return abi::kSuccess; });
+  return network;
+}
 
 void* resolve(const char* symbol) {
-  if (void* site = site_library()) return dlsym(site, symbol);
+  if (has_site_library()) {
+    void* own = site_symbol(symbol);
+    void* wrapped = own != nullptr ? wrap_network(symbol, own) : nullptr;
+    return wrapped != nullptr ? wrapped : own;
+  }
   // Never version 10: on 2.28.9 a v10 network with no devices aborts the job with a double free inside NCCL.
+  static OfferedNetwork empty = empty_network();
   const std::string_view name = symbol;
-  return name == "ncclNetPlugin_v11" || name == "ncclNetPlugin_v12" ? &g_empty_network : nullptr;
+  return name == "ncclNetPlugin_v11" || name == "ncclNetPlugin_v12" ? &empty : nullptr;
 }
 
 // Opens the site's library before any resolver runs.
 [[gnu::constructor]] void prepare() {
   try {
-    site_library();
+    has_site_library();
     const int version = loaded_nccl_version();
     if (version != 0 && version < nccl_release(2, 28) && std::getenv("NCCL_PROFILER_PLUGIN") == nullptr) {
       warn_once("before 2.28, NCCL finds no profiler inside a net plugin; set NCCL_PROFILER_PLUGIN=skew to record");

@@ -5,6 +5,54 @@
 
 namespace nccl_skew::trace {
 
-using NetKinds = Kinds<>;
+// A device of the wrapped net plugin that a connection uses.
+struct Nic {
+  static constexpr RecordType kType{20, "nic", Section::kIdentity};
+  std::uint32_t id = 0;  // a hash of the name, so that it means the same in every process; never 0
+  std::string name;
+  std::string pci;
+  std::string network;  // the net plugin's name
+  std::int64_t speed_mbps = 0;
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(id);
+    NCCL_SKEW_FIELD(name);
+    NCCL_SKEW_FIELD(pci);
+    NCCL_SKEW_FIELD(network);
+    NCCL_SKEW_FIELD(speed_mbps);
+  }
+};
+
+// The messages that one NIC completed in one direction since the last such record. None is left out by sampling.
+struct NicTraffic {
+  static constexpr RecordType kType{21, "nic_traffic", Section::kOperations};
+  RawTime at;
+  std::uint32_t nic = 0;
+  bool send = false;
+  std::uint64_t messages = 0;
+  std::uint64_t bytes = 0;
+  Nanos total_ns = 0;  // from post to completion
+  Nanos longest_ns = 0;
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(at);
+    NCCL_SKEW_FIELD(nic);
+    NCCL_SKEW_FIELD(send);
+    NCCL_SKEW_FIELD(messages);
+    NCCL_SKEW_FIELD(bytes);
+    NCCL_SKEW_FIELD(total_ns);
+    NCCL_SKEW_FIELD(longest_ns);
+  }
+};
+
+// Written by the collector in the place of chunks that never reached it.
+struct StreamGap {
+  static constexpr RecordType kType{22, "stream_gap", Section::kOperations};
+  std::uint64_t chunks = 0;
+
+  static void fields(auto& self, auto& visit) { NCCL_SKEW_FIELD(chunks); }
+};
+
+using NetKinds = Kinds<Nic, NicTraffic, StreamGap>;
 
 }  // namespace nccl_skew::trace

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace nccl_skew::plugin {
+
+// What to say when the host has an active RDMA port and this process's NCCL is on sockets. Empty otherwise.
+// To be asked once NCCL has initialised its network.
+std::string unused_rdma_warning();
+
+}  // namespace nccl_skew::plugin
