@@ -1,10 +1,12 @@
 // A net plugin over loopback TCP that stands in for a site's own, and can delay chosen links.
 // With RIG_NET_DELAY_US set, each message from this process to rank RIG_NET_DELAY_TO (or to any) is held that long.
+// After RIG_NET_DEAD_AFTER of them, the rest are held for ever.
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <cstring>
@@ -37,10 +39,12 @@ struct Connection {
   int fd;
   bool sends = false;
   std::chrono::microseconds delay{0};
+  double dead_after = -1;
   std::deque<Request*> pending;
 };
 
-// NCCL reads only as much as its version has. Version 11 adds the last member.
+// NCCL reads only as much as its version has. Version 11 adds `max_requests`, and 12 the rest.
+template <int kVersion>
 struct Properties {
   const char* name = "loop0";
   const char* pci_path = nullptr;
@@ -55,10 +59,12 @@ struct Properties {
   int max_receives = 1;
   int device_type = 0;
   int device_version = 0;
-  int merged[5] = {};
+  int merged[kVersion >= 12 ? 9 : 5] = {};
   std::size_t max_message_bytes = 1 << 30;
   std::size_t max_collective_bytes = 1 << 30;
   int max_requests = 1;
+  std::int16_t rail = -1;
+  std::int16_t plane = -1;
 };
 
 int succeed() { return 0; }
@@ -73,10 +79,10 @@ int devices(int* count) {
   return 0;
 }
 
-template <std::size_t kBytes>
+template <int kVersion>
 int properties(int, void* out) {
-  const Properties all;
-  std::memcpy(out, &all, kBytes);
+  const Properties<kVersion> all;
+  std::memcpy(out, &all, kVersion == 10 ? offsetof(Properties<10>, max_requests) : sizeof all);
   return 0;
 }
 
@@ -102,7 +108,8 @@ int connect_v10(int, void*, Address* address, Connection** connection) {
   if (connect(fd, reinterpret_cast<sockaddr*>(&address->socket), sizeof address->socket) != 0) return fail(fd);
   const bool delayed = static_cast<int>(rig::setting("RIG_NET_DELAY_TO", address->rank)) == address->rank;
   *connection = new Connection{
-      fd, true, std::chrono::microseconds(delayed ? static_cast<int>(rig::setting("RIG_NET_DELAY_US")) : 0)};
+      fd, true, std::chrono::microseconds(delayed ? static_cast<int>(rig::setting("RIG_NET_DELAY_US")) : 0),
+      delayed ? rig::setting("RIG_NET_DEAD_AFTER", -1) : -1};
   return 0;
 }
 
@@ -132,6 +139,9 @@ int register_memory(void*, void*, std::size_t, int, void** handle) {
 
 int post_send(Connection* connection, void* data, std::size_t size, int, void*, void*, Request** request) {
   *request = new Request{connection, static_cast<char*>(data), size, Clock::now() + connection->delay};
+  static std::atomic<int> doomed_posts{0};
+  if (connection->dead_after >= 0 && ++doomed_posts > connection->dead_after)
+    (*request)->due = Clock::time_point::max();
   connection->pending.push_back(*request);
   return 0;
 }
@@ -199,9 +209,8 @@ std::array<const void*, 22> table(const void* init, const void* describe, const 
 
 #pragma GCC visibility push(default)
 extern "C" {
-auto ncclNetPlugin_v10 = table(erased(succeed), erased(properties<offsetof(Properties, max_requests)>),
-                               erased(listen_v10), erased(connect_v10));
-auto ncclNetPlugin_v11 =
-    table(erased(init_v11), erased(properties<sizeof(Properties)>), erased(listen_v11), erased(connect_v11));
+auto ncclNetPlugin_v10 = table(erased(succeed), erased(properties<10>), erased(listen_v10), erased(connect_v10));
+auto ncclNetPlugin_v11 = table(erased(init_v11), erased(properties<11>), erased(listen_v11), erased(connect_v11));
+auto ncclNetPlugin_v12 = table(erased(init_v11), erased(properties<12>), erased(listen_v11), erased(connect_v11));
 }
 #pragma GCC visibility pop
