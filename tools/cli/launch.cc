@@ -1,4 +1,4 @@
-// `env` and `run`: both load the plugin through NCCL_PROFILER_PLUGIN, and leave NCCL_NET_PLUGIN alone.
+// `env` and `run`: both load the plugin through NCCL_PROFILER_PLUGIN, and leave NCCL_NET_PLUGIN alone unless asked.
 #include "cli/launch.h"
 
 #include <fmt/core.h>
@@ -13,27 +13,18 @@
 #include <filesystem>
 #include <set>
 
+#include "cli/net_variables.h"
 #include "cli/output.h"
 #include "cli/report.h"
 #include "model/error.h"
 #include "nccl_skew/file.h"
 #include "nccl_skew/nccl_faults.h"
+#include "nccl_skew/wire/client.h"
 
 namespace nccl_skew::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string shell_quoted(std::string_view text) {
-  const auto plain = [](unsigned char c) {
-    return c < 128 &&
-           (std::isalnum(c) != 0 || std::string_view("/._-+,").find(static_cast<char>(c)) != std::string_view::npos);
-  };
-  if (std::all_of(text.begin(), text.end(), plain)) return std::string(text);
-  std::string quoted = "'";
-  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
-}
 
 void warn_of_other_profiler() {
   const std::string other = environment("NCCL_PROFILER_PLUGIN");
@@ -89,6 +80,17 @@ int execute(std::vector<std::string> command) {
 
 }  // namespace
 
+std::string shell_quoted(std::string_view text) {
+  const auto plain = [](unsigned char c) {
+    return c < 128 &&
+           (std::isalnum(c) != 0 || std::string_view("/._-+,").find(static_cast<char>(c)) != std::string_view::npos);
+  };
+  if (std::all_of(text.begin(), text.end(), plain)) return std::string(text);
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
 std::string plugin_directory() {
   const fs::path directory = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib";
   if (!fs::exists(directory / kProfilerLibrary))
@@ -98,13 +100,28 @@ std::string plugin_directory() {
 
 namespace {
 
+struct EnvArguments {
+  std::string directory;
+  std::string collector;
+  bool net = false;
+};
+
 struct RunArguments {
   std::string directory;
+  bool net = false;
   bool all_ranks = false;
   std::vector<std::string> command;
 };
 
-int env(const std::string& directory) {
+int env(const EnvArguments& arguments) {
+  const std::string& directory = arguments.directory;
+  Variables more = arguments.net ? net_variables() : Variables{};
+  try {
+    if (!arguments.collector.empty())
+      more.emplace_back("NCCL_SKEW_COLLECTOR", wire::Address::parse(arguments.collector).text());
+  } catch (const wire::WireError& error) {
+    throw UsageError(std::string("--collector: ") + error.what());
+  }
   Output output("");
   warn_of_other_profiler();
   output.stream() << fmt::format("export LD_LIBRARY_PATH={}\"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}\"\n",
@@ -112,6 +129,7 @@ int env(const std::string& directory) {
                   << "export NCCL_PROFILER_PLUGIN=skew\n";
   if (!directory.empty())
     output.stream() << "export NCCL_SKEW_DIR=" << shell_quoted(fs::absolute(directory).string()) << '\n';
+  for (const auto& [name, value] : more) output.stream() << "export " << name << '=' << shell_quoted(value) << '\n';
   // A batch script's variables reach every rank, which is what makes this one safe to set.
   if (environment(kBroadcastVariable).empty()) output.stream() << fmt::format("export {}=0\n", kBroadcastVariable);
   output.commit();
@@ -128,6 +146,8 @@ int run(const RunArguments& arguments) {
   setenv("LD_LIBRARY_PATH", (plugin_directory() + (libraries.empty() ? "" : ":" + libraries)).c_str(), 1);
   setenv("NCCL_PROFILER_PLUGIN", "skew", 1);
   setenv("NCCL_SKEW_DIR", directory.c_str(), 1);
+  for (const auto& [name, value] : arguments.net ? net_variables() : Variables{})
+    setenv(name.c_str(), value.c_str(), 1);
   if (arguments.all_ranks) setenv(kBroadcastVariable, "0", 0);
 
   const std::set<std::string> old_traces = traces_in(directory);
@@ -157,11 +177,19 @@ Option directory_option(std::string& directory) {
   return {"--dir", &directory, "Where traces go (default: ./nccl-skew-traces)", "DIR"};
 }
 
+Option net_option(bool& net) {
+  return {"--net", &net, "Also wrap the net plugin in use, to learn which NIC carries each link"};
+}
+
 Command describe_env() {
-  const auto directory = std::make_shared<std::string>();
-  return {"env", "Print the variables for a batch script", {directory_option(*directory)}, [directory] {
-            return env(*directory);
-          }};
+  const auto arguments = std::make_shared<EnvArguments>();
+  return {"env",
+          "Print the variables for a batch script",
+          {directory_option(arguments->directory),
+           {"--collector", &arguments->collector, "Stream to this collector; files are written too only with --dir",
+            "HOST:PORT"},
+           net_option(arguments->net)},
+          [arguments] { return env(*arguments); }};
 }
 const Registration kEnv(10, describe_env);
 
@@ -170,6 +198,7 @@ Command describe_run() {
   return {"run",
           "Set the variables, run a command, and report on it",
           {directory_option(arguments->directory),
+           net_option(arguments->net),
            {"--all-ranks", &arguments->all_ranks,
             "The command starts every rank of the job, so NCCL_ALLGATHERV_ENABLE=0 is safe to set"}},
           [arguments] { return run(*arguments); },

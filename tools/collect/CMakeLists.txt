@@ -1,0 +1,1 @@
+target_link_libraries(nccl-skew PRIVATE skew_wire)
