@@ -151,6 +151,8 @@ Report Attribution::conclude(const Losses& losses) const {
   report.options = options_;
   report.dropped_records = losses.dropped_records;
   report.incomplete += losses.unmatched;
+  report.utc = losses.utc;
+  for (const Standing& standing : losses.standings) report.last_heard = std::max(report.last_heard, standing.heard);
   report.links = network_.rows();
   for (Index rank = 0; rank < job_.ranks.size(); ++rank) report.ranks[rank].caused = ledger_.caused_by(rank);
   add_warnings(report, losses);

@@ -66,6 +66,7 @@ Options parse_options(const Selection& selection) {
 }
 
 void choose_members(const Selection& selection, const Job& job, Options& options) {
+  options.stretches = job.detail;
   if (const auto ranges = parse_ranges(selection.ranks); !ranges.empty()) {
     for (const Rank& rank : job.ranks) {
       options.ranks.push_back(std::any_of(ranges.begin(), ranges.end(), [&](const auto& r) {
@@ -94,7 +95,7 @@ Limit::Limit(const std::string& text) : text_(text), subject_(text.substr(0, tex
   const auto one_of = [&](std::initializer_list<std::string_view> names) {
     return std::find(names.begin(), names.end(), subject_) != names.end();
   };
-  const bool cause = one_of({"any", "arrival_jitter", "network_jitter", "clock_error"});
+  const bool cause = one_of({"any", "arrival_jitter", "network_jitter", "clock_error", "hang"});
   if (subject_ == text && (cause || subject_ == "incomplete")) return;
   if (subject_ == text || !(cause || one_of({"wait", "skew"}))) {
     throw UsageError(fmt::format(

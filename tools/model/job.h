@@ -38,6 +38,18 @@ struct Communicator {
   std::uint64_t kind = 0;  // equal for communicators that play the same part for different ranks
 };
 
+// From the job's start.
+struct Stretch {
+  Nanos begin = 0;
+  Nanos end = 0;
+};
+
+// What the first host's system clock read at some time from the job's start.
+struct UtcMark {
+  Nanos time = 0;
+  WallTime utc;
+};
+
 struct Job {
   std::string id;
   std::vector<Host> hosts;
@@ -48,12 +60,14 @@ struct Job {
   WallTime started;
   // Read from another tool's files. Stamps are then on the host's clock already, and every stop is a kernel's end.
   bool imported = false;
+  // When every rank's records are there, if rotation or a seek has left only some of the run. Else empty.
+  std::vector<Stretch> detail;
 };
 
 // Fills in each communicator's `present`, `hosts` and `kind` from its members.
 void classify_communicators(Job& job);
 
-// Its name, else its id and members.
+// Its name or id, and its members.
 std::string describe_communicator(const Job& job, Index communicator);
 // "rank 3", or "ranks 0-3,8"
 std::string describe_ranks(const Job& job, const std::vector<Index>& ranks);

@@ -9,6 +9,7 @@
 
 #include "model/alignment.h"
 #include "model/histogram.h"
+#include "model/pace.h"
 #include "model/segment.h"
 
 namespace nccl_skew {
@@ -16,14 +17,19 @@ namespace nccl_skew {
 struct Options {
   Nanos clock_tolerance = 10 * kMicrosecond;
   std::optional<double> price_per_gpu_hour;
+  std::optional<Nanos> hang_timeout;  // else it is chosen from the job's own longest wait
   // Filters. Clocks are always aligned on everything.
   Nanos from = std::numeric_limits<Nanos>::min();
   Nanos to = std::numeric_limits<Nanos>::max();
   std::vector<bool> ranks;  // by index; empty chooses all
   std::vector<bool> communicators;
+  std::vector<Stretch> stretches;  // empty chooses all
 
   bool wants_rank(Index rank) const { return ranks.empty() || ranks[rank]; }
-  bool wants_time(Nanos time) const { return time >= from && time <= to; }
+  bool wants_time(Nanos time) const {
+    const auto holds = [&](const Stretch& stretch) { return time >= stretch.begin && time <= stretch.end; };
+    return time >= from && time <= to && (stretches.empty() || std::any_of(stretches.begin(), stretches.end(), holds));
+  }
   bool wants(const Operation& operation) const {
     const auto& visits = operation.visits;
     const auto usable = std::find_if(visits.begin(), visits.end(), [](const Visit& v) { return v.usable(); });
@@ -33,10 +39,10 @@ struct Options {
   }
 };
 
-enum class Cause { kArrivalJitter, kNetworkJitter, kClockError };
+enum class Cause { kArrivalJitter, kNetworkJitter, kClockError, kHang };
 enum class Origin { kNone, kHost, kGpu, kUnknown };
 enum class Pattern { kSteady, kPeriodic, kIntermittent, kOneOff };
-// What a finding follows, or for a clock, what is wrong with it.
+// What a finding follows, or what is wrong with a clock, or what is at the root of a hang.
 enum class Kind {
   kDevice,
   kHost,
@@ -49,13 +55,22 @@ enum class Kind {
   kOffset,
   kStep,
   kDrift,
-  kTimescale
+  kTimescale,
+  kGone,
+  kNeverCalled,
+  kNotStarted,
+  kCycle,
+  kMismatch,
+  kUntraced,
 };
+// A rank's part in a hang.
+enum class RankState { kGone, kNeverCalled, kNotStarted, kStarted };
 
 const char* name_of(Cause cause);
 const char* name_of(Origin origin);
 const char* name_of(Pattern pattern);
 const char* name_of(Kind kind);
+const char* name_of(RankState state);
 
 struct Link {
   Index from = 0;
@@ -63,6 +78,17 @@ struct Link {
   int channel = 0;
 
   auto operator<=>(const Link&) const = default;
+};
+
+// A rank in a hang, and the operation that it is in or is missing from.
+struct StuckRank {
+  Index rank = 0;
+  RankState state = RankState::kStarted;
+  Index communicator = 0;
+  Function function = Function::kUnknown;
+  std::uint64_t sequence = 0;
+  std::optional<std::uint64_t> bytes;  // unless it never called
+  Index waits_for = kNobody;           // the next rank on the way to the root
 };
 
 struct Finding {
@@ -85,7 +111,9 @@ struct Finding {
   std::vector<Index> chain;  // from a rank that waited, to the root
   std::string summary;
   std::string advice;
-  std::vector<std::string> context;  // what else was seen at the same time and place, a sentence each
+  std::vector<std::string> context;         // what else was seen at the same time and place, a sentence each
+  std::optional<std::uint64_t> first_step;  // if step time changed as it began
+  std::vector<StuckRank> stuck;             // of a hang: every rank, roots and victims
 };
 
 struct Waits {
@@ -110,11 +138,27 @@ struct RankRow {
   WallTime timer_offset_at;
 };
 
+struct NicRow {
+  struct Traffic {
+    std::uint64_t messages = 0;
+    Total bytes = 0;
+    Total time = 0;  // from post to completion, summed
+    Nanos longest = 0;
+  };
+  std::string name;
+  std::string pci;
+  std::string network;
+  std::int64_t speed_mbps = 0;
+  Traffic sent;
+  Traffic received;
+};
+
 struct HostRow {
   std::optional<Offset> clock_offset;
   trace::ClockSource source = trace::ClockSource::kSystem;
   std::optional<trace::SyncStatus> status;
   Total false_skew = 0;
+  std::vector<NicRow> nics;
 };
 
 struct CommunicatorRow {
@@ -122,12 +166,27 @@ struct CommunicatorRow {
   std::uint64_t incomplete = 0;
   Histogram skew;  // of the last rank
   Waits waits;
+  std::optional<Bandwidth> bus_bandwidth;
+  std::string algorithm;   // and protocol, of the same operations
+  bool networked = false;  // some of its messages were seen on the network
 };
 
 struct LinkRow {
   Link link;
   Histogram one_way;
   Histogram jitter;  // over the link's own baseline for the size
+  std::uint32_t from_nic_id = 0;
+  std::uint32_t to_nic_id = 0;
+  std::string from_nic;  // empty if unknown
+  std::string to_nic;
+  std::optional<Bandwidth> bandwidth;
+};
+
+// The measured links that cross one switch of the cluster's topology.
+struct SwitchRow {
+  std::string name;
+  std::uint64_t links = 0;
+  std::vector<Link> slow;
 };
 
 struct Report {
@@ -151,7 +210,20 @@ struct Report {
   std::vector<LinkRow> links;
   std::vector<Finding> findings;
   std::vector<std::string> warnings;
+  std::optional<Steps> steps;
+  std::optional<BaselineComparison> baseline;
+  std::vector<Period> history;
+  std::vector<SwitchRow> switches;
+  std::string unseen;               // why the job may be communicating outside NCCL, if it may
+  std::optional<Nanos> last_heard;  // of any rank
+  std::vector<UtcMark> utc;
 
+  // Zero if unknown.
+  WallTime utc_at(Nanos time) const;
+  // From `begin` to `end`, less what rotation has removed.
+  Nanos covered() const;
+  // Null if none of its messages was measured.
+  const LinkRow* find_link(const Link& link) const;
   // Of all the chosen GPUs' time.
   double share_of_run(Total wait) const;
 };

@@ -56,6 +56,11 @@ struct Visit {
   GpuTime all_started;
   GpuTime stop;
   bool every_channel = true;  // contributed to those stamps
+  GpuTime synced;             // where NCCL stamps a kernel's phases: the end of the initial sync,
+  GpuTime computed;           // and of the compute, each on the last channel. Else zero.
+  // For an operation that NCCL did not stamp, its kernel's span from CUPTI. Alignment makes stamps of them.
+  RawTime kernel_start;
+  RawTime kernel_end;
 
   // From matching.
   GpuTime finished_by;          // a stamp that cannot precede the true finish, or zero
@@ -103,6 +108,8 @@ struct Wire {
   RawTime ready;  // on the sender's host
   RawTime free;   // on the receiver's: its buffer was posted, and the previous message was in. Zero if unknown.
   RawTime arrived;
+  std::uint32_t from_nic = 0;  // trace::Nic ids, 0 if unknown
+  std::uint32_t to_nic = 0;
 
   // From alignment, in job time.
   Nanos begin = 0;

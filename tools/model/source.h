@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "model/segment.h"
+#include "model/standing.h"
 
 namespace nccl_skew {
 
@@ -16,11 +17,13 @@ class Intake {
   virtual void take(Index process, trace::Transfer transfer) = 0;
 };
 
-// What the source knows to be missing.
+// What the source knows to be missing, and how far each rank came.
 struct Losses {
   std::uint64_t dropped_records = 0;
   std::uint64_t unmatched = 0;  // operations that were left out, because matching them would have been a guess
   std::vector<std::string> warnings;
+  std::vector<Standing> standings;  // by rank; empty for another tool's files
+  std::vector<UtcMark> utc;
 };
 
 class Source {

@@ -42,10 +42,14 @@ void write_ranks(JsonWriter& json, std::string_view name, const Job& job, const 
   });
 }
 
-void write_link_ends(JsonWriter& json, const Job& job, const Link& link) {
+void write_link_ends(JsonWriter& json, const Report& report, const Link& link) {
+  const Job& job = report.job;
+  const LinkRow* row = report.find_link(link);
   json.field("from", job.ranks[link.from].number);
   json.field("to", job.ranks[link.to].number);
   json.field("channel", link.channel);
+  json.text_or_null("from_nic", row != nullptr ? row->from_nic : "");
+  json.text_or_null("to_nic", row != nullptr ? row->to_nic : "");
 }
 
 void write_job(JsonWriter& json, const Report& report) {
@@ -91,12 +95,49 @@ void write_rank(JsonWriter& json, const Report& report, Index index) {
   json.text_or_null("gpu_pci", rank.gpu_pci);
 }
 
+void write_status(JsonWriter& json, const trace::SyncStatus& status) {
+  const auto claimed = [&](Nanos value) { return status.daemon.empty() ? std::nullopt : std::optional(value); };
+  json.text_or_null("device", status.device);
+  json.text_or_null("nic", status.nic);
+  json.text_or_null("method", status.method);
+  json.text_or_null("daemon", status.daemon);
+  json.field("state", name_of(status.state));
+  json.field("timescale", name_of(status.timescale));
+  json.field("offset_ns", claimed(status.offset_ns));
+  json.field("path_delay_ns", claimed(status.path_delay_ns));
+  json.field("bound_ns", status.bound_ns >= 0 ? std::optional(status.bound_ns) : std::nullopt);
+  json.text_or_null("grandmaster", status.grandmaster);
+  json.text_or_null("problem", status.problem);
+}
+
+void write_nic(JsonWriter& json, const NicRow& nic) {
+  json.field("name", nic.name);
+  json.text_or_null("pci", nic.pci);
+  json.text_or_null("network", nic.network);
+  json.field("speed_mbps", nic.speed_mbps > 0 ? std::optional(nic.speed_mbps) : std::nullopt);
+  const auto write_traffic = [&](std::string_view name, const NicRow::Traffic& traffic) {
+    json.key(name).object([&] {
+      json.field("messages", traffic.messages);
+      json.field("bytes", traffic.bytes);
+      json.field("mean_ns", traffic.messages > 0 ? std::optional(traffic.time / traffic.messages) : std::nullopt);
+      json.field("max_ns", traffic.messages > 0 ? std::optional(traffic.longest) : std::nullopt);
+    });
+  };
+  write_traffic("sent", nic.sent);
+  write_traffic("received", nic.received);
+}
+
 void write_host(JsonWriter& json, const Report& report, Index index) {
   const HostRow& row = report.hosts[index];
   json.field("host", report.job.hosts[index].name);
   json.field("clock", report.job.imported ? "imported" : row.source == trace::ClockSource::kPhc ? "phc" : "system");
   write_offset(json, "clock_offset_ns", row.clock_offset);
   json.field("false_skew_ns", row.false_skew);
+  json.key("status");
+  row.status ? json.object([&] { write_status(json, *row.status); }) : json.null();
+  json.key("nics").array([&] {
+    for (const NicRow& nic : row.nics) json.object([&] { write_nic(json, nic); });
+  });
 }
 
 void write_communicator(JsonWriter& json, const Report& report, Index index) {
@@ -111,8 +152,8 @@ void write_communicator(JsonWriter& json, const Report& report, Index index) {
   write_waits(json, row.waits);
 }
 
-void write_link(JsonWriter& json, const Job& job, const LinkRow& row) {
-  write_link_ends(json, job, row.link);
+void write_link(JsonWriter& json, const Report& report, const LinkRow& row) {
+  write_link_ends(json, report, row.link);
   json.field("samples", row.one_way.count());
   write_percentiles(json, "one_way_ns", row.one_way);
   write_percentiles(json, "jitter_ns", row.jitter);
@@ -137,7 +178,7 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   json.field("confidence", finding.proven ? "proven" : "likely");
   write_ranks(json, "ranks", job, finding.ranks);
   json.key("links").array([&] {
-    for (const Link& link : finding.links) json.object([&] { write_link_ends(json, job, link); });
+    for (const Link& link : finding.links) json.object([&] { write_link_ends(json, report, link); });
   });
   json.text_or_null("origin", name_of(finding.origin));
   json.text_or_null("clock_link", finding.clock_link);
@@ -147,6 +188,9 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   json.field("wait_ns", finding.wait);
   json.field("summary", finding.summary);
   json.field("advice", finding.advice);
+  json.key("context").array([&] {
+    for (const std::string& sentence : finding.context) json.value(sentence);
+  });
   json.field("kind", name_of(finding.kind));
   json.field("pattern", name_of(finding.pattern));
   json.field("period", finding.period > 0 ? std::optional(finding.period) : std::nullopt);
@@ -205,7 +249,7 @@ void write_json_members(JsonWriter& json, const Report& report) {
       "communicators", report.communicators.size(),
       [&](Index i) { return report.options.communicators.empty() || report.options.communicators[i]; },
       [&](Index i) { write_communicator(json, report, i); });
-  list("links", report.links.size(), all, [&](Index i) { write_link(json, report.job, report.links[i]); });
+  list("links", report.links.size(), all, [&](Index i) { write_link(json, report, report.links[i]); });
 }
 
 void write_json(std::ostream& out, const Report& report) {

@@ -51,6 +51,7 @@ class TextReport {
       facts += '.';
     }
     write_paragraph(out_, indent, facts);
+    for (const std::string& sentence : finding.context) write_paragraph(out_, indent, sentence);
     write_paragraph(out_, indent, finding.advice);
   }
 
@@ -150,8 +151,10 @@ class TextReport {
     const bool relevant =
         everything_ || std::any_of(findings.begin(), findings.end(), [](const Finding& f) { return !f.links.empty(); });
     const auto& rows = report_.links;
+    const auto has_nic = [](const LinkRow& row) { return !row.from_nic.empty() || !row.to_nic.empty(); };
     write_rows(
-        {{"link", "samples", "one way p50", "p99", "jitter p50", "p99"}},
+        {{"link", "samples", "one way p50", "p99", "jitter p50", "p99",
+          std::any_of(rows.begin(), rows.end(), has_nic) ? "NICs" : ""}},
         indices(rows.size(), [&](Index) { return relevant; }), 4,
         [&](Index i) { return rows[i].one_way.quantile(0.9); },
         [&](Index i) -> std::vector<std::string> {
@@ -162,7 +165,10 @@ class TextReport {
                   percentile(row.one_way, 0.5),
                   percentile(row.one_way, 0.99),
                   percentile(row.jitter, 0.5),
-                  percentile(row.jitter, 0.99)};
+                  percentile(row.jitter, 0.99),
+                  has_nic(row) ? fmt::format("{} to {}", row.from_nic.empty() ? "?" : row.from_nic,
+                                             row.to_nic.empty() ? "?" : row.to_nic)
+                               : ""};
         });
   }
 

@@ -2,22 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
 #include <set>
+#include <utility>
 
 #include "model/numbers.h"
-#include "read/chunk_cursor.h"
 
 namespace nccl_skew {
 namespace {
-
-struct Identity {
-  std::string path;
-  std::uint64_t stream = 0;
-  trace::Process process;
-  std::map<std::uint32_t, trace::Gpu> gpus;
-  std::vector<trace::Communicator> communicators;
-};
 
 // One rank's word that it is a member of a communicator.
 struct Claim {
@@ -25,45 +16,6 @@ struct Claim {
   const trace::Communicator* record;
 };
 using Claims = std::vector<Claim>;
-
-std::optional<Identity> read_identity(const std::string& path, std::vector<std::string>& problems) {
-  Identity identity{path};
-  ChunkCursor cursor(path);
-  while (const trace::ChunkHeader* header = cursor.peek()) {
-    if (header->section != trace::Section::kIdentity) {
-      cursor.skip();
-      continue;
-    }
-    identity.stream = header->stream;
-    cursor.read([&](trace::Record& record) {
-      if (auto* process = std::get_if<trace::Process>(&record)) identity.process = std::move(*process);
-      if (const auto* gpu = std::get_if<trace::Gpu>(&record)) identity.gpus[gpu->index] = *gpu;
-      const auto* made = std::get_if<trace::Communicator>(&record);
-      if (made != nullptr && made->rank >= 0 && made->rank < made->size && made->size <= kMaxRanks)
-        identity.communicators.push_back(*made);
-    });
-  }
-  if (!identity.communicators.empty()) return identity;
-  problems.push_back(cursor.damage().empty() ? path + ": the trace names no communicator" : cursor.damage());
-  return std::nullopt;
-}
-
-// Of two copies of a trace, the longer is kept.
-std::vector<Identity> read_identities(const std::vector<InputFile>& files, std::vector<std::string>& problems) {
-  std::vector<Identity> identities;
-  std::map<std::uint64_t, std::size_t> by_stream;
-  for (const InputFile& file : files) {
-    auto identity = file.kind == FileKind::kTrace ? read_identity(file.path, problems) : std::nullopt;
-    if (!identity) continue;
-    const auto [known, fresh] = by_stream.emplace(identity->stream, identities.size());
-    if (fresh) {
-      identities.push_back(std::move(*identity));
-    } else if (std::filesystem::file_size(file.path) > std::filesystem::file_size(identities[known->second].path)) {
-      identities[known->second] = std::move(*identity);
-    }
-  }
-  return identities;
-}
 
 bool has_repeats(const Claims& claims) {
   std::set<std::int32_t> positions;
@@ -172,7 +124,7 @@ class JobBuilder {
         job.hosts.push_back({count == 1 ? process.host : fmt::format("{}#{}", process.host, count)});
       }
       const auto [stream, new_stream] = streams_.emplace(device.first, out_.streams.size());
-      if (new_stream) out_.streams.push_back({identities_[device.first].path, host->second, process.pid});
+      if (new_stream) out_.streams.push_back({identities_[device.first].stream, host->second, process.pid});
       out_.streams[stream->second].ranks[device.second] = static_cast<Index>(job.ranks.size());
       const trace::Gpu gpu = gpu_of(device);
       job.ranks.push_back({number, host->second, stream->second, process.pid, gpu.uuid, gpu.pci,
@@ -229,11 +181,18 @@ class JobBuilder {
 
 }  // namespace
 
-std::vector<RecordedJob> catalog_jobs(const std::vector<InputFile>& files, std::vector<std::string>& problems) {
-  const std::vector<Identity> identities = read_identities(files, problems);
+void Identity::take(const trace::Record& record) {
+  if (const auto* own = std::get_if<trace::Process>(&record)) process = *own;
+  if (const auto* gpu = std::get_if<trace::Gpu>(&record)) gpus[gpu->index] = *gpu;
+  const auto* made = std::get_if<trace::Communicator>(&record);
+  if (made != nullptr && made->rank >= 0 && made->rank < made->size && made->size <= kMaxRanks)
+    communicators[made->index] = *made;
+}
+
+std::vector<RecordedJob> catalog_jobs(const std::vector<Identity>& identities) {
   std::map<std::pair<std::uint64_t, std::int32_t>, Claims> by_id;
   for (std::size_t i = 0; i < identities.size(); ++i) {
-    for (const trace::Communicator& record : identities[i].communicators)
+    for (const auto& [index, record] : identities[i].communicators)
       by_id[{record.id, record.size}].push_back({i, &record});
   }
 

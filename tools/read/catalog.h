@@ -1,4 +1,4 @@
-// Sorts trace files into jobs, from their identity records alone.
+// Sorts processes into jobs, from their identity records alone.
 #pragma once
 
 #include <map>
@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "model/job.h"
-#include "read/files.h"
 
 namespace nccl_skew {
 
@@ -18,9 +17,20 @@ struct Membership {
   std::int32_t position;
 };
 
+// What a process says of itself.
+struct Identity {
+  std::uint64_t stream = 0;
+  trace::Process process;
+  std::map<std::uint32_t, trace::Gpu> gpus;
+  std::map<std::uint32_t, trace::Communicator> communicators;  // by their own index
+
+  // Keeps the records that name a process, GPU or communicator. Repeats are harmless.
+  void take(const trace::Record& record);
+};
+
 // One process's trace, and what its own numbers mean in the job.
 struct Stream {
-  std::string path;
+  std::uint64_t id = 0;
   Index host = 0;
   std::int64_t pid = 0;
   std::map<std::uint32_t, Index> ranks;  // by GPU
@@ -33,7 +43,7 @@ struct RecordedJob {
   std::vector<Stream> streams;
 };
 
-// Newest first. Files that cannot be read at all are added to `problems`.
-std::vector<RecordedJob> catalog_jobs(const std::vector<InputFile>& files, std::vector<std::string>& problems);
+// Newest first. An identity with no communicator is in no job.
+std::vector<RecordedJob> catalog_jobs(const std::vector<Identity>& identities);
 
 }  // namespace nccl_skew

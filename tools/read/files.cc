@@ -46,6 +46,8 @@ bool looks_meant_for_us(const std::string& path) {
          path.ends_with(".sqlite") || path.ends_with(".skew.gz") || path.ends_with(".nsys-rep");
 }
 
+}  // namespace
+
 std::vector<std::string> files_under(const std::string& folder) {
   std::vector<std::string> found;
   std::error_code error;
@@ -59,8 +61,6 @@ std::vector<std::string> files_under(const std::string& folder) {
   std::sort(found.begin(), found.end());
   return found;
 }
-
-}  // namespace
 
 Inputs find_inputs(const std::vector<std::string>& paths) {
   Inputs inputs;

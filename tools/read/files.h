@@ -21,6 +21,9 @@ struct Inputs {
 
 inline constexpr int kMaxFolderDepth = 8;
 
+// In order of their names. Throws Error.
+std::vector<std::string> files_under(const std::string& folder);
+
 // Throws for a path that is missing, and for a named file that is empty or foreign. Foreign files in a folder are
 // passed over.
 Inputs find_inputs(const std::vector<std::string>& paths);

@@ -21,7 +21,8 @@ std::string list_jobs(const std::vector<RecordedJob>& jobs) {
   return jobs.size() > kListed ? fmt::format("{} and {} older", list, jobs.size() - kListed) : list;
 }
 
-OpenedJob open_recorded(std::vector<RecordedJob> jobs, const std::string& id, std::vector<std::string> warnings) {
+OpenedJob open_recorded(std::vector<RecordedJob> jobs, const Shelf& shelf, const std::string& id,
+                        std::vector<std::string> warnings) {
   const auto find = [&](auto matches) { return std::find_if(jobs.begin(), jobs.end(), matches); };
   // A process that made only a communicator of its own is no job to report on.
   auto chosen = find([&](const RecordedJob& job) {
@@ -36,7 +37,7 @@ OpenedJob open_recorded(std::vector<RecordedJob> jobs, const std::string& id, st
   jobs.erase(chosen);
   if (!jobs.empty() && id.empty())
     warnings.push_back("this is the newest job; --job chooses one of the others: " + list_jobs(jobs));
-  return {open_trace_source(std::move(recorded)), std::move(warnings)};
+  return {open_trace_source(std::move(recorded), shelf), std::move(warnings)};
 }
 
 // One bad file among a job's costs only that rank.
@@ -67,12 +68,13 @@ std::vector<Capture> read_captures(const std::vector<InputFile>& files, std::vec
 OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job_id) {
   Inputs inputs = find_inputs(paths);
   std::vector<std::string> problems = std::move(inputs.warnings);
-  if (std::vector<RecordedJob> jobs = catalog_jobs(inputs.files, problems); !jobs.empty()) {
+  const Shelf shelf = shelve(inputs.files, problems);
+  if (std::vector<RecordedJob> jobs = catalog_jobs(shelf.identities); !jobs.empty()) {
     for (const InputFile& file : inputs.files) {
       if (file.named && file.kind != FileKind::kTrace)
         problems.push_back(file.path + ": left out, since it cannot be combined with nccl-skew's own traces");
     }
-    return open_recorded(std::move(jobs), job_id, std::move(problems));
+    return open_recorded(std::move(jobs), shelf, job_id, std::move(problems));
   }
   std::vector<Capture> captures = read_captures(inputs.files, problems);
   if (captures.empty()) {

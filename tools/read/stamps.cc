@@ -30,6 +30,10 @@ void StampReader::read(const trace::Operation& record, int nccl_version, Visit& 
     visit.all_started = std::max(visit.all_started, span.start);
     visit.stop = std::max(visit.stop, span.stop);
   }
+  for (const trace::KernelPhase& phase : record.phases) {
+    if (phase.phase == 0) visit.synced = std::max(visit.synced, phase.stop);
+    if (phase.phase == 1) visit.computed = std::max(visit.computed, phase.stop);
+  }
   visit.every_channel = used == record.channels.size();
   if (used == 0) visit.flaw = record.channels.empty() ? Flaw::kUnstamped : Flaw::kShifted;
   if ((record.flags & (trace::Operation::kOpen | trace::Operation::kAbandoned)) != 0) visit.flaw = Flaw::kUnfinished;

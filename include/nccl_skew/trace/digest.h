@@ -1,0 +1,59 @@
+// Sums up a process's finished operations into Summary records.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "nccl_skew/trace/stream_writer.h"
+
+namespace nccl_skew::trace {
+
+class Digest {
+ public:
+  static constexpr Nanos kPeriod = 10 * kSecond;
+
+  // `start` and `stop` are its first and last stamps, or zero.
+  void add(std::uint32_t gpu, const Operation& operation, GpuTime start, GpuTime stop) {
+    if (gpu >= gpus_.size()) gpus_.resize(gpu + 1);
+    auto& [summary, last_seen, last_stop] = gpus_[gpu];
+    ++summary.operations;
+    summary.bytes += operation.bytes;
+    if (start && stop > last_stop) {
+      summary.busy_ns = wrapping_add(summary.busy_ns, std::max<Nanos>(stop - std::max(start, last_stop), 0));
+      last_stop = stop;
+    }
+    // The rank that causes a stall does not wait, but it sees the same gap as those that do.
+    if (last_seen && operation.seen - last_seen > summary.stall_ns) {
+      summary.stall_ns = operation.seen - last_seen;
+      summary.stall_end = operation.seen;
+    }
+    last_seen = std::max(last_seen, operation.seen);
+  }
+
+  // At every flush. It writes once a period, and when the trace is `closed`.
+  void flush(StreamWriter& out, RawTime now, bool closed) {
+    if (!begin_) begin_ = now;
+    if (now - begin_ < kPeriod && !closed) return;
+    for (std::uint32_t gpu = 0; gpu < gpus_.size(); ++gpu) {
+      Summary summary = std::exchange(gpus_[gpu].summary, {});
+      summary.gpu = gpu;
+      summary.begin = begin_;
+      summary.end = now;
+      out.add(summary);
+      gpus_[gpu].last_stop = {};  // so that one wild stamp spoils one period only
+    }
+    begin_ = now;
+  }
+
+ private:
+  struct PerGpu {
+    Summary summary;
+    RawTime last_seen;
+    GpuTime last_stop;
+  };
+  std::vector<PerGpu> gpus_;
+  RawTime begin_;
+};
+
+}  // namespace nccl_skew::trace
