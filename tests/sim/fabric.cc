@@ -45,8 +45,8 @@ double Fabric::carry(const Hop& hop, double ready, double free) {
   const Link link{hop.from->rank, hop.to->rank, hop.channel};
   const auto [latency, fresh] = latencies_.try_emplace(link);
   if (fresh) latency->second = noise_.link_latency();
-  const double time =
-      latency->second + static_cast<double>(hop.bytes) / kNetworkBytesPerNs + noise_.message() + fault_delay(link);
+  const double time = latency->second + static_cast<double>(hop.bytes) / (kNetworkBytesPerNs * plan_.link_speed) +
+                      noise_.message() + fault_delay(link);
   double& fastest = history_.fastest.try_emplace(link, time).first->second;
   fastest = std::min(fastest, time);
   if (plan_.network_events) {

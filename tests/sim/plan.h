@@ -67,9 +67,12 @@ struct Plan {
   bool network_events = true;
   bool graphs = false;
   bool checkpoints = false;
-  double idle_gap = 0;  // halfway through
-  bool ntp = false;     // hosts' clocks wander up to a millisecond apart; else they agree within 100 ns
-  bool daemon = false;  // the trace has the time daemon's claim
+  double idle_gap = 0;    // halfway through
+  bool ntp = false;       // hosts' clocks wander up to a millisecond apart; else they agree within 100 ns
+  bool daemon = false;    // the trace has the time daemon's claim
+  bool phc = false;       // the clocks that faults act on are PHCs, and the system clocks are on NTP
+  bool probe = false;     // a 2 µs bracket of each GPU's timer every second
+  double link_speed = 1;  // of every link between hosts, against the usual
   int tick = 32;
   std::vector<Fault> faults;
   Mishap mishap = Mishap::kNone;

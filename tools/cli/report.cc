@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/values.h"
+#include "html/report_page.h"
 #include "present/explain.h"
 #include "read/open.h"
 
@@ -37,17 +38,24 @@ int report(const ReportArguments& arguments) {
   const std::vector<Limit> limits(arguments.limits.begin(), arguments.limits.end());
   Explanation explanation = parse_explanation(arguments.explain, options);
   const bool explains = !arguments.explain.empty();
+  if (explains && arguments.format == "html")
+    throw UsageError("--explain is for text and json; the HTML report shows the worst collectives");
 
   const OpenedJob opened = open_job(selection.paths, selection.job);
   choose_members(selection, opened.source->job(), options);
+  std::optional<html::ReportPage> page;
+  if (arguments.format == "html") page.emplace(opened.source->job(), options);
   Output output(arguments.output, selection.paths);
   Report result = analyse(*opened.source, options, [&](const Segment& segment, const Alignment& alignment) {
     if (explains) explanation.observe(segment, alignment);
+    if (page) page->observe(segment, alignment);
   });
   result.warnings.insert(result.warnings.end(), opened.warnings.begin(), opened.warnings.end());
 
   const bool json = arguments.format == "json";
-  if (explains) {
+  if (page) {
+    page->write(output.stream(), result);
+  } else if (explains) {
     json ? explanation.write_json(output.stream(), result.job) : explanation.write_text(output.stream(), result.job);
   } else {
     json ? write_json(output.stream(), result) : write_text(output.stream(), result, arguments.all);
@@ -69,7 +77,7 @@ namespace {
 Command describe() {
   const auto arguments = std::make_shared<ReportArguments>();
   const std::vector<Option> options{
-      {.names = "--format", .value = &arguments->format, .choices = {"text", "json"}},
+      {.names = "--format", .value = &arguments->format, .choices = {"text", "json", "html"}},
       {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
       {"--all", &arguments->all, "Show every finding, rank, communicator and link"},
       {"--gpu-hour-price", &arguments->price, "Also give the wait in money"},

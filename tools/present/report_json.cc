@@ -99,6 +99,7 @@ void write_status(JsonWriter& json, const trace::SyncStatus& status) {
   const auto claimed = [&](Nanos value) { return status.daemon.empty() ? std::nullopt : std::optional(value); };
   json.text_or_null("device", status.device);
   json.text_or_null("nic", status.nic);
+  json.field("phc", name_of(status.phc));
   json.text_or_null("method", status.method);
   json.text_or_null("daemon", status.daemon);
   json.field("state", name_of(status.state));
