@@ -1,6 +1,8 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <charconv>
+#include <csignal>
 #include <memory>
 
 #include "cli/command.h"
@@ -8,7 +10,10 @@
 #include "cli/values.h"
 #include "clock/inputs.h"
 #include "clock/present.h"
+#include "clock/watch.h"
 #include "clock/words.h"
+#include "html/clock_page.h"
+#include "model/format.h"
 
 namespace nccl_skew::cli {
 namespace {
@@ -22,6 +27,8 @@ struct Arguments {
   std::string output;
   std::string max_offset;
   std::string max_drift;
+  std::string duration;
+  bool no_gpus = false;
   bool all = false;
 };
 
@@ -55,12 +62,32 @@ bool exceeds(const ClockReport& report, std::string_view option, Judgement Clock
   return worst == Verdict::kExceeded;
 }
 
+std::atomic<bool> g_interrupted{false};
+
+// Ctrl-C ends the watching, and what was seen is still reported.
+Gathered watch(Nanos duration, bool probe_gpus) {
+  if (isatty(STDERR_FILENO) != 0)
+    complain(fmt::format("watching for {}; Ctrl-C ends it early", format_duration(as_real(duration))));
+  const auto before = std::signal(SIGINT, [](int) { g_interrupted = true; });
+  Watched watched = watch_machine(duration, probe_gpus, g_interrupted);
+  std::signal(SIGINT, before);
+  return std::move(watched.gathered);
+}
+
 int run(const Arguments& arguments) {
   const Limits limits = parse_limits(arguments);
+  const bool watches = arguments.paths.empty();
+  if (!watches && (!arguments.duration.empty() || arguments.no_gpus))
+    throw UsageError("--duration and --no-gpus are for watching this machine, with no PATH");
+  if (watches && !arguments.job.empty()) throw UsageError("--job needs the PATH of traces");
+  const Nanos duration = arguments.duration.empty() ? 10 * kSecond : parse_duration("--duration", arguments.duration);
   Output output(arguments.output, arguments.paths);
-  const ClockReport report = assess(gather(arguments.paths, arguments.job), limits);
+  const ClockReport report =
+      assess(watches ? watch(duration, !arguments.no_gpus) : gather(arguments.paths, arguments.job), limits);
   if (arguments.format == "json") {
     write_json(output.stream(), report);
+  } else if (arguments.format == "html") {
+    html::write_html(output.stream(), report);
   } else {
     write_text(output.stream(), report, arguments.all);
   }
@@ -76,14 +103,15 @@ Command describe() {
           "Say how good the time is: this machine's, a trace's, or that in a time daemon's log",
           {{.names = "PATH",
             .value = &arguments->paths,
-            .help = "Traces, folders, or logs of ptp4l, phc2sys, ts2phc or chrony; - for a log on standard input",
-            .required = true},
+            .help = "Traces, folders, or logs of ptp4l, phc2sys, ts2phc or chrony; - for a log on standard input"},
            {"--max-offset", &arguments->max_offset,
             "Exit with 3 if a disciplined clock is further off (default: 1us, which is only reported)", "TIME"},
            {"--max-drift", &arguments->max_drift,
             "Exit with 3 if one drifts faster (default: 100ppb, which is only reported)", "PPB"},
+           {"--duration", &arguments->duration, "With no PATH, how long to watch this machine (default: 10s)", "TIME"},
+           {"--no-gpus", &arguments->no_gpus, "Do not probe GPU timers, which pauses a job that is running on them"},
            {"--job", &arguments->job, "Which job, of several (default: the newest)", "ID"},
-           {.names = "--format", .value = &arguments->format, .choices = {"text", "json"}},
+           {.names = "--format", .value = &arguments->format, .choices = {"text", "json", "html"}},
            {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
            {"--all", &arguments->all, "Show every clock and event in full"}},
           [arguments] { return run(*arguments); }};

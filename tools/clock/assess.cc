@@ -159,6 +159,7 @@ ClockResult assess(Series series, const Limits& limits) {
   }
   if (series.is_reference) {
     clock.stability.clear();
+    clock.drift.reset();
     clock.offset_judgement.reason = clock.drift_judgement.reason = "The other hosts are measured against this one.";
   } else if (is_judged(clock.basis)) {
     const DriftVerdict drift = judge_drift(pieces, limits.drift_ppb);

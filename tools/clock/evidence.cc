@@ -19,6 +19,18 @@ Sample bracketed(Nanos time, Nanos value, RawTime before, RawTime after, Nanos t
   return {time + width / 2, wrapping_sub(value, (before + width / 2).ns), half, half + static_cast<float>(tick)};
 }
 
+// The raw clock's zero is the boot, so an offset from it tells nobody anything.
+void compare_with_system(Piece system, Series& series) {
+  if (system.size() < 2 || series.samples.empty()) return;
+  const Sample& last = series.samples.back();
+  const auto next =
+      std::partition_point(system.begin() + 1, system.end() - 1, [&](const Sample& s) { return s.time < last.time; });
+  const Sample& before = next[-1];
+  const double share = as_real(last.time - before.time) / as_real(next->time - before.time);
+  const Nanos rise = to_nanos(share * as_real(wrapping_sub(next->offset, before.offset)));
+  series.result.ahead_of_system = wrapping_sub(last.offset, wrapping_add(before.offset, rise));
+}
+
 }  // namespace
 
 void ThinnedSamples::add(const Sample& sample) {
@@ -34,7 +46,10 @@ std::vector<Sample> ThinnedSamples::best_of_each_stretch(double slope) const {
     const bool higher = as_real(wrapping_sub(sample.offset, best.offset)) > slope * as_real(sample.time - best.time);
     const bool larger =
         std::pair(sample.lock, std::abs(as_real(sample.offset))) > std::pair(best.lock, std::abs(as_real(best.offset)));
-    if ((keep_ == Keep::kHighest && higher) || (keep_ == Keep::kLargest && larger)) best = sample;
+    const bool narrower = sample.below < best.below;
+    if ((keep_ == Keep::kNarrowest && narrower) || (keep_ == Keep::kHighest && higher) ||
+        (keep_ == Keep::kLargest && larger))
+      best = sample;
   }
   return kept;
 }
@@ -119,7 +134,7 @@ void HostEvidence::add(const trace::TimerSample& sample, const std::string& gpu,
   auto timer = std::find_if(timers_.begin(), timers_.end(), [&](const Timer& known) { return known.name == gpu; });
   if (timer == timers_.end())
     timer = timers_.insert(
-        timer, {gpu, {Keep::kEarliest, kClockStretch, room_}, {Keep::kHighest, 2 * kClockStretch, room_}, tick});
+        timer, {gpu, {Keep::kNarrowest, kClockStretch, room_}, {Keep::kHighest, 2 * kClockStretch, room_}, tick});
   if (sample.tick_ns > 0) timer->tick = sample.tick_ns;
   if (sample.before) {
     timer->probed.add(
@@ -143,6 +158,8 @@ void HostEvidence::move_to(Gathered& gathered) {
         "The offsets are the daemon's own readings, which cannot show an asymmetric path.");
     gathered.series.push_back(std::move(series));
   }
+  const std::size_t first = gathered.series.size();
+  std::optional<std::size_t> system;
   for (auto& [path, reading] : readings_) {
     if (path.empty()) reading.device.path = "PHC";
     if (!reading.samples.empty()) {
@@ -151,6 +168,7 @@ void HostEvidence::move_to(Gathered& gathered) {
       std::vector<float> halves;
       for (const Sample& sample : series.samples) halves.push_back(sample.below);
       reading.device.bracket = to_nanos(2 * median(halves));
+      if (path == "system") system = gathered.series.size();
       gathered.series.push_back(std::move(series));
     }
     gathered.devices.push_back(std::move(reading.device));
@@ -170,6 +188,9 @@ void HostEvidence::move_to(Gathered& gathered) {
     }
     if (timer.tick > 0) series.result.tick = timer.tick;
     gathered.series.push_back(std::move(series));
+  }
+  for (std::size_t i = first; system && i < gathered.series.size(); ++i) {
+    if (i != *system) compare_with_system(gathered.series[*system].samples, gathered.series[i]);
   }
 }
 

@@ -14,7 +14,7 @@ inline constexpr std::size_t kMaxTraceSamples = 4'000'000;  // of all clocks tog
 // Keeps the best sample of each short stretch of time, and lengthens the stretches as the samples outgrow their room.
 class ThinnedSamples {
  public:
-  enum class Keep { kEarliest, kLargest, kHighest };
+  enum class Keep { kEarliest, kNarrowest, kLargest, kHighest };
 
   ThinnedSamples(Keep keep, Nanos stretch, std::size_t room) : keep_(keep), stretch_(stretch), room_(room) {}
   void add(const Sample& sample);

@@ -114,7 +114,9 @@ void gather_from_trace(Source& source, Gathered& gathered) {
   Tap tap(source, room);
   HostOffsets offsets(job, room);
   analyse(tap, {}, [&](const Segment& /*segment*/, const Alignment& alignment) { offsets.observe(alignment); });
-  if (job.hosts.size() > 1 || job.imported) offsets.move_to(gathered);
+  if (job.hosts.size() > 1) offsets.move_to(gathered);
+  if (job.hosts.size() == 1)
+    gathered.warnings.emplace_back("the job ran on one host, so there is no other host's clock to compare");
   tap.move_to(gathered);
   for (std::string& warning : source.losses().warnings) gathered.warnings.push_back(std::move(warning));
 }

@@ -134,6 +134,7 @@ class Writer {
       json_.field("resolution_ns", clock.resolution_ns);
       json_.field("tick_ns", clock.tick);
       maybe("offset_ns", clock.offset);
+      json_.field("ahead_of_system_ns", clock.ahead_of_system);
       maybe("drift", clock.drift);
       maybe("worst_drift", clock.worst_drift);
       json_.field("correction_ppb", clock.correction_ppb);

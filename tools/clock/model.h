@@ -97,6 +97,7 @@ struct ClockResult {
   std::optional<Nanos> tick;            // of a GPU's timer
 
   std::optional<OffsetSummary> offset;
+  std::optional<Nanos> ahead_of_system;  // of a PHC or a GPU's timer, at its last sample
   std::optional<Drift> drift;            // over the whole run
   std::optional<Drift> worst_drift;      // the window that was judged
   std::optional<double> correction_ppb;  // how fast the daemon finds the crystal, and makes up for

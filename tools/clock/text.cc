@@ -31,6 +31,11 @@ void write_rest(std::ostream& out, std::size_t shown, std::size_t total) {
 }
 
 void write_devices(std::ostream& out, std::vector<Device> devices, bool all) {
+  // A trace with no statuses has only system clocks, of which nothing is known.
+  std::erase_if(devices, [](const Device& d) {
+    return d.path == "system" && d.daemon.empty() && d.problem.empty() && !d.host.empty();
+  });
+  if (devices.empty()) return;
   std::stable_partition(devices.begin(), devices.end(), [](const Device& device) { return !device.problem.empty(); });
   const std::size_t shown = all ? devices.size() : std::min(devices.size(), kRows);
   const auto title = [](const Device& device) { return (device.host.empty() ? "" : device.host + " ") + device.path; };
@@ -68,15 +73,17 @@ void write_overview(std::ostream& out, const std::vector<ClockResult>& clocks, b
       if (event.kind == EventKind::kHoldover) holdover += as_real(event.duration);
     }
     const auto& offset = clock.offset;
-    rows.push_back(
-        {title_of(clock), clock.reference, std::string(describe(clock.verdict())),
-         offset ? signed_unless_summary(*offset, is_judged(clock.basis) ? offset->worst : offset->last) : "-",
-         clock.drift ? format_ppb(clock.drift->ppb) : "-", std::to_string(steps), format_duration(holdover)});
+    rows.push_back({title_of(clock), clock.reference, std::string(describe(clock.verdict())),
+                    offset && is_judged(clock.basis) ? signed_unless_summary(*offset, offset->worst)
+                    : clock.ahead_of_system          ? format_offset(as_real(*clock.ahead_of_system))
+                                                     : "-",
+                    clock.drift ? format_ppb(clock.drift->ppb) : "-", std::to_string(steps),
+                    format_duration(holdover)});
   }
   out << '\n';
   write_table(out, rows, 3);
   write_rest(out, shown, clocks.size());
-  out << "  The offset is a judged clock's worst, and any other's last.\n";
+  out << "  The offset is the worst. Of a clock that runs against the raw one, it is that from the system clock.\n";
 }
 
 void write_stability(std::ostream& out, const ClockResult& clock) {
@@ -113,8 +120,9 @@ void write_clock(std::ostream& out, const ClockResult& clock, bool all) {
     samples += fmt::format("; {} of start-up is left out", format_duration(as_real(clock.start_up)));
   line("samples", samples);
   if (const auto& offset = clock.offset; offset && !is_judged(clock.basis)) {
-    line("offset", format_offset(as_real(offset->last)) + " at the end" +
-                       (clock.resolution_ns ? ", good to ±" + size_of(clock.resolution_ns) : ""));
+    if (clock.ahead_of_system)
+      line("offset", format_offset(as_real(*clock.ahead_of_system)) + " from the system clock, at the end");
+    if (clock.resolution_ns) line("bracket", "±" + size_of(clock.resolution_ns));
   } else if (offset && offset->magnitudes) {
     line("offset",
          fmt::format("rms {}, worst {}", format_duration(offset->rms), signed_unless_summary(*offset, offset->worst)));
@@ -144,7 +152,7 @@ void write_clock(std::ostream& out, const ClockResult& clock, bool all) {
 
 void write_text(std::ostream& out, const ClockReport& report, bool all) {
   write_paragraph(out, "", fmt::format("The clocks of {}. {}", report.subject, headline(report)));
-  if (!report.devices.empty()) write_devices(out, report.devices, all);
+  write_devices(out, report.devices, all);
   if (report.clocks.size() > 1) write_overview(out, report.clocks, all);
   const std::size_t shown = all ? report.clocks.size() : std::min(report.clocks.size(), kDetailed);
   bool masked = false;

@@ -1,0 +1,80 @@
+#include <algorithm>
+#include <memory>
+
+#include "cli/command.h"
+#include "cli/launch.h"
+#include "cli/output.h"
+#include "doctor/checks.h"
+#include "model/error.h"
+
+namespace nccl_skew::cli {
+namespace {
+
+using namespace doctor;
+
+struct Arguments {
+  std::string python;
+  std::string nccl;
+  std::string directory;
+  std::optional<double> ranks;
+  std::string format = "text";
+  std::string output;
+  std::string fail_on;
+};
+
+// Its absence is one of the faults to report.
+std::string installed_plugin() {
+  try {
+    return plugin_directory() + "/" + kProfilerLibrary;
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+int run(const Arguments& arguments) {
+  std::optional<int> ranks;
+  if (arguments.ranks) ranks = static_cast<int>(*arguments.ranks);
+  if (ranks && (*ranks < 1 || *ranks > 4096 || *ranks != *arguments.ranks))
+    throw UsageError("--ranks: give a whole number from 1 to 4096");
+  if (!arguments.python.empty() && !arguments.nccl.empty()) throw UsageError("give --python or --nccl, and not both");
+
+  Checks checks;
+  const Nccl nccl = check_nccl(arguments.nccl, arguments.python, checks);
+  check_nccl_bugs(nccl, checks);
+  check_plugin(nccl, installed_plugin(), checks);
+  check_shared_memory(checks);
+  check_cpus(nccl, ranks, checks);
+  check_folder(arguments.directory, checks);
+  check_clocks(checks);
+
+  Output output(arguments.output);
+  arguments.format == "json" ? write_json(output.stream(), nccl, checks) : write_text(output.stream(), checks);
+  output.commit();
+  const Status limit = arguments.fail_on == "warning" ? Status::kWarning : Status::kFault;
+  const bool reached =
+      std::any_of(checks.begin(), checks.end(), [&](const Check& check) { return check.status >= limit; });
+  return reached && !arguments.fail_on.empty() ? kLimitExceeded : kDone;
+}
+
+Command describe() {
+  const auto arguments = std::make_shared<Arguments>();
+  return {"doctor",
+          "Check this machine before a job, and say how to mend each fault",
+          {{"--python", &arguments->python, "The job's Python, whose PyTorch is asked for its NCCL (default: python3)",
+            "PROGRAM"},
+           {"--nccl", &arguments->nccl, "Check this libnccl.so.2 instead", "FILE"},
+           {"--dir", &arguments->directory, "Where traces would go (default: as the plugin chooses)", "DIR"},
+           {"--ranks", &arguments->ranks, "How many ranks will run on this host (default: one for each GPU)", "N"},
+           {.names = "--fail-on",
+            .value = &arguments->fail_on,
+            .help = "Exit with 3 on this or worse",
+            .choices = {"fault", "warning"}},
+           {.names = "--format", .value = &arguments->format, .choices = {"text", "json"}},
+           {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"}},
+          [arguments] { return run(*arguments); },
+          "Run it where the job will run: in its container, with its variables and its Python."};
+}
+const Registration kDoctor(70, describe);
+
+}  // namespace
+}  // namespace nccl_skew::cli

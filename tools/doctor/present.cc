@@ -1,0 +1,59 @@
+#include <fmt/core.h>
+
+#include "doctor/checks.h"
+#include "model/format.h"
+#include "present/json_writer.h"
+#include "present/text.h"
+
+namespace nccl_skew::doctor {
+namespace {
+
+std::string_view name_of(Status status) {
+  constexpr std::string_view kNames[] = {"ok", "note", "warning", "fault"};
+  return kNames[static_cast<int>(status)];
+}
+
+std::uint64_t count(const Checks& checks, Status status) {
+  return static_cast<std::uint64_t>(
+      std::count_if(checks.begin(), checks.end(), [&](const Check& check) { return check.status == status; }));
+}
+
+}  // namespace
+
+void write_text(std::ostream& out, const Checks& checks) {
+  for (const Check& check : checks) {
+    write_paragraph(
+        out, fmt::format("{:<9}{:<11}", check.status == Status::kFault ? "FAULT" : name_of(check.status), check.name),
+        check.finding);
+    if (!check.mend.empty()) write_paragraph(out, fmt::format("{:>20}", "mend: "), check.mend);
+  }
+  out << fmt::format("\n{} and {}.\n", format_count(count(checks, Status::kFault), "fault"),
+                     format_count(count(checks, Status::kWarning), "warning"));
+}
+
+void write_json(std::ostream& out, const Nccl& nccl, const Checks& checks) {
+  JsonWriter json(out, 3);
+  json.object([&] {
+    json.field("schema_version", 1);
+    json.field("faults", count(checks, Status::kFault));
+    json.field("warnings", count(checks, Status::kWarning));
+    json.key("nccl").object([&] {
+      json.field("version", nccl.version > 0 ? std::optional(nccl.version) : std::nullopt);
+      json.text_or_null("path", nccl.path);
+      json.text_or_null("pytorch", nccl.torch);
+    });
+    json.key("checks").array([&] {
+      for (const Check& check : checks) {
+        json.object([&] {
+          json.field("name", check.name);
+          json.field("status", name_of(check.status));
+          json.field("finding", check.finding);
+          json.text_or_null("mend", check.mend);
+        });
+      }
+    });
+  });
+  out << '\n';
+}
+
+}  // namespace nccl_skew::doctor
