@@ -94,10 +94,8 @@ TEST(Drift, IsNeverJudgedOnTheWrongSideOfTheLimit) {
     }
     const Verdict verdict = judge_drift({samples}, 100).verdict;
     ++verdicts[static_cast<int>(verdict)];
-    // Offsets are whole nanoseconds, which three samples cannot tell from a slope of 1 ppb.
-    if (std::abs(std::abs(ppb) - 100) > 1) {
-      EXPECT_NE(verdict, std::abs(ppb) > 100 ? Verdict::kWithin : Verdict::kExceeded) << round;
-    }
+    EXPECT_NE(verdict, std::abs(ppb) > 100 ? Verdict::kWithin : Verdict::kExceeded)
+        << ppb << " ppb, " << samples.size();
   }
   for (const Verdict verdict : {Verdict::kWithin, Verdict::kTooCoarse, Verdict::kExceeded})
     EXPECT_GT(verdicts[static_cast<int>(verdict)], 300);

@@ -66,7 +66,8 @@ std::optional<Drift> fit_drift(const std::vector<Piece>& pieces, bool bounded) {
   if (freedom > 0) {
     // Close to Student's t at the same tail, since a few samples say little about their own scatter.
     const double spread = std::sqrt(freedom * std::expm1(16 / (freedom - 0.2)));
-    error += spread * std::sqrt(residuals / freedom / squares);
+    constexpr double kRounding = 1.0 / 12;  // whole nanoseconds can lie on a line by chance
+    error += spread * std::sqrt(std::max(residuals / freedom, kRounding) / squares);
   } else if (error == 0) {
     error = kInfinity;
   }
