@@ -19,6 +19,7 @@ file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/rig/nccl-path CONTENT ${RIG_NCCL_LIBR
 skew_sources(sources gpu kernel)
 add_library(rig-gpu SHARED ${sources})
 set_target_properties(rig-gpu PROPERTIES OUTPUT_NAME cudart SOVERSION 13)
+target_include_directories(rig-gpu PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_options(rig-gpu PRIVATE LINKER:-Bsymbolic)
 target_link_libraries(rig-gpu PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 foreach(name libcuda.so libcuda.so.1 libnvidia-ml.so.1)

@@ -48,4 +48,27 @@ double Clocks::wall_error(int host, double time) const {
   return error;
 }
 
+std::vector<nccl_skew::trace::Record> Clocks::readings(int rank, double time, int count, Noise& noise) const {
+  using nccl_skew::trace::ClockSample;
+  using nccl_skew::trace::ClockSource;
+  const int host = plan_.host_of(rank);
+  // Beside a PHC on TAI, the system clock is on UTC, and on NTP.
+  const nccl_skew::WallTime beside{kEpoch + std::llround(time - 37 * kSec + 300 * kUs * (host % 3))};
+  std::vector<nccl_skew::trace::Record> records{ClockSample{ClockSource::kSystem, plan_.phc ? beside : wall(host, time),
+                                                            raw(host, time - 30), raw(host, time + 30)}};
+  const auto around = [&](double width) {
+    const double lead = noise.uniform(0, width);
+    return std::pair(raw(host, time - lead), raw(host, time - lead + width));
+  };
+  if (plan_.phc && rank % plan_.gpus_per_host == 0) {
+    const auto [before, after] = around(600);
+    records.emplace_back(ClockSample{ClockSource::kPhc, wall(host, time), before, after});
+  }
+  if (plan_.probe && count % 10 == 0) {
+    const auto [before, after] = around(2 * kUs);
+    records.emplace_back(nccl_skew::trace::TimerSample{0, timer(rank, time), before, after, plan_.tick});
+  }
+  return records;
+}
+
 }  // namespace sim

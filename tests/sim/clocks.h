@@ -1,7 +1,7 @@
 // Every clock of a simulated job, as a function of true time.
 #pragma once
 
-#include "nccl_skew/time.h"
+#include "nccl_skew/trace/records.h"
 #include "sim/noise.h"
 
 namespace sim {
@@ -21,6 +21,9 @@ class Clocks {
     return {exact_timer(rank, time).ns / plan_.tick * plan_.tick};
   }
   double wall_error(int host, double time) const;
+
+  // What a rank's process samples at the `count`th of its turns, which come ten a second.
+  std::vector<nccl_skew::trace::Record> readings(int rank, double time, int count, Noise& noise) const;
 
  private:
   static constexpr std::int64_t kEpoch = 1'800'000'000 * nccl_skew::kSecond;

@@ -339,14 +339,18 @@ Alignment Aligner::align(Segment& segment, const Evidence& evidence) {
 
 void Aligner::forget(Evidence& evidence, Nanos before) const {
   // A few samples always stay, to carry a clock over an idle gap.
-  const auto trim = [&](auto& samples, Index host, auto time) {
+  const auto trim = [&](auto& samples, Index host, auto time, Nanos reach = 5 * kSecond) {
     constexpr std::ptrdiff_t kKept = 16;
-    const RawTime limit = origins_[host] + (before - 5 * kSecond);
+    const RawTime limit = origins_[host] + (before - reach);
     const auto kept = samples.end() - std::min(kKept, std::ssize(samples));
     samples.erase(std::remove_if(samples.begin(), kept, [&](const auto& sample) { return time(sample) < limit; }),
                   kept);
   };
-  for (Index rank = 0; rank < job_.ranks.size(); ++rank) trim(evidence.timers[rank], job_.ranks[rank].host, time_of);
+  for (Index rank = 0; rank < job_.ranks.size(); ++rank) {
+    auto& samples = evidence.timers[rank];
+    trim(samples, job_.ranks[rank].host, time_of,
+         std::any_of(samples.begin(), samples.end(), is_probed) ? kProbeReach : 5 * kSecond);
+  }
   for (Index host = 0; host < job_.hosts.size(); ++host) {
     trim(evidence.clocks[host], host, [](const trace::ClockSample& sample) { return sample.before; });
     trim(evidence.statuses[host], host, [](const trace::SyncStatus& status) { return status.at; });

@@ -18,10 +18,11 @@ std::optional<TimerMap> fit_timer(const std::vector<TimerPiece>& pieces, Activit
   const RawTime middle = quantile(activity.times, 0.5);
   const auto piece = std::prev(
       std::partition_point(pieces.begin() + 1, pieces.end(), [&](const TimerPiece& p) { return p.begin <= middle; }));
+  const Nanos margin = std::any_of(piece->samples.begin(), piece->samples.end(), is_probed) ? kProbeReach : kMargin;
   std::vector<trace::TimerSample> near;
   std::copy_if(piece->samples.begin(), piece->samples.end(), std::back_inserter(near),
                [&](const trace::TimerSample& s) {
-                 return time_of(s) >= activity.first - kMargin && time_of(s) <= activity.last + kMargin;
+                 return time_of(s) >= activity.first - margin && time_of(s) <= activity.last + margin;
                });
   const bool enough = std::any_of(near.begin(), near.end(), [](const trace::TimerSample& s) { return bool(s.after); });
   return TimerMap(enough ? near : piece->samples, tick);

@@ -8,6 +8,10 @@ using trace::TimerSample;
 // The promptest callback still comes about this long after its stamp.
 constexpr double kLeastPollingDelay = 700;
 
+Nanos tick_of(const TimerSample& sample, Nanos otherwise) {
+  return is_probed(sample) ? std::min(sample.tick_ns, kSecond) : otherwise;
+}
+
 // What some samples allow the offset to be, measured from `base`.
 class Allowed {
  public:
@@ -37,7 +41,7 @@ class Allowed {
       return as_real(wrapping_sub(wrapping_sub(sample.stamp.ns, host.ns), base_));
     };
     return {sample.after ? offset(sample.after) : -kInfinity,
-            sample.before ? offset(sample.before) + as_real(tick_) : kInfinity};
+            sample.before ? offset(sample.before) + as_real(tick_of(sample, tick_)) : kInfinity};
   }
 
   Nanos base_;
@@ -54,6 +58,7 @@ std::vector<TimerPiece> split_at_steps(std::vector<TimerSample> samples, Nanos t
   std::stable_sort(samples.begin(), samples.end(),
                    [](const auto& a, const auto& b) { return time_of(a) < time_of(b); });
   if (samples.empty()) return {};
+  for (const TimerSample& sample : samples) tick = std::max(tick, std::min(sample.tick_ns, kSecond));
   std::vector<TimerPiece> pieces(1);
   Allowed allowed(samples.front(), tick);
   for (std::size_t i = 0; i < samples.size(); ++i) {
@@ -95,39 +100,53 @@ TimerMap::TimerMap(std::span<const TimerSample> samples, Nanos tick) {
   const TimerSample& middle = samples[samples.size() / 2];
   origin_ = time_of(middle);
   base_ = wrapping_sub(middle.stamp.ns, origin_.ns);
-  // The probe's word on the tick is taken only if every stamp is consistent with it, since a tool can change it.
-  Nanos measured = 0;
+  // A tool can speed the tick up for a while, so a finer one than the GPU's own counts only for the probe that saw it.
   std::uint64_t grain = 0;
+  tick_ = tick;
   for (const TimerSample& sample : samples) {
-    measured = std::max(measured, sample.tick_ns);
+    tick_ = std::max(tick_, std::min(sample.tick_ns, kSecond));
     grain = std::gcd(grain, static_cast<std::uint64_t>(sample.stamp - samples.front().stamp));
   }
-  tick_ = std::max(measured > 0 ? std::min(measured, kSecond) : tick,
-                   samples.size() >= 16 ? static_cast<Nanos>(std::min<std::uint64_t>(grain, 4096)) : 0);
+  if (samples.size() >= 16) tick_ = std::max(tick_, static_cast<Nanos>(std::min<std::uint64_t>(grain, 4096)));
 
-  const auto point = [&](GpuTime stamp, RawTime host) {
-    return Point{as_real(host - origin_), as_real(wrapping_sub(wrapping_sub(stamp.ns, host.ns), base_))};
-  };
   for (const TimerSample& sample : samples) {
     if (sample.after) corridor_.floor.push_back(point(sample.stamp, sample.after));
-    if (sample.before) corridor_.ceiling.push_back(point(sample.stamp + tick_, sample.before));
+    if (sample.before) corridor_.ceiling.push_back(point(sample.stamp + tick_of(sample, tick_), sample.before));
   }
   std::sort(corridor_.ceiling.begin(), corridor_.ceiling.end(),
             [](const Point& a, const Point& b) { return a.time < b.time; });
 
-  // Callbacks hug the truth from one side. Launches are far from it on the other, unless a probe supplied that side.
+  // Callbacks hug the truth from one side. Launches are far from it on the other.
   line_ = line_between(corridor_.floor, corridor_.ceiling, kCrystals.drift);
-  const double room = room_above(line_, corridor_.ceiling);
-  const auto probes =
-      std::count_if(samples.begin(), samples.end(), [](const TimerSample& s) { return s.before && s.after; });
-  const bool probed = probes >= 4 && room < 10 * kMicrosecond;
-  line_.value += probed ? room / 2 : std::min(room / 2, kLeastPollingDelay);
+  line_.value += std::min(room_above(line_, corridor_.ceiling) / 2, kLeastPollingDelay);
+  if (std::any_of(samples.begin(), samples.end(), is_probed)) follow_probe(samples);
+}
+
+Point TimerMap::point(GpuTime stamp, RawTime host) const {
+  return {as_real(host - origin_), as_real(wrapping_sub(wrapping_sub(stamp.ns, host.ns), base_))};
+}
+
+void TimerMap::follow_probe(std::span<const TimerSample> samples) {
+  const auto above_line = [&](Point p) { return p.value - line_.at(p.time); };
+  std::vector<Bracket> brackets;
+  Points callbacks;
+  for (const TimerSample& sample : samples) {
+    if (!sample.after) continue;
+    const Point floor = point(sample.stamp, sample.after);
+    if (is_probed(sample)) {
+      brackets.push_back(
+          {floor.time, {above_line(floor), above_line(point(sample.stamp + tick_of(sample, tick_), sample.before))}});
+    } else {
+      callbacks.push_back({floor.time, above_line(floor)});
+    }
+  }
+  bends_ = fit_probed_offset(brackets, callbacks);
 }
 
 Interval TimerMap::error_at(RawTime time) const {
   if (fixed_error_ >= 0) return {-fixed_error_, fixed_error_};
   const double since = as_real(time - origin_);
-  return (corridor_.at(since) + -line_.at(since)).widened(1);
+  return (corridor_.at(since) + -estimate(since)).widened(1);
 }
 
 }  // namespace nccl_skew

@@ -3,12 +3,14 @@
 
 #include <span>
 
-#include "align/corridor.h"
+#include "align/probe_fit.h"
 #include "nccl_skew/trace/records.h"
 
 namespace nccl_skew {
 
 inline RawTime time_of(const trace::TimerSample& sample) { return sample.after ? sample.after : sample.before; }
+
+inline bool is_probed(const trace::TimerSample& sample) { return sample.before && sample.after && sample.tick_ns > 0; }
 
 // Samples between which the timer did not jump.
 struct TimerPiece {
@@ -30,20 +32,25 @@ class TimerMap {
   // The estimated raw time of a stamp, after `origin`.
   double raw_after(RawTime origin, GpuTime stamp) const {
     const double moved = as_real(wrapping_sub(wrapping_sub(stamp.ns, base_), origin_.ns));
-    return (moved - line_.value) / (1 + line_.slope) + as_real(origin_ - origin);
+    const double straight = (moved - line_.value) / (1 + line_.slope);
+    return straight - (bends_.empty() ? 0 : between_knots(bends_, straight)) + as_real(origin_ - origin);
   }
   // The timer minus the raw clock: the estimate, and the truth minus the estimate.
-  Nanos offset_at(RawTime time) const { return wrapping_add(base_, to_nanos(line_.at(as_real(time - origin_)))); }
+  Nanos offset_at(RawTime time) const { return wrapping_add(base_, to_nanos(estimate(as_real(time - origin_)))); }
   Interval error_at(RawTime time) const;
   Nanos tick() const { return tick_; }
 
  private:
   TimerMap() = default;
+  double estimate(double since) const { return line_.at(since) + between_knots(bends_, since); }
+  void follow_probe(std::span<const trace::TimerSample> samples);
+  Point point(GpuTime stamp, RawTime host) const;
 
   RawTime origin_;
   Nanos base_ = 0;
   Nanos tick_ = 0;
   Line line_;
+  Points bends_;  // from the line, where a probe has shown them
   Corridor corridor_;
   double fixed_error_ = -1;
 };

@@ -39,6 +39,12 @@ std::string describe_offset(double offset, Interval bounds) {
                      format_span(size.lower, size.upper));
 }
 
+// Large steps stay in seconds, which is how a daemon's log gives them.
+std::string format_step(Nanos size) {
+  const double length = std::abs(as_real(size));
+  return length >= 100 * kSecond ? fmt::format("{:.0f} s", length / kSecond) : format_duration(length);
+}
+
 std::vector<Index> ranks_on(const Job& job, const std::set<Index>& hosts) {
   std::vector<Index> ranks;
   for (Index rank = 0; rank < job.ranks.size(); ++rank) {
@@ -105,7 +111,7 @@ void ClockJudge::observe_instant(const Alignment& alignment, const std::vector<I
     if (!breaks_claim && (std::abs(offset) <= threshold || std::abs(offset) <= allowed)) continue;
 
     Record& record = hosts_[host];
-    const Sighting sighting{time, offset, bounds, proven > tolerance};
+    const Sighting sighting{time, offset, bounds, proven > tolerance, own.source};
     if (record.sightings++ == 0) {
       record.first = sighting;
       record.from_the_start = !started_ && instant <= 1;
@@ -123,6 +129,7 @@ void ClockJudge::observe_instant(const Alignment& alignment, const std::vector<I
 void ClockJudge::observe(const Alignment& alignment) {
   constexpr std::size_t kStepsKept = 64;
   contradictory_ = contradictory_ || alignment.contradictory;
+  statuses_.observe(alignment);
   std::vector<Index> present;
   for (Index host = 0; host < hosts_.size(); ++host) {
     const HostAlignment& own = alignment.hosts[host];
@@ -170,19 +177,20 @@ Finding ClockJudge::host_finding(Index host, const Report& report) const {
   const Index named = culprit == kNobody ? host : culprit;
   const Record& record = hosts_[named];
   const std::string& name = job_.hosts[named].name;
+  const bool on_phc = (named == host ? seen.largest.source : record.source) == ClockSource::kPhc;
 
   Finding finding{.cause = Cause::kClockError,
                   .kind = Kind::kOffset,
                   .proven = seen.proven,
                   .ranks = ranks_on(job_, culprit == kNobody ? std::set<Index>{0, 1} : std::set{culprit}),
-                  .clock_link = job_.imported                        ? "imported"
-                                : record.source == ClockSource::kPhc ? "phc"
-                                                                     : "system",
+                  .clock_link = job_.imported ? "imported"
+                                : on_phc      ? "phc"
+                                              : "system",
                   .begin = seen.from_the_start ? report.begin : seen.first.time,
                   .end = seen.last.time,
                   .size = to_nanos(std::abs(offset)),
                   .false_skew = report.hosts[host].false_skew};
-  const char* clock = record.source == ClockSource::kPhc ? "PHC" : "clock";
+  const char* clock = on_phc ? "PHC" : "clock";
   const auto step = std::find_if(record.steps.begin(), record.steps.end(),
                                  [&](const ClockStep& s) { return as_real(s.size) * offset > offset * offset / 2; });
   const double moved = seen.last.offset - seen.first.offset;
@@ -208,7 +216,8 @@ Finding ClockJudge::host_finding(Index host, const Report& report) const {
   } else if (step != record.steps.end() || !seen.from_the_start) {
     finding.kind = Kind::kStep;
     if (step != record.steps.end()) finding.begin = step->time;
-    how = fmt::format(" since a step at {}", format_duration(as_real(finding.begin)));
+    const std::string size = step != record.steps.end() ? " of " + format_step(step->size) : "";
+    how = fmt::format(" since a step{} at {}", size, format_duration(as_real(finding.begin)));
   }
   finding.summary =
       culprit == kNobody
@@ -222,7 +231,7 @@ Finding ClockJudge::host_finding(Index host, const Report& report) const {
         "{} reports locked within {}, but {} is {} {}. That is the signature of path asymmetry or a delay attack, "
         "which "
         "the daemon cannot see: check the path to its time source.",
-        record.status->daemon,
+        record.status->daemon == "device" ? "The PHC's driver" : record.status->daemon,
         format_duration(record.status->bound_ns >= 0 ? *claim : std::abs(as_real(record.status->offset_ns))), name,
         bounds.clearance() > 0 ? "at least " + format_duration(bounds.clearance()) : format_duration(std::abs(offset)),
         offset > 0 ? "ahead" : "behind");
@@ -248,10 +257,11 @@ std::string ClockJudge::summary_line(const Report& report) const {
     if (offset && host != report.reference_host) widths.push_back(offset->error.upper - offset->error.lower);
     if (offset && hosts_[host].sightings < 2) offsets.push_back(as_real(offset->estimate));
   }
-  const std::string kind = job_.imported             ? "clocks of the imported files"
-                           : on_phc == hosts_.size() ? "PHCs"
-                           : on_phc == 0             ? "system clocks (no disciplined PHC was read)"
-                                         : fmt::format("clocks ({} with a PHC, the rest system clocks)", on_phc);
+  const std::string kind =
+      job_.imported             ? "clocks of the imported files"
+      : on_phc == hosts_.size() ? "PHCs"
+      : on_phc == 0 ? fmt::format("system clocks (no disciplined PHC was read{})", statuses_.reason_for_no_phc())
+                    : fmt::format("clocks ({} with a PHC, the rest system clocks)", on_phc);
   const double width = widths.empty() ? kInfinity : median(widths);
   if (!std::isfinite(width)) return fmt::format("The hosts' {} could not be bounded against each other.", kind);
   const auto [least, most] = std::minmax_element(offsets.begin(), offsets.end());
@@ -262,14 +272,36 @@ std::string ClockJudge::summary_line(const Report& report) const {
                      format_duration(width / 2));
 }
 
+// A step that all hosts took together, or that brought a clock back, leaves no offset to find.
+void ClockJudge::warn_of_steps(Report& report) const {
+  std::vector<bool> in_finding(hosts_.size());
+  for (const Finding& finding : report.findings) {
+    if (finding.cause != Cause::kClockError || finding.clock_link == "gpu_timer" || finding.kind == Kind::kOffset)
+      continue;
+    for (const Index rank : finding.ranks) in_finding[job_.ranks[rank].host] = true;
+  }
+  std::vector<std::pair<Index, ClockStep>> stepped;
+  for (Index host = 0; host < hosts_.size(); ++host) {
+    const Record& record = hosts_[host];
+    const Nanos least = std::max(options_.clock_tolerance, record.source == ClockSource::kPhc ? 0 : kMillisecond);
+    const auto step = std::ranges::find_if(
+        record.steps, [&](const ClockStep& s) { return std::abs(s.size) > least && options_.wants_time(s.time); });
+    if (step != record.steps.end() && !in_finding[host]) stepped.emplace_back(host, *step);
+  }
+  if (stepped.empty()) return;
+  const auto& [host, step] = stepped.front();
+  report.warnings.push_back(fmt::format(
+      "{}'s {} stepped {} by {} at {}{}; times are corrected for it", job_.hosts[host].name,
+      hosts_[host].source == ClockSource::kPhc ? "PHC" : "clock", step.size > 0 ? "ahead" : "back",
+      format_step(step.size), format_duration(as_real(std::max<Nanos>(step.time, 0))),
+      stepped.size() > 1 ? fmt::format(", and {} stepped too", format_count(stepped.size() - 1, "other host")) : ""));
+}
+
 void ClockJudge::conclude(Report& report) const {
-  std::set<std::string> grandmasters;
   for (Index host = 0; host < hosts_.size(); ++host) {
     const Record& record = hosts_[host];
     const bool other_side_counted = hosts_.size() == 2 && host == 1 && hosts_[0].sightings >= 2;
     if (record.sightings >= 2 && !other_side_counted) report.findings.push_back(host_finding(host, report));
-    if (record.status && !record.status->grandmaster.empty() && record.status->daemon == "ptp4l")
-      grandmasters.insert(record.status->grandmaster);
     report.hosts[host].source = record.source;
     report.hosts[host].status = record.status;
   }
@@ -289,11 +321,8 @@ void ClockJudge::conclude(Report& report) const {
          .advice = "A GPU's timer jumps on a reset, a resume or a migration. Look for an Xid in the kernel log at that "
                    "time."});
   }
-  if (grandmasters.size() > 1) {
-    std::string list;
-    for (const std::string& id : grandmasters) list += (list.empty() ? "" : ", ") + id;
-    report.warnings.push_back("the hosts follow different grandmasters: " + list);
-  }
+  warn_of_steps(report);
+  statuses_.add_warnings(report);
   if (contradictory_)
     report.warnings.emplace_back(
         "in part of the run the order of events contradicts the clock model, so clocks there have no bounds");

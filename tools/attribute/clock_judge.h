@@ -4,13 +4,14 @@
 #include <map>
 #include <optional>
 
-#include "model/report.h"
+#include "attribute/clock_status.h"
 
 namespace nccl_skew {
 
 class ClockJudge {
  public:
-  ClockJudge(const Job& job, const Options& options) : job_(job), options_(options), hosts_(job.hosts.size()) {}
+  ClockJudge(const Job& job, const Options& options)
+      : job_(job), options_(options), hosts_(job.hosts.size()), statuses_(job) {}
 
   void observe(const Alignment& alignment);
   // Adds findings, warnings and the one line about the job's clocks. It comes after the findings on late ranks.
@@ -22,6 +23,7 @@ class ClockJudge {
     double offset = 0;  // from the median host
     Interval bounds;
     bool proven = false;
+    trace::ClockSource source = trace::ClockSource::kSystem;
   };
   struct Record {
     int sightings = 0;
@@ -38,11 +40,13 @@ class ClockJudge {
   void observe_instant(const Alignment& alignment, const std::vector<Index>& present, std::size_t instant);
   Finding host_finding(Index host, const Report& report) const;
   Index likelier_culprit(Index host) const;
+  void warn_of_steps(Report& report) const;
   std::string summary_line(const Report& report) const;
 
   const Job& job_;
   const Options& options_;
   std::vector<Record> hosts_;
+  ClockStatuses statuses_;
   std::map<Index, ClockStep> timer_steps_;  // by rank, the latest
   bool started_ = false;
   bool contradictory_ = false;

@@ -1,15 +1,14 @@
 // The driver API, which NCCL reaches through cudaGetDriverEntryPoint, and kernel launches.
 #include <cuda.h>
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include <cstring>
 #include <vector>
 
 #include "gpu/device.h"
+#include "gpu/launch.h"
 #include "gpu/library.h"
-#include "gpu/stream.h"
-#include "kernel/kernel.h"
+#include "gpu/probe.h"
 #include "support.h"
 
 namespace {
@@ -24,13 +23,7 @@ CUresult answer(T* out, Value value) {
 CUresult launch_collective(CUstream stream, void** extra) {
   if (extra == nullptr || extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER) rig::die("this is not an NCCL kernel");
   const auto* bytes = static_cast<char*>(extra[1]);
-  rig::enqueue(stream, [arguments = std::vector<char>(bytes, bytes + *static_cast<size_t*>(extra[3])),
-                        device = rig::current_device()] {
-    // A late GPU: the launch was in time, and the stream is not.
-    if (const double delay = rig::setting("RIG_GPU_DELAY_US", 0, device); delay > 0)
-      usleep(static_cast<useconds_t>(delay));
-    rig::run_nccl_kernel(arguments, device);
-  });
+  rig::launch_nccl_kernel(stream, {bytes, bytes + *static_cast<size_t*>(extra[3])});
   return CUDA_SUCCESS;
 }
 
@@ -49,6 +42,15 @@ RIG_API CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUde
 RIG_API CUresult cuCtxGetCurrent(CUcontext* context) {
   return answer(context, reinterpret_cast<CUcontext>(std::intptr_t{rig::current_device()} + 1));
 }
+
+RIG_API CUresult cuCtxSetCurrent(CUcontext context) {
+  if (context != nullptr) rig::current_device() = static_cast<int>(reinterpret_cast<std::intptr_t>(context)) - 1;
+  return CUDA_SUCCESS;
+}
+RIG_API CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return answer(context, reinterpret_cast<CUcontext>(std::intptr_t{device} + 1));
+}
+RIG_API CUresult cuDeviceGetCount(int* count) { return answer(count, rig::kDevices); }
 
 #undef cuDeviceGetUuid
 RIG_API CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
@@ -81,9 +83,9 @@ RIG_API CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction, void
   return launch_collective(config->hStream, extra);
 }
 
-RIG_API CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                                CUstream stream, void**, void** extra) {
-  return launch_collective(stream, extra);
+RIG_API CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                                unsigned, CUstream stream, void** arguments, void** extra) {
+  return rig::is_probe(function) ? rig::launch_probe(stream, arguments) : launch_collective(stream, extra);
 }
 
 RIG_API cudaError_t cudaFuncSetAttribute(const void*, cudaFuncAttribute, int) { return cudaSuccess; }

@@ -1,0 +1,157 @@
+"""Real ptp4l and chronyd, in network namespaces of their own.
+
+Neither can touch the machine's clock: they run without CAP_SYS_TIME, and are told not to try.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+PROGRAMS = Path(__file__).resolve().parents[2] / "build/deps/time-daemons/usr"
+POWERLESS = ["setpriv", "--bounding-set=-sys_time", "--inh-caps=-sys_time"]
+
+
+class Network:
+    """Two namespaces, joined by eth0."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.names = [f"{folder.name}-{side}" for side in "ab"]
+        self.processes = []
+
+    def start(self, side, *command, **options):
+        words = ["ip", "netns", "exec", self.names[side], *POWERLESS, *map(str, command)]
+        self.processes.append(subprocess.Popen(words, text=True, **{"stdout": subprocess.DEVNULL, **options}))
+        return self.processes[-1]
+
+    def output(self, side, *command):
+        return self.start(side, *command, stdout=subprocess.PIPE).communicate()[0]
+
+    def ptp4l(self, side, *options):
+        quick = ["--logSyncInterval=-3", "--logAnnounceInterval=-2", "--logMinDelayReqInterval=-3"]
+        quick += ["--announceReceiptTimeout=8", "--tx_timestamp_timeout=1000", "--freq_est_interval=0"]
+        common = ["-i", "eth0", "-2", "-S", "-q", "--free_running=1", f"--uds_address={self.folder}/ptp{side}"]
+        process = self.start(side, PROGRAMS / "sbin/ptp4l", *common, *quick, *options)
+        self.await_file(f"ptp{side}")
+        return process
+
+    def chronyd(self, name, *directives):
+        own = [f"pidfile {self.folder}/{name}.pid", f"bindcmdaddress {self.folder}/{name}"]
+        command = [PROGRAMS / "sbin/chronyd", "-x", "-d", "-u", "root", *own, *directives]
+        process = self.start(0, *command, stderr=subprocess.DEVNULL)
+        self.await_file(name)
+        return process
+
+    def await_file(self, name):
+        deadline = time.monotonic() + 30
+        while not (self.folder / name).exists():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+
+@pytest.fixture
+def network():
+    if not (PROGRAMS / "sbin/ptp4l").exists():
+        pytest.skip("linuxptp and chrony are not in build/deps; scripts/test unpacks them")
+    made = Network(Path(tempfile.mkdtemp(prefix="skew")))  # a socket's path must be short
+    try:
+        if os.geteuid() != 0 or any(subprocess.run(["ip", "netns", "add", name]).returncode for name in made.names):
+            pytest.skip("making network namespaces needs root")
+        first, second = made.names
+        subprocess.run(f"ip link add eth0 netns {first} type veth peer name eth0 netns {second}".split(), check=True)
+        for name in made.names:
+            for link in ("eth0", "lo"):
+                subprocess.run(["ip", "-n", name, "link", "set", link, "up"], check=True)
+        yield made
+    finally:
+        for process in made.processes:
+            process.kill()
+            process.wait()
+        for name in made.names:
+            subprocess.run(["ip", "netns", "del", name], capture_output=True)
+        shutil.rmtree(made.folder)
+
+
+@pytest.fixture
+def asker(network, build):
+    def make(side, daemon, socket):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        process = network.start(side, build / "bin/clock-witness", "ask", daemon, socket, **pipes)
+
+        def ask_until(holds):
+            deadline = time.monotonic() + 60
+            while True:
+                print(file=process.stdin, flush=True)
+                claim = json.loads(process.stdout.readline())
+                if holds(claim):
+                    return claim
+                assert time.monotonic() < deadline, claim
+                time.sleep(0.1)
+
+        return ask_until
+
+    return make
+
+
+@pytest.mark.parametrize(("domain", "from_side"), [(0, 1), (24, 0)], ids=["beside it", "another domain and namespace"])
+def test_ptp4l_says_what_its_own_client_says(network, asker, domain, from_side):
+    network.ptp4l(0, "--priority1=1", f"--domainNumber={domain}")
+    network.ptp4l(1, "-s", f"--domainNumber={domain}")
+    claim = asker(from_side, "ptp4l", network.folder / "ptp1")(lambda c: c.get("path_delay_ns") and c["offset_ns"])
+    pmc = [
+        PROGRAMS / "sbin/pmc",
+        "-u",
+        "-b",
+        "0",
+        "-d",
+        domain,
+        "-s",
+        network.folder / "ptp1",
+        "-i",
+        network.folder / "c",
+    ]
+    assert f"gmIdentity {claim['grandmaster']}" in " ".join(network.output(1, *pmc, "GET TIME_STATUS_NP").split())
+    # A port that may not steer its clock never leaves UNCALIBRATED.
+    assert (claim["daemon"], claim["state"], claim["source"], claim["nic"]) == ("ptp4l", "unlocked", "system", "eth0")
+    assert abs(claim["offset_ns"]) < 50_000_000 and 0 < abs(claim["path_delay_ns"]) < 50_000_000
+    leader = asker(0, "ptp4l", network.folder / "ptp0")(lambda c: c.get("leads"))
+    assert leader["grandmaster"] == claim["grandmaster"]
+    assert not list(network.folder.glob("nccl-skew*"))
+
+
+def test_a_daemon_that_hangs_is_silence(network, asker):
+    daemon = network.ptp4l(0)
+    ask_until = asker(0, "ptp4l", network.folder / "ptp0")
+    ask_until(lambda claim: claim["kind"] == "claim")
+    daemon.send_signal(signal.SIGSTOP)
+    assert ask_until(lambda claim: claim["kind"] == "silence") == {"kind": "silence"}
+    daemon.send_signal(signal.SIGCONT)
+    assert ask_until(lambda claim: claim["kind"] == "claim")["state"] == "unlocked"
+
+
+@pytest.mark.parametrize("route", ["socket", "usual port"])
+def test_chronyd_says_what_its_own_client_says(network, asker, route):
+    client = ["port 0", "server 127.0.0.1 port 11123 minpoll -2 maxpoll -2 offset 0.25"]
+    network.chronyd("client", *client, "cmdport 0" if route == "socket" else "cmdport 323")
+    ask_until = asker(0, "chrony", network.folder / "client" if route == "socket" else "")
+    assert ask_until(lambda claim: claim["kind"] == "claim")["state"] == "unlocked"
+    server = network.chronyd("server", "cmdport 0", "local stratum 1", "allow 127.0.0.1", "port 11123")
+    claim = ask_until(lambda claim: claim.get("state") == "locked")
+    fields = network.output(0, PROGRAMS / "bin/chronyc", "-n", "-c", "-h", network.folder / "client", "tracking").split(
+        ","
+    )
+    # The source is said to be 250 ms ahead of what it serves, so this clock is that far behind.
+    assert claim["offset_ns"] == pytest.approx(-250e6, abs=20e6)
+    assert claim["offset_ns"] == pytest.approx(-float(fields[4]) * 1e9, abs=20e6)
+    assert claim["bound_ns"] >= -claim["offset_ns"]
+    assert claim["grandmaster"] == fields[1] == "127.0.0.1"
+    if route == "socket":
+        server.kill()
+        assert ask_until(lambda claim: claim.get("state") == "holdover")["daemon"] == "chronyd"
