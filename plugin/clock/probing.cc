@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "nccl_skew/file.h"
 #include "record/settings.h"
 #include "record/thread.h"
 

@@ -1,3 +1,4 @@
+#include "attribute/clock_status.h"
 #include "scenarios/scenario.h"
 
 namespace nccl_skew::scenario {
@@ -52,6 +53,53 @@ TEST(Clocks, ExitTimesAloneOnlySuggestAnOffset) {
 TEST(Clocks, ALockedDaemonThatIsWrongPointsToAsymmetry) {
   const Report report = report_on({.daemon = true, .faults = {{kClockOffset, 140 * kUs, {6, 7}}}});
   EXPECT_TRUE(mentions(report.findings.at(0).advice, "ptp4l reports locked within 40 ns, but node3 is at least 1"));
+}
+
+TEST(Clocks, APhcIsTheHostsClockAndIsNamedAsTheLink) {
+  const Report healthy = report_on({.piece = 5 * kMs, .phc = true});
+  EXPECT_EQ(verdict(healthy), "");
+  EXPECT_TRUE(mentions(healthy.clock_summary, "PHCs differ by"));
+  const Report stepped =
+      report_on({.piece = 10 * kMs, .phc = true, .faults = {{kClockStep, 1040 * sim::kSec, {2, 3}, {}, 15}}});
+  ASSERT_EQ(verdict(stepped), "clock_error step 2-3");
+  EXPECT_EQ(stepped.findings[0].clock_link, "phc");
+  EXPECT_TRUE(mentions(stepped.findings[0].summary, "since a step of 1040 s"));
+  EXPECT_TRUE(stepped.warnings.empty());
+}
+
+TEST(Clocks, AStepThatAllHostsTakeIsOneWarning) {
+  sim::Plan plan{.data = 4, .piece = 10 * kMs, .phc = true};
+  for (const int rank : {0, 2}) plan.faults.push_back({kClockStep, -1040 * sim::kSec, {rank}, {}, 15});
+  const Report report = report_on(plan);
+  EXPECT_EQ(verdict(report), "");
+  ASSERT_EQ(report.warnings.size(), 1U);
+  EXPECT_TRUE(mentions(report.warnings[0], "node0's PHC stepped back by 1040 s"));
+}
+
+TEST(Clocks, TheProbeBoundsATimerWhoseStreamIsNeverIdle) {
+  const auto width = [](bool probe) {
+    const Interval error =
+        report_on({.piece = 50 * kMs, .network_events = false, .probe = probe}).ranks[3].timer_offset->error;
+    return error.upper - error.lower;
+  };
+  EXPECT_LT(width(true), 10 * kUs);
+  EXPECT_GT(width(false), 5 * width(true));
+}
+
+TEST(Clocks, StatusesBecomeOneWarningForEachMatter) {
+  const Job job{.hosts = {{"a"}, {"b"}, {"c"}}};
+  const trace::SyncStatus locked{.daemon = "ptp4l", .state = trace::SyncState::kLocked, .grandmaster = "one"};
+  const trace::SyncStatus adrift{.daemon = "ptp4l", .state = trace::SyncState::kHoldover, .grandmaster = "two"};
+  const Alignment alignment{
+      .hosts = {{.statuses = {&locked, 1}}, {.statuses = {&adrift, 1}}, {.statuses = {&adrift, 1}}}};
+  ClockStatuses statuses(job);
+  statuses.observe(alignment);
+  Report report{.hosts = {{.status = locked}, {.status = adrift}, {.status = adrift}}};
+  statuses.add_warnings(report);
+  const std::vector<std::string> expected{
+      "on b and 1 other host, ptp4l was in holdover during the run; times are corrected for it",
+      "the hosts follow different grandmasters: one (a), two (b and 1 other host)"};
+  EXPECT_EQ(report.warnings, expected);
 }
 
 TEST(Clocks, SixtyFourHostsOnNtpGetOneLineAndNoFinding) {
