@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from time_daemons import network  # noqa: F401 (a fixture)
 from tool import Tool
 
 

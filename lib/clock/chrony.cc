@@ -42,7 +42,7 @@ std::optional<Claim> ChronyWatch::ask() {
   if (!tracking) return std::nullopt;
   // chronyd goes on naming a source that has gone silent. Eight missed polls make it unreachable.
   const Nanos age = system_now() - tracking->offset - tracking->updated;
-  const bool stale = age > std::max(10 * kSecond, 8 * tracking->update_interval) && tracking->update_interval > 0;
+  const bool stale = age > std::max(5 * kSecond, 8 * tracking->update_interval) && tracking->update_interval > 0;
   using enum trace::SyncState;
   const trace::SyncState state = tracking->synchronised ? (stale ? kHoldover : kLocked)
                                  : was_locked_          ? kHoldover

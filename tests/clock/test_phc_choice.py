@@ -108,7 +108,7 @@ def test_the_order_is_own_bound_then_traffic_then_nearness(host, witness, three_
 def test_a_disciplined_clock_is_preferred_to_earlier_ones(host, watch, three_nics):
     host.clock(2, utc() + TAI)
     status = watch().until(phc="in_use")
-    assert (status["device"], status["nic"], status["timescale"], status["problem"]) == ("/dev/ptp2", "eth2", "tai", "")
+    assert (status["device"], status["nic"], status["timescale"], status["problem"]) == ("/dev/ptp2", "eth2", "TAI", "")
     assert host.most_reads_in_a_second() <= 8
 
 
@@ -168,7 +168,7 @@ def test_a_clock_that_steps_stays_in_use(host, watch):
     while not holds_truth(seen.until(kind="clock_sample"), offset - 1040 * SECOND):
         pass
     status = seen.until(kind="sync_status")
-    assert (status["phc"], status["timescale"]) == ("in_use", "tai")
+    assert (status["phc"], status["timescale"]) == ("in_use", "TAI")
 
 
 def test_three_jobs_together_read_at_most_sixteen_times_a_second(host, watch):

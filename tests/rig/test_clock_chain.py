@@ -46,9 +46,9 @@ def bound_widths(run, report, hosts):
     for row, host in zip(report["ranks"], hosts, strict=True):
         found = row["gpu_timer_offset_ns"]
         offset, drift = host.truth
-        raw = (found["at_ns"] - offset) * SECOND // (SECOND + drift)
+        raw = (row["gpu_timer_offset_at_ns"] - offset) * SECOND // (SECOND + drift)
         timer, ppm = run.timer(row["rank"])
-        truth = timer + raw + round(raw * ppm * 1e-6) - found["at_ns"]
+        truth = timer + raw + round(raw * ppm * 1e-6) - row["gpu_timer_offset_at_ns"]
         assert found["lower"] <= truth <= found["upper"]
         widths.append(found["upper"] - found["lower"])
     return widths
