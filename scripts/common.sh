@@ -37,7 +37,7 @@ need_wheels() {
   local folder=$deps/$1
   shift
   [[ -e $folder/complete ]] && return
-  say "Downloading NVIDIA's wheels into build/deps: $*"
+  say "Downloading wheels into build/deps: $*"
   "$deps/venv/bin/pip" install -q --disable-pip-version-check --no-deps --upgrade --target "$folder" "$@"
   touch "$folder/complete"
 }

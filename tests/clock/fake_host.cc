@@ -116,8 +116,9 @@ int read_clock(int file, unsigned long request, void* argument) {
 
 int answer_ethtool(const ifreq& request) {
   const int file = open_plainly(root() + "/ethtool/" + request.ifr_name, O_RDONLY);
-  char text[16] = "-1";
-  if (file >= 0 && (read(file, text, sizeof text - 1) < 0 || close(file) != 0)) return -1;
+  char text[16] = {};
+  if (file < 0) return fail(ENODEV);
+  if (read(file, text, sizeof text - 1) < 0 || close(file) != 0) return -1;
   reinterpret_cast<ethtool_ts_info*>(request.ifr_data)->phc_index = static_cast<int>(std::strtol(text, nullptr, 10));
   return 0;
 }

@@ -253,6 +253,15 @@ class Aligner::Pass {
     row.error =
         errors_[gpu_clock(job_, rank)].at(middle).widened(job_.imported ? kImportedStampError : as_real(timer.tick()));
     row.host_error = (timer_error(rank, middle) + -shifts_[rank]).widened(as_real(timer.tick()));
+    if (lines_.from_cupti[rank]) {
+      const auto cover = [&](Interval& error, Interval more) {
+        more = (more + -shifts_[rank]).widened(kImportedStampError);
+        error = {std::min(error.lower, more.lower), std::max(error.upper, more.upper)};
+      };
+      cover(row.error, errors_[host].at(middle));
+      cover(row.host_error, {0, 0});
+    }
+    if (timer.is_identity()) return;
     const RawTime end = raw_time(host, end_);
     const HostClock::Reading clock = lines_.clocks[host].read(end);
     row.timer_offset = {wrapping_sub(timer.offset_at(end), wrapping_sub(clock.value.ns, end.ns)),

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "align/timelines.h"
 #include "model/proof.h"
 
 namespace nccl_skew {
@@ -69,8 +70,11 @@ void add_constraints(const Job& job, const Segment& segment, Index reference_hos
                      const std::function<double(Index, GpuTime)>& latest, Causality& causality) {
   const auto arrives_before_finish = [&](const Visit& arriving, const Visit& finishing) {
     if (!arriving.usable() || !finishing.usable() || !finishing.finished_by) return;
-    causality.precedes(gpu_clock(job, arriving.rank), as_real(arriving.arrival), gpu_clock(job, finishing.rank),
-                       latest(finishing.rank, finishing.finished_by));
+    // What CUPTI timed is on the host's clock, and less exact.
+    const auto clock = [&](const Visit& v) { return v.kernel_end ? job.ranks[v.rank].host : gpu_clock(job, v.rank); };
+    const auto slack = [](const Visit& v) { return v.kernel_end ? kImportedStampError : 0; };
+    causality.precedes(clock(arriving), as_real(arriving.arrival) - slack(arriving), clock(finishing),
+                       latest(finishing.rank, finishing.finished_by) + slack(finishing));
   };
   const auto hubs = choose_hubs(job, segment, reference_host);
   for (const Operation& operation : segment.operations) {

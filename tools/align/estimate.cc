@@ -44,7 +44,7 @@ Level level_of(const Series& series, double slope, double middle) {
 }
 
 std::vector<double> fit_rates(const std::vector<Series>& all, const std::vector<Line>& priors, double middle) {
-  std::vector<Difference> edges;
+  std::vector<Gap> edges;
   for (const Series& series : all) {
     const double span = series.points.back().time - series.points.front().time;
     if (series.points.size() < 6 || span <= 0) continue;
@@ -60,7 +60,7 @@ std::vector<double> fit_rates(const std::vector<Series>& all, const std::vector<
   for (const Line& prior : priors) rates.push_back(prior.slope);
   // A rate from noisy edges can be far worse than the clocks' own, so an edge counts only if it could improve on them.
   constexpr double kClockRateError = 10e-6;
-  std::erase_if(edges, [&](const Difference& edge) {
+  std::erase_if(edges, [&](const Gap& edge) {
     return edge.sigma > kClockRateError &&
            std::abs(edge.difference - (rates[edge.to] - rates[edge.from])) < 3 * edge.sigma;
   });
@@ -68,9 +68,9 @@ std::vector<double> fit_rates(const std::vector<Series>& all, const std::vector<
 }
 
 // Spreads outward from one host, and moves any prior that is grossly wrong.
-void bring_near(const std::vector<Difference>& edges, std::vector<double>& priors) {
-  std::vector<std::vector<const Difference*>> touching(priors.size());
-  for (const Difference& edge : edges) {
+void bring_near(const std::vector<Gap>& edges, std::vector<double>& priors) {
+  std::vector<std::vector<const Gap*>> touching(priors.size());
+  for (const Gap& edge : edges) {
     touching[edge.from].push_back(&edge);
     touching[edge.to].push_back(&edge);
   }
@@ -80,7 +80,7 @@ void bring_near(const std::vector<Difference>& edges, std::vector<double>& prior
     placed[start] = true;
     std::vector<Index> queue{start};
     for (std::size_t next = 0; next < queue.size(); ++next) {
-      for (const Difference* edge : touching[queue[next]]) {
+      for (const Gap* edge : touching[queue[next]]) {
         const Index other = edge->from == queue[next] ? edge->to : edge->from;
         if (placed[other]) continue;
         placed[other] = true;
@@ -98,7 +98,7 @@ std::vector<HostEstimate> estimate_hosts(const std::vector<Series>& series, cons
                                          double middle) {
   const std::vector<double> rates = fit_rates(series, priors, middle);
   std::vector<HostEstimate> hosts(priors.size());
-  std::vector<Difference> edges;
+  std::vector<Gap> edges;
   // With two hosts nothing shows how ranks usually leave, or what a link's latency should be.
   const bool pair = priors.size() == 2;
   for (const Series& one : series) {

@@ -15,24 +15,24 @@ double dot(const Vector& a, const Vector& b) { return std::inner_product(a.begin
 
 class Fit {
  public:
-  Fit(std::vector<Difference> edges, const Vector& priors, double least_spread)
+  Fit(std::vector<Gap> edges, const Vector& priors, double least_spread)
       : edges_(std::move(edges)),
         values_(priors.size()),
         edge_weights_(edges_.size()),
         prior_weights_(priors.size()),
         support_(priors.size()) {
-    for (Difference& edge : edges_) edge.difference -= priors[edge.to] - priors[edge.from];
+    for (Gap& edge : edges_) edge.difference -= priors[edge.to] - priors[edge.from];
     estimate_latencies();
     // How well the clocks agree, by the better edges: about a microsecond under PTP, hundreds under NTP.
     std::vector<std::pair<double, double>> misfits;
-    for (const Difference& edge : edges_) misfits.emplace_back(edge.sigma, std::abs(residual(edge)));
+    for (const Gap& edge : edges_) misfits.emplace_back(edge.sigma, std::abs(residual(edge)));
     const double good = 2 * quantile(misfits, 0.25).first;
     Vector sizes;
     for (const auto& [sigma, size] : misfits) {
       if (sigma <= good) sizes.push_back(size);
     }
     spread_ = std::max(least_spread, 1.5 * median(sizes));
-    for (const Difference& edge : edges_) {
+    for (const Gap& edge : edges_) {
       for (const Index node : {edge.from, edge.to}) support_[node] += 1 / (edge.sigma * edge.sigma);
     }
   }
@@ -52,15 +52,13 @@ class Fit {
   }
 
  private:
-  double slack(const Difference& edge) const { return values_[edge.to] - values_[edge.from] - edge.difference; }
-  double latency(const Difference& edge) const {
-    return edge.latency_class < 0 ? 0 : latencies_.at(edge.latency_class);
-  }
-  double residual(const Difference& edge) const { return slack(edge) - latency(edge); }
+  double slack(const Gap& edge) const { return values_[edge.to] - values_[edge.from] - edge.difference; }
+  double latency(const Gap& edge) const { return edge.latency_class < 0 ? 0 : latencies_.at(edge.latency_class); }
+  double residual(const Gap& edge) const { return slack(edge) - latency(edge); }
 
   void estimate_latencies() {
     std::map<int, Vector> slacks;
-    for (const Difference& edge : edges_) {
+    for (const Gap& edge : edges_) {
       if (edge.latency_class >= 0) slacks[edge.latency_class].push_back(slack(edge));
     }
     for (auto& [type, values] : slacks) {
@@ -74,7 +72,7 @@ class Fit {
   void reweigh(double slow_scale) {
     const auto cauchy = [](double ratio) { return 1 / (1 + ratio * ratio); };
     for (std::size_t i = 0; i < edges_.size(); ++i) {
-      const Difference& edge = edges_[i];
+      const Gap& edge = edges_[i];
       const double misfit = residual(edge);
       const double knee = std::max(2 * edge.sigma, slow_scale);
       const bool slow = edge.latency_class >= 0 && misfit > 0;
@@ -134,7 +132,7 @@ class Fit {
     }
   }
 
-  std::vector<Difference> edges_;
+  std::vector<Gap> edges_;
   Vector values_;
   Vector edge_weights_;
   Vector prior_weights_;
@@ -146,8 +144,7 @@ class Fit {
 
 }  // namespace
 
-std::vector<double> fit_network(const std::vector<Difference>& edges, const std::vector<double>& priors,
-                                double least_spread) {
+std::vector<double> fit_network(const std::vector<Gap>& edges, const std::vector<double>& priors, double least_spread) {
   if (edges.empty()) return priors;
   Vector values = Fit(edges, priors, least_spread).run();
   for (std::size_t i = 0; i < values.size(); ++i) values[i] += priors[i];

@@ -28,6 +28,16 @@ std::optional<TimerMap> fit_timer(const std::vector<TimerPiece>& pieces, Activit
   return TimerMap(enough ? near : piece->samples, tick);
 }
 
+// A rank that NCCL never stamped has no timer, so its host's clock stands in.
+void stamp_from_cupti(Visit& visit, std::optional<TimerMap>& timer) {
+  if (!timer) timer = TimerMap::identity(0);
+  const auto stamp = [&](RawTime time) { return GpuTime{wrapping_add(time.ns, timer->offset_at(time))}; };
+  visit.start = visit.all_started = stamp(visit.kernel_start);
+  visit.stop = visit.finished_by = stamp(visit.kernel_end);
+  visit.true_stop = true;
+  visit.flaw = Flaw::kNone;
+}
+
 void place(Visit& visit, const TimerMap& timer, RawTime origin, bool imported) {
   const double arrival = timer.raw_after(origin, visit.start);
   const double leave = timer.raw_after(origin, visit.stop);
@@ -74,10 +84,17 @@ Timelines build_timelines(const Job& job, const std::vector<RawTime>& origins, c
     if (lines.timers[rank]) lines.hosts_present[job.ranks[rank].host] = true;
   }
 
+  lines.from_cupti.resize(job.ranks.size());
   lines.begin = kInfinity;
   lines.end = -kInfinity;
   for (Operation& operation : segment.operations) {
     for (Visit& visit : operation.visits) {
+      if (visit.kernel_end && (visit.flaw == Flaw::kUnstamped || visit.flaw == Flaw::kShifted)) {
+        stamp_from_cupti(visit, lines.timers[visit.rank]);
+        lines.from_cupti[visit.rank] = lines.hosts_present[job.ranks[visit.rank].host] = true;
+      } else {
+        visit.kernel_end = {};
+      }
       if (visit.usable() && !lines.timers[visit.rank]) visit.flaw = Flaw::kMisplaced;
       if (visit.usable()) place(visit, *lines.timers[visit.rank], origins[job.ranks[visit.rank].host], job.imported);
     }

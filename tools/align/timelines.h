@@ -19,6 +19,7 @@ struct Timelines {
   std::vector<std::vector<TimerPiece>> pieces;  // by rank, without their samples
   std::vector<HostClock> clocks;                // by host
   std::vector<bool> hosts_present;
+  std::vector<bool> from_cupti;  // by rank: some of its stamps were made from times on its host's clock
 };
 
 // Fits each timer and host clock, gives visits and wires their rough times, and sets aside stamps that do not fit

@@ -39,6 +39,7 @@ class TimerMap {
   Nanos offset_at(RawTime time) const { return wrapping_add(base_, to_nanos(estimate(as_real(time - origin_)))); }
   Interval error_at(RawTime time) const;
   Nanos tick() const { return tick_; }
+  bool is_identity() const { return fixed_error_ >= 0; }
 
  private:
   TimerMap() = default;
