@@ -237,6 +237,8 @@ RIG_API cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t str
   return cudaSuccess;
 }
 
+RIG_API cudaError_t cudaGraphExecDestroy(cudaGraphExec_t) { return cudaSuccess; }  // the graph stands in for it
+
 RIG_API cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
   for (const CUuserObject_st& object : graph->objects) object.destroy(object.argument);
   graph->objects.clear();
