@@ -19,13 +19,33 @@ enum EventType : std::uint64_t {
   kProxyOp = 1U << 3,
   kProxyStep = 1U << 4,
   kKernelCh = 1U << 6,
+  kNetPlugin = 1U << 7,
   kGroupApi = 1U << 8,  // from v5
   kCollApi = 1U << 9,
   kP2pApi = 1U << 10,
   kKernelLaunch = 1U << 11,
   kCopyEngineColl = 1U << 12,  // from v6
-  kKernelPhase = 1U << 15,     // from v7
+  kCopyEngineSync = 1U << 13,
+  kCopyEngineBatch = 1U << 14,
+  kKernelPhase = 1U << 15,  // from v7
 };
+
+inline constexpr std::uint64_t kStamps = kKernelCh | kKernelPhase;
+
+// The events that NCCL starts for a mask: those asked for, and those that they hang from.
+constexpr std::uint64_t with_ancestors(std::uint64_t mask) {
+  const auto add = [&](std::uint64_t children, std::uint64_t parents) { mask |= (mask & children) != 0 ? parents : 0; };
+  add(kKernelPhase, kKernelCh);
+  add(kNetPlugin, kProxyStep);
+  add(kProxyStep, kProxyOp);
+  add(kProxyOp | kKernelCh, kColl | kP2p);
+  add(kCopyEngineSync | kCopyEngineBatch, kCopyEngineColl);
+  add(kColl | kP2p, kGroup);
+  add(kColl | kCopyEngineColl, kCollApi);
+  add(kP2p, kP2pApi);
+  add(kGroup | kCollApi | kP2pApi | kKernelLaunch, kGroupApi);
+  return mask;
+}
 
 // The events that this plugin asks an interface version for.
 constexpr std::uint64_t recorded_events(int version, bool kernel_stamps, bool network) {

@@ -1,189 +1,85 @@
 #include "profiler/callbacks.h"
 
-#include <pthread.h>
-
-#include "activity/marks.h"
 #include "nccl_skew/sampling.h"
+#include "net/carrier.h"
+#include "profiler/chain.h"
+#include "profiler/operations.h"
 
 namespace nccl_skew::plugin {
 namespace {
 
-using trace::Operation;
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
-// A call's handle is made of its time, which saves an event and a look-up. The time's high bits are the detail,
-// below these two flags; 14 + 44 bits of nanoseconds last nine years from boot.
-constexpr std::uint32_t kCallCaptured = 0x8000;
-constexpr std::uint32_t kCallAllToAll = 0x4000;
-
-struct ThreadState {
-  QueuePool::Queue* queue;
-  Handle launch_context;  // the last launch, until its group of operations has been announced
-  RawTime launched;
-  std::uint64_t batch;
-  bool in_group;
-  unsigned stamps;
-};
-
+// At most one is set, so that a job with no second profiler pays nothing for the possibility.
 std::atomic<Recorder*> g_recorder{nullptr};
-pthread_key_t g_thread_end;
-constinit thread_local ThreadState t_state{};
-
-[[gnu::noinline]] bool claim_queue(Recorder& recorder, ThreadState& state) {
-  state.queue = recorder.queues().claim();
-  if (state.queue != nullptr) pthread_setspecific(g_thread_end, &state);
-  return state.queue != nullptr;
-}
+std::atomic<Chain*> g_chain{nullptr};
 
 template <class Event>
-bool try_push(Recorder& recorder, ThreadState& state, const Event& event) {
-  return (state.queue != nullptr || claim_queue(recorder, state)) && state.queue->push(event);
-}
-
-template <class Event>
-void push(Recorder& recorder, ThreadState& state, const Event& event) {
-  if (!try_push(recorder, state, event)) [[unlikely]] {
+void push(Recorder& recorder, ThreadState* thread, const Event& event) {
+  if (thread == nullptr || !thread->queue->push(event)) [[unlikely]] {
     recorder.counters().dropped_events.fetch_add(1, kRelaxed);
   }
 }
 
-Handle stray(Recorder& recorder) {
-  recorder.counters().stray_events.fetch_add(1, kRelaxed);
-  return {};
-}
+// Reading the clock is most of a callback's cost. An operation's first start and first stop are always timed. So are a
+// few more stamps each millisecond, which in a job with few operations is all of them.
+constexpr std::uint32_t kTimedEachMillisecond = 8;
 
-// Low channels, which every small collective has, are always timed. Of the rest, one in sixteen is.
-void push_stamp(Recorder& recorder, Handle handle, std::uint64_t stamp) {
-  ThreadState& state = t_state;
-  const bool timed = handle.kind() != Kind::kPhase && (handle.detail() < 2 || ++state.stamps % 16 == 0);
-  push(recorder, state, StampEvent{handle, {static_cast<Nanos>(stamp)}, timed ? raw_now() : RawTime{}});
-}
+constexpr std::uint64_t edge_of(Handle stamp) { return Handle(stamp.kind(), 0, stamp.serial()).bits(); }
 
-// After a send to self, NCCL looks for each operation's stamps in an earlier one's slot. Once that is a Broadcast's,
-// which has none, destroying the communicator hangs. So no operation from here on may ask for stamps.
-void guard_broadcast(Recorder& recorder, Handle context) {
-  int* mask = recorder.counters().guarded_mask.load();
-  const CommunicatorSlot* slot = recorder.find(context);
-  if (mask == nullptr || slot == nullptr || !slot->sent_to_self.load()) return;
-  recorder.counters().stamps_withdrawn = true;
-  __atomic_fetch_and(mask, ~static_cast<int>(abi::kKernelCh), __ATOMIC_SEQ_CST);
-}
-
-Handle start_call(Recorder& recorder, Handle context, const char* function, bool captured) {
-  const Function named = function_named(function);
-  if (named == Function::kBroadcast) guard_broadcast(recorder, context);
-  if (named == Function::kBroadcast && !captured) recorder.counters().hidden_broadcasts.fetch_add(1, kRelaxed);
-  if (captured) recorder.counters().graph_seen.store(true, kRelaxed);
-  const auto now = static_cast<std::uint64_t>(raw_now().ns);
-  const std::uint32_t flags = (captured ? kCallCaptured : 0) | (named == Function::kAllToAll ? kCallAllToAll : 0);
-  return {Kind::kCall, flags | (now >> Handle::kSerialBits & (kCallAllToAll - 1)), now};
-}
-
-// Fills in what collectives, sends and receives have in common.
-Handle announce(Recorder& recorder, CommunicatorSlot& slot, Handle context, Handle call, OperationEvent event) {
-  ThreadState& state = t_state;
-  Counters& counters = recorder.counters();
-  const std::uint64_t serial = counters.operations.fetch_add(1, kRelaxed) + 1;
-  event.handle = {Kind::kOperation, sampling::operation_lot(slot.id.load(kRelaxed), event.function, event.sequence),
-                  serial};
-  event.communicator = static_cast<std::uint32_t>(context.serial());
-  event.gpu = slot.gpu.load(kRelaxed);
-  if (state.batch == 0 || !state.in_group) state.batch = serial;
-  event.batch = state.batch;
-  event.enqueued = raw_now();
-  if (marking()) [[unlikely]] {
-    mark_operation(slot.id.load(kRelaxed), slot.rank.load(kRelaxed), event.function, event.sequence, event.peer);
-  }
-  if (counters.stamps_withdrawn.load(kRelaxed)) event.channels = 0;  // so none are waited for
-
-  const std::uint32_t detail = call.kind() == Kind::kCall ? call.detail() : 0;
-  if ((detail & kCallAllToAll) != 0) event.flags |= Operation::kPartOfAllToAll;
-  if ((detail & kCallCaptured) != 0) {
-    event.flags |= Operation::kGraph;
-  } else {
-    if (state.launch_context == context) event.launched = state.launched;
-    if (call.kind() == Kind::kCall) {
-      event.called = {
-          static_cast<Nanos>(std::uint64_t{detail & (kCallAllToAll - 1)} << Handle::kSerialBits | call.serial())};
-      if (event.function == Function::kBroadcast) counters.hidden_broadcasts.fetch_sub(1, kRelaxed);
+[[gnu::noinline]] abi::Result push_timed_stamp(Recorder& recorder, Handle handle, GpuTime stamp) {
+  const RawTime now = raw_now();
+  ThreadState* thread = recorder.threads().current();
+  if (thread != nullptr) {
+    ThreadState::Polling& polling = thread->polling;
+    if (std::exchange(polling.last_timed, edge_of(handle)) == edge_of(handle) && polling.allowance > 0)
+      --polling.allowance;
+    if (now - polling.allowed_at > kMillisecond) {
+      polling.allowed_at = now;
+      polling.allowance = kTimedEachMillisecond;
     }
   }
-  if (!try_push(recorder, state, event)) {
-    counters.dropped_operations.fetch_add(1, kRelaxed);
-  }
-  return event.handle;
+  push(recorder, thread, TimedStampEvent{{handle.with(StampEvent::kTimed), stamp}, now});
+  return abi::kSuccess;
 }
 
-template <int kVersion>
-Handle start_collective(Recorder& recorder, Handle context, const abi::Event& from, bool copy_engine) {
-  CommunicatorSlot* slot = recorder.find(context);
-  if (slot == nullptr) return stray(recorder);
-  const abi::Coll& coll = from.coll;
-  OperationEvent event{};
-  event.function = function_named(coll.function);
-  event.sequence = coll.sequence;
-  event.bytes = coll.count * element_bytes(coll.datatype);
-  event.peer = coll.root;
-  if (copy_engine) {
-    event.flags = Operation::kCopyEngine;
-  } else {
-    event.algorithm = algorithm_named(coll.algorithm);
-    event.protocol = protocol_named(coll.protocol);
-    event.channels = coll.channels;
-    if constexpr (kVersion >= 7) {
-      event.flags = coll.symmetric ? std::uint32_t{Operation::kSymmetric} : 0;
-      event.tag = coll.tag;
-    }
-  }
-  return announce(recorder, *slot, context, Handle(from.parent), event);
+// Most callbacks end here, with no further call.
+[[gnu::always_inline]] inline abi::Result push_stamp(Recorder& recorder, Handle handle, std::uint64_t value) {
+  const GpuTime stamp{static_cast<Nanos>(value)};
+  ThreadState* thread = recorder.threads().cached();
+  const bool done = thread != nullptr && thread->polling.last_timed == edge_of(handle) &&
+                    thread->polling.allowance == 0 && thread->queue->push_if_room(StampEvent{handle, stamp});
+  return done ? abi::kSuccess : push_timed_stamp(recorder, handle, stamp);
 }
 
-template <int kVersion>
-Handle start_message(Recorder& recorder, Handle context, const abi::Event& from) {
-  CommunicatorSlot* slot = recorder.find(context);
-  const abi::P2p& p2p = from.p2p;
-  if (slot == nullptr || p2p.peer < 0 || p2p.peer >= slot->size.load()) return stray(recorder);
-  OperationEvent event{};
-  event.function = function_named(p2p.function);
-  // Counted here and not by the writer, so that a dropped event cannot shift later matches.
-  event.sequence =
-      slot->ordinals.load()[2 * p2p.peer + (event.function == Function::kSend ? 1 : 0)].fetch_add(1, kRelaxed);
-  event.bytes = p2p.count * element_bytes(p2p.datatype);
-  event.peer = p2p.peer;
-  event.channels = p2p.channels;
-  if (p2p.peer == slot->rank.load(kRelaxed)) {
-    event.flags = Operation::kToSelf;
-    slot->sent_to_self = true;
-  }
-  if constexpr (kVersion >= 7) event.tag = p2p.tag;
-  return announce(recorder, *slot, context, Handle(from.parent), event);
+void push_phase(Recorder& recorder, Handle handle, std::uint64_t stamp) {
+  push(recorder, recorder.threads().current(), StampEvent{handle, {static_cast<Nanos>(stamp)}});
 }
 
 // With PXN the parent is another process's handle. It is a number like ours, so it is kept for the tool to join.
 Handle start_transfer(Recorder& recorder, const abi::Event& from) {
   const Handle operation(from.parent);
-  if (operation.kind() != Kind::kOperation) return {};
+  ThreadState* thread = recorder.threads().current();
+  if (operation.kind() != Kind::kOperation || thread == nullptr) return {};
   const abi::ProxyOp& proxy = from.proxy_op;
   const Handle handle(Kind::kTransfer, sampling::transfer_lot(operation.detail(), proxy.channel),
-                      recorder.counters().transfers.fetch_add(1, kRelaxed) + 1);
-  push(recorder, t_state,
+                      recorder.progress().open(thread->polling.transfer));
+  push(recorder, thread,
        TransferEvent{handle, operation.serial(), proxy.pid == recorder.pid() ? 0 : proxy.pid, proxy.peer,
                      static_cast<std::uint32_t>(proxy.steps), proxy.channel, proxy.is_send != 0});
   return handle;
 }
 
-// NCCL makes no further calls about an event with a null handle, so an unsampled step costs only this.
-Handle start_step(Recorder& recorder, Handle transfer, int step) {
+[[gnu::always_inline]] inline Handle start_step(Recorder& recorder, Handle transfer, int step) {
+  if (transfer.kind() != Kind::kTransfer) return {};
   const auto index = static_cast<std::uint32_t>(step);
-  const bool kept = transfer.kind() == Kind::kTransfer && index <= 0xffff &&
-                    sampling::keeps(transfer.detail(), index, recorder.counters().sampling_shift.load(kRelaxed));
-  return kept ? Handle(Kind::kStep, index, transfer.serial()) : Handle();
+  const bool kept =
+      index <= 0xffff && sampling::keeps(transfer.detail(), index, recorder.counters().sampling_shift.load(kRelaxed));
+  return {kept ? Kind::kStep : Kind::kUnsampledStep, index, transfer.serial()};
 }
 
-Handle start_stamp(Recorder& recorder, bool parent_fits, Handle handle, std::uint64_t stamp) {
-  if (!parent_fits) return stray(recorder);
-  push_stamp(recorder, handle, stamp);
-  return handle;
+Handle channel_of(const abi::Event& event) {
+  return {Kind::kChannel, event.kernel.channel, Handle(event.parent).serial()};
 }
 
 template <int kVersion>
@@ -191,107 +87,167 @@ Handle start(Recorder& recorder, Handle context, const abi::Event& event) {
   const Handle parent(event.parent);
   switch (kVersion == 4 ? event.type_v4 : event.type) {
     case abi::kKernelCh:
-      return start_stamp(recorder, parent.kind() == Kind::kOperation,
-                         {Kind::kChannel, event.kernel.channel, parent.serial()}, event.kernel.timer);
+      if (parent.kind() != Kind::kOperation) return recorder.stray();
+      push_stamp(recorder, channel_of(event), event.kernel.timer);
+      return channel_of(event);
     case abi::kProxyStep:
       return start_step(recorder, parent, event.step);
     case abi::kProxyOp:
       return start_transfer(recorder, event);
     case abi::kColl:
-      return start_collective<kVersion>(recorder, context, event, false);
+      return start_collective(recorder, kVersion, context, event, false);
     case abi::kCopyEngineColl:
-      return kVersion >= 6 ? start_collective<kVersion>(recorder, context, event, true) : Handle();
+      return kVersion >= 6 ? start_collective(recorder, kVersion, context, event, true) : Handle();
     case abi::kP2p:
-      return start_message<kVersion>(recorder, context, event);
+      return start_message(recorder, kVersion, context, event);
     case abi::kCollApi:
       return start_call(recorder, context, event.coll_call.function, event.coll_call.captured);
     case abi::kP2pApi:
       return start_call(recorder, context, event.p2p_call.function, event.p2p_call.captured);
     case abi::kKernelLaunch:
-      t_state.launch_context = context;
-      t_state.launched = raw_now();
+      if (ThreadState* thread = recorder.threads().current()) {
+        thread->launching.context = context;
+        thread->launching.launched = raw_now();
+      }
       return {};
     case abi::kGroup:
-      t_state.batch = 0;
-      t_state.in_group = true;
-      return {Kind::kGroup, 0, recorder.counters().operations.load(kRelaxed)};
-    case abi::kKernelPhase:
+      if (ThreadState* thread = recorder.threads().current()) {
+        thread->launching.batch = 0;
+        thread->launching.in_group = true;
+      }
+      return {Kind::kGroup, 0, 0};
+    case abi::kKernelPhase: {
       if (kVersion < 7) return {};
-      return start_stamp(recorder, parent.kind() == Kind::kChannel,
-                         {Kind::kPhase, event.phase.channel | (event.phase.phase & 0x7fU) << 8, parent.serial()},
-                         event.phase.timer);
+      if (parent.kind() != Kind::kChannel) return recorder.stray();
+      const Handle phase(Kind::kPhase, event.phase.channel | (event.phase.phase << 8 & StampEvent::kPhase),
+                         parent.serial());
+      push_phase(recorder, phase, event.phase.timer);
+      return phase;
+    }
     default:
       return {};
   }
 }
 
-void mark_step(Recorder& recorder, Handle step, int state, std::uint64_t bytes) {
-  const auto size = static_cast<std::uint32_t>(bytes);
-  switch (state) {
-    case abi::kSendReady:
-      return push(recorder, t_state, StepEvent{step, raw_now(), 0, StepEvent::kReady});
-    case abi::kSendPosted:
-      return push(recorder, t_state, StepEvent{step, {}, size, StepEvent::kSent});
-    case abi::kRecvPosted:
-      return push(recorder, t_state, StepEvent{step, raw_now(), 0, StepEvent::kPosted});
-    case abi::kRecvArrived:
-      return push(recorder, t_state, StepEvent{step, raw_now(), size, StepEvent::kArrived});
-    default:
-      return;
+template <int kVersion>
+[[gnu::noinline]] abi::Result start_any(void* context, void** handle, abi::Event* event) {
+  if (handle == nullptr) return abi::kSuccess;
+  *handle = nullptr;
+  if (event == nullptr) return abi::kSuccess;
+  if (Recorder* recorder = g_recorder.load(std::memory_order_acquire)) {
+    *handle = start<kVersion>(*recorder, Handle(context), *event).pointer();
+  } else if (Chain* chain = g_chain.load(std::memory_order_acquire)) {
+    *handle = chain->start(Handle(context), *event, start<kVersion>).pointer();
   }
+  return abi::kSuccess;
+}
+
+[[gnu::noinline]] abi::Result keep_step(Recorder& recorder, Handle step, StepEvent::Mark mark, std::uint64_t bytes) {
+  const RawTime at = mark != StepEvent::kSent ? raw_now() : RawTime{};
+  const std::uint32_t nic = mark == StepEvent::kSent || mark == StepEvent::kPosted ? nic_of_last_post() : 0;
+  push(recorder, recorder.threads().current(), StepEvent{step, at, static_cast<std::uint32_t>(bytes), nic, mark});
+  return abi::kSuccess;
+}
+
+[[gnu::always_inline]] inline abi::Result mark_step(Recorder& recorder, Handle step, StepEvent::Mark mark,
+                                                    const abi::StateArgument* bytes) {
+  if (mark == StepEvent::kReady || mark == StepEvent::kPosted) recorder.progress().begin(step);
+  if (mark == StepEvent::kArrived || mark == StepEvent::kDone) recorder.progress().end(step);
+  return step.kind() == Kind::kStep ? keep_step(recorder, step, mark, bytes != nullptr ? *bytes : 0) : abi::kSuccess;
+}
+
+[[gnu::noinline]] abi::Result stop_transfer_or_group(Recorder& recorder, Handle handle) {
+  ThreadState* thread = recorder.threads().current();
+  if (handle.kind() == Kind::kTransfer) {
+    push(recorder, thread, TransferStopEvent{handle.as(Kind::kTransferStop)});
+    recorder.progress().close(handle.serial());
+  } else if (thread != nullptr) {
+    thread->launching = {};
+  }
+  return abi::kSuccess;
+}
+
+[[gnu::always_inline]] inline abi::Result stop(Recorder& recorder, Handle handle) {
+  if (handle.is_step()) return mark_step(recorder, handle, StepEvent::kDone, nullptr);
+  const bool matters = handle.kind() == Kind::kTransfer || handle.kind() == Kind::kGroup;
+  return matters ? stop_transfer_or_group(recorder, handle) : abi::kSuccess;
+}
+
+[[gnu::noinline]] abi::Result stop_phase(Recorder& recorder, Handle phase, std::uint64_t stamp) {
+  push_phase(recorder, {Kind::kPhase, (phase.detail() & ~StampEvent::kTimed) | StampEvent::kPhaseStop, phase.serial()},
+             stamp);
+  return abi::kSuccess;
+}
+
+[[gnu::always_inline]] inline abi::Result record(Recorder& recorder, Handle handle, int state,
+                                                 const abi::StateArgument* argument) {
+  const auto stamp = [&] { return argument != nullptr ? *argument : 0; };
+  if (handle.is_step()) {
+    if (state == abi::kSendReady) return mark_step(recorder, handle, StepEvent::kReady, nullptr);
+    if (state == abi::kSendPosted) return mark_step(recorder, handle, StepEvent::kSent, argument);
+    if (state == abi::kRecvPosted) return mark_step(recorder, handle, StepEvent::kPosted, nullptr);
+    if (state == abi::kRecvArrived) return mark_step(recorder, handle, StepEvent::kArrived, argument);
+  } else if (handle.kind() == Kind::kChannel && state == abi::kKernelChStop) {
+    return push_stamp(recorder, {Kind::kChannelStop, handle.detail() & 0xff, handle.serial()}, stamp());
+  } else if (handle.kind() == Kind::kPhase && state == abi::kKernelPhaseStop) {
+    return stop_phase(recorder, handle, stamp());
+  }
+  return abi::kSuccess;
+}
+
+[[gnu::noinline]] abi::Result stop_chained(Handle handle) {
+  Chain* chain = g_chain.load(std::memory_order_acquire);
+  if (chain == nullptr) return abi::kSuccess;
+  const Handle own = chain->stop(handle);
+  return chain->recorder() != nullptr ? stop(*chain->recorder(), own) : abi::kSuccess;
+}
+
+[[gnu::noinline]] abi::Result record_chained(Handle handle, int state, abi::StateArgument* argument) {
+  Chain* chain = g_chain.load(std::memory_order_acquire);
+  if (chain == nullptr) return abi::kSuccess;
+  const Handle own = chain->record_state(handle, state, argument);
+  return chain->recorder() != nullptr ? record(*chain->recorder(), own, state, argument) : abi::kSuccess;
 }
 
 }  // namespace
 
+// Stamps and steps are nearly all events. They are dealt with before anything needs a stack frame.
 template <int kVersion>
 abi::Result start_event(void* context, void** handle, abi::Event* event) {
   Recorder* recorder = g_recorder.load(std::memory_order_acquire);
-  if (handle == nullptr) return abi::kSuccess;
-  *handle =
-      recorder != nullptr && event != nullptr ? start<kVersion>(*recorder, Handle(context), *event).pointer() : nullptr;
-  return abi::kSuccess;
+  if (recorder != nullptr && handle != nullptr && event != nullptr) [[likely]] {
+    const std::uint64_t type = kVersion == 4 ? event->type_v4 : event->type;
+    if (type == abi::kKernelCh && Handle(event->parent).kind() == Kind::kOperation) {
+      const Handle channel = channel_of(*event);
+      *handle = channel.pointer();
+      return push_stamp(*recorder, channel, event->kernel.timer);
+    }
+    if (type == abi::kProxyStep) {
+      *handle = start_step(*recorder, Handle(event->parent), event->step).pointer();
+      return abi::kSuccess;
+    }
+  }
+  return start_any<kVersion>(context, handle, event);
 }
 template abi::Result start_event<4>(void*, void**, abi::Event*);
 template abi::Result start_event<5>(void*, void**, abi::Event*);
 template abi::Result start_event<6>(void*, void**, abi::Event*);
 template abi::Result start_event<7>(void*, void**, abi::Event*);
 
-abi::Result stop_event(void* pointer) {
-  const Handle handle(pointer);
+abi::Result stop_event(void* handle) {
   Recorder* recorder = g_recorder.load(std::memory_order_acquire);
-  if (recorder == nullptr) return abi::kSuccess;
-  if (handle.kind() == Kind::kStep) {
-    push(*recorder, t_state, StepEvent{handle, raw_now(), 0, StepEvent::kDone});
-  } else if (handle.kind() == Kind::kTransfer) {
-    push(*recorder, t_state, TransferStopEvent{handle.as(Kind::kTransferStop)});
-  } else if (handle.kind() == Kind::kGroup) {
-    t_state.in_group = false;
-    t_state.launch_context = {};
-  }
-  return abi::kSuccess;
+  return recorder != nullptr ? stop(*recorder, Handle(handle)) : stop_chained(Handle(handle));
 }
 
-abi::Result record_state(void* pointer, int state, abi::StateArgument* argument) {
-  const Handle handle(pointer);
+abi::Result record_state(void* handle, int state, abi::StateArgument* argument) {
   Recorder* recorder = g_recorder.load(std::memory_order_acquire);
-  if (recorder == nullptr) return abi::kSuccess;
-  const std::uint64_t value = argument != nullptr && handle.kind() >= Kind::kChannel ? *argument : 0;
-  if (handle.kind() == Kind::kChannel && state == abi::kKernelChStop) {
-    push_stamp(*recorder, handle.as(Kind::kChannelStop), value);
-  } else if (handle.kind() == Kind::kStep) {
-    mark_step(*recorder, handle, state, value);
-  } else if (handle.kind() == Kind::kPhase && state == abi::kKernelPhaseStop) {
-    push_stamp(*recorder, {Kind::kPhase, handle.detail() | StampEvent::kPhaseStop, handle.serial()}, value);
-  }
-  return abi::kSuccess;
+  return recorder != nullptr ? record(*recorder, Handle(handle), state, argument)
+                             : record_chained(Handle(handle), state, argument);
 }
 
-void attach_callbacks(Recorder* recorder) {
-  [[maybe_unused]] static const int created = pthread_key_create(&g_thread_end, [](void* state) {
-    if (auto* queue = std::exchange(static_cast<ThreadState*>(state)->queue, nullptr)) queue->release();
-  });
-  t_state = {};
-  g_recorder.store(recorder, std::memory_order_release);
+void attach_callbacks(Recorder* recorder, Chain* chain) {
+  g_recorder.store(chain == nullptr ? recorder : nullptr, std::memory_order_release);
+  g_chain.store(chain, std::memory_order_release);
 }
 
 }  // namespace nccl_skew::plugin

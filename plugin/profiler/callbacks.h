@@ -11,7 +11,10 @@ abi::Result start_event(void* context, void** handle, abi::Event* event);
 abi::Result stop_event(void* handle);
 abi::Result record_state(void* handle, int state, abi::StateArgument* argument);
 
-// Directs callbacks to a recorder. Null, in the child of a fork, makes them do nothing.
-void attach_callbacks(Recorder* recorder);
+class Chain;
+
+// Directs callbacks to a recorder, through the chain if there is one. With neither, as in the child of a fork, they
+// do nothing.
+void attach_callbacks(Recorder* recorder, Chain* chain);
 
 }  // namespace nccl_skew::plugin

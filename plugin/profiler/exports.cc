@@ -6,22 +6,20 @@
 namespace nccl_skew::plugin {
 namespace {
 
-constexpr const char* kName = "nccl-skew";
-
 abi::Result init_v4(void** context, int* mask, const char* name, std::uint64_t id, int nodes, int size, int rank,
-                    void* /*logger*/) {
-  return open_communicator(4, {id, name, nodes, size, rank}, context, mask);
+                    void* logger) {
+  return open_communicator(4, {id, name, nodes, size, rank, logger}, context, mask);
 }
 
 template <int kVersion>
 abi::Result init(void** context, std::uint64_t id, int* mask, const char* name, int nodes, int size, int rank,
-                 void* /*logger*/) {
-  return open_communicator(kVersion, {id, name, nodes, size, rank}, context, mask);
+                 void* logger) {
+  return open_communicator(kVersion, {id, name, nodes, size, rank, logger}, context, mask);
 }
 
 template <int kVersion>
 constexpr abi::Profiler<abi::InitV5> profiler() {
-  return {kName, init<kVersion>, start_event<kVersion>, stop_event, record_state, close_communicator};
+  return {kProfilerName, init<kVersion>, start_event<kVersion>, stop_event, record_state, close_communicator};
 }
 
 // Versions 1 to 3 have no GPU stamps. They are offered only to say so, and ask for no events.
@@ -32,8 +30,8 @@ abi::Result init_too_old(void** context, int* mask) {
   *mask = 0;
   return abi::kSuccess;
 }
-constexpr abi::Profiler<InitV1> kTooOld{kName,      init_too_old, start_event<4>,
-                                        stop_event, record_state, close_communicator};
+constexpr abi::Profiler<InitV1> kTooOld{kProfilerName, init_too_old, start_event<4>,
+                                        stop_event,    record_state, close_communicator};
 
 }  // namespace
 
@@ -42,8 +40,8 @@ extern "C" {
 constinit abi::Profiler<InitV1> ncclProfiler_v1 = kTooOld;
 constinit abi::Profiler<InitV1> ncclProfiler_v2 = kTooOld;
 constinit abi::Profiler<InitV1> ncclProfiler_v3 = kTooOld;
-constinit abi::Profiler<abi::InitV4> ncclProfiler_v4{kName,      init_v4,      start_event<4>,
-                                                     stop_event, record_state, close_communicator};
+constinit abi::Profiler<abi::InitV4> ncclProfiler_v4{kProfilerName, init_v4,      start_event<4>,
+                                                     stop_event,    record_state, close_communicator};
 constinit abi::Profiler<abi::InitV5> ncclProfiler_v5 = profiler<5>();
 constinit abi::Profiler<abi::InitV5> ncclProfiler_v6 = profiler<6>();
 constinit abi::Profiler<abi::InitV5> ncclProfiler_v7 = profiler<7>();

@@ -8,10 +8,19 @@ namespace {
 
 using trace::Operation;
 
-constexpr std::size_t kMaxSpans = 256;       // channels or phases of one operation
-constexpr std::size_t kMaxSpare = 1024;      // finished operations kept for their memory
-constexpr std::size_t kMaxStepsKept = 4096;  // of one transfer, before a record is written and another begun
-constexpr Nanos kTransferPatience = 600 * kSecond;
+constexpr std::size_t kMaxSpans = 256;   // channels or phases of one operation
+constexpr std::size_t kMaxSpare = 1024;  // finished operations kept for their memory
+// Readers may start in mid-stream, so the oldest open operations are written again now and then.
+constexpr Nanos kRepeatInterval = 10 * kSecond;
+constexpr std::size_t kMaxRepeated = 64;
+
+template <class Event>
+Event take(const std::byte*& at) {
+  Event event;
+  std::memcpy(&event, at, sizeof event);
+  at += sizeof event;
+  return event;
+}
 
 // The newest match, since a stop soon follows its start.
 template <class Items, class Predicate>
@@ -22,37 +31,40 @@ auto* find_last(Items& items, Predicate matches) {
 
 }  // namespace
 
-Assembler::Assembler(trace::StreamWriter& out, bool stamped)
-    : out_(out), evidence_(out), stamped_(stamped), slots_(kMaxOpenOperations), occupant_(kMaxOpenOperations) {}
-
-template <class Event>
-void Assembler::take(std::span<const std::byte>& events) {
-  Event event;
-  std::memcpy(&event, events.data(), sizeof event);
-  events = events.subspan(sizeof event);
-  on(event);
-}
+Assembler::Assembler(trace::StreamWriter& out, Progress& progress)
+    : out_(out), evidence_(out), transfers_(out, progress), slots_(kMaxOpenOperations), occupant_(kMaxOpenOperations) {}
 
 void Assembler::consume(std::span<const std::byte> events) {
-  while (!events.empty()) {
+  for (const std::byte* at = events.data(); at != events.data() + events.size();) {
     Handle handle;
-    std::memcpy(&handle, events.data(), sizeof handle);
+    std::memcpy(&handle, at, sizeof handle);
     switch (handle.kind()) {
       case Kind::kOperation:
-        take<OperationEvent>(events);
+        on(take<OperationEvent>(at));
         break;
       case Kind::kTransfer:
-        take<TransferEvent>(events);
+        transfers_.on(take<TransferEvent>(at), now_);
         break;
       case Kind::kStep:
-        take<StepEvent>(events);
+        on(take<StepEvent>(at));
         break;
       case Kind::kTransferStop:
-        take<TransferStopEvent>(events);
+        transfers_.on(take<TransferStopEvent>(at));
         break;
       default:
-        take<StampEvent>(events);
+        const auto event = take<StampEvent>(at);
+        on(event, (handle.detail() & StampEvent::kTimed) != 0 ? take<RawTime>(at) : RawTime{});
     }
+  }
+}
+
+template <class Visit>
+void Assembler::for_each_open(Visit visit) {
+  for (std::size_t i = 1, left = open_count_; i <= kMaxOpenOperations && left > 0; ++i) {
+    Slot& slot = slots_[(newest_ + i) % kMaxOpenOperations];
+    if (!slot) continue;
+    --left;
+    visit(slot);
   }
 }
 
@@ -62,10 +74,14 @@ Assembler::OpenOperation* Assembler::find(std::uint64_t serial) {
 }
 
 Assembler::OpenOperation* Assembler::find_or_open(std::uint64_t serial) {
+  return serial <= occupant_[serial % kMaxOpenOperations] ? find(serial) : open_slot(serial);
+}
+
+Assembler::OpenOperation* Assembler::open_slot(std::uint64_t serial) {
   const std::size_t index = serial % kMaxOpenOperations;
-  if (serial <= occupant_[index]) return find(serial);
   Slot& slot = slots_[index];
-  if (slot) finish(slot);
+  if (slot) finish(slot, !will_not_end(*slot));
+  newest_ = std::max(newest_, serial);
   if (spare_.empty()) {
     slot = std::make_unique<OpenOperation>();
   } else {
@@ -99,15 +115,17 @@ void Assembler::on(const OperationEvent& event) {
   op.enqueued = event.enqueued;
   op.seen = std::max(op.seen, event.enqueued);
   open->gpu = event.gpu;
+  open->unstamped = event.unstamped;
+  open->shifted = event.shifted;
   open->announced = true;
   if (open == &displaced) {
     out_.add(op);
-  } else if (has_ended(*open)) {
+  } else if (open->has_ended()) {
     ended_.push_back(op.serial);
   }
 }
 
-void Assembler::on(const StampEvent& event) {
+inline void Assembler::on(const StampEvent& event, RawTime seen) {
   OpenOperation* open = find_or_open(event.handle.serial());
   if (open == nullptr) {
     ++strays_;
@@ -115,38 +133,44 @@ void Assembler::on(const StampEvent& event) {
   }
   open->shown = false;
   open->idle_checkpoints = 0;
-  open->record.seen = std::max(open->record.seen, event.seen);
   if (event.handle.kind() == Kind::kPhase) return on_phase(*open, event);
 
   const bool stop = event.handle.kind() == Kind::kChannelStop;
-  Sighting& best = stop ? open->last_stop : open->first_start;
-  if (event.seen && event.stamp && (!best.host || event.seen - best.host < event.stamp - best.stamp)) {
-    best = {event.stamp, event.seen};
+  if (seen) {
+    open->record.seen = std::max(open->record.seen, seen);
+    Sighting& best = stop ? open->last_stop : open->first_start;
+    if (event.stamp && (!best.host || seen - best.host < event.stamp - best.stamp)) best = {event.stamp, seen};
   }
-
   const auto channel = static_cast<std::uint8_t>(event.handle.detail());
-  auto& spans = open->record.channels;
-  if (!stop) {
-    if (spans.size() < kMaxSpans) spans.push_back({channel, event.stamp, {}});
-    return;
+  if (stop) {
+    on_stop(*open, channel, event.stamp);
+  } else if (open->record.channels.size() < kMaxSpans) {
+    trace::ChannelSpan& span = open->record.channels.emplace_back();
+    span.channel = channel;
+    span.start = event.stamp;
+  } else {
+    ++strays_;
   }
+}
+
+inline void Assembler::on_stop(OpenOperation& open, std::uint8_t channel, GpuTime stamp) {
+  auto& spans = open.record.channels;
   const auto running = [&](const trace::ChannelSpan& span) { return span.channel == channel && !span.stop; };
   // Channels mostly stop in the order in which they started.
   trace::ChannelSpan* span =
-      open->stopped < spans.size() && running(spans[open->stopped]) ? &spans[open->stopped] : find_last(spans, running);
+      open.stopped < spans.size() && running(spans[open.stopped]) ? &spans[open.stopped] : find_last(spans, running);
   if (span == nullptr) {
     ++strays_;
     return;
   }
-  span->stop = event.stamp;
-  ++open->stopped;
-  if (has_ended(*open)) ended_.push_back(open->record.serial);
+  span->stop = stamp;
+  if (++open.stopped >= spans.size() && open.has_ended()) ended_.push_back(open.record.serial);
 }
 
 void Assembler::on_phase(OpenOperation& open, const StampEvent& event) {
   const std::uint32_t detail = event.handle.detail();
   const auto channel = static_cast<std::uint8_t>(detail);
-  const auto phase = static_cast<std::uint8_t>((detail & ~StampEvent::kPhaseStop) >> 8);
+  const auto phase = static_cast<std::uint8_t>((detail & StampEvent::kPhase) >> 8);
   auto& phases = open.record.phases;
   if ((detail & StampEvent::kPhaseStop) == 0) {
     if (phases.size() < kMaxSpans) phases.push_back({channel, phase, event.stamp, {}});
@@ -155,105 +179,78 @@ void Assembler::on_phase(OpenOperation& open, const StampEvent& event) {
   }
 }
 
-void Assembler::on(const TransferEvent& event) {
-  if (transfers_.size() >= kMaxOpenTransfers) {
-    ++strays_;
-    return;
-  }
-  transfers_[event.handle.serial()] = {
-      {event.operation, event.owner_pid, event.peer, event.channel, event.send, event.steps, {}}, now_};
-}
-
 void Assembler::on(const StepEvent& event) {
-  const auto found = transfers_.find(event.handle.serial());
-  if (found == transfers_.end()) {
-    ++strays_;
-    return;
-  }
-  trace::Transfer& transfer = found->second.record;
-  found->second.changed = now_;
-  auto& steps = transfer.steps;
-  // NCCL has at most 8 steps of a transfer in flight.
-  std::span recent = std::span(steps).last(std::min<std::size_t>(steps.size(), 16));
-  trace::Step* step = find_last(recent, [&](const trace::Step& s) { return s.index == event.handle.detail(); });
-  if (step == nullptr) {
-    if (event.mark != StepEvent::kReady && event.mark != StepEvent::kPosted) return;
-    if (++steps_ > step_allowance_) return;
-    if (steps.size() >= kMaxStepsKept) {
-      trace::Transfer full = transfer;
-      full.steps.resize(steps.size() - recent.size());
-      out_.add(full);
-      steps.erase(steps.begin(), steps.end() - std::ssize(recent));
-    }
-    steps.push_back({event.handle.detail(), 0, event.at, {}});
-    return;
-  }
-  // kReady comes again each time NCCL retries a send. The first one counts.
-  if (event.mark == StepEvent::kSent || event.mark == StepEvent::kArrived) step->bytes = event.bytes;
-  if (event.mark == (transfer.send ? StepEvent::kDone : StepEvent::kArrived)) step->ended = event.at;
-  if (event.mark == StepEvent::kArrived && transfer.owner_pid == 0 && event.bytes > 0) {
-    if (OpenOperation* open = find(transfer.operation)) open->last_arrival = std::max(open->last_arrival, event.at);
-  }
+  const trace::Transfer* transfer = transfers_.on(event);
+  if (transfer == nullptr || event.mark != StepEvent::kArrived || transfer->owner_pid != 0 || event.bytes == 0) return;
+  if (OpenOperation* open = find(transfer->operation)) open->last_arrival = std::max(open->last_arrival, event.at);
 }
 
-void Assembler::on(const TransferStopEvent& event) {
-  if (const auto node = transfers_.extract(event.handle.serial())) finish(node.mapped());
+bool Assembler::OpenOperation::has_ended() const {
+  return announced &&
+         (unstamped || stopped >= std::max<std::size_t>({record.planned_channels, record.channels.size(), 1}));
 }
 
-bool Assembler::has_ended(const OpenOperation& open) const {
+// NCCL may report fewer channels than it planned, or no stop, and any event may have been dropped. None of that may
+// look like a hang.
+bool Assembler::will_not_end(const OpenOperation& open) const {
   const Operation& op = open.record;
-  if (!open.announced) return false;
-  if (!stamped_ || (op.flags & (Operation::kCopyEngine | Operation::kToSelf)) != 0) return true;
-  return open.stopped >= std::max<std::size_t>({op.planned_channels, op.channels.size(), 1});
+  // Before 2.31 a symmetric kernel plans no channels, and is never stamped.
+  if (!open.announced || open.started_have_stopped() || (op.planned_channels == 0 && op.channels.empty())) return true;
+  // A communicator's kernels run in order.
+  const auto later = last_batch_ended_.find(op.communicator);
+  return later != last_batch_ended_.end() && later->second > op.batch;
 }
 
 void Assembler::settle() {
   for (const std::uint64_t serial : ended_) {
     const OpenOperation* open = find(serial);
-    if (open != nullptr && has_ended(*open)) finish(slots_[serial % kMaxOpenOperations]);
+    if (open != nullptr && open->has_ended()) finish(slots_[serial % kMaxOpenOperations], false);
   }
   ended_.clear();
 }
 
-void Assembler::finish(const OpenTransfer& open) {
-  if (!open.record.steps.empty()) out_.add(open.record);
-}
-
-void Assembler::take_evidence(const OpenOperation& open) {
+// `stop` is zero unless every channel has a sound one.
+void Assembler::take_evidence(const OpenOperation& open, GpuTime start, GpuTime stop) {
   const Operation& op = open.record;
   evidence_.stamp_preceded(open.gpu, open.first_start.stamp, open.first_start.host);
   evidence_.stamp_preceded(open.gpu, open.last_stop.stamp, open.last_stop.host);
-  // After a send to self NCCL may pass on an earlier operation's stamps, which need not follow anything of this one's.
-  if ((op.flags & Operation::kToSelf) != 0) sent_to_self_.insert(op.communicator);
-  if (op.channels.empty() || sent_to_self_.contains(op.communicator)) return;
+  if (open.shifted) return;  // an earlier operation's stamps need not follow anything of this one's
 
-  GpuTime start = op.channels.front().start;
-  GpuTime stop;
-  bool sound = has_ended(open);
-  for (const trace::ChannelSpan& span : op.channels) {
-    start = std::min(start, span.start);
-    stop = std::max(stop, span.stop);
-    sound = sound && span.stop >= span.start;
-  }
   // A replayed graph's Coll event comes before its kernel. An eager one comes after the launch, and bounds nothing.
   evidence_.stamp_followed(open.gpu, start,
                            (op.flags & Operation::kGraph) != 0 ? op.enqueued : std::max(op.launched, op.called));
   // In a Simple ring the kernel cannot stop before the proxy has seen its last data arrive.
-  if (sound && op.algorithm == Algorithm::kRing && op.protocol == Protocol::kSimple)
+  if (op.algorithm == Algorithm::kRing && op.protocol == Protocol::kSimple)
     evidence_.stamp_followed(open.gpu, stop, open.last_arrival);
 }
 
-void Assembler::finish(Slot& slot) {
+void Assembler::finish(Slot& slot, bool abandoned) {
   OpenOperation& open = *slot;
   Operation& op = open.record;
   if (open.announced) {
-    std::sort(op.channels.begin(), op.channels.end(),
-              [](const auto& a, const auto& b) { return a.channel < b.channel; });
-    take_evidence(open);
-    if (!has_ended(open) && !open.started_have_stopped() && op.planned_channels > 0) op.flags |= Operation::kAbandoned;
+    if (!std::ranges::is_sorted(op.channels, {}, &trace::ChannelSpan::channel))
+      std::ranges::sort(op.channels, {}, &trace::ChannelSpan::channel);
+    GpuTime start = op.channels.empty() ? GpuTime{} : op.channels.front().start;
+    GpuTime stop;
+    bool sound = open.has_ended();
+    for (const trace::ChannelSpan& span : op.channels) {
+      start = std::min(start, span.start);
+      stop = std::max(stop, span.stop);
+      sound = sound && span.stop >= span.start;
+    }
+    take_evidence(open, start, sound ? stop : GpuTime{});
+    if (sound && stop && !open.shifted) {
+      std::uint64_t& batch = last_batch_ended_[op.communicator];
+      batch = std::max(batch, op.batch);
+    }
+    if (abandoned && !open.has_ended()) {
+      op.flags |= Operation::kAbandoned;
+    } else {
+      digest_.add(open.gpu, op, start, stop);
+    }
     out_.add(op);
   } else {
-    strays_ += op.channels.size();
+    strays_ += op.channels.size() + open.stopped;
   }
 
   --open_count_;
@@ -267,44 +264,42 @@ void Assembler::finish(Slot& slot) {
   slot.reset();
 }
 
-void Assembler::checkpoint() {
-  for (std::size_t i = 0, left = open_count_; i < slots_.size() && left > 0; ++i) {
-    if (!slots_[i]) continue;
-    --left;
-    OpenOperation& open = *slots_[i];
-    // NCCL may report fewer channels than it planned, and an announcement may have been dropped.
-    // Before 2.31 a symmetric kernel plans no channels, and is never stamped.
-    const bool never_stamped = open.record.planned_channels == 0 && open.record.channels.empty();
-    if (++open.idle_checkpoints > 2 && (open.started_have_stopped() || never_stamped || !open.announced)) {
-      finish(slots_[i]);
-    } else if (open.announced && !open.shown) {
-      open.record.flags |= Operation::kOpen;
-      out_.add(open.record);
-      open.record.flags &= ~Operation::kOpen;
-      open.shown = true;
-    }
-  }
-  std::erase_if(transfers_, [&](const auto& entry) {
-    if (now_ - entry.second.changed < kTransferPatience) return false;
-    finish(entry.second);
-    return true;
+void Assembler::show(OpenOperation& open) {
+  open.record.flags |= Operation::kOpen;
+  out_.add(open.record);
+  open.record.flags &= ~Operation::kOpen;
+  open.shown = true;
+}
+
+void Assembler::checkpoint(bool closed) {
+  const bool repeat = now_ - repeated_ >= kRepeatInterval;
+  if (repeat) repeated_ = now_;
+  std::vector<std::uint64_t> repeated;
+  for_each_open([&](Slot& slot) {
+    if (++slot->idle_checkpoints > 2 && will_not_end(*slot)) return finish(slot, false);
+    if (!slot->announced) return;
+    const bool again = repeat && repeated.size() < kMaxRepeated;
+    if (again) repeated.push_back(slot->record.serial);
+    if (again || !slot->shown) show(*slot);
+  });
+  transfers_.checkpoint(now_, repeat, [&](std::uint64_t serial) {
+    if (find(serial) == nullptr) return Transfers::Owner::kGone;
+    return std::ranges::count(repeated, serial) > 0 ? Transfers::Owner::kShownAgain : Transfers::Owner::kRunning;
   });
   evidence_.flush();
+  digest_.flush(out_, now_, closed);
 }
 
 void Assembler::close(std::uint32_t communicator) {
-  for (std::size_t i = 0; i < slots_.size() && open_count_ > 0; ++i) {
-    if (slots_[i] && slots_[i]->announced && slots_[i]->record.communicator == communicator) finish(slots_[i]);
-  }
-  sent_to_self_.erase(communicator);
+  for_each_open([&](Slot& slot) {
+    if (slot->announced && slot->record.communicator == communicator) finish(slot, !will_not_end(*slot));
+  });
+  last_batch_ended_.erase(communicator);
 }
 
 void Assembler::close_all() {
-  for (std::size_t i = 0; i < slots_.size() && open_count_ > 0; ++i) {
-    if (slots_[i]) finish(slots_[i]);
-  }
-  for (const auto& [serial, open] : transfers_) finish(open);
-  transfers_.clear();
+  for_each_open([&](Slot& slot) { finish(slot, !will_not_end(*slot)); });
+  transfers_.close_all();
 }
 
 }  // namespace nccl_skew::plugin

@@ -6,23 +6,22 @@
 #include <memory>
 #include <span>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
+#include "nccl_skew/trace/digest.h"
 #include "nccl_skew/trace/stream_writer.h"
 #include "record/events.h"
 #include "record/timer_evidence.h"
+#include "record/transfers.h"
 
 namespace nccl_skew::plugin {
 
 class Assembler {
  public:
   static constexpr std::size_t kMaxOpenOperations = 1 << 15;
-  static constexpr std::size_t kMaxOpenTransfers = 1 << 14;
 
-  // With `stamped` false no stamps will come, and operations are written as they are enqueued.
-  Assembler(trace::StreamWriter& out, bool stamped);
+  Assembler(trace::StreamWriter& out, Progress& progress);
 
   void set_time(RawTime now) { now_ = now; }
   void consume(std::span<const std::byte> events);
@@ -30,15 +29,13 @@ class Assembler {
   // After each drain: writes the operations that have ended.
   void settle();
   // Before each flush: writes as open what has been running for a while, and gives up on what will not end.
-  void checkpoint();
+  void checkpoint(bool closed);
   // Writes what is left of one communicator, or of all.
   void close(std::uint32_t communicator);
   void close_all();
 
-  std::uint64_t strays() const { return strays_; }
-  std::uint64_t take_step_count() { return std::exchange(steps_, 0); }
-  // Steps beyond this many are left out until the next call.
-  void allow_steps(std::uint64_t steps) { step_allowance_ = steps; }
+  std::uint64_t strays() const { return strays_ + transfers_.strays(); }
+  Transfers& transfers() { return transfers_; }
 
  private:
   struct Sighting {
@@ -50,6 +47,8 @@ class Assembler {
     std::uint32_t gpu = 0;
     std::uint32_t stopped = 0;
     bool announced = false;
+    bool unstamped = false;  // these two are as in OperationEvent
+    bool shifted = false;
     bool shown = false;  // written as open since it last changed
     std::uint32_t idle_checkpoints = 0;
     Sighting first_start;  // the promptest callback for a start, and for a stop
@@ -57,43 +56,41 @@ class Assembler {
     RawTime last_arrival;  // of data that the kernel has to consume
 
     bool started_have_stopped() const { return stopped > 0 && stopped >= record.channels.size(); }
-  };
-  struct OpenTransfer {
-    trace::Transfer record;
-    RawTime changed;
+    bool has_ended() const;
   };
   using Slot = std::unique_ptr<OpenOperation>;
 
-  template <class Event>
-  void take(std::span<const std::byte>& events);
   void on(const OperationEvent& event);
-  void on(const StampEvent& event);
-  void on(const TransferEvent& event);
+  void on(const StampEvent& event, RawTime seen);
   void on(const StepEvent& event);
-  void on(const TransferStopEvent& event);
+  void on_stop(OpenOperation& open, std::uint8_t channel, GpuTime stamp);
   void on_phase(OpenOperation& open, const StampEvent& event);
 
+  // The oldest first.
+  template <class Visit>
+  void for_each_open(Visit visit);
   OpenOperation* find(std::uint64_t serial);
   OpenOperation* find_or_open(std::uint64_t serial);
-  bool has_ended(const OpenOperation& open) const;
-  void take_evidence(const OpenOperation& open);
-  void finish(Slot& slot);
-  void finish(const OpenTransfer& open);
+  OpenOperation* open_slot(std::uint64_t serial);
+  bool will_not_end(const OpenOperation& open) const;
+  void take_evidence(const OpenOperation& open, GpuTime start, GpuTime stop);
+  void show(OpenOperation& open);
+  void finish(Slot& slot, bool abandoned);
 
   trace::StreamWriter& out_;
   TimerEvidence evidence_;
-  bool stamped_;
+  Transfers transfers_;
+  trace::Digest digest_;
   RawTime now_;
+  RawTime repeated_;                     // when open operations were last written again
   std::vector<Slot> slots_;              // by serial, modulo the size
   std::vector<std::uint64_t> occupant_;  // the newest serial that each slot has held
   std::vector<Slot> spare_;
   std::size_t open_count_ = 0;
+  std::uint64_t newest_ = 0;
   std::vector<std::uint64_t> ended_;
-  std::unordered_map<std::uint64_t, OpenTransfer> transfers_;
-  std::unordered_set<std::uint32_t> sent_to_self_;  // communicators
+  std::unordered_map<std::uint32_t, std::uint64_t> last_batch_ended_;  // by communicator
   std::uint64_t strays_ = 0;
-  std::uint64_t steps_ = 0;
-  std::uint64_t step_allowance_ = UINT64_MAX;
 };
 
 }  // namespace nccl_skew::plugin

@@ -12,13 +12,14 @@ enum class Kind : std::uint8_t {
   kNone,
   kContext,
   kCall,
-  kLaunch,
   kGroup,
   kOperation,
   kChannel,
   kPhase,
   kTransfer,
   kStep,
+  kUnsampledStep,
+  kChained,  // an event or a context that a second profiler knows
   // These two are never handed to NCCL. They tell the end of a thing from its start in a queue.
   kChannelStop,
   kTransferStop,
@@ -39,6 +40,9 @@ class Handle {
   constexpr std::uint32_t detail() const { return bits_ >> kSerialBits & 0xffff; }
   constexpr std::uint64_t serial() const { return bits_ & kSerialMask; }
   constexpr Handle as(Kind kind) const { return {kind, detail(), serial()}; }
+  constexpr Handle with(std::uint32_t flag) const { return {kind(), detail() | flag, serial()}; }
+  constexpr bool is_step() const { return kind() == Kind::kStep || kind() == Kind::kUnsampledStep; }
+  constexpr std::uint64_t bits() const { return bits_; }
   void* pointer() const { return reinterpret_cast<void*>(bits_); }
   constexpr bool operator==(const Handle&) const = default;
 
@@ -66,14 +70,21 @@ struct OperationEvent {  // kOperation
   Algorithm algorithm;
   Protocol protocol;
   std::uint8_t channels;
+  bool unstamped;  // no stamps will come
+  bool shifted;    // its stamps may be an earlier operation's
 };
 
-// kChannel, kChannelStop: the detail is the channel. kPhase: the channel, the phase << 8, and kPhaseStop.
-struct StampEvent {
+struct StampEvent {  // kChannel, kChannelStop, kPhase: the detail is the channel, and above it these
+  static constexpr std::uint32_t kPhase = 0x3f00;
+  static constexpr std::uint32_t kTimed = 0x4000;  // it is a TimedStampEvent
   static constexpr std::uint32_t kPhaseStop = 0x8000;
   Handle handle;
   GpuTime stamp;
-  RawTime seen;  // on some only, since reading the clock is most of a callback's cost
+};
+
+struct TimedStampEvent {
+  StampEvent stamped;
+  RawTime seen;
 };
 
 struct TransferEvent {  // kTransfer
@@ -91,6 +102,7 @@ struct StepEvent {  // kStep: the detail is the step, the serial is its transfer
   Handle handle;
   RawTime at;
   std::uint32_t bytes;
+  std::uint32_t nic;
   Mark mark;
 };
 

@@ -17,6 +17,7 @@ QueuePool::QueuePool()
     : blocks_(
           static_cast<Block*>(mmap(nullptr, kPoolBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
   if (blocks_ == MAP_FAILED) throw std::bad_alloc();
+  madvise(blocks_, kPoolBytes, MADV_DONTFORK);  // or after each fork every page would be copied inside a callback
   for (Queue& queue : queues_) queue.pool_ = this;
 }
 
@@ -25,7 +26,8 @@ QueuePool::~QueuePool() { munmap(blocks_, kPoolBytes); }
 QueuePool::Queue* QueuePool::claim() {
   for (std::size_t i = 0; i < queues_.size(); ++i) {
     auto expected = Queue::kFree;
-    if (!queues_[i].state_.compare_exchange_strong(expected, Queue::kOwned)) continue;
+    if (queues_[i].state_.load() != expected || !queues_[i].state_.compare_exchange_strong(expected, Queue::kOwned))
+      continue;
     std::size_t claimed = claimed_.load();
     while (claimed <= i && !claimed_.compare_exchange_weak(claimed, i + 1)) {
     }
@@ -59,7 +61,7 @@ bool QueuePool::Queue::grow() {
   if (block == nullptr) return false;
   (tail_ != nullptr ? tail_->next : head_).store(block, std::memory_order_release);
   tail_ = block;
-  room_ = kBlockBytes;
+  used_ = 0;
   return true;
 }
 
@@ -81,7 +83,7 @@ std::size_t QueuePool::drain(Queue& queue, const Consumer& consume) {
   }
   if (released) {
     queue.tail_ = nullptr;
-    queue.room_ = 0;
+    queue.used_ = kBlockBytes;
     queue.state_.store(Queue::kFree, std::memory_order_release);
   }
   return total;

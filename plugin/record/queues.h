@@ -5,6 +5,7 @@
 // dropped and counted.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -33,12 +34,20 @@ class QueuePool {
     // For the owning thread only. False when the event had to be dropped.
     template <class Event>
     bool push(const Event& event) {
-      if (room_ < sizeof event && !grow()) [[unlikely]] {
+      return push_if_room(event) || (grow() && push_if_room(event));
+    }
+    // False when the queue's current block is full.
+    template <class Event>
+    bool push_if_room(const Event& event) {
+      Block* const block = tail_;
+      const std::uint32_t at = used_;
+      if (at > kBlockBytes - sizeof event) [[unlikely]] {
         return false;
       }
-      std::memcpy(tail_->bytes + (kBlockBytes - room_), &event, sizeof event);
-      room_ -= sizeof event;
-      tail_->filled.store(kBlockBytes - room_, std::memory_order_release);
+      used_ = at + sizeof event;
+      __builtin_prefetch(block->bytes + std::min(at + 256, kBlockBytes - 1), 1);  // the writer's core had it last
+      std::memcpy(block->bytes + at, &event, sizeof event);
+      block->filled.store(at + sizeof event, std::memory_order_release);
       return true;
     }
     // The owning thread is ending. The writer frees the queue once it has drained it.
@@ -51,7 +60,7 @@ class QueuePool {
 
     QueuePool* pool_ = nullptr;
     Block* tail_ = nullptr;
-    std::uint32_t room_ = 0;
+    std::uint32_t used_ = kBlockBytes;
     std::atomic<State> state_{kFree};
     std::atomic<Block*> head_{nullptr};
     std::uint32_t read_ = 0;
@@ -64,6 +73,7 @@ class QueuePool {
 
   // Null when kMaxThreads threads hold one.
   Queue* claim();
+  std::size_t index_of(const Queue& queue) const { return static_cast<std::size_t>(&queue - queues_.data()); }
 
   // For the writer only. Passes runs of whole events, each queue's in order, and returns how many bytes there were.
   using Consumer = std::function<void(std::span<const std::byte>)>;

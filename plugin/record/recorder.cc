@@ -35,9 +35,9 @@ Recorder::Recorder(const Settings& settings, const trace::Process& process)
       outputs_(settings.directory, process, stream_, *this),
       out_(stream_,
            [this](trace::Section section, std::string chunk) { return outputs_.offer(section, std::move(chunk)); }),
-      assembler_(out_, process.kernel_stamps) {
+      assembler_(out_, progress_) {
   requests_.records.emplace_back(process);
-  for (const auto make : {make_clock_companion, make_activity_companion, make_hardware_companion}) {
+  for (const auto make : {make_clock_companion, make_activity_companion, make_hardware_companion, make_net_companion}) {
     if (auto companion = make(*this, process)) companions_.push_back(std::move(companion));
   }
   start_background_thread("nccl-skew", [this] { run(); });
@@ -56,7 +56,7 @@ std::uint32_t Recorder::index_of(const trace::Gpu& gpu, const trace::Communicato
   return static_cast<std::uint32_t>(known - gpus_.begin());
 }
 
-Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu) {
+Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu, int* mask) {
   std::unique_lock lock(mutex_);
   auto* slot = std::find_if(slots_.begin(), slots_.end(), [](const auto& s) { return s.serial.load() == 0; });
   if (slot == slots_.end()) return {};
@@ -80,7 +80,8 @@ Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu) {
   slot->gpu = communicator.gpu = gpu.index;
   slot->rank = communicator.rank;
   slot->size = size;
-  slot->sent_to_self = false;
+  slot->stamps_shifted = false;
+  slot->mask = mask;
   slot->serial = communicator.index = ++opened_;
 
   requests_.records.emplace_back(communicator);
@@ -143,7 +144,8 @@ void Recorder::adapt_sampling(RawTime now) {
   const Nanos elapsed = now - sampling_window_;
   if (level_ != Level::kSampled || elapsed < kSamplingWindow) return;
   constexpr std::uint64_t kAllowed = sampling::kStepsPerSecond * kSamplingWindow / kSecond;
-  const std::uint64_t steps = assembler_.take_step_count() * kSamplingWindow / static_cast<std::uint64_t>(elapsed);
+  const std::uint64_t steps =
+      assembler_.transfers().take_step_count() * kSamplingWindow / static_cast<std::uint64_t>(elapsed);
   unsigned shift = counters_.sampling_shift.load();
   if (steps > kAllowed) {
     shift += static_cast<unsigned>(std::bit_width(steps / kAllowed));
@@ -151,13 +153,23 @@ void Recorder::adapt_sampling(RawTime now) {
     --shift;
   }
   counters_.sampling_shift = std::min(shift, sampling::kMaxShift);
-  assembler_.allow_steps(kAllowed);
+  assembler_.transfers().allow_steps(kAllowed);
   sampling_window_ = now;
+}
+
+void Recorder::warn_of_conditions() {
+  if (counters_.guard_broadcasts && counters_.stamps_withheld && !std::exchange(warned_.withdrawal, true))
+    warn(describe(BroadcastFault::kHangs));
+  if (counters_.graph_seen && !counters_.stamps_withheld && !std::exchange(warned_.graphs, true))
+    warn("CUDA graphs are in use: to give GPU stamps, NCCL adds a host callback to each captured launch");
+  const bool dropped = counters_.dropped_operations + counters_.dropped_events + out_.lost_operations() > 0;
+  if (dropped && !outputs_.failed() && !std::exchange(warned_.drops, true))
+    warn_once("events come faster than they can be written; some are dropped, and counted in the trace");
 }
 
 void Recorder::flush(bool closed) {
   if (closed) assembler_.close_all();
-  assembler_.checkpoint();
+  assembler_.checkpoint(closed);
   out_.flush();  // first, so that the heartbeat counts what this loses
   out_.add(clock::sample_system_clock());
   out_.add(trace::Heartbeat{
@@ -180,6 +192,9 @@ void Recorder::run() {
     if (flushed)
       changed_.wait_for(lock, std::chrono::nanoseconds(busy ? kBusyPause : kIdlePause),
                         [&] { return requests_.finish; });
+    lock.unlock();
+    warn_of_conditions();  // before the requests are taken, so that a warning of the last round reaches the trace
+    lock.lock();
     const Requests requests = std::exchange(requests_, {});
     const std::uint64_t ticket = finishes_asked_;
     lock.unlock();
@@ -192,13 +207,6 @@ void Recorder::run() {
     busy = drain();
     if (requests.finish || !requests.closed.empty()) drain();  // for what raced with the first
     for (const std::uint32_t communicator : requests.closed) assembler_.close(communicator);
-    if (counters_.stamps_withdrawn) warn(describe(BroadcastFault::kHangs));
-    if (counters_.graph_seen) {
-      warn("CUDA graphs are in use: to give GPU stamps, NCCL adds a host callback to each captured launch");
-    }
-    if (counters_.dropped_operations + counters_.dropped_events + out_.lost_operations() > 0 && !outputs_.failed()) {
-      warn_once("events come faster than they can be written; some are dropped, and counted in the trace");
-    }
     if (now - sampled >= kClockInterval) {
       out_.add(clock::sample_system_clock());
       sampled = now;

@@ -15,6 +15,7 @@
 #include "record/outputs.h"
 #include "record/queues.h"
 #include "record/settings.h"
+#include "record/threads.h"
 
 namespace nccl_skew::plugin {
 
@@ -25,7 +26,8 @@ struct CommunicatorSlot {
   std::atomic<std::uint32_t> gpu{0};
   std::atomic<std::int32_t> rank{0};
   std::atomic<std::int32_t> size{0};
-  std::atomic<bool> sent_to_self{false};
+  std::atomic<bool> stamps_shifted{false};                     // by a send to self, before NCCL 2.31
+  std::atomic<int*> mask{nullptr};                             // NCCL's
   std::atomic<std::atomic<std::uint64_t>*> ordinals{nullptr};  // sends and receives so far, two for each peer
   std::int32_t capacity = 0;
 };
@@ -37,9 +39,8 @@ struct Counters {
   std::atomic<std::uint64_t> stray_events{0};
   std::atomic<std::int64_t> hidden_broadcasts{0};
   std::atomic<bool> graph_seen{false};
-  std::atomic<int*> guarded_mask{nullptr};  // NCCL's event mask, where broadcasts go unstamped
-  std::atomic<bool> stamps_withdrawn{false};
-  alignas(64) std::atomic<std::uint64_t> transfers{0};
+  std::atomic<bool> guard_broadcasts{false};  // this NCCL leaves them unstamped
+  std::atomic<bool> stamps_withheld{false};   // to protect the job
   alignas(64) std::atomic<unsigned> sampling_shift{0};
 };
 
@@ -53,7 +54,7 @@ class Recorder final : public trace::Recording {
   Recorder(const Settings& settings, const trace::Process& process);
 
   // Returns the context for NCCL, of kind kNone if there are too many.
-  Handle open(trace::Communicator communicator, trace::Gpu gpu);
+  Handle open(trace::Communicator communicator, trace::Gpu gpu, int* mask);
   void close(Handle context);
   // Writes everything out, for a process that is ending.
   void finish();
@@ -66,11 +67,17 @@ class Recorder final : public trace::Recording {
   // For callbacks.
   CommunicatorSlot* find(Handle context) {
     CommunicatorSlot& slot = slots_[context.detail() % kMaxCommunicators];
-    const bool current =
-        context.kind() == Kind::kContext && slot.serial.load(std::memory_order_acquire) == context.serial();
+    const bool current = context.kind() == Kind::kContext && context.serial() != 0 &&
+                         slot.serial.load(std::memory_order_acquire) == context.serial();
     return current ? &slot : nullptr;
   }
-  QueuePool& queues() { return queues_; }
+  // Counts an event that belongs to nothing.
+  Handle stray() {
+    counters_.stray_events.fetch_add(1, std::memory_order_relaxed);
+    return {};
+  }
+  Threads& threads() { return threads_; }
+  Progress& progress() { return progress_; }
   Counters& counters() { return counters_; }
   std::int64_t pid() const { return pid_; }
 
@@ -84,10 +91,13 @@ class Recorder final : public trace::Recording {
   void run();
   bool drain();
   void adapt_sampling(RawTime now);
+  void warn_of_conditions();
   void flush(bool closed);
 
   Counters counters_;
   QueuePool queues_;
+  Threads threads_{queues_};
+  Progress progress_;
   std::array<CommunicatorSlot, kMaxCommunicators> slots_;
   const std::int64_t pid_;
   const Level level_;
@@ -109,6 +119,11 @@ class Recorder final : public trace::Recording {
   trace::StreamWriter out_;
   Assembler assembler_;
   RawTime sampling_window_;
+  struct {
+    bool withdrawal = false;
+    bool graphs = false;
+    bool drops = false;
+  } warned_;
 };
 
 }  // namespace nccl_skew::plugin

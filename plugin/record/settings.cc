@@ -23,6 +23,7 @@ int choose_index(const char* name, std::initializer_list<const char*> choices, i
 Settings read_settings() {
   Settings settings;
   settings.directory = environment("NCCL_SKEW_DIR");
+  settings.chain = environment("NCCL_SKEW_CHAIN");
   choose("NCCL_SKEW_ENABLE", {"0", "1"}, settings.enabled, settings.problems);
   choose("NCCL_SKEW_LEVEL", {"kernel", "sampled", "all"}, settings.level, settings.problems);
   return settings;

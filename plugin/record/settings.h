@@ -12,6 +12,7 @@ enum class Level { kKernel, kSampled, kAll };
 struct Settings {
   bool enabled = true;
   std::string directory;  // empty: choose one
+  std::string chain;      // a second profiler plugin
   Level level = Level::kSampled;
   std::vector<std::string> problems;  // a bad value keeps its default, and is described here
 };

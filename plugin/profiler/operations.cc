@@ -1,0 +1,125 @@
+#include "profiler/operations.h"
+
+#include "activity/marks.h"
+#include "nccl_skew/sampling.h"
+
+namespace nccl_skew::plugin {
+namespace {
+
+using trace::Operation;
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+// A call's handle is made of its time, which saves an event and a look-up. The time's high bits are the detail,
+// below these two flags; 14 + 44 bits of nanoseconds last nine years from boot.
+constexpr std::uint32_t kCallCaptured = 0x8000;
+constexpr std::uint32_t kCallAllToAll = 0x4000;
+
+// After a send to self, NCCL looks for each operation's stamps in an earlier one's slot. Once that is a Broadcast's,
+// which has none, destroying the communicator hangs. So no operation from here on may ask for stamps.
+void guard_broadcast(Recorder& recorder, Handle context) {
+  const CommunicatorSlot* slot = recorder.find(context);
+  if (!recorder.counters().guard_broadcasts || slot == nullptr || !slot->stamps_shifted) return;
+  recorder.counters().stamps_withheld = true;
+  __atomic_fetch_and(slot->mask.load(), ~static_cast<int>(abi::kStamps), __ATOMIC_SEQ_CST);
+}
+
+// Fills in what collectives, sends and receives have in common.
+Handle announce(Recorder& recorder, CommunicatorSlot& slot, Handle context, Handle call, OperationEvent& event) {
+  ThreadState* thread = recorder.threads().current();
+  ThreadState::Launching unknown;
+  ThreadState::Launching& launching = thread != nullptr ? thread->launching : unknown;
+  Counters& counters = recorder.counters();
+  const std::uint64_t serial = counters.operations.fetch_add(1, kRelaxed) + 1;
+  event.handle = {Kind::kOperation, sampling::operation_lot(slot.id.load(kRelaxed), event.function, event.sequence),
+                  serial};
+  event.communicator = static_cast<std::uint32_t>(context.serial());
+  event.gpu = slot.gpu.load(kRelaxed);
+  if (launching.batch == 0 || !launching.in_group) launching.batch = serial;
+  event.batch = launching.batch;
+  event.enqueued = raw_now();
+  if (marking()) [[unlikely]] {
+    mark_operation(slot.id.load(kRelaxed), slot.rank.load(kRelaxed), event.function, event.sequence, event.peer);
+  }
+
+  const std::uint32_t detail = call.kind() == Kind::kCall ? call.detail() : 0;
+  const bool replayed = (detail & kCallCaptured) != 0;
+  if ((detail & kCallAllToAll) != 0) event.flags |= Operation::kPartOfAllToAll;
+  if (replayed) {
+    event.flags |= Operation::kGraph;
+  } else {
+    if (launching.context == context) event.launched = launching.launched;
+    if (call.kind() == Kind::kCall) {
+      event.called = {
+          static_cast<Nanos>(std::uint64_t{detail & (kCallAllToAll - 1)} << Handle::kSerialBits | call.serial())};
+      if (event.function == Function::kBroadcast) counters.hidden_broadcasts.fetch_sub(1, kRelaxed);
+    }
+  }
+
+  // The mask is asked, since NCCL's RAS can change it too. A graph keeps the one that it was captured with.
+  event.shifted = slot.stamps_shifted.load(kRelaxed);
+  if ((__atomic_load_n(slot.mask.load(kRelaxed), __ATOMIC_RELAXED) & abi::kKernelCh) == 0) [[unlikely]] {
+    event.unstamped = !replayed;
+    if (replayed) event.channels = 0;
+  }
+  if (thread == nullptr || !thread->queue->push(event)) counters.dropped_operations.fetch_add(1, kRelaxed);
+  return event.handle;
+}
+
+}  // namespace
+
+Handle start_call(Recorder& recorder, Handle context, const char* function, bool captured) {
+  const Function named = function_named(function);
+  if (named == Function::kBroadcast) guard_broadcast(recorder, context);
+  if (named == Function::kBroadcast && !captured) recorder.counters().hidden_broadcasts.fetch_add(1, kRelaxed);
+  if (captured) recorder.counters().graph_seen.store(true, kRelaxed);
+  const auto now = static_cast<std::uint64_t>(raw_now().ns);
+  const std::uint32_t flags = (captured ? kCallCaptured : 0) | (named == Function::kAllToAll ? kCallAllToAll : 0);
+  return {Kind::kCall, flags | (now >> Handle::kSerialBits & (kCallAllToAll - 1)), now};
+}
+
+Handle start_collective(Recorder& recorder, int version, Handle context, const abi::Event& from, bool copy_engine) {
+  CommunicatorSlot* slot = recorder.find(context);
+  if (slot == nullptr) return recorder.stray();
+  const abi::Coll& coll = from.coll;
+  OperationEvent event{};
+  event.function = function_named(coll.function);
+  event.sequence = coll.sequence;
+  event.bytes = coll.count * element_bytes(coll.datatype);
+  event.peer = coll.root;
+  if (copy_engine) {
+    event.flags = Operation::kCopyEngine;
+    event.unstamped = true;
+  } else {
+    event.algorithm = algorithm_named(coll.algorithm);
+    event.protocol = protocol_named(coll.protocol);
+    event.channels = coll.channels;
+    if (version >= 7) {
+      event.flags = coll.symmetric ? std::uint32_t{Operation::kSymmetric} : 0;
+      event.tag = coll.tag;
+    }
+  }
+  return announce(recorder, *slot, context, Handle(from.parent), event);
+}
+
+Handle start_message(Recorder& recorder, int version, Handle context, const abi::Event& from) {
+  CommunicatorSlot* slot = recorder.find(context);
+  const abi::P2p& p2p = from.p2p;
+  if (slot == nullptr || p2p.peer < 0 || p2p.peer >= slot->size.load()) return recorder.stray();
+  OperationEvent event{};
+  event.function = function_named(p2p.function);
+  // Counted here and not by the writer, so that a dropped event cannot shift later matches.
+  event.sequence =
+      slot->ordinals.load()[2 * p2p.peer + (event.function == Function::kSend ? 1 : 0)].fetch_add(1, kRelaxed);
+  event.bytes = p2p.count * element_bytes(p2p.datatype);
+  event.peer = p2p.peer;
+  event.channels = p2p.channels;
+  if (p2p.peer == slot->rank.load(kRelaxed)) {
+    event.flags = Operation::kToSelf;
+    event.unstamped = true;
+    if (version < 7) slot->stamps_shifted = true;
+  }
+  if (version >= 7) event.tag = p2p.tag;
+  return announce(recorder, *slot, context, Handle(from.parent), event);
+}
+
+}  // namespace nccl_skew::plugin
