@@ -1,0 +1,159 @@
+// What profiler plugins cost, beside an empty one in the same run. docs/performance.md has the method.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+#include <map>
+
+#include "nccl_skew/time.h"
+#include "replay/measure.h"
+
+namespace nccl_skew::bench {
+namespace {
+
+constexpr const char* kUsage = R"(usage: bench-replay [TABLE] [--NAME NUMBER]... [PLUGIN.so]...
+
+Measures nccl-skew's plugin and each one named. TABLE is one of:
+  loads    2 to 32 channels, with and without network events, and from several threads (the default)
+  target   16 channels at 20,000 collectives a second, with ratios to each plugin named
+  steps    a network step's callbacks, sampled and not (nccl-skew only)
+  soak     memory over a long run, and CPU when idle (nccl-skew only)
+
+  --milliseconds 2000  --rounds 3       of each measurement; the median is shown
+  --collectives 50000000  --communicators 10000  --rate 200000       for soak
+)";
+
+struct Arguments {
+  std::string table = "loads";
+  std::vector<std::string> plugins{PROFILER_LIBRARY};
+  std::map<std::string, int> numbers{{"--milliseconds", 2000},
+                                     {"--rounds", 3},
+                                     {"--collectives", 50'000'000},
+                                     {"--communicators", 10'000},
+                                     {"--rate", 200'000}};
+};
+
+// Each figure's median over the rounds, for each plugin. Plugins alternate, so that a busy spell meets them all.
+std::vector<Cost> compare(const Arguments& arguments, const Load& load) {
+  std::vector<std::vector<Cost>> rounds(arguments.plugins.size());
+  for (int round = 0; round < arguments.numbers.at("--rounds"); ++round) {
+    for (std::size_t i = 0; i < rounds.size(); ++i)
+      rounds[i].push_back(measure(arguments.plugins[i], load, arguments.numbers.at("--milliseconds") / 1000.0));
+  }
+  std::vector<Cost> medians;
+  for (std::vector<Cost>& costs : rounds) {
+    Cost& median = medians.emplace_back(costs.front());
+    for (const auto figure : {&Cost::empty_ns, &Cost::above_empty_ns, &Cost::background_ns, &Cost::bytes, &Cost::steps,
+                              &Cost::seconds, &Cost::peak_mib}) {
+      std::ranges::sort(costs, {}, figure);
+      median.*figure = costs[costs.size() / 2].*figure;
+    }
+    median.recorded = std::ranges::min(costs, {}, &Cost::recorded).recorded;
+  }
+  return medians;
+}
+
+std::vector<Cost> print_loads(const Arguments& arguments, const std::vector<Load>& loads) {
+  fmt::print(
+      "| Channels | Steps | GPUs | Rate | Plugin | Empty, ns | Above empty, ns | Background, ns | Bytes | MiB | "
+      "Recorded |\n|---:|---:|---:|---:|---|---:|---:|---:|---:|---:|---:|\n");
+  std::vector<Cost> costs;
+  for (const Load& load : loads) {
+    costs = compare(arguments, load);
+    for (const Cost& cost : costs) {
+      fmt::print("| {} | {} | {} | {} | {} | {:.0f} | {:.0f} | {:.0f} | {:.0f} | {:.1f} | {:.1f}% |\n",
+                 load.shape.channels, 2 * load.shape.channels * load.shape.steps, load.gpus, load.rate,
+                 cost.name.data(), cost.empty_ns, cost.above_empty_ns, cost.background_ns, cost.bytes, cost.peak_mib,
+                 100 * cost.recorded);
+    }
+    std::fflush(stdout);
+  }
+  return costs;
+}
+
+void print_target(const Arguments& arguments) {
+  const std::vector<Cost> costs = print_loads(arguments, {Load{}});
+  for (std::size_t i = 1; i < costs.size(); ++i) {
+    fmt::print("\nAs a share of {}'s: {:.3f} in callbacks, {:.3f} in the background, {:.3f} on disk.\n",
+               costs[i].name.data(), costs[0].above_empty_ns / costs[i].above_empty_ns,
+               costs[0].background_ns / costs[i].background_ns, costs[0].bytes / costs[i].bytes);
+  }
+}
+
+double clock_read_ns() {
+  constexpr int kReads = 2'000'000;
+  const Nanos before = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  for (int i = 0; i < kReads; ++i) raw_now();
+  return static_cast<double>(read_clock(CLOCK_THREAD_CPUTIME_ID) - before) / kReads;
+}
+
+// Transfers are so long here that all but one callback in a hundred are a step's.
+void print_steps(Arguments arguments) {
+  arguments.plugins.resize(1);
+  fmt::print(
+      "| Level | Steps a second | Kept | Above empty, ns a callback | kB a second |\n|---|---:|---:|---:|---:|\n");
+  for (const Load& load : {Load{{2, 1024}, 1, 1000, "sampled"}, Load{{2, 256}, 1, 250, "all"}}) {
+    const Cost cost = compare(arguments, load).front();
+    const int steps = 2 * load.shape.channels * load.shape.steps;
+    fmt::print("| `{}` | {} | {:.1f}% | {:.1f} | {:.0f} |\n", load.level, steps * load.rate, 100 * cost.steps / steps,
+               cost.above_empty_ns / cost.callbacks, cost.bytes * load.rate / 1000);
+  }
+  fmt::print("\nA clock read takes {:.1f} ns.\n", clock_read_ns());
+}
+
+bool parse(const std::vector<std::string>& words, Arguments& arguments) {
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (const auto option = arguments.numbers.find(words[i]); option != arguments.numbers.end()) {
+      if (++i == words.size()) return false;
+      const char* end = words[i].data() + words[i].size();
+      const auto [last, error] = std::from_chars(words[i].data(), end, option->second);
+      if (error != std::errc() || last != end || option->second <= 0) return false;
+    } else if (words[i].find(".so") != std::string::npos) {
+      arguments.plugins.push_back(std::filesystem::absolute(words[i]));
+    } else if (i == 0) {
+      arguments.table = words[i];
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool run(const Arguments& arguments) {
+  if (arguments.table == "loads") {
+    print_loads(arguments, {{{2, 0}},
+                            {{16, 0}},
+                            {{32, 0}},
+                            {{16, 0}, 4},
+                            {{2, 12}, 1, 2000},
+                            {{16, 12}, 1, 2000},
+                            {{32, 12}, 1, 2000},
+                            {{16, 12}, 4, 2000}});
+  } else if (arguments.table == "target") {
+    print_target(arguments);
+  } else if (arguments.table == "steps") {
+    print_steps(arguments);
+  } else if (arguments.table == "soak") {
+    const auto& numbers = arguments.numbers;
+    soak(PROFILER_LIBRARY, numbers.at("--collectives"), numbers.at("--communicators"), numbers.at("--rate"));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+}  // namespace nccl_skew::bench
+
+int main(int argc, char** argv) {
+  using namespace nccl_skew::bench;
+  try {
+    if (Arguments arguments; parse({argv + 1, argv + argc}, arguments) && run(arguments)) return 0;
+    std::fputs(kUsage, stderr);
+    return 2;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "bench-replay: {}\n", error.what());
+    return 1;
+  }
+}
