@@ -17,6 +17,12 @@ namespace nccl_skew::fake {
 
 namespace abi = nccl_skew::abi;
 
+#ifdef SANITIZED
+inline constexpr bool kSanitized = true;
+#else
+inline constexpr bool kSanitized = false;
+#endif
+
 class Nccl {
  public:
   explicit Nccl(int version) : version_(version), library_(dlopen(PROFILER_LIBRARY, RTLD_NOW | RTLD_LOCAL)) {
@@ -28,11 +34,11 @@ class Nccl {
   Nccl& operator=(const Nccl&) = delete;
   ~Nccl() { dlclose(library_); }
 
-  void* init(std::uint64_t id = 0xabc, int rank = 1) {
+  void* init(std::uint64_t id = 0xabc, int rank = 1, int size = 8) {
     void* context = nullptr;
     const auto& old = *reinterpret_cast<abi::Profiler<abi::InitV4>*>(plugin_);
-    must(version_ == 4 ? old.init(&context, &mask, "world", id, 2, 8, rank, nullptr)
-                       : plugin_->init(&context, id, &mask, "world", 2, 8, rank, nullptr));
+    must(version_ == 4 ? old.init(&context, &mask, "world", id, 2, size, rank, nullptr)
+                       : plugin_->init(&context, id, &mask, "world", 2, size, rank, nullptr));
     return context;
   }
   void finalize(void* context) const { must(plugin_->finalize(context)); }
@@ -56,7 +62,7 @@ class Nccl {
     void* group = start(context, abi::kGroup, nullptr);
     void* coll = start(context, abi::kColl, version_ >= 5 ? call : group,
                        {.coll = {sequence, "AllReduce", nullptr, nullptr, 256, 0, "ncclBfloat16", channels, 4, "RING",
-                                 "LL128", nullptr, nullptr, false, 77}});
+                                 "LL128", group, nullptr, false, 77}});
     stop(coll);
     stop(group);
     return coll;
@@ -68,6 +74,19 @@ class Nccl {
     void* kernel = start_channel(context, coll, channel, from);
     state(kernel, abi::kKernelChStop, to);
     stop(kernel);
+  }
+
+  void run_step(void* context, void* transfer, int index, bool send) const {
+    void* step = start(context, abi::kProxyStep, transfer, {.step = index});
+    state(step, send ? abi::kSendReady : abi::kRecvPosted, 4096);
+    if (send) state(step, abi::kSendReady, 4096);  // as when NCCL retries
+    state(step, send ? abi::kSendPosted : abi::kRecvArrived, 4096);
+    stop(step);
+  }
+  void run_transfer(void* context, void* coll, const abi::ProxyOp& op) const {
+    void* transfer = start(context, abi::kProxyOp, coll, {.proxy_op = op});
+    for (int index = 0; index < op.steps; ++index) run_step(context, transfer, index, op.is_send != 0);
+    stop(transfer);
   }
 
   int mask = 0;
@@ -102,12 +121,42 @@ struct Outcome {
     std::erase_if(operations, [](const auto& op) { return (op.flags & trace::Operation::kOpen) != 0; });
     return operations;
   }
-  int warnings() const {
+  int times_said(std::string_view words) const {
     int count = 0;
-    for (std::size_t at = log.find("warning"); at != std::string::npos; at = log.find("warning", at + 1)) ++count;
+    for (std::size_t at = log.find(words); at != std::string::npos; at = log.find(words, at + 1)) ++count;
     return count;
   }
+  bool says(std::string_view words) const { return times_said(words) > 0; }
+  int warnings() const { return times_said("warning"); }
 };
+
+// Those of one process, or of all.
+inline void read_traces(const std::filesystem::path& folder, Outcome& outcome, const std::string& pid = "") {
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    if (entry.path().extension() != ".skew" || entry.path().filename().string().find(pid) == std::string::npos)
+      continue;
+    ++outcome.files;
+    for (ChunkCursor cursor(entry.path()); cursor.peek() != nullptr;)
+      cursor.read([&](trace::Record& record) { outcome.records.push_back(record); });
+  }
+}
+
+// These are for the process under test, whose alarm ends a wait in vain.
+inline void await_trace(const std::function<bool(const Outcome&)>& has_come) {
+  for (;; usleep(50'000)) {
+    Outcome so_far;
+    read_traces(environment("NCCL_SKEW_DIR"), so_far, "." + std::to_string(getpid()) + ".");
+    if (has_come(so_far)) return;
+  }
+}
+
+// The last finalize waits only so long, which a loaded machine may need more than.
+inline void await_closed() {
+  await_trace([](const Outcome& so_far) {
+    const auto heartbeats = so_far.all<trace::Heartbeat>();
+    return !heartbeats.empty() && heartbeats.back().closed;
+  });
+}
 
 inline Outcome in_a_process(const std::function<void()>& body) {
   const sim::Scratch scratch;
@@ -125,12 +174,7 @@ inline Outcome in_a_process(const std::function<void()>& body) {
   Outcome outcome;
   waitpid(child, &outcome.status, 0);
   outcome.log = (std::ostringstream() << std::ifstream(log).rdbuf()).str();
-  for (const auto& entry : std::filesystem::directory_iterator(scratch.path())) {
-    if (entry.path().extension() != ".skew") continue;
-    ++outcome.files;
-    for (ChunkCursor cursor(entry.path()); cursor.peek() != nullptr;)
-      cursor.read([&](trace::Record& record) { outcome.records.push_back(record); });
-  }
+  read_traces(scratch.path(), outcome);
   return outcome;
 }
 

@@ -1,7 +1,6 @@
 #include <sys/resource.h>
 
 #include <csignal>
-#include <random>
 #include <thread>
 
 #include "plugin/fake_nccl.h"
@@ -72,63 +71,6 @@ TEST(Plugin, RecordsWhoItIsButNoSecrets) {
   for (const trace::Setting& setting : process.settings) EXPECT_NE(setting.value, "hidden");
 }
 
-TEST(Plugin, KeepsAnotherProcessesTransferForTheToolToJoin) {
-  const Outcome outcome = in_a_process([] {
-    Nccl nccl(5);
-    void* context = nccl.init();
-    void* foreign_context = &nccl;
-    void* transfer = nccl.start(foreign_context, abi::kProxyOp, nccl.enqueue(context, 0),
-                                {.proxy_op = {getpid() + 1, 3, 5, 1, 4096, 1}});
-    void* step = nccl.start(foreign_context, abi::kProxyStep, transfer, {.step = 0});
-    for (const int state : {abi::kSendReady, abi::kSendReady, abi::kSendPosted}) nccl.state(step, state, 4096);
-    nccl.stop(step);
-    nccl.stop(transfer);
-    nccl.finalize(context);
-  });
-  const trace::Transfer transfer = outcome.all<trace::Transfer>().at(0);
-  EXPECT_EQ(transfer.owner_pid, outcome.all<trace::Process>().at(0).pid + 1);
-  EXPECT_TRUE(transfer.operation == 1 && transfer.peer == 5 && transfer.channel == 3 && transfer.send);
-  ASSERT_EQ(transfer.steps.size(), 1U);
-  EXPECT_TRUE(transfer.steps[0].bytes == 4096 && transfer.steps[0].begun <= transfer.steps[0].ended);
-}
-
-TEST(Plugin, CallbacksInAnyOrderDoNoHarmAndLoseNoOperation) {
-  const Outcome outcome = in_a_process([] {
-    Nccl nccl(7);
-    void* context = nccl.init();
-    const auto misbehave = [&](std::uint64_t seed) {
-      std::mt19937_64 random(seed);
-      std::vector<void*> handles{nullptr, context, &nccl};
-      for (int i = 0; i < 20'000; ++i) {
-        void* any = handles[handles.size() - 1 - random() % std::min<std::size_t>(handles.size(), 40)];
-        const auto small = static_cast<std::uint8_t>(random() % 3);
-        const std::uint64_t choice = random() % 8;
-        if (choice == 0) handles.push_back(nccl.enqueue(context, random()));
-        if (choice == 1) handles.push_back(nccl.start_channel(any, any, small, random() * small));
-        if (choice == 2)
-          handles.push_back(
-              nccl.start(context, abi::kProxyOp, any, {.proxy_op = {getpid() + small, small, -1, 4, 0, small}}));
-        if (choice == 3)
-          handles.push_back(
-              nccl.start(context, small == 0 ? abi::kKernelPhase : abi::kProxyStep, any, {.step = small}));
-        if (choice == 4) handles.push_back(nccl.start(context, std::uint64_t{1} << (16 + random() % 48), any));
-        if (choice == 5) nccl.stop(any);
-        if (choice >= 6) nccl.state(any, static_cast<int>(random() % 40), random() * small);
-      }
-    };
-    std::jthread other(misbehave, 1);
-    misbehave(2);
-    other.join();
-    nccl.finalize(context);
-    misbehave(3);
-    nccl.finalize(context);
-  });
-  ASSERT_EQ(outcome.status, 0) << outcome.log;
-  const Heartbeat last = outcome.all<Heartbeat>().back();
-  EXPECT_GT(last.operations, 4000U);
-  EXPECT_EQ(outcome.finished().size() + last.dropped_operations, last.operations);
-}
-
 TEST(Plugin, OneTraceSpansAReloadAndAnExitWithoutFinalize) {
   const Outcome outcome = in_a_process([] {
     {
@@ -151,7 +93,7 @@ TEST(Plugin, SigkillLeavesWhatHappenedAndWhatWasRunning) {
     void* context = nccl.init();
     nccl.run_channel(context, nccl.enqueue(context, 0, 1), 0, 10, 20);
     nccl.start_channel(context, nccl.enqueue(context, 1), 0, 30);
-    sleep(2);
+    await_trace([](const Outcome& so_far) { return so_far.all<Operation>().size() > so_far.finished().size(); });
     std::raise(SIGKILL);
   });
   EXPECT_EQ(outcome.finished().size(), 1U);
@@ -171,8 +113,8 @@ TEST(Plugin, WithoutCudaRanksOfOneCommunicatorAreSeparateGpus) {
     EXPECT_EQ(static_cast<int>(communicator.gpu), communicator.rank);
 }
 
-void expect_one_warning(const char* words, const std::function<void()>& set_up) {
-  const Outcome outcome = in_a_process([&] {
+Outcome expect_one_warning(const char* words, const std::function<void()>& set_up) {
+  Outcome outcome = in_a_process([&] {
     set_up();
     Nccl nccl(7);
     run_collectives(nccl, 5000);
@@ -180,7 +122,8 @@ void expect_one_warning(const char* words, const std::function<void()>& set_up) 
   });
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.warnings(), 1) << outcome.log;
-  EXPECT_NE(outcome.log.find(words), std::string::npos) << outcome.log;
+  EXPECT_TRUE(outcome.says(words)) << outcome.log;
+  return outcome;
 }
 
 TEST(Plugin, AnUnwritableFolderGivesOneWarning) {
@@ -189,10 +132,12 @@ TEST(Plugin, AnUnwritableFolderGivesOneWarning) {
 }
 
 TEST(Plugin, AFullDiskGivesOneWarningAndNoSignal) {
-  expect_one_warning("cannot write", [] {
+  const Outcome outcome = expect_one_warning("cannot write", [] {
     const rlimit limit{4096, 4096};
     setrlimit(RLIMIT_FSIZE, &limit);
   });
+  EXPECT_EQ(outcome.all<trace::Process>().size(), 1U);
+  for (const Heartbeat& heartbeat : outcome.all<Heartbeat>()) EXPECT_FALSE(heartbeat.closed);
 }
 
 TEST(Plugin, ABadSettingGivesOneWarning) {

@@ -1,5 +1,7 @@
 """What has to hold on every NCCL release. `scripts/test versions` runs this file on each."""
 
+import re
+
 import pytest
 from rig import Job
 from tool import findings, warned
@@ -44,15 +46,54 @@ def test_every_kind_of_operation_is_matched(record, tool, tmp_path, ranks_per_ho
 
 
 def test_nccls_defaults_do_no_harm(record, tool, tmp_path):
-    record(Job("every-operation", steps=2, ranks=2, env={"NCCL_ALLGATHERV_ENABLE": None}))
+    run = record(Job("every-operation", steps=2, ranks=2, env={"NCCL_ALLGATHERV_ENABLE": None}))
     report = tool.report(tmp_path)
-    assert warned(report, "export NCCL_ALLGATHERV_ENABLE=0") == (report["job"]["nccl_version"] >= 22900)
+    faulty = report["job"]["nccl_version"] >= 22900
+    assert warned(report, "export NCCL_ALLGATHERV_ENABLE=0") == faulty
+    assert all(("export NCCL_ALLGATHERV_ENABLE=0" in output) == faulty for output in run.outputs)
+    assert not findings(report, "hang")
 
 
-def test_each_graph_replay_is_a_collective(record, tool, tmp_path):
-    record(Job("graph", steps=12))
+def test_what_env_prints_is_enough(rig, tool, tmp_path):
+    script = tool("env", "--dir", tmp_path, env={}).stdout + 'exec "$@"'
+    rig.run(Job("every-operation", steps=2, launcher=["/bin/sh", "-c", script, "sh"]), tmp_path)
     job = tool.report(tmp_path)["job"]
-    assert (job["collectives"], job["measured"]) == (13, 13)
+    assert (job["collectives"], job["incomplete"], job["dropped_records"]) == (22, 0, 0)
+
+
+def test_each_graph_replay_is_a_collective_and_blames_no_gpu(record, tool, tmp_path):
+    run = record(Job("graph", steps=25, late_gpu_us={1: 60_000}))
+    report = tool.report(tmp_path)
+    job = report["job"]
+    assert (job["collectives"], job["measured"]) == (26, 26)
+    late = findings(report, "arrival_jitter")[0]
+    assert (late["ranks"], late["origin"]) == ([1], "unknown")
+    # 2.27 does not tell a profiler that it is being captured.
+    assert [output.count("CUDA graphs") for output in run.outputs] == [int(job["nccl_version"] >= 22800)] * 2
+
+
+@pytest.mark.parametrize("version", [4, 5])
+def test_a_chained_profiler_sees_what_it_would_alone(record, rig, tool, build, tmp_path, version):
+    if version == 5 and "Event.collApi" not in rig.layout.read_text():
+        pytest.skip("this NCCL has no profiler interface 5")
+
+    def seen(plugins):
+        # Collectives, messages, stamps and network steps.
+        env = {"LD_LIBRARY_PATH": f"{build / 'lib'}:{build / 'witness'}", "WITNESS_MASK": "0x56"}
+        run = record(Job("every-operation", steps=1, env=env | plugins))
+        return [re.findall("witness: .*", output) for output in run.outputs]
+
+    alone = seen({"NCCL_PROFILER_PLUGIN": f"witness{version}"})
+    assert any(line.startswith("witness: 64 under 2:") for line in alone[0])
+    assert seen({"NCCL_SKEW_CHAIN": f"witness{version}"}) == alone
+    job = tool.report(tmp_path)["job"]
+    assert (job["collectives"], job["incomplete"]) == (11, 0)
+
+
+def test_one_process_may_hold_eight_gpus(record, tool, tmp_path):
+    record(Job("one-process", ranks=1, steps=5, env={"RIG_GPUS": "8"}))
+    job = tool.report(tmp_path)["job"]
+    assert (job["ranks"], job["measured"], job["incomplete"], job["dropped_records"]) == (8, 5, 0, 0)
 
 
 def test_a_fork_and_a_reload_leave_one_whole_trace(record, tool, tmp_path):
