@@ -1,6 +1,7 @@
 #include "nccl_skew/trace/chunk.h"
 
 #define XXH_INLINE_ALL
+#define ZSTD_STATIC_LINKING_ONLY
 #include <xxhash.h>
 #include <zstd.h>
 
@@ -46,8 +47,13 @@ ChunkPacker::ChunkPacker() : compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
 
 std::string ChunkPacker::pack(ChunkHeader header, std::string_view records) {
   std::string chunk(kHeaderBytes + ZSTD_compressBound(records.size()), '\0');
-  const std::size_t size = ZSTD_compressCCtx(compressor_.get(), &chunk[kHeaderBytes], chunk.size() - kHeaderBytes,
-                                             records.data(), records.size(), 1);
+  // Operations are mostly the noise in their stamps, which has few repeats to look for and yields to entropy coding.
+  constexpr int kFewSearches = -15;
+  ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel,
+                         header.section == Section::kOperations ? kFewSearches : 1);
+  ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_literalCompressionMode, 1);  // which a negative level turns off
+  const std::size_t size = ZSTD_compress2(compressor_.get(), &chunk[kHeaderBytes], chunk.size() - kHeaderBytes,
+                                          records.data(), records.size());
   if (ZSTD_isError(size) != 0) throw FormatError(ZSTD_getErrorName(size));
   chunk.resize(kHeaderBytes + size);
 

@@ -27,29 +27,35 @@ constexpr std::uint32_t kTimedEachMillisecond = 8;
 
 constexpr std::uint64_t edge_of(Handle stamp) { return Handle(stamp.kind(), 0, stamp.serial()).bits(); }
 
-[[gnu::noinline]] abi::Result push_timed_stamp(Recorder& recorder, Handle handle, GpuTime stamp) {
-  const RawTime now = raw_now();
+bool goes_untimed(const ThreadState& thread, Handle stamp) {
+  return thread.polling.last_timed == edge_of(stamp) && thread.polling.allowance == 0;
+}
+
+[[gnu::noinline]] abi::Result push_any_stamp(Recorder& recorder, Handle handle, GpuTime stamp) {
   ThreadState* thread = recorder.threads().current();
-  if (thread != nullptr) {
-    ThreadState::Polling& polling = thread->polling;
-    if (std::exchange(polling.last_timed, edge_of(handle)) == edge_of(handle) && polling.allowance > 0)
-      --polling.allowance;
-    if (now - polling.allowed_at > kMillisecond) {
-      polling.allowed_at = now;
-      polling.allowance = kTimedEachMillisecond;
-    }
+  if (thread == nullptr || goes_untimed(*thread, handle)) {
+    push(recorder, thread, StampEvent{handle, stamp});
+    return abi::kSuccess;
+  }
+  const RawTime now = raw_now();
+  ThreadState::Polling& polling = thread->polling;
+  if (std::exchange(polling.last_timed, edge_of(handle)) == edge_of(handle)) --polling.allowance;
+  if (now - polling.allowed_at > kMillisecond) {
+    polling.allowed_at = now;
+    polling.allowance = kTimedEachMillisecond;
   }
   push(recorder, thread, TimedStampEvent{{handle.with(StampEvent::kTimed), stamp}, now});
   return abi::kSuccess;
 }
 
-// Most callbacks end here, with no further call.
+// Most callbacks end here, with no further call and no pointer to follow.
 [[gnu::always_inline]] inline abi::Result push_stamp(Recorder& recorder, Handle handle, std::uint64_t value) {
   const GpuTime stamp{static_cast<Nanos>(value)};
-  ThreadState* thread = recorder.threads().cached();
-  const bool done = thread != nullptr && thread->polling.last_timed == edge_of(handle) &&
-                    thread->polling.allowance == 0 && thread->queue->push_if_room(StampEvent{handle, stamp});
-  return done ? abi::kSuccess : push_timed_stamp(recorder, handle, stamp);
+  Threads& threads = recorder.threads();
+  const std::size_t place = Threads::likely_place();
+  const bool done = threads.is_at(place) && goes_untimed(threads.state_at(place), handle) &&
+                    threads.queue_at(place).push_if_room(StampEvent{handle, stamp});
+  return done ? abi::kSuccess : push_any_stamp(recorder, handle, stamp);
 }
 
 void push_phase(Recorder& recorder, Handle handle, std::uint64_t stamp) {

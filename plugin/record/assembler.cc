@@ -22,6 +22,8 @@ Event take(const std::byte*& at) {
   return event;
 }
 
+Handle handle_at(const std::byte* at) { return take<Handle>(at); }
+
 // The newest match, since a stop soon follows its start.
 template <class Items, class Predicate>
 auto* find_last(Items& items, Predicate matches) {
@@ -36,9 +38,7 @@ Assembler::Assembler(trace::StreamWriter& out, Progress& progress)
 
 void Assembler::consume(std::span<const std::byte> events) {
   for (const std::byte* at = events.data(); at != events.data() + events.size();) {
-    Handle handle;
-    std::memcpy(&handle, at, sizeof handle);
-    switch (handle.kind()) {
+    switch (handle_at(at).kind()) {
       case Kind::kOperation:
         on(take<OperationEvent>(at));
         break;
@@ -52,8 +52,7 @@ void Assembler::consume(std::span<const std::byte> events) {
         transfers_.on(take<TransferStopEvent>(at));
         break;
       default:
-        const auto event = take<StampEvent>(at);
-        on(event, (handle.detail() & StampEvent::kTimed) != 0 ? take<RawTime>(at) : RawTime{});
+        at = on_stamps(at, events.data() + events.size());
     }
   }
 }
@@ -94,10 +93,18 @@ Assembler::OpenOperation* Assembler::open_slot(std::uint64_t serial) {
 }
 
 void Assembler::on(const OperationEvent& event) {
-  OpenOperation* open = find_or_open(event.handle.serial());
-  OpenOperation displaced;  // when its slot has moved on, it is still written, without stamps
-  if (open == nullptr) open = &displaced;
-  Operation& op = open->record;
+  if (OpenOperation* open = find_or_open(event.handle.serial())) {
+    announce(*open, event);
+    if (open->has_ended()) ended_.push_back(open->record.serial);
+  } else {  // its slot has moved on, so it is written without stamps
+    OpenOperation displaced;
+    announce(displaced, event);
+    out_.add(displaced.record);
+  }
+}
+
+void Assembler::announce(OpenOperation& open, const OperationEvent& event) {
+  Operation& op = open.record;
   op.serial = event.handle.serial();
   op.communicator = event.communicator;
   op.function = event.function;
@@ -114,38 +121,48 @@ void Assembler::on(const OperationEvent& event) {
   op.launched = event.launched;
   op.enqueued = event.enqueued;
   op.seen = std::max(op.seen, event.enqueued);
-  open->gpu = event.gpu;
-  open->unstamped = event.unstamped;
-  open->shifted = event.shifted;
-  open->announced = true;
-  if (open == &displaced) {
-    out_.add(op);
-  } else if (open->has_ended()) {
-    ended_.push_back(op.serial);
-  }
+  open.gpu = event.gpu;
+  open.unstamped = event.unstamped;
+  open.shifted = event.shifted;
+  open.announced = true;
 }
 
-inline void Assembler::on(const StampEvent& event, RawTime seen) {
-  OpenOperation* open = find_or_open(event.handle.serial());
-  if (open == nullptr) {
-    ++strays_;
-    return;
+// Takes a run of one operation's stamps, and returns where it ends.
+const std::byte* Assembler::on_stamps(const std::byte* at, const std::byte* end) {
+  const std::uint64_t serial = handle_at(at).serial();
+  OpenOperation* open = find_or_open(serial);
+  do {
+    __builtin_prefetch(at + std::min<std::ptrdiff_t>(end - at, 512));  // another core wrote them
+    const auto event = take<StampEvent>(at);
+    const RawTime seen = (event.handle.detail() & StampEvent::kTimed) != 0 ? take<RawTime>(at) : RawTime{};
+    if (open != nullptr) {
+      on(*open, event, seen);
+    } else {
+      ++strays_;
+    }
+  } while (at != end && handle_at(at).is_stamp() && handle_at(at).serial() == serial);
+  if (open != nullptr) {
+    open->shown = false;
+    open->idle_checkpoints = 0;
+    if (open->has_ended()) ended_.push_back(serial);
   }
-  open->shown = false;
-  open->idle_checkpoints = 0;
-  if (event.handle.kind() == Kind::kPhase) return on_phase(*open, event);
+  return at;
+}
+
+[[gnu::always_inline]] inline void Assembler::on(OpenOperation& open, const StampEvent& event, RawTime seen) {
+  if (event.handle.kind() == Kind::kPhase) return on_phase(open, event);
 
   const bool stop = event.handle.kind() == Kind::kChannelStop;
   if (seen) {
-    open->record.seen = std::max(open->record.seen, seen);
-    Sighting& best = stop ? open->last_stop : open->first_start;
+    open.record.seen = std::max(open.record.seen, seen);
+    Sighting& best = stop ? open.last_stop : open.first_start;
     if (event.stamp && (!best.host || seen - best.host < event.stamp - best.stamp)) best = {event.stamp, seen};
   }
   const auto channel = static_cast<std::uint8_t>(event.handle.detail());
   if (stop) {
-    on_stop(*open, channel, event.stamp);
-  } else if (open->record.channels.size() < kMaxSpans) {
-    trace::ChannelSpan& span = open->record.channels.emplace_back();
+    on_stop(open, channel, event.stamp);
+  } else if (open.record.channels.size() < kMaxSpans) {
+    trace::ChannelSpan& span = open.record.channels.emplace_back();
     span.channel = channel;
     span.start = event.stamp;
   } else {
@@ -153,7 +170,7 @@ inline void Assembler::on(const StampEvent& event, RawTime seen) {
   }
 }
 
-inline void Assembler::on_stop(OpenOperation& open, std::uint8_t channel, GpuTime stamp) {
+[[gnu::always_inline]] inline void Assembler::on_stop(OpenOperation& open, std::uint8_t channel, GpuTime stamp) {
   auto& spans = open.record.channels;
   const auto running = [&](const trace::ChannelSpan& span) { return span.channel == channel && !span.stop; };
   // Channels mostly stop in the order in which they started.
@@ -164,7 +181,7 @@ inline void Assembler::on_stop(OpenOperation& open, std::uint8_t channel, GpuTim
     return;
   }
   span->stop = stamp;
-  if (++open.stopped >= spans.size() && open.has_ended()) ended_.push_back(open.record.serial);
+  ++open.stopped;
 }
 
 void Assembler::on_phase(OpenOperation& open, const StampEvent& event) {
@@ -255,10 +272,11 @@ void Assembler::finish(Slot& slot, bool abandoned) {
 
   --open_count_;
   if (spare_.size() < kMaxSpare) {
-    auto channels = std::move(op.channels);
-    channels.clear();
-    open = {};
-    open.record.channels = std::move(channels);
+    // The next announcement sets the rest.
+    static_cast<Tracking&>(open) = {};
+    op.seen = {};
+    op.channels.clear();
+    op.phases.clear();
     spare_.push_back(std::move(slot));
   }
   slot.reset();

@@ -42,8 +42,7 @@ class Assembler {
     GpuTime stamp;
     RawTime host;
   };
-  struct OpenOperation {
-    trace::Operation record;
+  struct Tracking {
     std::uint32_t gpu = 0;
     std::uint32_t stopped = 0;
     bool announced = false;
@@ -54,6 +53,9 @@ class Assembler {
     Sighting first_start;  // the promptest callback for a start, and for a stop
     Sighting last_stop;
     RawTime last_arrival;  // of data that the kernel has to consume
+  };
+  struct OpenOperation : Tracking {
+    trace::Operation record;
 
     bool started_have_stopped() const { return stopped > 0 && stopped >= record.channels.size(); }
     bool has_ended() const;
@@ -61,7 +63,9 @@ class Assembler {
   using Slot = std::unique_ptr<OpenOperation>;
 
   void on(const OperationEvent& event);
-  void on(const StampEvent& event, RawTime seen);
+  static void announce(OpenOperation& open, const OperationEvent& event);
+  const std::byte* on_stamps(const std::byte* at, const std::byte* end);
+  void on(OpenOperation& open, const StampEvent& event, RawTime seen);
   void on(const StepEvent& event);
   void on_stop(OpenOperation& open, std::uint8_t channel, GpuTime stamp);
   void on_phase(OpenOperation& open, const StampEvent& event);

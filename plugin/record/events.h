@@ -42,6 +42,9 @@ class Handle {
   constexpr Handle as(Kind kind) const { return {kind, detail(), serial()}; }
   constexpr Handle with(std::uint32_t flag) const { return {kind(), detail() | flag, serial()}; }
   constexpr bool is_step() const { return kind() == Kind::kStep || kind() == Kind::kUnsampledStep; }
+  constexpr bool is_stamp() const {
+    return kind() == Kind::kChannel || kind() == Kind::kChannelStop || kind() == Kind::kPhase;
+  }
   constexpr std::uint64_t bits() const { return bits_; }
   void* pointer() const { return reinterpret_cast<void*>(bits_); }
   constexpr bool operator==(const Handle&) const = default;

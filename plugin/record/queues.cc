@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <bit>
 #include <new>
 
 namespace nccl_skew::plugin {
@@ -23,14 +24,12 @@ QueuePool::QueuePool()
 
 QueuePool::~QueuePool() { munmap(blocks_, kPoolBytes); }
 
-QueuePool::Queue* QueuePool::claim() {
-  for (std::size_t i = 0; i < queues_.size(); ++i) {
+QueuePool::Queue* QueuePool::claim(std::size_t place) {
+  for (std::size_t tried = 0; tried < kMaxThreads; ++tried) {
+    const std::size_t i = (place + tried) % kMaxThreads;
     auto expected = Queue::kFree;
-    if (queues_[i].state_.load() != expected || !queues_[i].state_.compare_exchange_strong(expected, Queue::kOwned))
-      continue;
-    std::size_t claimed = claimed_.load();
-    while (claimed <= i && !claimed_.compare_exchange_weak(claimed, i + 1)) {
-    }
+    if (queues_[i].state_ != expected || !queues_[i].state_.compare_exchange_strong(expected, Queue::kOwned)) continue;
+    claimed_[i / 64] |= std::uint64_t{1} << i % 64;
     return &queues_[i];
   }
   return nullptr;
@@ -48,7 +47,6 @@ QueuePool::Block* QueuePool::take_block() {
 }
 
 void QueuePool::give_back(Block* block) {
-  block->filled.store(0, std::memory_order_relaxed);
   block->next.store(nullptr, std::memory_order_relaxed);
   std::uint64_t old = free_.load();
   do {
@@ -59,9 +57,11 @@ void QueuePool::give_back(Block* block) {
 bool QueuePool::Queue::grow() {
   Block* block = pool_->take_block();
   if (block == nullptr) return false;
+  if (tail_ != nullptr) tail_->filled = static_cast<std::uint32_t>(cursor_.load() - tail_->bytes);
   (tail_ != nullptr ? tail_->next : head_).store(block, std::memory_order_release);
   tail_ = block;
-  used_ = 0;
+  end_ = block->bytes + kBlockBytes;
+  cursor_.store(block->bytes, std::memory_order_release);
   return true;
 }
 
@@ -71,8 +71,13 @@ std::size_t QueuePool::drain(Queue& queue, const Consumer& consume) {
   Block* block = queue.head_.load(std::memory_order_acquire);
   // One pool's worth at most, so that a thread that never pauses cannot starve the others.
   for (std::uint32_t turn = 0; block != nullptr && turn <= kBlocks; ++turn) {
-    Block* next = block->next.load(std::memory_order_acquire);  // first: once it is set, `filled` is final
-    const std::uint32_t filled = block->filled.load(std::memory_order_acquire);
+    const std::byte* cursor = queue.cursor_.load(std::memory_order_acquire);  // first: until `next` is set, it is ours
+    Block* next = block->next.load(std::memory_order_acquire);
+    // A block is linked in before the cursor moves to it.
+    const bool within = cursor >= block->bytes && cursor <= block->bytes + kBlockBytes;
+    const auto filled = next != nullptr ? block->filled
+                        : within        ? static_cast<std::uint32_t>(cursor - block->bytes)
+                                        : 0;
     if (filled > queue.read_) consume({block->bytes + queue.read_, filled - queue.read_});
     total += filled - queue.read_;
     queue.read_ = filled;
@@ -83,7 +88,9 @@ std::size_t QueuePool::drain(Queue& queue, const Consumer& consume) {
   }
   if (released) {
     queue.tail_ = nullptr;
-    queue.used_ = kBlockBytes;
+    queue.cursor_ = queue.end_ = nullptr;
+    const auto place = static_cast<std::size_t>(&queue - queues_.data());
+    claimed_[place / 64] &= ~(std::uint64_t{1} << place % 64);
     queue.state_.store(Queue::kFree, std::memory_order_release);
   }
   return total;
@@ -91,7 +98,10 @@ std::size_t QueuePool::drain(Queue& queue, const Consumer& consume) {
 
 std::size_t QueuePool::drain(const Consumer& consume) {
   std::size_t total = 0;
-  for (std::size_t i = 0, end = claimed_.load(); i < end; ++i) total += drain(queues_[i], consume);
+  for (std::size_t word = 0; word < claimed_.size(); ++word) {
+    for (std::uint64_t bits = claimed_[word]; bits != 0; bits &= bits - 1)
+      total += drain(queues_[64 * word + std::countr_zero(bits)], consume);
+  }
   return total;
 }
 

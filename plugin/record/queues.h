@@ -5,7 +5,6 @@
 // dropped and counted.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -23,7 +22,7 @@ class QueuePool {
   static constexpr std::size_t kMaxThreads = 1024;
 
   struct alignas(64) Block {
-    std::atomic<std::uint32_t> filled{0};
+    std::uint32_t filled = 0;  // set before `next` is
     std::atomic<Block*> next{nullptr};
     std::atomic<std::uint32_t> next_free{0};
     alignas(64) std::byte bytes[kBlockBytes];
@@ -39,15 +38,12 @@ class QueuePool {
     // False when the queue's current block is full.
     template <class Event>
     bool push_if_room(const Event& event) {
-      Block* const block = tail_;
-      const std::uint32_t at = used_;
-      if (at > kBlockBytes - sizeof event) [[unlikely]] {
+      std::byte* const at = cursor_.load(std::memory_order_relaxed);
+      if (end_ - at < static_cast<std::ptrdiff_t>(sizeof event)) [[unlikely]] {
         return false;
       }
-      used_ = at + sizeof event;
-      __builtin_prefetch(block->bytes + std::min(at + 256, kBlockBytes - 1), 1);  // the writer's core had it last
-      std::memcpy(block->bytes + at, &event, sizeof event);
-      block->filled.store(at + sizeof event, std::memory_order_release);
+      std::memcpy(at, &event, sizeof event);
+      cursor_.store(at + sizeof event, std::memory_order_release);
       return true;
     }
     // The owning thread is ending. The writer frees the queue once it has drained it.
@@ -58,9 +54,10 @@ class QueuePool {
     enum State { kFree, kOwned, kReleased };
     bool grow();
 
-    QueuePool* pool_ = nullptr;
+    std::atomic<std::byte*> cursor_{nullptr};
+    std::byte* end_ = nullptr;
     Block* tail_ = nullptr;
-    std::uint32_t used_ = kBlockBytes;
+    QueuePool* pool_ = nullptr;
     std::atomic<State> state_{kFree};
     std::atomic<Block*> head_{nullptr};
     std::uint32_t read_ = 0;
@@ -71,9 +68,9 @@ class QueuePool {
   QueuePool(const QueuePool&) = delete;
   QueuePool& operator=(const QueuePool&) = delete;
 
-  // Null when kMaxThreads threads hold one.
-  Queue* claim();
-  std::size_t index_of(const Queue& queue) const { return static_cast<std::size_t>(&queue - queues_.data()); }
+  // The first free queue from `place` on. Null when kMaxThreads threads hold one.
+  Queue* claim(std::size_t place = 0);
+  Queue& at(std::size_t place) { return queues_[place]; }
 
   // For the writer only. Passes runs of whole events, each queue's in order, and returns how many bytes there were.
   using Consumer = std::function<void(std::span<const std::byte>)>;
@@ -87,7 +84,7 @@ class QueuePool {
   Block* blocks_;
   std::atomic<std::uint32_t> untouched_{0};  // blocks from here on have never been used, and cost no memory
   std::atomic<std::uint64_t> free_{0};       // a change count << 32, against ABA, and the top block's index + 1
-  std::atomic<std::size_t> claimed_{0};
+  std::array<std::atomic<std::uint64_t>, kMaxThreads / 64> claimed_{};  // a bit for each queue
   std::array<Queue, kMaxThreads> queues_;
 };
 

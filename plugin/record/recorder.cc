@@ -135,7 +135,7 @@ bool Recorder::active() {
 }
 
 bool Recorder::drain() {
-  const std::size_t bytes = queues_.drain([this](std::span<const std::byte> events) { assembler_.consume(events); });
+  const std::size_t bytes = threads_.drain([this](std::span<const std::byte> events) { assembler_.consume(events); });
   assembler_.settle();
   return bytes > 0;
 }

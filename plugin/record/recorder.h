@@ -95,8 +95,7 @@ class Recorder final : public trace::Recording {
   void flush(bool closed);
 
   Counters counters_;
-  QueuePool queues_;
-  Threads threads_{queues_};
+  Threads threads_;
   Progress progress_;
   std::array<CommunicatorSlot, kMaxCommunicators> slots_;
   const std::int64_t pid_;

@@ -4,7 +4,7 @@
 
 namespace nccl_skew::plugin {
 
-Threads::Threads(QueuePool& queues) : queues_(queues) {
+Threads::Threads() {
   const int error = pthread_key_create(&key_, [](void* ending) {
     auto& state = *static_cast<ThreadState*>(ending);
     state.owner = nullptr;
@@ -14,25 +14,19 @@ Threads::Threads(QueuePool& queues) : queues_(queues) {
 }
 
 ThreadState* Threads::look_up() {
-  void* self = __builtin_thread_pointer();
-  auto* state = static_cast<ThreadState*>(pthread_getspecific(key_));
-  if (state == nullptr) {
-    QueuePool::Queue* queue = queues_.claim();
-    if (queue == nullptr) return nullptr;
-    if (state = &states_[queues_.index_of(*queue)]; pthread_setspecific(key_, state) != 0) {
-      queue->release();
-      return nullptr;
-    }
-    state->queue = queue;
-    state->launching = {};
-    state->polling = {};
-    state->owner = self;
+  if (void* known = pthread_getspecific(key_)) return static_cast<ThreadState*>(known);
+  QueuePool::Queue* queue = queues_.claim(likely_place());
+  if (queue == nullptr) return nullptr;
+  ThreadState& state = states_[static_cast<std::size_t>(queue - &queues_.at(0))];
+  if (pthread_setspecific(key_, &state) != 0) {
+    queue->release();
+    return nullptr;
   }
-  // Two threads that took a shortcut from each other in turn would both be slower than with none.
-  const ThreadState* other = shortcut(self).load();
-  const void* holder = other != nullptr ? other->owner.load() : nullptr;
-  if (holder == nullptr || &shortcut(holder) != &shortcut(self)) shortcut(self) = state;
-  return state;
+  state.queue = queue;
+  state.launching = {};
+  state.polling = {};
+  state.owner = __builtin_thread_pointer();
+  return &state;
 }
 
 }  // namespace nccl_skew::plugin

@@ -32,31 +32,30 @@ struct alignas(64) ThreadState {
 
 class Threads {
  public:
-  explicit Threads(QueuePool& queues);
+  Threads();
 
-  // Null before this thread's first callback, and for a few threads always.
-  ThreadState* cached() {
-    void* self = __builtin_thread_pointer();
-    ThreadState* state = shortcut(self).load(std::memory_order_relaxed);
-    return state != nullptr && state->owner.load(std::memory_order_relaxed) == self ? state : nullptr;
+  // A thread's state and queue are at a place that its address suggests, unless another thread had that already.
+  static std::size_t likely_place() {
+    static_assert(QueuePool::kMaxThreads == 1 << 10);
+    return reinterpret_cast<std::uintptr_t>(__builtin_thread_pointer()) * 0x9e3779b97f4a7c15 >> (64 - 10);
   }
+  bool is_at(std::size_t place) const {
+    return states_[place].owner.load(std::memory_order_relaxed) == __builtin_thread_pointer();
+  }
+  ThreadState& state_at(std::size_t place) { return states_[place]; }
+  QueuePool::Queue& queue_at(std::size_t place) { return queues_.at(place); }
+
   // Null when there are too many threads.
-  ThreadState* current() {
-    ThreadState* state = cached();
-    return state != nullptr ? state : look_up();
-  }
+  ThreadState* current() { return is_at(likely_place()) ? &states_[likely_place()] : look_up(); }
+
+  // For the writer only.
+  std::size_t drain(const QueuePool::Consumer& consume) { return queues_.drain(consume); }
 
  private:
-  static constexpr int kShortcutBits = 12;
-
-  std::atomic<ThreadState*>& shortcut(const void* thread) {
-    return shortcuts_[reinterpret_cast<std::uintptr_t>(thread) * 0x9e3779b97f4a7c15 >> (64 - kShortcutBits)];
-  }
   ThreadState* look_up();
 
-  QueuePool& queues_;
+  QueuePool queues_;
   pthread_key_t key_{};
-  std::array<std::atomic<ThreadState*>, 1 << kShortcutBits> shortcuts_{};
   std::array<ThreadState, QueuePool::kMaxThreads> states_;
 };
 

@@ -193,7 +193,7 @@ TEST(Hardship, SigkillLosesAtMostTheLastSecond) {
       flood(nccl, context, i, 1);
       usleep(10'000);
     }
-    std::fprintf(stderr, "killed at %ld\n", raw_now().ns);
+    dprintf(STDERR_FILENO, "killed at %ld\n", raw_now().ns);
     std::raise(SIGKILL);
   });
   const RawTime killed{std::stol(outcome.log.substr(outcome.log.find("killed at") + 10))};

@@ -178,7 +178,7 @@ TEST(Oddities, WhatWillNeverEndIsWrittenButAHangStaysOpen) {
   });
   ASSERT_EQ(outcome.finished().size(), 7U);
   for (const Operation& op : outcome.finished()) EXPECT_EQ((op.flags & Operation::kAbandoned) != 0, op.serial == 7);
-  EXPECT_EQ(outcome.finished()[0].flags, Operation::kCopyEngine);
+  EXPECT_EQ(outcome.finished()[1].flags, Operation::kCopyEngine);
 }
 
 TEST(Oddities, LateAndUnknownEventsAreCountedOrIgnored) {
