@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "model/report.h"
 #include "model/source.h"
@@ -11,6 +12,29 @@ namespace nccl_skew {
 
 // Sees each segment once it is aligned and attributed.
 using SegmentObserver = std::function<void(const Segment&, const Alignment&)>;
+
+// The analysis, for a caller that does the reading. It keeps references to the job and the options.
+class Analysis {
+ public:
+  // A `window` makes it live: segments are short, and a conclusion covers the last half to the whole of that time.
+  Analysis(const Job& job, const Options& options, SegmentObserver observer = {},
+           std::optional<Nanos> window = std::nullopt);
+  ~Analysis();
+
+  // Records go to these two, in step by each host's origin.
+  Intake& intake();
+  Evidence& evidence();
+  const std::vector<RawTime>& origins() const;
+
+  // Works through what is settled once all has been read up to `read_to`; without it, through everything.
+  void digest(std::optional<Nanos> read_to);
+  // May be asked at any time.
+  Report conclude(const Losses& losses) const;
+
+ private:
+  class Stages;
+  std::unique_ptr<Stages> stages_;
+};
 
 Report analyse(Source& source, const Options& options, const SegmentObserver& observer = {});
 

@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "nccl_skew/clock/choice.h"
 #include "net/carrier.h"
 #include "net/site.h"
 #include "record/companion.h"
@@ -48,7 +49,7 @@ class NetCompanion : public Companion {
     });
   }
 
-  void join(const trace::Communicator& communicator) {
+  void join(const trace::Communicator& communicator) override {
     if (communicator.nodes < 2 || checked_transport_.exchange(true)) return;
     if (const std::string warning = unused_rdma_warning(); !warning.empty()) recording_.warn(warning);
   }
@@ -60,6 +61,12 @@ class NetCompanion : public Companion {
  private:
   void introduce(const NicReading& nic) {
     recording_.post(trace::Nic{nic.id, nic.name.data(), nic.pci.data(), nic.network.data(), nic.speed_mbps});
+    // NCCL joins the names of the devices that it merges with a plus.
+    for (std::string_view names = nic.name.data(); !names.empty();) {
+      const std::size_t end = std::min(names.find('+'), names.size());
+      clock::note_nic_in_use(names.substr(0, end));
+      names.remove_prefix(std::min(end + 1, names.size()));
+    }
   }
 
   void post_news() {

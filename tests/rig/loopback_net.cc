@@ -1,6 +1,6 @@
 // A net plugin over loopback TCP that stands in for a site's own, and can delay chosen links.
 // With RIG_NET_DELAY_US set, each message from this process to rank RIG_NET_DELAY_TO (or to any) is held that long.
-// After RIG_NET_DEAD_AFTER of them, the rest are held for ever.
+// After RIG_NET_DEAD_AFTER of them, the rest are held for ever. RIG_NET_NIC names its device.
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <unistd.h>
@@ -81,7 +81,8 @@ int devices(int* count) {
 
 template <int kVersion>
 int properties(int, void* out) {
-  const Properties<kVersion> all;
+  Properties<kVersion> all;
+  if (const char* name = std::getenv("RIG_NET_NIC")) all.name = name;
   std::memcpy(out, &all, kVersion == 10 ? offsetof(Properties<10>, max_requests) : sizeof all);
   return 0;
 }

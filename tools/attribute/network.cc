@@ -11,9 +11,6 @@ double remembered(std::unordered_map<std::uint64_t, double>& usual, std::uint64_
   return at->second = std::min(now, at->second * 1.01);
 }
 
-// A net plugin that completes receives early shows times of zero or less.
-bool measurable(const Wire& wire) { return wire.free && (wire.proves || wire.end - wire.begin > kMicrosecond); }
-
 std::uint64_t site_of(const Job& job, const Operation& operation, const Wire& wire) {
   const bool crowded = operation.function == Function::kAllToAll;  // many flows share each NIC
   return hash_of(size_class(wire.bytes), crowded, job.ranks[wire.from].host == job.ranks[wire.to].host);
@@ -53,17 +50,6 @@ Nanos transfer_time(const Operation& operation) {
          last.ready;
 }
 
-void NetworkMeter::record_link(const Wire& wire) {
-  const Link link{wire.from, wire.to, wire.channel};
-  LinkRecord& record = links_[link];
-  const Nanos time = wire.end - wire.begin;
-  Nanos& baseline = record.baselines.emplace(size_class(wire.bytes), time).first->second;
-  baseline = std::min(baseline, time);
-  record.row.link = link;
-  record.row.one_way.add(time);
-  record.row.jitter.add(time - baseline);
-}
-
 // Returns each operation's slowest link.
 std::vector<Charge> NetworkMeter::measure_links(const Segment& segment, NetworkState& state) {
   std::unordered_map<std::uint64_t, std::vector<std::pair<Nanos, std::uint64_t>>> samples;
@@ -94,7 +80,7 @@ std::vector<Charge> NetworkMeter::measure_links(const Segment& segment, NetworkS
     for (worst.clear(); wire != segment.wires.end() && wire->operation == index; ++wire) {
       if (!measurable(*wire)) continue;
       has_links_[operation.communicator] = true;
-      if (wanted) record_link(*wire);
+      if (wanted) links_.add(*wire);
       const Index account = accounts_.open(Account::kLink, wire->from, site_of(job_, operation, *wire),
                                            {wire->from, wire->to, wire->channel});
       const Wire*& known = worst[account];
@@ -164,13 +150,6 @@ NetworkState NetworkMeter::measure(const Segment& segment) {
     }
   }
   return state;
-}
-
-std::vector<LinkRow> NetworkMeter::rows() const {
-  std::vector<LinkRow> found;
-  found.reserve(links_.size());
-  for (const auto& [link, record] : links_) found.push_back(record.row);
-  return found;
 }
 
 }  // namespace nccl_skew

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "attribute/accounts.h"
+#include "attribute/link_table.h"
 
 namespace nccl_skew {
 
@@ -22,20 +23,15 @@ class NetworkMeter {
   NetworkState measure(const Segment& segment);
 
   bool has_links(Index communicator) const { return has_links_[communicator]; }
-  std::vector<LinkRow> rows() const;
+  std::vector<LinkRow> rows() const { return links_.rows(); }
 
  private:
-  struct LinkRecord {
-    LinkRow row;
-    std::map<int, Nanos> baselines;  // the fastest so far, by size class
-  };
   std::vector<Charge> measure_links(const Segment& segment, NetworkState& state);
-  void record_link(const Wire& wire);
 
   const Job& job_;
   const Options& options_;
   Accounts& accounts_;
-  std::map<Link, LinkRecord> links_;
+  LinkTable links_;
   std::vector<bool> has_links_;
   std::unordered_map<std::uint64_t, double> usual_;  // by site, from earlier segments
 };

@@ -8,6 +8,7 @@ namespace {
 // A segment is short enough for every clock to be nearly straight in it, and long enough to have evidence.
 constexpr Nanos kShortestSegment = 10 * kSecond;
 constexpr Nanos kLongestSegment = 60 * kSecond;
+constexpr Nanos kPromptSegment = 500 * kMillisecond;
 constexpr std::size_t kEnoughVisitsPerRank = 64;
 constexpr std::size_t kMaxVisits = 1 << 21;
 
@@ -20,7 +21,8 @@ bool earlier(const Operation& a, const Operation& b) {
 
 }  // namespace
 
-Matcher::Matcher(const Job& job, const std::vector<RawTime>& origins) : job_(job), origins_(origins) {}
+Matcher::Matcher(const Job& job, const std::vector<RawTime>& origins, Pacing pacing)
+    : job_(job), origins_(origins), pacing_(pacing) {}
 
 std::size_t Matcher::expected_visits(const Key& key) const {
   const Communicator& communicator = job_.communicators[key.communicator];
@@ -94,17 +96,30 @@ std::size_t Matcher::segment_length(std::size_t begin, std::size_t end) const {
   return 0;
 }
 
+// How many of the settled operations go now.
+std::size_t Matcher::ripe_length(std::size_t settled, std::optional<Nanos> read_to) const {
+  const std::size_t length = segment_length(0, settled);
+  if (length == 0) {
+    const bool due = !read_to || (pacing_.prompt && settled > 0 && *read_to - matched_[0].seen >= kPromptSegment);
+    return due ? settled : 0;
+  }
+  // A short tail would be aligned badly, so a segment goes only once half of another follows it.
+  const bool tail = settled - length < length / 2 && matched_[settled - 1].seen - matched_[0].seen < kLongestSegment;
+  if (!tail) return length;
+  return !read_to || pacing_.prompt ? settled : 0;
+}
+
 // Pulls in the rest of any kernel that the segment has a part of, so that an all-to-all stays in one piece.
 std::size_t Matcher::extend_over_batches(std::size_t length) {
   std::unordered_set<std::uint64_t> batches;
   const auto batch_of = [](const Visit& visit) { return hash_of(visit.rank, visit.batch); };
-  const Nanos limit = matched_[length - 1].seen + kWriteLag;
+  const Nanos limit = matched_[length - 1].seen + pacing_.write_lag;
   const auto end =
       std::partition_point(matched_.begin(), matched_.end(), [&](const Operation& op) { return op.seen <= limit; });
   std::size_t from = 0;
   for (int round = 0; round < 3; ++round) {
     for (; from < length; ++from) {
-      if (matched_[from].seen < limit - 2 * kWriteLag) continue;
+      if (matched_[from].seen < limit - 2 * pacing_.write_lag) continue;
       for (const Visit& visit : matched_[from].visits) batches.insert(batch_of(visit));
     }
     const auto rest =
@@ -126,7 +141,7 @@ void Matcher::mark_first(Operation& operation) {
 }
 
 std::optional<Segment> Matcher::next_segment(std::optional<Nanos> read_to) {
-  give_up_before(read_to ? *read_to - kHorizon : std::numeric_limits<Nanos>::max());
+  give_up_before(read_to ? *read_to - pacing_.horizon : std::numeric_limits<Nanos>::max());
   const auto unsorted = matched_.begin() + static_cast<std::ptrdiff_t>(sorted_);
   std::sort(unsorted, matched_.end(), earlier);
   std::inplace_merge(matched_.begin(), unsorted, matched_.end(), earlier);
@@ -134,13 +149,9 @@ std::optional<Segment> Matcher::next_segment(std::optional<Nanos> read_to) {
 
   const auto settled = static_cast<std::size_t>(
       std::partition_point(matched_.begin(), matched_.end(),
-                           [&](const Operation& op) { return !read_to || op.seen < *read_to - kWriteLag; }) -
+                           [&](const Operation& op) { return !read_to || op.seen < *read_to - pacing_.write_lag; }) -
       matched_.begin());
-  // A short tail would be aligned badly, so a segment goes only once half of another follows it.
-  std::size_t length = segment_length(0, settled);
-  if (length > 0 && settled - length < length / 2 && matched_[settled - 1].seen - matched_[0].seen < kLongestSegment)
-    length = 0;
-  if (length == 0 && !read_to) length = settled;
+  std::size_t length = ripe_length(settled, read_to);
   if (length == 0) return std::nullopt;
   if (length < matched_.size()) length = extend_over_batches(length);
 

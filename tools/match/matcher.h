@@ -13,12 +13,16 @@ namespace nccl_skew {
 
 class Matcher : public Intake {
  public:
-  // An operation is given up as incomplete when a member's record is this much behind the others'.
-  static constexpr Nanos kHorizon = 120 * kSecond;
-  // A record may be written this long after its operation ended.
-  static constexpr Nanos kWriteLag = 3 * kSecond;
+  struct Pacing {
+    Nanos horizon;    // an operation is given up as incomplete when a member's record is this much behind the others'
+    Nanos write_lag;  // a record may be read this long after its operation ended
+    bool prompt;      // segments go as soon as they can, however short
+  };
+  static constexpr Pacing kAfterwards{120 * kSecond, 3 * kSecond, false};
+  // A live reader goes by heartbeats, which vouch for all that ended before them.
+  static constexpr Pacing kLive{10 * kSecond, 100 * kMillisecond, true};
 
-  Matcher(const Job& job, const std::vector<RawTime>& origins);
+  Matcher(const Job& job, const std::vector<RawTime>& origins, Pacing pacing = kAfterwards);
 
   void take(const Visit& visit) override;
   void take(Index process, trace::Transfer transfer) override;
@@ -46,11 +50,13 @@ class Matcher : public Intake {
   void complete(Operation operation);
   void give_up_before(Nanos time);
   std::size_t segment_length(std::size_t begin, std::size_t end) const;
+  std::size_t ripe_length(std::size_t settled, std::optional<Nanos> read_to) const;
   std::size_t extend_over_batches(std::size_t length);
   void mark_first(Operation& operation);
 
   const Job& job_;
   const std::vector<RawTime>& origins_;
+  const Pacing pacing_;
   std::unordered_map<Key, Operation, KeyHash> pending_;
   std::vector<Operation> matched_;
   std::size_t sorted_ = 0;

@@ -10,6 +10,7 @@ struct End {
   trace::Step step;
   const Visit* visit;
   std::uint32_t planned_steps;
+  std::uint32_t nic;
 
   bool operator<(const End& other) const { return message < other.message; }
 };
@@ -42,7 +43,9 @@ void pair_ends(const Job& job, Index operation, std::vector<End>& sends, std::ve
                      .bytes = bytes,
                      .ready = send->step.begun,
                      .free = free,
-                     .arrived = receive->step.ended});
+                     .arrived = receive->step.ended,
+                     .from_nic = send->nic,
+                     .to_nic = receive->nic});
   }
 }
 
@@ -65,7 +68,11 @@ std::vector<Wire> pair_wires(const Job& job, const std::vector<Operation>& opera
         const std::int32_t receiver = transfer.send ? transfer.peer : visit.position;
         for (const trace::Step& step : transfer.steps) {
           (transfer.send ? sends : receives)
-              .push_back({{sender, receiver, transfer.channel, step.index}, step, &visit, transfer.planned_steps});
+              .push_back({{sender, receiver, transfer.channel, step.index},
+                          step,
+                          &visit,
+                          transfer.planned_steps,
+                          transfer.nic});
         }
       }
     }
