@@ -1,0 +1,136 @@
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "cli/command.h"
+#include "cli/values.h"
+#include "collect/display.h"
+
+namespace nccl_skew::cli {
+namespace {
+
+struct CollectArguments {
+  std::string listen = "127.0.0.1:7420";
+  std::string directory = "nccl-skew-traces";
+  std::string key_file;
+  std::string metrics;
+  std::optional<double> keep_gb;
+  std::string keep_for;
+  std::string window = "60s";
+  std::string interval = "30s";
+  std::string hang_timeout = "60s";
+  std::string clock_tolerance = "10us";
+  bool plain = false;
+};
+
+Nanos parse_at_least(std::string_view option, std::string_view text, Nanos least) {
+  const Nanos value = parse_duration(option, text);
+  if (value < least) throw UsageError(fmt::format("{}: {} is less than {}s", option, text, least / kSecond));
+  return value;
+}
+
+collect::CollectorSettings parse_settings(const CollectArguments& arguments) {
+  collect::CollectorSettings settings{arguments.directory};
+  try {
+    settings.server.address = wire::Address::parse(arguments.listen);
+    if (!arguments.metrics.empty()) settings.metrics = wire::Address::parse(arguments.metrics);
+  } catch (const wire::WireError& error) {
+    throw UsageError(error.what());
+  }
+  if (arguments.keep_gb == 0) throw UsageError("--keep-gb: 0 would keep nothing");
+  if (arguments.keep_gb) settings.retention.bytes = static_cast<std::uint64_t>(*arguments.keep_gb * 1e9);
+  if (!arguments.keep_for.empty()) settings.retention.age = parse_at_least("--keep-for", arguments.keep_for, kSecond);
+  settings.monitor.window = parse_at_least("--window", arguments.window, 4 * kSecond);
+  settings.monitor.options.hang_timeout = parse_at_least("--hang-timeout", arguments.hang_timeout, kSecond);
+  settings.monitor.options.clock_tolerance = parse_duration("--clock-tolerance", arguments.clock_tolerance);
+  settings.server.key = wire::load_key(arguments.key_file);
+  return settings;
+}
+
+// Blocked before any thread starts, so that only `interrupted` ever sees them.
+sigset_t block_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  // A log's reader that goes away, or a limit on file size, must not end the collector.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  return signals;
+}
+
+bool interrupted(const sigset_t& signals) {
+  const timespec at_once{};
+  return sigtimedwait(&signals, nullptr, &at_once) > 0;
+}
+
+void show_screen(collect::Collector& collector, const std::string& heading, const sigset_t& signals) {
+  constexpr std::size_t kEventsKept = 200;
+  std::deque<collect::Event> events;
+  std::cout << "\x1b[2J";
+  while (!interrupted(signals)) {
+    collect::Screen screen;
+    if (winsize size{}; ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
+      screen = {size.ws_row, size.ws_col};
+    std::cout << collect::draw(screen, heading, collector.overview(), collector.counts(), events) << std::flush;
+    for (collect::Event& event : collector.events(500 * kMillisecond)) events.push_back(std::move(event));
+    while (events.size() > kEventsKept) events.pop_front();
+  }
+}
+
+void show_lines(collect::Collector& collector, const std::string& heading, Nanos interval, const sigset_t& signals) {
+  const auto print = [](const collect::Event& event) { std::cout << collect::event_line(event) << '\n' << std::flush; };
+  print({system_now(), heading});
+  for (RawTime last = raw_now(); !interrupted(signals);) {
+    for (const collect::Event& event : collector.events(200 * kMillisecond)) print(event);
+    if (raw_now() - last < interval) continue;
+    last = raw_now();
+    for (const std::string& line : collect::status_lines(collector.overview())) print({system_now(), line});
+  }
+}
+
+int run_collector(const CollectArguments& arguments) {
+  const Nanos interval = parse_at_least("--interval", arguments.interval, kSecond);
+  const collect::CollectorSettings settings = parse_settings(arguments);
+  const sigset_t signals = block_signals();
+  collect::Collector collector(settings);
+  std::string heading = "listening on " + collector.address().text() + (settings.server.key ? " with a key" : "");
+  if (const auto metrics = collector.metrics_address())
+    heading += ", metrics at http://" + metrics->text() + "/metrics";
+  heading += ", storing in " + arguments.directory;
+  if (arguments.plain || isatty(STDOUT_FILENO) == 0 || environment("TERM") == "dumb") {
+    show_lines(collector, heading, interval, signals);
+  } else {
+    show_screen(collector, heading, signals);
+  }
+  return kDone;
+}
+
+Command describe() {
+  const auto arguments = std::make_shared<CollectArguments>();
+  return {
+      "collect",
+      "Receive jobs' traces over the network, and name stalls while they run",
+      {{"--listen", &arguments->listen, "Beyond loopback a key is needed (default: 127.0.0.1:7420)", "HOST:PORT"},
+       {"--dir", &arguments->directory, "Where traces go (default: ./nccl-skew-traces)", "DIR"},
+       {"--key-file", &arguments->key_file, "The shared key (default: NCCL_SKEW_KEY_FILE, or NCCL_SKEW_KEY)", "FILE"},
+       {"--metrics", &arguments->metrics, "Serve Prometheus metrics here, to anybody", "HOST:PORT"},
+       {"--keep-gb", &arguments->keep_gb, "Remove the oldest traces beyond this size (default: 100)", "GB"},
+       {"--keep-for", &arguments->keep_for, "Also remove traces older than this, such as 168h", "TIME"},
+       {"--window", &arguments->window, "Live analysis looks back at most this far (default: 60s)", "TIME"},
+       {"--hang-timeout", &arguments->hang_timeout, "A collective that lasts this long hangs (default: 60s)", "TIME"},
+       {"--clock-tolerance", &arguments->clock_tolerance, "A clock within this is never a finding (default: 10us)",
+        "TIME"},
+       {"--plain", &arguments->plain, "Print lines, also on a terminal"},
+       {"--interval", &arguments->interval, "Between status lines (default: 30s)", "TIME"}},
+      [arguments] { return run_collector(*arguments); },
+      "A job sends to it with NCCL_SKEW_COLLECTOR=HOST:PORT. It runs until Ctrl-C or SIGTERM."};
+}
+const Registration kCollect(50, describe);
+
+}  // namespace
+}  // namespace nccl_skew::cli

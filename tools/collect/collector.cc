@@ -1,0 +1,94 @@
+#include "collect/collector.h"
+
+#include <pthread.h>
+
+#include "model/error.h"
+
+namespace nccl_skew::collect {
+
+Collector::Collector(const CollectorSettings& settings)
+    : store_(settings.directory, settings.retention),
+      server_(settings.server, store_, hooks()),
+      monitor_(settings.monitor, [this](std::string line) { log(std::move(line)); }) {
+  if (settings.metrics)
+    metrics_.emplace(
+        *settings.metrics, [this] { return overview(); }, [this] { return counts(); });
+  storing_ = start("store", [this] { server_.run(); });
+  analysing_ = start("analyse", [this] { analyse(); });
+}
+
+Collector::~Collector() {
+  stopping_ = true;
+  server_.stop();
+}
+
+std::jthread Collector::start(const char* name, std::function<void()> body) {
+  return std::jthread([this, name, body = std::move(body)] {
+    pthread_setname_np(pthread_self(), name);
+    try {
+      body();
+    } catch (const std::exception& error) {
+      const std::lock_guard lock(mutex_);
+      failure_ = error.what();
+    }
+  });
+}
+
+ServerHooks Collector::hooks() {
+  return {.chunk =
+              [this](std::uint64_t stream, std::string chunk) {
+                const bool essential = trace::parse_header(chunk).section == trace::Section::kIdentity;
+                const std::size_t weight = essential ? 0 : chunk.size() + sizeof(Arrival);
+                if (!arrivals_.post({Arrival::kChunk, stream, std::move(chunk)}, weight))
+                  arrivals_.post({Arrival::kMissed, stream}, 0);
+              },
+          .closed =
+              [this](std::uint64_t stream) {
+                arrivals_.post({Arrival::kClosed, stream}, 0);
+              },
+          .answer =
+              [this](std::string_view question) {
+                if (question != kHealthQuestion) throw wire::WireError("its question is from another version");
+                health::Evidence evidence = overview().health();
+                evidence.forget_before(system_now() - Monitor::kHealthMemory);
+                return health::encode(evidence);
+              },
+          .log = [this](std::string line) { log(std::move(line)); }};
+}
+
+void Collector::analyse() {
+  while (!stopping_) {
+    std::vector<Arrival> arrivals = arrivals_.take();
+    const Nanos now = read_clock(CLOCK_MONOTONIC);
+    for (Arrival& arrival : arrivals) {
+      if (arrival.kind == Arrival::kChunk) monitor_.take(arrival.stream, std::move(arrival.chunk), now);
+      if (arrival.kind == Arrival::kMissed) monitor_.miss(arrival.stream, now);
+      if (arrival.kind == Arrival::kClosed) monitor_.disconnect(arrival.stream);
+    }
+    const bool more = monitor_.step(now);
+    Overview latest = monitor_.overview();
+    {
+      const std::lock_guard lock(mutex_);
+      std::swap(overview_, latest);
+    }
+    if (!more) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+}
+
+std::optional<wire::Address> Collector::metrics_address() const {
+  return metrics_ ? std::optional(metrics_->address()) : std::nullopt;
+}
+
+Overview Collector::overview() const {
+  const std::lock_guard lock(mutex_);
+  return overview_;
+}
+
+std::vector<Event> Collector::events(Nanos patience) {
+  std::vector<Event> found = events_.take(patience);
+  const std::lock_guard lock(mutex_);
+  if (found.empty() && !failure_.empty()) throw Error("the collector failed: " + failure_);
+  return found;
+}
+
+}  // namespace nccl_skew::collect

@@ -1,0 +1,69 @@
+// A running collector: one thread stores, and another analyses, so that slow analysis never loses a chunk.
+#pragma once
+
+#include <atomic>
+#include <thread>
+
+#include "collect/mailbox.h"
+#include "collect/metrics.h"
+#include "collect/monitor.h"
+
+namespace nccl_skew::collect {
+
+// What `nccl-skew health` asks. The number changes with health::Evidence.
+inline constexpr std::string_view kHealthQuestion = "health 1";
+
+struct CollectorSettings {
+  std::string directory;
+  Retention retention;
+  ServerSettings server;
+  MonitorSettings monitor;
+  std::optional<wire::Address> metrics;
+};
+
+struct Event {
+  WallTime at;
+  std::string text;
+};
+
+class Collector {
+ public:
+  static constexpr std::size_t kMaxWaitingBytes = std::size_t{256} << 20;  // between the two threads
+
+  // Throws Error.
+  explicit Collector(const CollectorSettings& settings);
+  ~Collector();
+
+  wire::Address address() const { return server_.address(); }
+  std::optional<wire::Address> metrics_address() const;
+  Overview overview() const;
+  ServerCounts counts() const { return server_.counts(); }
+  // Those since the last call. Waits that long for the first. Throws Error if a thread has failed.
+  std::vector<Event> events(Nanos patience);
+
+ private:
+  struct Arrival {
+    enum Kind { kChunk, kMissed, kClosed } kind;
+    std::uint64_t stream;
+    std::string chunk;
+  };
+  ServerHooks hooks();
+  void log(std::string line) { events_.post({system_now(), std::move(line)}); }
+  void analyse();
+  std::jthread start(const char* name, std::function<void()> body);
+
+  Mailbox<Event> events_{10'000};
+  Mailbox<Arrival> arrivals_{kMaxWaitingBytes};
+  Store store_;
+  Server server_;
+  Monitor monitor_;
+  mutable std::mutex mutex_;
+  Overview overview_;
+  std::string failure_;
+  std::optional<MetricsServer> metrics_;
+  std::atomic<bool> stopping_{false};
+  std::jthread storing_;
+  std::jthread analysing_;
+};
+
+}  // namespace nccl_skew::collect

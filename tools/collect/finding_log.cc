@@ -1,0 +1,63 @@
+#include "collect/finding_log.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "present/report.h"
+
+namespace nccl_skew::collect {
+namespace {
+
+bool goes_on(const Report& report, const Finding& finding) {
+  const Nanos interval =
+      (finding.end - finding.begin) / static_cast<Nanos>(std::max<std::uint64_t>(finding.occurrences, 2) - 1);
+  const bool lasting = finding.cause == Cause::kClockError;  // seen in every segment, and not counted
+  return finding.cause == Cause::kHang ||
+         report.end - finding.end <= std::max(FindingLog::kQuiet, lasting ? 0 : 3 * interval);
+}
+
+std::string ending(const std::string& id, const std::string& summary, std::string_view why) {
+  return fmt::format("END {}: {} ({})", id, summary, why);
+}
+
+}  // namespace
+
+std::vector<std::string> FindingLog::update(Report& report, Nanos now) {
+  std::vector<std::string> lines;
+  std::erase_if(report.findings, [&](const Finding& finding) {
+    const std::string id = finding_id(report.job, finding);
+    const auto [at, fresh] = entries_.try_emplace(id);
+    Entry& entry = at->second;
+    const bool current = goes_on(report, finding);
+    entry.summary = finding.summary;
+    entry.reported = now;
+    if (fresh || (!entry.active && current && finding.end > entry.last_occurrence + kSecond)) {
+      std::string line = fmt::format("BEGIN {} ({}): {}.", id, finding.proven ? "proven" : "likely", finding.summary);
+      for (const std::string& sentence : finding.context) line += " " + sentence;
+      lines.push_back(line + " " + finding.advice);
+      entry.active = true;
+    }
+    if (entry.active) entry.last_occurrence = finding.end;
+    if (!current && std::exchange(entry.active, false)) lines.push_back(ending(id, entry.summary, "it has stopped"));
+    return !entry.active;
+  });
+  // One that is near the threshold comes and goes between reports.
+  std::erase_if(entries_, [&](const auto& item) {
+    const auto& [id, entry] = item;
+    if (now - entry.reported < kQuiet) return false;
+    if (entry.active) lines.push_back(ending(id, entry.summary, "it no longer stands out"));
+    return true;
+  });
+  return lines;
+}
+
+std::vector<std::string> FindingLog::end_all(std::string_view why) {
+  std::vector<std::string> lines;
+  for (const auto& [id, entry] : std::exchange(entries_, {})) {
+    if (entry.active) lines.push_back(ending(id, entry.summary, why));
+  }
+  return lines;
+}
+
+}  // namespace nccl_skew::collect

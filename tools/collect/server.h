@@ -1,0 +1,54 @@
+// Takes clients' connections, and stores their chunks before acknowledging them.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "collect/store.h"
+#include "nccl_skew/wire/client.h"
+
+namespace nccl_skew::collect {
+
+struct ServerSettings {
+  wire::Address address;
+  wire::Key key;
+  Nanos idle_limit = 15 * kSecond;  // between two whole messages
+};
+
+// Called on the server's thread.
+struct ServerHooks {
+  // With the identities that are already stored, when a stream opens again; then with each chunk that is new.
+  std::function<void(std::uint64_t stream, std::string chunk)> chunk;
+  std::function<void(std::uint64_t stream)> closed;
+  std::function<std::string(std::string_view question)> answer;
+  std::function<void(std::string line)> log;
+};
+
+struct ServerCounts {
+  Store::Counts store;
+  std::uint64_t streams = 0;
+  std::map<std::string, std::uint64_t> dropped{{"protocol", 0}, {"chunk", 0}, {"idle", 0}, {"disk", 0}, {"full", 0}};
+};
+
+class Server {
+ public:
+  // Binds at once. Throws Error, also for an address beyond loopback with no key.
+  Server(const ServerSettings& settings, Store& store, ServerHooks hooks);
+  ~Server();
+
+  wire::Address address() const;
+  // Until `stop`. The store belongs to this thread meanwhile.
+  void run();
+  // These two are for any thread.
+  void stop();
+  ServerCounts counts() const;
+
+ private:
+  class Loop;
+  std::unique_ptr<Loop> loop_;
+};
+
+// With its host's name resolved, as for listening. Throws Error.
+wire::Address numeric_address(const wire::Address& address);
+
+}  // namespace nccl_skew::collect
