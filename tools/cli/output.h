@@ -1,8 +1,11 @@
 #pragma once
 
 #include <fstream>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "cli/temporary.h"
 
 namespace nccl_skew::cli {
 
@@ -13,14 +16,13 @@ class Output {
   explicit Output(std::string path, const std::vector<std::string>& inputs = {});
   Output(const Output&) = delete;
   Output& operator=(const Output&) = delete;
-  ~Output();
 
   std::ostream& stream();
   void commit();
 
  private:
   std::string path_;
-  std::string temporary_;  // empty when writing in place, as to a pipe
+  std::optional<Temporary> temporary_;  // none when writing in place, as to a pipe
   std::ofstream file_;
 };
 

@@ -160,6 +160,8 @@ void write_link(JsonWriter& json, const Job& job, const LinkRow& row) {
   json.field("channel", row.link.channel);
   write_name(json, "fromHost", job.hosts[job.ranks[row.link.from].host].name);
   write_name(json, "toHost", job.hosts[job.ranks[row.link.to].host].name);
+  write_name(json, "fromNic", row.from_nic);
+  write_name(json, "toNic", row.to_nic);
   json.field("samples", row.one_way.count());
   json.field("oneWay", percentile(row.one_way, 0.5));
   json.field("p50", percentile(row.jitter, 0.5));

@@ -47,6 +47,15 @@ std::optional<std::int64_t> rank_number(const Job& job, Index rank) {
   return rank == kNobody ? std::nullopt : std::optional(job.ranks[rank].number);
 }
 
+Index peer_of(const Job& job, const Visit& visit) {
+  using enum Function;
+  const Function function = visit.function;
+  const bool rooted = function == kBroadcast || function == kReduce || function == kGather || function == kScatter;
+  const auto& members = job.communicators[visit.communicator].members;
+  const bool known = visit.peer >= 0 && visit.peer < std::ssize(members);
+  return known && (is_message(function) || (rooted && !job.imported)) ? members[visit.peer] : kNobody;
+}
+
 std::string operation_name(Function function, std::uint64_t sequence) {
   return fmt::format("{}:{}", name_of(function), sequence);
 }

@@ -23,6 +23,8 @@ std::optional<Span> span_of(const Operation& operation);
 std::optional<Nanos> clock_offset_at(const Alignment& alignment, Index host, Nanos time);
 
 std::optional<std::int64_t> rank_number(const Job& job, Index rank);
+// The other end of a send or receive, or the root of a collective that has one. Else kNobody.
+Index peer_of(const Job& job, const Visit& visit);
 // "AllReduce:17", as --explain takes it.
 std::string operation_name(Function function, std::uint64_t sequence);
 // Its name, else the start of its id, as --comm takes it.

@@ -1,4 +1,6 @@
 // Nsight Systems SQLite exports.
+#include "read/nsight.h"
+
 #include <fmt/core.h>
 #include <sqlite3.h>
 
@@ -62,6 +64,17 @@ class Database {
 // A global id packs the machine, the process and the thread, with the thread in the low 24 bits.
 std::int64_t process_of(std::int64_t global_id) { return global_id >> 24; }
 
+NsightSession describe_session(Database& database) {
+  NsightSession session;
+  database.query("SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME",
+                 [&](Database::Row row) { session.started = {row.integer(0)}; });
+  database.query("SELECT value FROM TARGET_INFO_SYSTEM_ENV WHERE name = 'Hostname'",
+                 [&](Database::Row row) { session.host = row.text(0); });
+  database.query("SELECT max(duration) FROM ANALYSIS_DETAILS",
+                 [&](Database::Row row) { session.duration = row.integer(0); });
+  return session;
+}
+
 std::vector<Capture> read_export(const std::string& path) {
   Database database(path);
   std::map<std::int64_t, Function> functions;
@@ -74,12 +87,9 @@ std::vector<Capture> read_export(const std::string& path) {
                      });
   if (!has_strings) throw Error("a SQLite database, but not an Nsight Systems export");
 
-  Nanos origin = 0;
-  std::string host;
-  database.query("SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME",
-                 [&](Database::Row row) { origin = row.integer(0); });
-  database.query("SELECT value FROM TARGET_INFO_SYSTEM_ENV WHERE name = 'Hostname'",
-                 [&](Database::Row row) { host = row.text(0); });
+  const NsightSession session = describe_session(database);
+  const Nanos origin = session.started.ns;
+  const std::string& host = session.host;
 
   std::map<std::pair<std::int64_t, std::int64_t>, Capture> captures;  // by device and process
   std::map<std::pair<std::int64_t, std::int64_t>, std::pair<Capture*, std::size_t>> by_correlation;
@@ -114,6 +124,18 @@ std::vector<Capture> read_export(const std::string& path) {
 }
 
 }  // namespace
+
+NsightSession read_nsight_session(const std::string& path) {
+  Database database(path);
+  NsightSession session = describe_session(database);
+  database.query("SELECT count(end) FROM NVTX_EVENTS",
+                 [&](Database::Row row) { session.ranges = static_cast<std::uint64_t>(row.integer(0)); });
+  database.query(
+      "SELECT start, coalesce(text, value) AS name FROM NVTX_EVENTS LEFT JOIN StringIds ON textId = id "
+      "WHERE name LIKE '%:% comm=% rank=% peer=%'",
+      [&](Database::Row row) { session.marks.emplace_back(row.integer(0), row.text(1)); });
+  return session;
+}
 
 std::vector<Capture> read_nsight_export(const std::string& path) {
   try {

@@ -1,0 +1,234 @@
+// A timeline takes two passes over the traces. The first finds its size, its findings and where it lies, so that the
+// second can write as it goes.
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "analysis.h"
+#include "cli/nsight_report.h"
+#include "cli/output.h"
+#include "cli/values.h"
+#include "export/csv.h"
+#include "export/merge.h"
+#include "export/nvtxt.h"
+#include "export/perfetto.h"
+#include "export/timeline.h"
+#include "model/error.h"
+#include "model/format.h"
+#include "nccl_skew/file.h"
+#include "read/open.h"
+
+namespace nccl_skew::cli {
+namespace {
+
+using namespace exporting;
+
+// docs/export.md gives the reasons.
+constexpr double kViewableEvents = 5e6;
+constexpr Nanos kLongestNvtxt = Nanos{1} << 53;
+
+struct Arguments {
+  Selection selection;
+  std::string format;
+  std::string output;
+  std::optional<double> worst;
+  std::string around;
+  std::string merge;
+  std::string nsight;
+  std::optional<double> warn_above;
+};
+
+struct Blind final : Viewer {
+  void name_process(std::uint32_t /*process*/, const std::string& /*name*/) override {}
+  void name_row(Row /*row*/, const std::string& /*name*/) override {}
+  void push(Row /*row*/, Nanos /*time*/, const Event& /*event*/) override {}
+  void pop(Row /*row*/, Nanos /*time*/) override {}
+  void mark(Row /*row*/, Nanos /*time*/, const Event& /*event*/) override {}
+};
+
+class Export {
+ public:
+  explicit Export(const Arguments& arguments)
+      : arguments_(arguments), inputs_(arguments.selection.paths), cut_{parse_options(arguments.selection)} {
+    if (!arguments.around.empty()) margin_ = parse_duration("--around", arguments.around);
+    if (!arguments.merge.empty()) inputs_.push_back(arguments.merge);
+    OpenedJob opened = open_job(arguments.selection.paths, arguments.selection.job);
+    source_ = std::move(opened.source);
+    job_ = source_->job();
+    choose_members(arguments.selection, job_, cut_.options);
+    for (const std::string& warning : opened.warnings) complain("warning: " + warning);
+  }
+
+  void write_csv() {
+    Output output(arguments_.output, inputs_);
+    narrow();
+    CsvWriter csv(output.stream(), job_, cut_);
+    warn_of_losses(pass([&](const Segment& segment, const Alignment& alignment) { csv.observe(segment, alignment); }));
+    if (csv.rows() == 0) throw Error(kNothing);
+    output.commit();
+  }
+
+  void write_perfetto() {
+    Output output(arguments_.output, inputs_);
+    narrow();
+    survey();
+    PerfettoWriter viewer(output.stream());
+    draw(viewer);
+    output.commit();
+  }
+
+  void write_nsight(bool text_only) {
+    const NsightReport nsight(arguments_.nsight, arguments_.merge, arguments_.output);
+    const bool converts = !text_only && nsight.can_convert();
+    const std::string path = text_only || converts
+                                 ? arguments_.output
+                                 : std::filesystem::path(arguments_.output).replace_extension(".nvtxt").string();
+    Output output(path, inputs_);
+    if (!arguments_.merge.empty()) line_up_.emplace(job_, nsight.read_session());
+    narrow();
+    survey();
+    if (place(span_.end) >= kLongestNvtxt) throw Error("Nsight cannot take times beyond 104 days from the job's start");
+    if (converts) {
+      const Temporary text = nsight.working_file(".nvtxt");
+      std::ofstream file(text.path());
+      write_nvtxt(file);
+      if (!file.flush()) throw Error(fmt::format("cannot write {}: {}", text.path(), error_text(errno)));
+      nsight.convert(text.path(), span_.end - span_.begin, output.stream());
+    } else {
+      write_nvtxt(output.stream());
+    }
+    output.commit();
+    if (!text_only && !converts) nsight.advise(path);
+  }
+
+ private:
+  static constexpr const char* kNothing = "there is no operation in the chosen part of the job";
+
+  Report pass(const SegmentObserver& observer) {
+    const auto source = source_ ? std::move(source_) : open_job(arguments_.selection.paths, job_.id).source;
+    const Job& job = source->job();
+    if (job.ranks.size() != job_.ranks.size() || job.communicators.size() != job_.communicators.size())
+      throw Error("the traces gained ranks or communicators while they were read; try again, or export a copy");
+    return analyse(*source, cut_.options, observer);
+  }
+
+  static void warn_of_losses(const Report& report) {
+    for (const std::string& warning : report.warnings) complain("warning: " + warning);
+  }
+
+  // The cuts that depend on what the job did take a pass of their own.
+  void narrow() {
+    if (line_up_) {
+      pass([&](const Segment& segment, const Alignment& alignment) { line_up_->observe(segment, alignment); });
+      try {
+        line_up_->settle();
+      } catch (const Error& error) {
+        throw Error(fmt::format("cannot line up with {}: {}", arguments_.merge, error.what()));
+      }
+      cut_.room = line_up_->room();
+      complain("lined up by " + line_up_->basis());
+    }
+    if (!arguments_.worst) return;
+    WorstStalls worst(static_cast<std::size_t>(*arguments_.worst));
+    pass([&](const Segment& segment, const Alignment&) {
+      for (const Operation& operation : segment.operations) {
+        if (cut_.keeps(operation)) worst.add(operation);
+      }
+    });
+    cut_.neighbourhoods = worst.neighbourhoods(margin_);
+    if (cut_.neighbourhoods->empty()) throw Error("--worst: no rank waited in the chosen part of the job");
+  }
+
+  void survey() {
+    Blind nobody;
+    Timeline timeline(job_, cut_, std::identity(), nobody);
+    report_ = pass([&](const Segment& segment, const Alignment& alignment) { timeline.observe(segment, alignment); });
+    warn_of_losses(report_);
+    if (!timeline.span()) throw Error(kNothing);
+    span_ = *timeline.span();
+    if (!line_up_ && span_.begin < 0) {
+      shift_ = (kMillisecond - 1 - span_.begin) / kMillisecond * kMillisecond;
+      complain(fmt::format("times are {} ms later than the report's, as a viewer's cannot be negative",
+                           shift_ / kMillisecond));
+    }
+    if (timeline.crowded_out() > 0) {
+      complain(fmt::format("warning: the rows of sends and phases leave out {}, where too many overlap",
+                           format_count(timeline.crowded_out(), "range")));
+    }
+    if (as_real(timeline.events()) > arguments_.warn_above.value_or(kViewableEvents)) {
+      complain(
+          fmt::format("warning: this timeline has {} ranges and marks, which a viewer may be unable to open. "
+                      "--worst 10, --from and --to, --ranks or --comm make it smaller",
+                      timeline.events()));
+    }
+  }
+
+  Nanos place(Nanos time) const { return std::max<Nanos>(line_up_ ? line_up_->place(time) : time + shift_, 0); }
+
+  void draw(Viewer& viewer) {
+    Timeline timeline(
+        job_, cut_, [this](Nanos time) { return place(time); }, viewer);
+    pass([&](const Segment& segment, const Alignment& alignment) { timeline.observe(segment, alignment); });
+    timeline.add_findings(report_);
+  }
+
+  void write_nvtxt(std::ostream& out) {
+    NvtxtWriter viewer(out, "nccl-skew " + clipped(job_.id, 100), line_up_.has_value());
+    draw(viewer);
+  }
+
+  const Arguments& arguments_;
+  std::vector<std::string> inputs_;
+  Cut cut_;
+  std::optional<Nanos> margin_;
+  std::unique_ptr<Source> source_;  // until the first pass takes it
+  Job job_;
+  std::optional<LineUp> line_up_;
+  Report report_;
+  Span span_;
+  Nanos shift_ = 0;
+};
+
+int run(const Arguments& arguments) {
+  const std::string& format = arguments.format;
+  const bool for_nsight = format == "nsight" || format == "nvtxt";
+  if (!for_nsight && !(arguments.merge.empty() && arguments.nsight.empty()))
+    throw UsageError("--merge and --nsight go with --format nsight or nvtxt");
+  if (!arguments.around.empty() && !arguments.worst) throw UsageError("--around goes with --worst");
+  if (arguments.worst && (*arguments.worst < 1 || *arguments.worst != std::floor(*arguments.worst)))
+    throw UsageError("--worst takes a whole number from 1 up");
+  if (format == "nsight" && (arguments.output.empty() || arguments.output == "-"))
+    throw UsageError("--format nsight needs a file, as in -o job.nsys-rep");
+  if (format == "perfetto" && arguments.output.empty())
+    throw UsageError("--format perfetto is binary, and needs -o job.pftrace, or -o - for standard output");
+
+  Export exported(arguments);
+  if (for_nsight) {
+    exported.write_nsight(format == "nvtxt");
+  } else {
+    format == "csv" ? exported.write_csv() : exported.write_perfetto();
+  }
+  return kDone;
+}
+
+Command describe() {
+  const auto arguments = std::make_shared<Arguments>();
+  const std::vector<Option> options{
+      {.names = "--format",
+       .value = &arguments->format,
+       .choices = {"nsight", "nvtxt", "perfetto", "csv"},
+       .required = true},
+      {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
+      {"--worst", &arguments->worst, "Only the neighbourhoods of this many of the worst stalls", "COUNT"},
+      {"--around", &arguments->around, "How much to keep on either side of a stall (default: twice its length)",
+       "TIME"},
+      {"--merge", &arguments->merge, "Add the rows to a copy of this Nsight report of the same run", "REPORT"},
+      {"--nsight", &arguments->nsight, "Nsight Systems' folder, or its nsys (default: search)", "PATH"},
+      {"--warn-above", &arguments->warn_above, "Warn of a timeline with more ranges (default: 5000000)", "COUNT"}};
+  return {"export", "Write the job's timeline for Nsight Systems or Perfetto, or as CSV",
+          selection_options(arguments->selection, options), [arguments] { return run(*arguments); }};
+}
+const Registration kExport(35, describe);
+
+}  // namespace
+}  // namespace nccl_skew::cli

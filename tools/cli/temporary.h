@@ -1,0 +1,24 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+
+namespace nccl_skew::cli {
+
+// A file's name. The file is removed when this goes out of scope, and also on Ctrl-C.
+class Temporary {
+ public:
+  // Beside `neighbour`, so that it can be renamed to that.
+  explicit Temporary(const std::string& neighbour, const std::string& extension = "");
+  Temporary(const Temporary&) = delete;
+  Temporary& operator=(const Temporary&) = delete;
+  ~Temporary();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+  std::atomic<const char*>* slot_ = nullptr;
+};
+
+}  // namespace nccl_skew::cli

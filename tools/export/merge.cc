@@ -1,0 +1,98 @@
+#include "export/merge.h"
+
+#include <fmt/core.h>
+
+#include <functional>
+
+#include "model/error.h"
+#include "model/format.h"
+
+namespace nccl_skew::exporting {
+namespace {
+
+// As plugin/activity/marks.cc words it.
+std::string mark_of(const Job& job, const Visit& visit) {
+  return fmt::format("{}:{} comm={:016x} rank={} peer={}", name_of(visit.function), visit.sequence,
+                     job.communicators[visit.communicator].id, visit.position,
+                     is_message(visit.function) ? visit.peer : -1);
+}
+
+std::optional<Nanos> job_time_of(const Alignment& alignment, Index host, RawTime time) {
+  const auto& raw = alignment.hosts[host].raw;
+  if (raw.empty()) return std::nullopt;
+  const double rate =
+      raw.back() - raw.front() > kMillisecond
+          ? as_real(alignment.instants.back() - alignment.instants.front()) / as_real(raw.back() - raw.front())
+          : 1;
+  return alignment.instants.front() + to_nanos(rate * as_real(time - raw.front()));
+}
+
+}  // namespace
+
+LineUp::LineUp(const Job& job, NsightSession session) : job_(job), session_(std::move(session)) {
+  for (const auto& [time, text] : session_.marks) marks_.emplace(std::hash<std::string>()(text), time);
+  session_.marks = {};
+}
+
+void LineUp::observe(const Segment& segment, const Alignment& alignment) {
+  for (const Operation& operation : segment.operations) {
+    for (const Visit& visit : operation.visits) {
+      const Index host = job_.ranks[visit.rank].host;
+      // Another tool's stamps are on the system clock, as the report's start is.
+      if (job_.imported) {
+        const Nanos time = wrapping_sub(visit.start.ns, session_.started.ns);
+        if (visit.usable() && job_.hosts[host].name == session_.host && time >= 0 && time <= session_.duration)
+          pairs_[host].push_back({visit.arrival, time - visit.arrival});
+      } else if (const auto mark = marks_.find(std::hash<std::string>()(mark_of(job_, visit))); mark != marks_.end()) {
+        if (const auto time = job_time_of(alignment, host, visit.enqueued))
+          pairs_[host].push_back({*time, mark->second - *time});
+      }
+    }
+  }
+}
+
+void LineUp::settle() {
+  constexpr std::ptrdiff_t kMarksPerKnot = 16;
+  if (pairs_.empty()) {
+    throw Error(
+        job_.imported ? "it covers none of these kernels: it is of another host or another time"
+        : marks_.empty()
+            ? "it has no marks of nccl-skew; profile the job with `nsys profile -t cuda,nvtx` and the plugin loaded"
+            : "its marks are of another run than these traces");
+  }
+  auto& [host, pairs] = *std::ranges::max_element(pairs_, {}, [](const auto& own) { return own.second.size(); });
+  basis_ =
+      fmt::format("{} of {}", format_count(pairs.size(), job_.imported ? "kernel" : "mark"), job_.hosts[host].name);
+  std::ranges::sort(pairs, {}, &Pair::job_time);
+  for (auto first = pairs.begin(), end = first; first != pairs.end(); first = end) {
+    while (end != pairs.end() && (end - first < kMarksPerKnot || end->job_time - first->job_time < kSecond)) ++end;
+    if (pairs.end() - end < kMarksPerKnot) end = pairs.end();
+    const Pair knot = *std::ranges::min_element(first, end, {}, &Pair::offset);
+    // Two clocks differ in rate by far less than this. A steeper line could even turn time round.
+    constexpr double kSteepest = 1e-3;
+    if (knots_.empty() || std::abs(as_real(knot.offset - knots_.back().offset)) <
+                              kSteepest * as_real(knot.job_time - knots_.back().job_time)) {
+      knots_.push_back(knot);
+    } else if (knots_.size() == 1 && knot.offset < knots_.back().offset) {
+      knots_.back() = knot;
+    }
+  }
+  pairs_.clear();
+  marks_.clear();
+}
+
+Nanos LineUp::place(Nanos job_time) const {
+  const auto next = std::ranges::upper_bound(knots_, job_time, {}, &Pair::job_time);
+  if (next == knots_.begin()) return job_time + next->offset;
+  const Pair& before = *std::prev(next);
+  if (next == knots_.end()) return job_time + before.offset;
+  const double share = as_real(job_time - before.job_time) / as_real(next->job_time - before.job_time);
+  return job_time + before.offset + to_nanos(share * as_real(next->offset - before.offset));
+}
+
+// ImportNvtxt skips an event outside the session, which would leave half a range.
+Span LineUp::room() const {
+  return {-knots_.front().offset + kMicrosecond, session_.duration - knots_.back().offset - kMicrosecond};
+}
+
+}  // namespace nccl_skew::exporting
