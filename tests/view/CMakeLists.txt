@@ -1,0 +1,3 @@
+add_executable(simulate-view-job simulate.cc)
+target_link_libraries(simulate-view-job PRIVATE skew_sim)
+skew_pytest(views tests/view)
