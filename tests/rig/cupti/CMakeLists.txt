@@ -1,0 +1,10 @@
+# Stand-ins for CUPTI and for an NVTX tool.
+if(CUPTI_INCLUDE_DIR)
+  add_library(rig-cupti SHARED cupti.cc)
+  set_target_properties(rig-cupti PROPERTIES OUTPUT_NAME cupti SOVERSION 13)
+  target_link_libraries(rig-cupti PRIVATE skew_cupti rig-gpu)
+endif()
+if(NVTX_INCLUDE_DIR)
+  add_library(rig-nvtx MODULE nvtx.cc)
+  target_link_libraries(rig-nvtx PRIVATE skew_nvtx)
+endif()
