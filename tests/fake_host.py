@@ -43,6 +43,7 @@ class FakeHost:
             self.pci(f"sys/class/net/{name}/device", *pci)
 
     def reads(self):
+        (self.root / "reads").touch()
         return sorted(map(int, (self.root / "reads").read_text().split()))
 
     def most_reads_in_a_second(self):

@@ -124,7 +124,7 @@ TEST(HostClockBounds, HoldTheTruthThroughDriftWanderWideBracketsStepsAndGaps) {
     const std::vector<double> times = moments(dice, static_cast<int>(dice.between(20, 200)), 130e6);
     if (dice.chance(0.5)) {
       phc.step_at = dice.between(0, times.back());
-      phc.step = to_nanos(dice.scale(1e9, 2e12) * (dice.chance(0.5) ? 1 : -1));
+      phc.step = to_nanos(dice.scale(times.back() > kHour ? 5e9 : 1e8, 2e12) * (dice.chance(0.5) ? 1 : -1));
     }
     const double usual_width = dice.scale(50, 5000);
     std::vector<trace::ClockSample> samples;

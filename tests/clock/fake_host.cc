@@ -33,9 +33,12 @@ std::string root() {
   return folder != nullptr ? folder : "";
 }
 
-std::string redirected(const std::string& path) {
-  for (const char* prefix :
-       {"/dev/ptp", "/sys/class/ptp", "/sys/class/net", "/sys/class/infiniband", "/sys/bus/pci/devices"}) {
+// NCCL passes null for an interface with no device, although the headers promise the compiler otherwise.
+std::string redirected(const char* asked) {
+  const char* volatile given = asked;
+  std::string path = given != nullptr ? given : "";
+  for (const char* prefix : {"/dev/ptp", "/sys/class/ptp", "/sys/class/net", "/sys/class/infiniband",
+                             "/sys/bus/pci/devices", "/sys/fs/cgroup"}) {
     if (path.starts_with(prefix)) return root() + path;
   }
   return path;

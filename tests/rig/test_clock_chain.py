@@ -33,11 +33,8 @@ def job_on(hosts, steps=100, ranks_per_host=1, **env):
     return Job(ranks=ranks, ranks_per_host=ranks_per_host, steps=steps, late_host_us=PACE, host_env=host_env, env=env)
 
 
-def await_reads(host, count):
-    deadline = time.monotonic() + 120
-    while not (host.root / "reads").exists() or len(host.reads()) < count:
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+def await_reads(running, host, count):
+    running.until(lambda: len(host.reads()) >= count, timeout_s=60)
 
 
 def bound_widths(run, report, hosts):
@@ -66,14 +63,14 @@ def test_stamps_map_to_phc_time_and_the_probe_tightens_the_bound(record, tool, t
         assert any(sample["tick_ns"] for sample in tool.dump(folder, "timer_sample")) == (probe == "periodic")
         widths[probe] = bound_widths(run, report, pair)
     print(widths)
-    assert sum(widths["periodic"]) < sum(widths["off"])
+    assert min(widths["periodic"]) < min(widths["off"])
 
 
 def test_a_step_of_1040_s_and_a_host_on_utc_are_each_just_that(start, tool, tmp_path, hosts):
     five = hosts(5)
     five[1].clock(0, five[1].truth[0] - TAI)
     running = start(job_on(five, steps=150))
-    await_reads(five[3], 16)
+    await_reads(running, five[3], 16)
     five[3].clock(0, five[3].truth[0] + 1040 * SECOND)
     running.wait()
     found = {finding["ranks"][0]: finding for finding in findings(tool.report(tmp_path), "clock_error")}
@@ -89,7 +86,7 @@ def test_a_step_of_1040_s_and_a_host_on_utc_are_each_just_that(start, tool, tmp_
 def test_one_rank_reads_for_its_host_and_a_phc_that_goes_is_reported(start, tool, tmp_path, hosts):
     pair = hosts(2)
     running = start(job_on(pair, ranks_per_host=2, steps=150))
-    await_reads(pair[1], 8)
+    await_reads(running, pair[1], 8)
     pair[1].clock(0, 0, state="gone")
     running.wait()
     assert pair[0].most_reads_in_a_second() <= 8

@@ -44,27 +44,36 @@ HostClock::HostClock(const std::vector<ClockSample>& samples, RawTime begin, Raw
 void HostClock::find_steps() {
   if (knots_.size() < 2) return;
   std::vector<double> rates;
+  std::vector<double> blurs;
   for (std::size_t i = 0; i + 1 < knots_.size(); ++i) {
     rates.push_back(as_real(wrapping_sub(knots_[i + 1].offset, knots_[i].offset)) /
                     as_real(knots_[i + 1].at - knots_[i].at));
+    blurs.push_back((knots_[i].error + knots_[i + 1].error) / as_real(knots_[i + 1].at - knots_[i].at));
   }
   double moved = 0;
   for (std::size_t i = 0; i < rates.size(); ++i) {
-    const auto from = rates.begin() + static_cast<std::ptrdiff_t>(i < 2 ? 0 : i - 2);
-    const std::vector<double> around(from, rates.begin() + static_cast<std::ptrdiff_t>(std::min(i + 3, rates.size())));
+    const auto around = [i](const std::vector<double>& all) {
+      return std::vector(all.begin() + static_cast<std::ptrdiff_t>(i < 2 ? 0 : i - 2),
+                         all.begin() + static_cast<std::ptrdiff_t>(std::min(i + 3, all.size())));
+    };
     const double usual =
-        around.size() >= 3 ? median(around) : std::clamp(rates[i], -kSteeredClocks.drift, kSteeredClocks.drift);
+        rates.size() >= 3 ? median(around(rates)) : std::clamp(rates[i], -kSteeredClocks.drift, kSteeredClocks.drift);
+    const double usual_blur = std::ranges::max(around(blurs));
     Knot& knot = knots_[i];
     const double span = as_real(knots_[i + 1].at - knot.at);
     const double unexplained = (rates[i] - usual) * span;
-    // Over an idle gap a servo has time to change its mind.
-    knot.steps =
-        std::abs(unexplained) > kSmallestStep + 4 * (knot.error + knots_[i + 1].error) + 10 * kUnseenSteering * span;
+    // Over an idle gap a servo has time to change its mind, and a crystal to wander.
+    const double leeway =
+        10 * kUnseenSteering + std::min(2 * usual_blur + kCrystals.wander * span, 2 * kSteeredClocks.drift);
+    knot.steps = std::abs(unexplained) > kSmallestStep + 4 * (knot.error + knots_[i + 1].error) + leeway * span &&
+                 std::abs(unexplained) > 2 * usual_blur * std::min(span, as_real(kSecond));
     knot.rate = knot.steps ? usual : rates[i];
+    knot.blur = knot.steps ? usual_blur : blurs[i];
     if (knot.steps) steps_.push_back({knot.at + to_nanos(span / 2), to_nanos(unexplained)});
     moved += knot.rate * span;
   }
   knots_.back().rate = knots_[knots_.size() - 2].rate;
+  knots_.back().blur = knots_[knots_.size() - 2].blur;
   rate_ = moved / as_real(knots_.back().at - knots_.front().at);
   for (std::size_t i = 0; i < knots_.size(); ++i) {
     const auto differs = [&](std::size_t other) {
@@ -83,10 +92,14 @@ HostClock::Reading HostClock::read(RawTime time) const {
   const Knot& nearest = inside && next->at - time < time - before.at ? *next : before;
   const double distance = as_real(time - nearest.at);
 
-  double error = before.error + std::abs(distance) * (knots_.size() < 2 ? kSteeredClocks.drift : before.bend);
-  if (inside) error += next->error;
+  const double reach = std::abs(distance);
+  const double span = inside ? as_real(next->at - before.at) : reach;
+  double error = before.error + reach * (knots_.size() < 2 ? kSteeredClocks.drift : before.bend) +
+                 reach * std::min(kCrystals.wander * span, 2 * kSteeredClocks.drift);
+  error += inside ? next->error : reach * before.blur;
+  // A step may come on either side, and hides the rate.
   if (inside && before.steps)
-    error += std::abs(as_real(wrapping_sub(next->offset, before.offset)));  // it may come on either side
+    error += std::abs(as_real(wrapping_sub(next->offset, before.offset))) + 3 * kSteeredClocks.drift * span;
   return {{wrapping_add(wrapping_add(time.ns, nearest.offset), to_nanos(before.rate * distance))}, error};
 }
 

@@ -39,6 +39,7 @@ class HostClock {
     double error;
     double rate;  // of the smooth part, up to the next knot
     double bend;  // how far neighbouring rates are from that
+    double blur;  // how far the brackets leave that rate in doubt
     bool steps;
   };
   void find_steps();

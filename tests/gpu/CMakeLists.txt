@@ -1,0 +1,1 @@
+skew_test(test-gpu SOURCES timer_test.cc LIBRARIES skew_cuda)
