@@ -3,6 +3,7 @@ project(nccl-skew VERSION 0.1.0 LANGUAGES C CXX)
 
 option(BUILD_TESTING "Build the tests, the simulator, the rig and the benchmarks" ON)
 option(NCCL_SKEW_WERROR "Treat compiler warnings as errors" OFF)
+option(NCCL_SKEW_PCH "Precompile the standard headers" OFF)
 set(NCCL_SKEW_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -21,4 +22,8 @@ if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)
+endif()
+
+if(NCCL_SKEW_PCH)
+  include(cmake/Precompile.cmake)
 endif()

@@ -87,7 +87,7 @@ prepare() {
 
 configure() {
   cmake --preset "$1" -DNCCL_SKEW_CUDA_DIR="$cuda" -DNCCL_SKEW_NCCL_DIR="$nccl" -DNCCL_SKEW_PYTHON="$deps/venv/bin/python" \
-    -DNCCL_SKEW_WERROR="${NCCL_SKEW_WERROR:-OFF}" > /dev/null
+    -DNCCL_SKEW_WERROR="${NCCL_SKEW_WERROR:-OFF}" -DNCCL_SKEW_PCH="${NCCL_SKEW_PCH:-ON}" > /dev/null
 }
 
 # build PRESET [TARGET...]

@@ -147,8 +147,18 @@ void print_misses(const std::vector<Trial>& trials) {
   }
 }
 
-void run(std::uint64_t first_seed, std::size_t jobs, bool misses) {
-  const std::vector<Trial> trials = run_trials(first_seed, jobs, draw_job);
+void run(std::uint64_t first_seed, std::size_t jobs, std::set<std::string> flags) {
+  const bool misses = flags.erase("--misses") > 0;
+  const bool phc = flags.erase("--phc") > 0;
+  const bool probe = flags.erase("--probe") > 0;
+  if (!flags.empty()) throw std::invalid_argument("unknown option " + *flags.begin());
+  const std::vector<Trial> trials = run_trials(first_seed, jobs, [&](std::uint64_t seed) {
+    sim::Plan plan = draw_job(seed);
+    plan.phc = plan.daemon = phc;
+    plan.ntp = plan.ntp && !phc;
+    plan.probe = probe;
+    return plan;
+  });
   print_matrix(trials);
   print_rates(trials);
   std::vector<Trial> special = run_trials(first_seed, jobs / 100, draw_ntp_job);
@@ -180,10 +190,12 @@ int main(int argc, char** argv) {
     if (words.size() == 3 && words[0] == "--write") {
       sim::simulate(bench::draw_job(std::stoull(words[1])), words[2]);
     } else {
-      bench::run(std::stoull(words.at(0)), std::stoul(words.at(1)), words.size() > 2);
+      const std::size_t jobs = std::stoul(words.at(1));
+      bench::run(std::stoull(words[0]), jobs, {words.begin() + 2, words.end()});
     }
   } catch (const std::exception& error) {
-    fmt::print(stderr, "{}\nusage: bench-accuracy FIRST_SEED JOBS [--misses] | --write SEED DIR\n", error.what());
+    fmt::print(stderr, "{}\nusage: bench-accuracy FIRST_SEED JOBS [--misses] [--phc] [--probe] | --write SEED DIR\n",
+               error.what());
     return 2;
   }
 }
