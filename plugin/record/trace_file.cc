@@ -6,6 +6,7 @@
 
 #include <climits>
 
+#include "nccl_skew/trace/rotation.h"
 #include "record/log.h"
 #include "record/thread.h"
 
@@ -25,14 +26,12 @@ FileDescriptor create(const std::string& directory, const std::string& name) {
   return file;
 }
 
-bool write_all(int fd, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(fd, bytes.data(), bytes.size());
-    if (written < 0 && errno == EINTR) continue;
-    if (written <= 0) return false;
-    bytes.remove_prefix(static_cast<std::size_t>(written));
-  }
-  return true;
+std::uint64_t size_limit() {
+  const std::string text = environment("NCCL_SKEW_MAX_SIZE");
+  const auto limit = trace::parse_size_limit(text);
+  if (!limit && !text.empty())
+    warn_once("NCCL_SKEW_MAX_SIZE=" + text.substr(0, 80) + " is not 0, or a size of 1M or more such as 2G; using 512M");
+  return limit.value_or(trace::Rotation::kDefaultBytes);
 }
 
 std::string absolute(const std::string& path) {
@@ -42,7 +41,7 @@ std::string absolute(const std::string& path) {
 
 }  // namespace
 
-TraceFile::TraceFile(std::string directory, std::string name) {
+TraceFile::TraceFile(std::string directory, std::string name) : limit_(size_limit()), busy_since_(raw_now()) {
   start_background_thread("nccl-skew-file",
                           [this, directory = std::move(directory), name = std::move(name)] { run(directory, name); });
 }
@@ -59,6 +58,7 @@ bool TraceFile::offer(std::string chunk, bool essential) {
 void TraceFile::await_written(Nanos limit) {
   std::unique_lock lock(mutex_);
   if (stalled_) return;
+  if (busy_since_) limit -= raw_now() - busy_since_;
   stalled_ = !changed_.wait_for(lock, std::chrono::nanoseconds(limit), [&] { return backlog_bytes_ == 0; });
 }
 
@@ -85,15 +85,19 @@ void TraceFile::run(const std::string& directory, const std::string& name) {
   }
   const std::string path = folder + "/" + name;
   log_line("writing " + path);
+  trace::Rotation files(path.substr(0, path.rfind('.')), std::move(file), limit_);
 
   for (std::unique_lock lock(mutex_);;) {
+    busy_since_ = {};
     changed_.wait(lock, [&] { return !backlog_.empty(); });
     const std::string chunk = std::move(backlog_.front());
     backlog_.pop_front();
+    busy_since_ = raw_now();
     lock.unlock();
-    if (!write_all(file.get(), chunk)) {
-      const std::string cause = error_text(errno);
-      return fail(("cannot write " + path).append(": ").append(cause));
+    try {
+      files.append(chunk);
+    } catch (const std::runtime_error& error) {
+      return fail(error.what());
     }
     lock.lock();
     backlog_bytes_ -= chunk.size();

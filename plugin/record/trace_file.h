@@ -17,13 +17,14 @@ class TraceFile {
  public:
   static constexpr std::size_t kMaxBacklogBytes = std::size_t{8} << 20;
 
-  // With an empty directory, ./nccl-skew-traces is tried, and then the temporary folder.
+  // With an empty directory, ./nccl-skew-traces is tried, and then the temporary folder. `name` ends in .skew.
   TraceFile(std::string directory, std::string name);
 
   // False when the chunk is lost: the file failed, or the backlog is full and the chunk is not `essential`.
   bool offer(std::string chunk, bool essential);
 
-  // Waits for the backlog to be written. Once that has timed out, later calls do not wait for the same write again.
+  // Waits for the backlog to be written, for at most `limit` from the start of the write in progress. Once that has
+  // timed out, later calls do not wait for the same write again.
   void await_written(Nanos limit);
 
   bool failed() const { return failed_; }
@@ -32,6 +33,8 @@ class TraceFile {
   void run(const std::string& directory, const std::string& name);
   void fail(const std::string& why);
 
+  const std::uint64_t limit_;
+  RawTime busy_since_;  // when the call to the disk that is in progress began
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::string> backlog_;

@@ -1,11 +1,20 @@
-// simulate-job DIR writes a small job for the command-line tests: rank 3's GPU is late, and node2's clock is ahead.
+// simulate-job DIR [JOB] writes a small job for the command-line tests. Without JOB, rank 3's GPU is late and node2's
+// clock is ahead.
+#include <string>
+
 #include "sim/simulate.h"
 
 int main(int argc, char** argv) {
   using enum sim::FaultType;
-  if (argc != 2) return 2;
-  sim::simulate({.steps = 60,
-                 .piece = 2 * sim::kMs,
-                 .faults = {{kLateGpu, 1 * sim::kMs, {3}}, {kClockOffset, 80 * sim::kMs, {4, 5}}}},
-                argv[1]);
+  using sim::kMs;
+  const std::map<std::string, sim::Plan> plans{
+      {"", {.steps = 60, .piece = 2 * kMs, .faults = {{kLateGpu, 1 * kMs, {3}}, {kClockOffset, 80 * kMs, {4, 5}}}}},
+      {"healthy", {.seed = 2, .steps = 200, .piece = 0.1 * kMs}},
+      {"half-speed", {.seed = 3, .steps = 200, .piece = 0.1 * kMs, .link_speed = 0.5}},
+      {"hang", {.seed = 4, .absent_rank = 5}},
+      {"shared-path",
+       {.seed = 5, .steps = 60, .faults = {{.type = kSharedPath, .size = 1 * kMs, .links = {{2, 4, 0}, {6, 0, 0}}}}}}};
+  const auto plan = plans.find(argc == 3 ? argv[2] : "");
+  if (argc < 2 || argc > 3 || plan == plans.end()) return 2;
+  sim::simulate(plan->second, argv[1]);
 }

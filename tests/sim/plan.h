@@ -67,16 +67,18 @@ struct Plan {
   bool network_events = true;
   bool graphs = false;
   bool checkpoints = false;
-  double idle_gap = 0;    // halfway through
-  bool ntp = false;       // hosts' clocks wander up to a millisecond apart; else they agree within 100 ns
-  bool daemon = false;    // the trace has the time daemon's claim
-  bool phc = false;       // the clocks that faults act on are PHCs, and the system clocks are on NTP
-  bool probe = false;     // a 2 µs bracket of each GPU's timer every second
-  double link_speed = 1;  // of every link between hosts, against the usual
+  double idle_gap = 0;         // halfway through
+  bool ntp = false;            // hosts' clocks wander up to a millisecond apart; else they agree within 100 ns
+  bool daemon = false;         // the trace has the time daemon's claim
+  bool phc = false;            // the clocks that faults act on are PHCs, and the system clocks are on NTP
+  bool probe = false;          // a 2 µs bracket of each GPU's timer every second
+  double link_speed = 1;       // of every link between hosts, against the usual
+  std::uint64_t max_size = 0;  // of a rank's trace, which is then rotated
   int tick = 32;
   std::vector<Fault> faults;
   Mishap mishap = Mishap::kNone;
   int mishap_rank = 1;
+  int absent_rank = -1;  // it never calls one more all-reduce, in which the others wait for ten seconds and are killed
 
   int ranks() const { return tensor * data * pipeline; }
   int hosts() const { return (ranks() + gpus_per_host - 1) / gpus_per_host; }

@@ -1,9 +1,11 @@
 // Plays the plugin's part: turns a history into what each process would have recorded.
 #include "sim/simulate.h"
 
-#include <fstream>
+#include <fcntl.h>
 
 #include "nccl_skew/sampling.h"
+#include "nccl_skew/trace/digest.h"
+#include "nccl_skew/trace/rotation.h"
 #include "record/timer_evidence.h"
 
 namespace sim {
@@ -15,6 +17,12 @@ namespace sampling = nccl_skew::sampling;
 constexpr double kClockInterval = 100 * kMs;
 constexpr int kSamplesPerFlush = 4;
 
+trace::Rotation open_trace(const std::string& stem, std::uint64_t limit) {
+  return {stem,
+          nccl_skew::FileDescriptor(open((stem + ".skew").c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)),
+          limit};
+}
+
 class Process {
  public:
   Process(const Plan& plan, const Truth& truth, int rank, const std::filesystem::path& directory)
@@ -24,9 +32,12 @@ class Process {
         rank_(rank),
         host_(plan.host_of(rank)),
         noise_(plan.seed * 100'003 + static_cast<std::uint64_t>(rank)),
-        file_(directory / ("rank" + std::to_string(rank) + "-" + std::to_string(plan.seed) + ".skew"),
-              std::ios::binary),
-        out_(noise_.bits(), [this](trace::Section, const std::string& chunk) { return bool(file_ << chunk); }),
+        file_(open_trace(directory / ("rank" + std::to_string(rank) + "-" + std::to_string(plan.seed)), plan.max_size)),
+        out_(noise_.bits(),
+             [this](trace::Section, const std::string& chunk) {
+               file_.append(chunk);
+               return true;
+             }),
         evidence_(out_) {}
 
   void write() {
@@ -40,11 +51,11 @@ class Process {
     for (std::size_t i = 0; i < acts.size(); ++i) {
       pass_time(std::max(acts[i].stop[0], acts[i].stop[1]));
       if (!acts[i].joins_previous) batch_ = i + 1;
+      ++announced_;
       write_act(i);
     }
     pass_time(history_.step_starts.back() + kClockInterval);
-    flush(true);
-    if (!file_.flush()) throw std::runtime_error("cannot write a simulated trace");
+    plan_.absent_rank < 0 ? flush(true) : hang();
   }
 
  private:
@@ -76,27 +87,47 @@ class Process {
     }
   }
 
+  void hang() {
+    const Act& last = history_.acts[rank_].back();
+    if (rank_ != plan_.absent_rank) {
+      ++announced_;
+      out_.add(trace::Operation{.serial = announced_,
+                                .communicator = static_cast<std::uint32_t>(last.group),
+                                .function = last.function,
+                                .sequence = last.sequence + 1,
+                                .bytes = last.bytes,
+                                .flags = trace::Operation::kOpen,
+                                .planned_channels = kChannels,
+                                .batch = announced_,
+                                .enqueued = raw(now_),
+                                .seen = raw(now_),
+                                .channels = {{0, clocks_.timer(rank_, now_), {}}}});
+    }
+    pass_time(now_ + 10 * kSec);
+  }
+
   // The writer thread's periodic work.
   void pass_time(double until) {
     for (; now_ <= until; now_ += kClockInterval) {
       out_.set_time(raw(now_));
-      out_.add(
-          trace::ClockSample{trace::ClockSource::kSystem, clocks_.wall(host_, now_), raw(now_ - 30), raw(now_ + 30)});
+      for (const auto& record : clocks_.readings(rank_, now_, samples_, noise_)) out_.add(record);
       if (++samples_ % kSamplesPerFlush == 0) flush(false);
     }
   }
 
   void flush(bool closed) {
     evidence_.flush();
+    digest_.flush(out_, raw(now_), closed);
     if (plan_.daemon) {
       out_.add(trace::SyncStatus{.at = raw(now_),
+                                 .source = plan_.phc ? trace::ClockSource::kPhc : trace::ClockSource::kSystem,
                                  .daemon = plan_.ntp ? "chronyd" : "ptp4l",
                                  .state = trace::SyncState::kLocked,
                                  .offset_ns = 40,
                                  .bound_ns = plan_.ntp ? 1'200'000 : -1});
     }
-    out_.add(trace::Heartbeat{
-        .at = raw(now_), .operations = history_.acts[rank_].size(), .dropped_operations = dropped_, .closed = closed});
+    out_.add(
+        trace::Heartbeat{.at = raw(now_), .operations = announced_, .dropped_operations = dropped_, .closed = closed});
     out_.flush();
   }
 
@@ -157,6 +188,7 @@ class Process {
     }
     evidence_.stamp_followed(0, record.channels[0].start, raw(act.launch));
     out_.add(record);
+    digest_.add(0, record, record.channels.front().start, record.channels.back().stop);
     write_transfers(act, record.serial);
   }
 
@@ -182,13 +214,15 @@ class Process {
   int rank_;
   int host_;
   Noise noise_;
-  std::ofstream file_;
+  trace::Rotation file_;
+  trace::Digest digest_;
   trace::StreamWriter out_;
   nccl_skew::plugin::TimerEvidence evidence_;
   double now_ = 0;
   int samples_ = 0;
   unsigned shift_ = 0;
   std::uint64_t batch_ = 0;
+  std::uint64_t announced_ = 0;
   std::uint64_t dropped_ = 0;
 };
 

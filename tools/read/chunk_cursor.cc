@@ -25,8 +25,29 @@ void ChunkCursor::note_damage(const char* why) {
   ended_ = true;
 }
 
+bool ChunkCursor::find_chunk() {
+  constexpr std::size_t kWindow = 4096;
+  constexpr int kMaxLookalikes = 64;  // compressed data has one in four billion bytes
+  for (int lookalikes = 0; offset_ < end_ && lookalikes < kMaxLookalikes;) {
+    try {
+      const std::string bytes = bytes_here(kWindow);
+      if (bytes.size() < trace::kHeaderBytes) return false;
+      const std::size_t at = bytes.find(trace::kMagic);
+      offset_ += std::min(at, bytes.size() - trace::kMagic.size() + 1);
+      if (at == std::string::npos) continue;
+      trace::unpack(
+          bytes_here(trace::kHeaderBytes + trace::parse_header(bytes_here(trace::kHeaderBytes)).stored_bytes));
+      return offset_ < end_;
+    } catch (const trace::FormatError&) {
+      ++lookalikes;
+      ++offset_;
+    }
+  }
+  return false;
+}
+
 const trace::ChunkHeader* ChunkCursor::peek() {
-  if (!header_ && !ended_) {
+  if (!header_ && !ended_ && offset_ < end_) {
     try {
       const std::string bytes = bytes_here(trace::kHeaderBytes);
       ended_ = bytes.empty();

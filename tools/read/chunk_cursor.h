@@ -13,7 +13,12 @@ namespace nccl_skew {
 
 class ChunkCursor {
  public:
-  explicit ChunkCursor(std::string path) : path_(std::move(path)) {}
+  // It takes the chunks that start from `begin` and before `end`.
+  explicit ChunkCursor(std::string path, std::uint64_t begin = 0, std::uint64_t end = UINT64_MAX)
+      : path_(std::move(path)), offset_(begin), end_(end) {}
+
+  // Moves from any offset to the next whole chunk. False if there is none.
+  bool find_chunk();
 
   // The next chunk's header. Null at the end, or at damage.
   const trace::ChunkHeader* peek();
@@ -22,6 +27,7 @@ class ChunkCursor {
   void skip();
   void park() { file_ = FileDescriptor(); }
 
+  std::uint64_t offset() const { return offset_; }
   const std::string& path() const { return path_; }
   // What stopped the walk early, with the file's name. Empty if nothing did.
   const std::string& damage() const { return damage_; }
@@ -32,7 +38,8 @@ class ChunkCursor {
 
   std::string path_;
   FileDescriptor file_;
-  std::uint64_t offset_ = 0;
+  std::uint64_t offset_;
+  std::uint64_t end_;
   std::optional<trace::ChunkHeader> header_;
   bool ended_ = false;
   std::string damage_;

@@ -5,6 +5,7 @@
 #include "model/error.h"
 #include "model/format.h"
 #include "read/imported.h"
+#include "read/kernel_times.h"
 #include "read/trace_source.h"
 
 namespace nccl_skew {
@@ -22,7 +23,7 @@ std::string list_jobs(const std::vector<RecordedJob>& jobs) {
 }
 
 OpenedJob open_recorded(std::vector<RecordedJob> jobs, const Shelf& shelf, const std::string& id,
-                        std::vector<std::string> warnings) {
+                        std::optional<Nanos> last, std::vector<std::string> warnings) {
   const auto find = [&](auto matches) { return std::find_if(jobs.begin(), jobs.end(), matches); };
   // A process that made only a communicator of its own is no job to report on.
   auto chosen = find([&](const RecordedJob& job) {
@@ -37,7 +38,7 @@ OpenedJob open_recorded(std::vector<RecordedJob> jobs, const Shelf& shelf, const
   jobs.erase(chosen);
   if (!jobs.empty() && id.empty())
     warnings.push_back("this is the newest job; --job chooses one of the others: " + list_jobs(jobs));
-  return {open_trace_source(std::move(recorded), shelf), std::move(warnings)};
+  return {with_kernel_times(open_trace_source(std::move(recorded), shelf, last)), std::move(warnings)};
 }
 
 // One bad file among a job's costs only that rank.
@@ -65,7 +66,7 @@ std::vector<Capture> read_captures(const std::vector<InputFile>& files, std::vec
 
 }  // namespace
 
-OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job_id) {
+OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job_id, std::optional<Nanos> last) {
   Inputs inputs = find_inputs(paths);
   std::vector<std::string> problems = std::move(inputs.warnings);
   const Shelf shelf = shelve(inputs.files, problems);
@@ -74,7 +75,7 @@ OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job
       if (file.named && file.kind != FileKind::kTrace)
         problems.push_back(file.path + ": left out, since it cannot be combined with nccl-skew's own traces");
     }
-    return open_recorded(std::move(jobs), shelf, job_id, std::move(problems));
+    return open_recorded(std::move(jobs), shelf, job_id, last, std::move(problems));
   }
   std::vector<Capture> captures = read_captures(inputs.files, problems);
   if (captures.empty()) {
@@ -83,6 +84,7 @@ OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job
                                                                                                 "more unreadable file"))
                                                         : ""));
   }
+  if (last) throw Error("--last is for nccl-skew's own traces; with another tool's, use --from");
   OpenedJob opened{open_imported(std::move(captures)), std::move(problems)};
   if (!job_id.empty() && job_id != opened.source->job().id)
     throw Error(fmt::format("there is no job {}; these traces hold {}", job_id, opened.source->job().id));

@@ -13,7 +13,8 @@ struct OpenedJob {
   std::vector<std::string> warnings;  // files that were passed over, and the other jobs that were found
 };
 
-// Of several jobs, the one with this id, or the newest if it is empty. Throws Error.
-OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job_id);
+// Of several jobs, the one with this id, or the newest if it is empty. With `last`, only that much of its end is read.
+// Throws Error.
+OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job_id, std::optional<Nanos> last = {});
 
 }  // namespace nccl_skew

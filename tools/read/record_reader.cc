@@ -113,6 +113,10 @@ void RecordReader::take(Process& process, const trace::Operation& record, Intake
   Progress& progress = progress_[member.rank];
   progress.last = std::max(progress.last, record.seen);
   if (record.sequence > 0) progress.longest = std::max(progress.longest, record.seen - record.enqueued);
+  if (!record.channels.empty()) {
+    std::uint64_t& kernel = progress.last_kernel[visit.communicator];
+    kernel = std::max(kernel, record.batch);
+  }
   Finished& last = progress.finished[series_of(visit)];
   if (record.sequence >= last.sequence) last = {record.sequence, record.bytes};
 }
@@ -157,6 +161,10 @@ std::vector<Standing> RecordReader::standings(const std::vector<RawTime>& origin
     }
     for (const auto& [serial, open] : process.open) {
       const Visit& visit = open.visit;
+      // A communicator's kernels run in order, so it has ended if a later one has, and only its stamps are lost.
+      const auto& kernels = progress_[visit.rank].last_kernel;
+      if (const auto last = kernels.find(visit.communicator); last != kernels.end() && last->second > visit.batch)
+        continue;
       all[visit.rank].unfinished.push_back({series_of(visit), visit.sequence, visit.bytes, visit.peer, open.started,
                                             time(std::max(visit.seen, visit.enqueued)),
                                             open.abandoned ? std::optional(time(open.abandoned)) : std::nullopt,

@@ -17,6 +17,8 @@ class RecordReader {
 
   // Each process's records must come in the order of its trace.
   void take(Index process, trace::Record& record, Intake& intake, Evidence& evidence);
+  // Some of its records are left out here, and may have finished what is open.
+  void skip(Index process) { processes_[process].open.clear(); }
   // Its trace has ended: what is still open is handed on as unfinished. `damage` says why it ended early, if it did.
   void end(Index process, Intake& intake, const std::string& damage = {});
 
@@ -48,6 +50,7 @@ class RecordReader {
   struct Progress {
     RawTime last;
     Nanos longest = 0;
+    std::unordered_map<Index, std::uint64_t> last_kernel;  // that was seen to end, by communicator
     std::unordered_map<Series, Finished, SeriesHash> finished;
   };
 

@@ -1,14 +1,34 @@
-// Finds out which process each trace file is of.
+// Finds out which process each trace file is of, and which part of its run. It reads little of a file.
 #pragma once
 
 #include "read/catalog.h"
 #include "read/files.h"
+#include "read/seek.h"
 
 namespace nccl_skew {
 
+struct Volume {
+  Extent body;  // after the identities that it begins with
+  trace::ChunkHeader first;
+  std::optional<Landmark> last;
+  bool from_start = false;  // nothing but identities came before it
+
+  RawTime end() const { return last ? last->header.end : first.end; }
+};
+
+// One process's files.
+struct Volumes {
+  std::vector<Volume> detail;  // in order
+  std::vector<Extent> summaries;
+  std::vector<trace::Record> remarks;  // notes, and the other records that stand with the identities
+  std::string damage;                  // among those
+  RawTime born;                        // when it made its first communicator
+  WallTime born_utc;
+};
+
 struct Shelf {
   std::vector<Identity> identities;
-  std::map<std::uint64_t, std::string> paths;  // by stream
+  std::map<std::uint64_t, Volumes> streams;
 };
 
 // Files that cannot be read at all are added to `problems`.

@@ -1,0 +1,17 @@
+// Chooses which bytes of a job's files to read, and works out for when every rank's detail is among them.
+#pragma once
+
+#include "read/shelf.h"
+
+namespace nccl_skew {
+
+struct Leg {
+  Extent extent;
+  bool after_gap = false;
+};
+
+// The legs of each stream: everything, or only what the `last` of the run needs. It sets the job's `detail`, and
+// moves its hosts' origins by their drift up to where reading begins.
+std::vector<std::vector<Leg>> plan_itinerary(RecordedJob& recorded, const Shelf& shelf, std::optional<Nanos> last);
+
+}  // namespace nccl_skew
