@@ -1,5 +1,6 @@
 // The NVML calls that NCCL makes. A device's handle is its number plus one. NCCL does without the NVLink queries.
 #include "gpu/device.h"
+#include "support.h"
 
 namespace {
 
@@ -26,6 +27,17 @@ RIG_API int nvmlDeviceGetCudaComputeCapability(std::intptr_t, int* major, int* m
 }
 RIG_API int nvmlDeviceGetP2PStatus(std::intptr_t a, std::intptr_t b, int, int* status) {
   return answer(status, a == b ? 0 : 5);
+}
+
+// What the plugin samples. With RIG_GPU_THROTTLE, which gives NVML's reasons, this process's GPUs are slow and hot.
+RIG_API int nvmlDeviceGetClockInfo(std::intptr_t, int, unsigned* mhz) {
+  return answer(mhz, rig::setting("RIG_GPU_THROTTLE") != 0 ? 705 : 1980);
+}
+RIG_API int nvmlDeviceGetTemperature(std::intptr_t, int, unsigned* celsius) {
+  return answer(celsius, rig::setting("RIG_GPU_THROTTLE") != 0 ? 91 : 60);
+}
+RIG_API int nvmlDeviceGetCurrentClocksEventReasons(std::intptr_t, unsigned long long* reasons) {
+  return answer(reasons, rig::setting("RIG_GPU_THROTTLE"));
 }
 
 // NCCL 2.30 and later call these without checking that they exist.
