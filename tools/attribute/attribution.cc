@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "attribute/findings.h"
+#include "attribute/hangs.h"
 #include "model/format.h"
 
 namespace nccl_skew {
@@ -109,7 +110,7 @@ void Attribution::add(Segment& segment, const Alignment& alignment) {
     }
   }
   for (Index rank = 0; rank < job_.ranks.size(); ++rank) {
-    if (!alignment.ranks[rank].present || job_.imported) continue;
+    if (!alignment.ranks[rank].timer_offset_at) continue;
     totals_.ranks[rank].timer_offset = alignment.ranks[rank].timer_offset;
     totals_.ranks[rank].timer_offset_at = alignment.ranks[rank].timer_offset_at;
   }
@@ -173,6 +174,8 @@ Report Attribution::conclude(const Losses& losses) const {
   std::stable_sort(report.findings.begin(), report.findings.end(), [](const Finding& a, const Finding& b) {
     return std::tie(a.wait, a.false_skew) > std::tie(b.wait, b.false_skew);
   });
+  const std::vector<Finding> hangs = find_hangs(job_, options_, losses.standings);
+  report.findings.insert(report.findings.begin(), hangs.begin(), hangs.end());
   return report;
 }
 

@@ -105,6 +105,23 @@ void add_host_findings(const Job& job, Suspects& rest, std::vector<Finding>& fin
   }
 }
 
+// It goes on from what the job has set already.
+std::string advise_on_shared_path(const Job& job) {
+  const auto setting = [&](std::string_view name) {
+    const auto found =
+        std::find_if(job.settings.begin(), job.settings.end(), [&](const auto& s) { return s.name == name; });
+    return found != job.settings.end() ? found->value : "";
+  };
+  const long pairs = std::clamp(std::strtol(setting("NCCL_IB_QPS_PER_CONNECTION").c_str(), nullptr, 10), 1L, 64L);
+  const std::string traffic_class = setting("NCCL_IB_TC");
+  return fmt::format(
+      "They probably share a switch port, as in an ECMP collision. Spread the flows over more queue pairs with "
+      "NCCL_IB_QPS_PER_CONNECTION={} (now {}). Ask the fabric's owner for a traffic class of the job's own, and set "
+      "NCCL_IB_TC on RoCE (now {}) or NCCL_IB_SL on InfiniBand. Check the congestion counters of the switches between "
+      "them.",
+      std::max(2 * pairs, 4L), pairs, traffic_class.empty() ? "unset" : traffic_class);
+}
+
 void add_path_findings(const Job& job, const Suspects& rest, std::vector<Finding>& findings) {
   constexpr std::size_t kMostCompared = 256;
   const auto hosts = [&](const Suspect* s) -> std::pair<Index, Index> {
@@ -128,9 +145,7 @@ void add_path_findings(const Job& job, const Suspects& rest, std::vector<Finding
       findings.push_back(
           link_finding(links, Kind::kSharedPath,
                        fmt::format("{} links between different hosts slow down together: they", links.size()),
-                       "They probably share a switch port, as in an ECMP collision. Spread the flows with "
-                       "NCCL_IB_QPS_PER_CONNECTION=4, "
-                       "and check the congestion counters of the switches between them."));
+                       advise_on_shared_path(job)));
       continue;
     }
     const bool one_pair = std::all_of(links.begin(), links.end(), [&](const Suspect* s) {

@@ -5,12 +5,15 @@
 #include <charconv>
 
 #include "analysis.h"
+#include "attribute/baseline.h"
+#include "attribute/switches.h"
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/values.h"
 #include "html/report_page.h"
 #include "present/explain.h"
 #include "read/open.h"
+#include "read/topology.h"
 
 namespace nccl_skew::cli {
 namespace {
@@ -29,28 +32,62 @@ Explanation parse_explanation(const std::string& text, const Options& options) {
   return {options, is_message(function) ? Function::kSendRecv : function, sequence};
 }
 
+std::optional<Nanos> parse_positive(std::string_view option, const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  const Nanos duration = parse_duration(option, text);
+  if (duration == 0) throw UsageError(fmt::format("{} must be more than 0", option));
+  return duration;
+}
+
+// All of the good run is used, whatever part of the other is chosen.
+void add_baseline(const OpenedJob& good, Report& result) {
+  const Options options{.stretches = good.source->job().detail};
+  result.baseline = compare_with_baseline(result, analyse(*good.source, options));
+  const Job& job = good.source->job();
+  if (job.id == result.job.id && job.started == result.job.started)
+    result.warnings.emplace_back("the baseline is this same job; --baseline-job chooses another");
+  for (const std::string& warning : good.warnings) {
+    if (warning.find("--job") == std::string::npos) result.warnings.push_back("in the baseline, " + warning);
+  }
+}
+
 }  // namespace
 
 int report(const ReportArguments& arguments) {
   const Selection& selection = arguments.selection;
   Options options = parse_options(selection);
   options.price_per_gpu_hour = arguments.price;
+  options.hang_timeout = parse_positive("--hang-timeout", arguments.hang_timeout);
+  const std::optional<Nanos> last = parse_positive("--last", arguments.last);
+  if (last && !(selection.from.empty() && selection.to.empty()))
+    throw UsageError("--last cannot be combined with --from or --to");
   const std::vector<Limit> limits(arguments.limits.begin(), arguments.limits.end());
   Explanation explanation = parse_explanation(arguments.explain, options);
   const bool explains = !arguments.explain.empty();
   if (explains && arguments.format == "html")
     throw UsageError("--explain is for text and json; the HTML report shows the worst collectives");
 
-  const OpenedJob opened = open_job(selection.paths, selection.job);
+  const auto topology = arguments.topology.empty() ? std::nullopt : std::optional(read_topology(arguments.topology));
+  const OpenedJob opened = open_job(selection.paths, selection.job, last);
+  OpenedJob good;
+  if (!arguments.baseline.empty() || !arguments.baseline_job.empty())
+    good = open_job(arguments.baseline.empty() ? selection.paths : std::vector{arguments.baseline},
+                    arguments.baseline_job);
   choose_members(selection, opened.source->job(), options);
   std::optional<html::ReportPage> page;
   if (arguments.format == "html") page.emplace(opened.source->job(), options);
-  Output output(arguments.output, selection.paths);
+  std::vector<std::string> inputs = selection.paths;
+  for (const std::string& path : {arguments.baseline, arguments.topology}) {
+    if (!path.empty()) inputs.push_back(path);
+  }
+  Output output(arguments.output, inputs);
   Report result = analyse(*opened.source, options, [&](const Segment& segment, const Alignment& alignment) {
     if (explains) explanation.observe(segment, alignment);
     if (page) page->observe(segment, alignment);
   });
   result.warnings.insert(result.warnings.end(), opened.warnings.begin(), opened.warnings.end());
+  if (topology) group_by_switch(*topology, result);
+  if (good.source) add_baseline(good, result);
 
   const bool json = arguments.format == "json";
   if (page) {
@@ -80,6 +117,12 @@ Command describe() {
       {.names = "--format", .value = &arguments->format, .choices = {"text", "json", "html"}},
       {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
       {"--all", &arguments->all, "Show every finding, rank, communicator and link"},
+      {"--last", &arguments->last, "Read only this much of the run's end, such as 10m", "TIME"},
+      {"--baseline", &arguments->baseline, "A good run's traces, to explain the change in step time", "PATH"},
+      {"--baseline-job", &arguments->baseline_job, "Which job is the good run, there or in PATH", "ID"},
+      {"--topology", &arguments->topology, "Slurm's topology.conf, to group slow links by switch", "FILE"},
+      {"--hang-timeout", &arguments->hang_timeout,
+       "An operation that stands still this long hangs (default: from the job's own waits)", "TIME"},
       {"--gpu-hour-price", &arguments->price, "Also give the wait in money"},
       {"--explain", &arguments->explain, "Show one collective rank by rank: worst, or such as AllReduce:17", "WHICH"},
       {.names = "--fail-on",

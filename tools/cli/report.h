@@ -12,6 +12,11 @@ struct ReportArguments {
   std::optional<double> price;
   std::string explain;
   std::vector<std::string> limits;
+  std::string last;
+  std::string baseline;
+  std::string baseline_job;
+  std::string topology;
+  std::string hang_timeout;
 };
 int report(const ReportArguments& arguments);
 

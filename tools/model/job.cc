@@ -42,8 +42,14 @@ void classify_communicators(Job& job) {
 
 std::string describe_communicator(const Job& job, Index communicator) {
   const Communicator& found = job.communicators[communicator];
-  return fmt::format("{} (ranks {})", found.name.empty() ? fmt::format("{:016x}", found.id).substr(0, 8) : found.name,
-                     format_ranges(numbers_of(job, found.members)));
+  std::vector<std::int64_t> numbers = numbers_of(job, found.members);
+  std::sort(numbers.begin(), numbers.end());
+  const std::int64_t stride = numbers.size() > 2 ? numbers[1] - numbers[0] : 1;
+  const auto uneven = [&](std::int64_t a, std::int64_t b) { return b - a != stride; };
+  const bool strided = stride > 1 && std::adjacent_find(numbers.begin(), numbers.end(), uneven) == numbers.end();
+  return fmt::format(
+      "{} (ranks {})", found.name.empty() ? fmt::format("{:016x}", found.id).substr(0, 8) : found.name,
+      strided ? fmt::format("{}-{}, stride {}", numbers.front(), numbers.back(), stride) : format_ranges(numbers));
 }
 
 std::string describe_ranks(const Job& job, const std::vector<Index>& ranks) {

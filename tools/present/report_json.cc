@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "model/format.h"
+#include "present/pace.h"
 #include "present/report.h"
 
 namespace nccl_skew {
@@ -73,6 +74,15 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("end_ns", report.end);
   json.field("nccl_version",
              job.ranks.front().nccl_version != 0 ? std::optional(job.ranks.front().nccl_version) : std::nullopt);
+  json.text_or_null("outside_nccl", report.unseen);
+  json.key("detail").array([&] {
+    for (const Stretch& stretch : job.detail) {
+      json.object([&] {
+        json.field("begin_ns", std::max<Nanos>(stretch.begin, 0));
+        json.field("end_ns", std::min(stretch.end, std::max(report.last_heard.value_or(report.end), stretch.begin)));
+      });
+    }
+  });
   json.key("settings").object([&] {
     for (const trace::Setting& setting : job.settings) json.field(setting.name, setting.value);
   });
@@ -151,6 +161,9 @@ void write_communicator(JsonWriter& json, const Report& report, Index index) {
   json.field("incomplete", row.incomplete);
   write_percentiles(json, "arrival_skew_ns", row.skew);
   write_waits(json, row.waits);
+  json.field("description", describe_communicator(report.job, index));
+  write_bandwidth(json, "bus_bandwidth", row.bus_bandwidth);
+  json.text_or_null("algorithm", row.algorithm);
 }
 
 void write_link(JsonWriter& json, const Report& report, const LinkRow& row) {
@@ -158,6 +171,7 @@ void write_link(JsonWriter& json, const Report& report, const LinkRow& row) {
   json.field("samples", row.one_way.count());
   write_percentiles(json, "one_way_ns", row.one_way);
   write_percentiles(json, "jitter_ns", row.jitter);
+  write_bandwidth(json, "bandwidth", row.bandwidth);
   // By octave, to keep a large job's report small.
   json.key("jitter_histogram").array([&] {
     const int last = Histogram::bucket_of(row.jitter.max());
@@ -169,6 +183,24 @@ void write_link(JsonWriter& json, const Report& report, const LinkRow& row) {
         json.field("count", count);
       });
     }
+  });
+}
+
+void write_stuck(JsonWriter& json, const Job& job, const StuckRank& stuck) {
+  json.field("rank", job.ranks[stuck.rank].number);
+  json.field("state", name_of(stuck.state));
+  json.field("communicator", fmt::format("{:016x}", job.communicators[stuck.communicator].id));
+  json.field("function", name_of(stuck.function));
+  json.field("sequence", stuck.sequence);
+  json.field("bytes", stuck.bytes);
+  json.field("waits_for", stuck.waits_for != kNobody ? std::optional(job.ranks[stuck.waits_for].number) : std::nullopt);
+}
+
+void write_switch(JsonWriter& json, const Report& report, const SwitchRow& row) {
+  json.field("name", row.name);
+  json.field("links", row.links);
+  json.key("slow_links").array([&] {
+    for (const Link& link : row.slow) json.object([&] { write_link_ends(json, report, link); });
   });
 }
 
@@ -202,7 +234,13 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
                                         : fmt::format("{:016x}", job.communicators[finding.communicator].id));
   json.field("false_skew_ns", finding.false_skew);
   json.field("gpu_hours", gpu_hours(finding.wait));
-  json.field("share_of_run", report.share_of_run(finding.wait));
+  json.field("share_of_run", std::min(report.share_of_run(finding.wait), 1.0));
+  write_utc(json, "begin_utc_ns", report, finding.begin);
+  write_utc(json, "end_utc_ns", report, finding.end);
+  json.field("first_step", finding.first_step);
+  json.key("states").array([&] {
+    for (const StuckRank& stuck : finding.stuck) json.object([&] { write_stuck(json, job, stuck); });
+  });
   const auto& price = report.options.price_per_gpu_hour;
   json.field("cost", price ? std::optional(*price * gpu_hours(finding.wait)) : std::nullopt);
 }
@@ -215,7 +253,10 @@ std::string finding_id(const Job& job, const Finding& finding) {
     const Link& link = finding.links.front();
     return id + fmt::format(":{}-{}.{}", job.ranks[link.from].number, job.ranks[link.to].number, link.channel);
   }
-  if (finding.communicator != kNobody) return id + fmt::format(":{:016x}", job.communicators[finding.communicator].id);
+  const bool by_rank =
+      finding.kind == Kind::kGone || finding.kind == Kind::kNeverCalled || finding.kind == Kind::kNotStarted;
+  if (finding.communicator != kNobody && !by_rank)
+    return id + fmt::format(":{:016x}", job.communicators[finding.communicator].id);
   if (finding.clock_link == "gpu_timer") id += ":gpu";
   return finding.kind == Kind::kMoving ? id : id + fmt::format(":{}", job.ranks[finding.ranks.front()].number);
 }
@@ -251,6 +292,8 @@ void write_json_members(JsonWriter& json, const Report& report) {
       [&](Index i) { return report.options.communicators.empty() || report.options.communicators[i]; },
       [&](Index i) { write_communicator(json, report, i); });
   list("links", report.links.size(), all, [&](Index i) { write_link(json, report, report.links[i]); });
+  list("switches", report.switches.size(), all, [&](Index i) { write_switch(json, report, report.switches[i]); });
+  write_pace_members(json, report);
 }
 
 void write_json(std::ostream& out, const Report& report) {

@@ -1,6 +1,9 @@
 #include <fmt/core.h>
 
+#include <map>
+
 #include "model/format.h"
+#include "present/pace.h"
 #include "present/report.h"
 #include "present/text.h"
 
@@ -18,11 +21,14 @@ class TextReport {
       : out_(out), report_(report), job_(report.job), everything_(everything) {}
 
   void write() {
+    write_baseline(out_, report_);
     write_verdict();
     write_totals();
     write_ranks();
     write_communicators();
     write_links();
+    write_switches();
+    write_history(out_, report_, everything_);
     write_coverage();
   }
 
@@ -41,7 +47,10 @@ class TextReport {
     write_paragraph(out_, lead, finding.summary);
     std::string facts = fmt::format("{}, {}, {} to {}.", name_of(finding.cause), finding.proven ? "proven" : "likely",
                                     duration(finding.begin), duration(finding.end));
-    if (finding.cause != Cause::kClockError) facts += " Wait: " + cost_of(finding.wait) + ".";
+    if (const std::string when = describe_utc(report_, finding.begin, finding.end); !when.empty())
+      facts.insert(facts.size() - 1, " (" + when + ")");
+    if (finding.cause != Cause::kClockError && finding.cause != Cause::kHang)
+      facts += " Wait: " + cost_of(finding.wait) + ".";
     if (finding.cause == Cause::kClockError && !finding.proven)
       facts += " The stamps suggest it, but causality does not prove it.";
     if (finding.chain.size() > 2) {
@@ -53,6 +62,27 @@ class TextReport {
     write_paragraph(out_, indent, facts);
     for (const std::string& sentence : finding.context) write_paragraph(out_, indent, sentence);
     write_paragraph(out_, indent, finding.advice);
+    write_stuck(finding);
+  }
+
+  // Ranks that stand alike share a row.
+  void write_stuck(const Finding& finding) {
+    constexpr const char* kStates[] = {"process gone", "never called", "enqueued, not started", "started"};
+    std::map<std::tuple<RankState, Index, Function, std::uint64_t, Index>, std::vector<Index>> alike;
+    for (const StuckRank& stuck : finding.stuck)
+      alike[{stuck.state, stuck.communicator, stuck.function, stuck.sequence, stuck.waits_for}].push_back(stuck.rank);
+    Table table{{" ranks", "state", "operation", "communicator", "waits for"}};
+    for (const auto& [key, ranks] : alike) {
+      if (table.size() > 6 && !everything_) break;
+      const auto [state, communicator, function, sequence, next] = key;
+      const std::string numbers = describe_ranks(job_, ranks);
+      table.push_back({numbers.substr(numbers.find(' ')), kStates[static_cast<int>(state)],
+                       fmt::format("{}:{}", name_of(function), sequence), describe_communicator(job_, communicator),
+                       next != kNobody ? describe_ranks(job_, {next}) : "-"});
+    }
+    if (!alike.empty()) write_table(out_, table, table.front().size());
+    if (table.size() <= alike.size())
+      out_ << fmt::format("   ... and {} more; --all shows them\n", alike.size() + 1 - table.size());
   }
 
   void write_verdict() {
@@ -60,16 +90,7 @@ class TextReport {
     const std::size_t shown = everything_ ? findings.size() : std::min<std::size_t>(findings.size(), 4);
     for (std::size_t i = 0; i < shown; ++i) write_finding(i + 1, findings[i]);
     if (shown < findings.size()) out_ << fmt::format("... and {} more; --all shows them\n", findings.size() - shown);
-    if (!findings.empty()) return;
-    constexpr std::uint64_t kEnoughToJudge = 20;
-    const bool partial = 10 * report_.measured < 9 * (report_.collectives + report_.incomplete);
-    write_paragraph(out_, "",
-                    report_.measured == 0 && report_.waits.total() == 0
-                        ? "No verdict: no collective could be compared across ranks."
-                    : partial ? "Nothing stands out in the part of the job that could be measured."
-                    : report_.measured < kEnoughToJudge
-                        ? "Nothing stands out, but there are too few collectives to tell a habit from chance."
-                        : "Nothing stands out from the job's ordinary noise.");
+    if (findings.empty()) write_paragraph(out_, "", verdict_without_findings(report_));
   }
 
   void write_totals() {
@@ -78,7 +99,7 @@ class TextReport {
     write_paragraph(out_, "Job     ",
                     fmt::format("{}: {} on {}, {}{}", job_.id, format_count(job_.ranks.size(), "rank"),
                                 format_count(job_.hosts.size(), "host"), duration(report_.end - report_.begin),
-                                job_.started ? " from " + format_utc(job_.started) : ""));
+                                job_.started ? " from " + format_utc(report_.utc_at(report_.begin)) : ""));
     std::string text =
         fmt::format("{}: arrival {}, network {}, unresolved {}.", cost_of(waits.total()),
                     duration(waits.arrival_jitter), duration(waits.network_jitter), duration(waits.unresolved));
@@ -86,6 +107,7 @@ class TextReport {
       text += fmt::format(" Start-up is {} of it.", duration(report_.startup_wait));
     write_paragraph(out_, "Wait    ",
                     text + " This is an upper limit on time lost, as a collective may overlap compute.");
+    write_steps(out_, report_);
     write_paragraph(
         out_, "Clocks  ",
         report_.clock_summary + (report_.false_skew > 0 ? " False skew: " + duration(report_.false_skew) + "." : ""));
@@ -137,12 +159,18 @@ class TextReport {
   void write_communicators() {
     const auto& rows = report_.communicators;
     write_rows(
-        {{"communicator", "collectives", "skew p50", "p99", "wait"}},
+        {{"communicator", "collectives", "skew p50", "p99", "wait", "bus bandwidth", "of peers"}},
         indices(rows.size(), [&](Index i) { return rows[i].collectives + rows[i].incomplete > 0; }), 4,
         [&](Index i) { return rows[i].waits.total(); },
         [&](Index i) -> std::vector<std::string> {
-          return {describe_communicator(job_, i), std::to_string(rows[i].collectives), percentile(rows[i].skew, 0.5),
-                  percentile(rows[i].skew, 0.99), duration(rows[i].waits.total())};
+          const auto bandwidth = describe_bandwidth(rows[i].bus_bandwidth);
+          return {describe_communicator(job_, i),
+                  std::to_string(rows[i].collectives),
+                  percentile(rows[i].skew, 0.5),
+                  percentile(rows[i].skew, 0.99),
+                  duration(rows[i].waits.total()),
+                  bandwidth[0],
+                  bandwidth[1]};
         });
   }
 
@@ -153,12 +181,13 @@ class TextReport {
     const auto& rows = report_.links;
     const auto has_nic = [](const LinkRow& row) { return !row.from_nic.empty() || !row.to_nic.empty(); };
     write_rows(
-        {{"link", "samples", "one way p50", "p99", "jitter p50", "p99",
+        {{"link", "samples", "one way p50", "p99", "jitter p50", "p99", "bandwidth", "of peers",
           std::any_of(rows.begin(), rows.end(), has_nic) ? "NICs" : ""}},
         indices(rows.size(), [&](Index) { return relevant; }), 4,
         [&](Index i) { return rows[i].one_way.quantile(0.9); },
         [&](Index i) -> std::vector<std::string> {
           const LinkRow& row = rows[i];
+          const auto bandwidth = describe_bandwidth(row.bandwidth);
           return {fmt::format("{} to {}, channel {}", job_.ranks[row.link.from].number, job_.ranks[row.link.to].number,
                               row.link.channel),
                   std::to_string(row.one_way.count()),
@@ -166,9 +195,22 @@ class TextReport {
                   percentile(row.one_way, 0.99),
                   percentile(row.jitter, 0.5),
                   percentile(row.jitter, 0.99),
+                  bandwidth[0],
+                  bandwidth[1],
                   has_nic(row) ? fmt::format("{} to {}", row.from_nic.empty() ? "?" : row.from_nic,
                                              row.to_nic.empty() ? "?" : row.to_nic)
                                : ""};
+        });
+  }
+
+  void write_switches() {
+    const auto& rows = report_.switches;
+    write_rows(
+        {{"switch", "links", "at fault"}},
+        indices(rows.size(), [&](Index i) { return everything_ || !rows[i].slow.empty(); }), 6,
+        [&](Index i) { return rows[i].slow.size(); },
+        [&](Index i) -> std::vector<std::string> {
+          return {rows[i].name, std::to_string(rows[i].links), std::to_string(rows[i].slow.size())};
         });
   }
 
@@ -193,6 +235,18 @@ class TextReport {
 };
 
 }  // namespace
+
+std::string verdict_without_findings(const Report& report) {
+  constexpr std::uint64_t kEnoughToJudge = 20;
+  if (!report.unseen.empty()) return "No verdict: communication outside NCCL is not seen, and " + report.unseen + ".";
+  if (report.measured == 0 && report.waits.total() == 0)
+    return "No verdict: no collective could be compared across ranks.";
+  if (10 * report.measured < 9 * (report.collectives + report.incomplete))
+    return "Nothing stands out in the part of the job that could be measured.";
+  return report.measured < kEnoughToJudge
+             ? "Nothing stands out, but there are too few collectives to tell a habit from chance."
+             : "Nothing stands out from the job's ordinary noise.";
+}
 
 void write_text(std::ostream& out, const Report& report, bool everything) {
   TextReport(out, report, everything).write();
