@@ -211,6 +211,11 @@ class Aligner::Pass {
     for (const Index host : present_) {
       moved[host] = move_inside(errors_[host], 0, std::isinf(hosts_[host].doubt));
       hosts_[host].correction.value -= moved[host];
+      // Evidence that causality overruled was worse than it looked, and no longer says where in the bounds the truth
+      // is.
+      if (const Interval range = errors_[host].at((begin_ + end_) / 2);
+          std::abs(moved[host]) > kMicrosecond && range.finite())
+        hosts_[host].doubt = std::max({hosts_[host].doubt, std::abs(moved[host]), (range.upper - range.lower) / 8});
     }
     for (Index rank = 0; rank < job_.ranks.size(); ++rank) {
       const double with_host = moved[job_.ranks[rank].host];
