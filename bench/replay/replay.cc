@@ -49,8 +49,10 @@ Replay::~Replay() {
 
 void Replay::prepare(std::uint64_t gpu_now, std::uint64_t period_ns) {
   // Each run of as many stamps as channels is a start or a stop, half a period after the last.
-  for (std::size_t i = 0; i < stamps_.size(); ++i)
-    stamps_[i] = (gpu_now + i / shape_.channels * period_ns / 2 + random_() % kChannelSpreadNs) / kTickNs * kTickNs;
+  for (auto stamp = stamps_.begin(); stamp != stamps_.end(); gpu_now += period_ns / 2) {
+    for (int channel = 0; channel < shape_.channels; ++channel)
+      *stamp++ = (gpu_now + random_() % kChannelSpreadNs) / kTickNs * kTickNs;
+  }
 }
 
 inline void* Replay::start(abi::Event& event, std::uint64_t type, void* parent) const {

@@ -51,7 +51,7 @@ class Replay {
   std::uint64_t sequence_ = 0;
   std::vector<void*> collectives_;
   std::vector<std::uint64_t> stamps_;  // for each collective, its channels' starts and then their stops
-  std::mt19937_64 random_;
+  std::minstd_rand random_;
 };
 
 }  // namespace nccl_skew::bench

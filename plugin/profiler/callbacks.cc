@@ -15,21 +15,21 @@ std::atomic<Recorder*> g_recorder{nullptr};
 std::atomic<Chain*> g_chain{nullptr};
 
 template <class Event>
-void push(Recorder& recorder, ThreadState* thread, const Event& event) {
+[[gnu::always_inline]] inline void push(Recorder& recorder, ThreadState* thread, const Event& event) {
   if (thread == nullptr || !thread->queue->push(event)) [[unlikely]] {
     recorder.counters().dropped_events.fetch_add(1, kRelaxed);
   }
 }
 
-// Reading the clock is most of a callback's cost. An operation's first start and first stop are always timed. So are a
-// few more stamps each millisecond, which in a job with few operations is all of them.
-constexpr std::uint32_t kTimedEachMillisecond = 8;
+// Reading the clock is most of a callback's cost, so only a few stamps each millisecond are timed. Stops get more,
+// since by then the polling thread is awake and prompt. An operation's first start and first stop always get a time,
+// which is reckoned from the GPU's own timer when a stamp shortly before them was timed.
+constexpr std::array<std::uint32_t, 2> kTimedEachMillisecond{2, 4};
+constexpr Nanos kLongestReckoning = 500 * kMicrosecond;
 
-constexpr std::uint64_t edge_of(Handle stamp) { return Handle(stamp.kind(), 0, stamp.serial()).bits(); }
+constexpr std::size_t edge_of(Handle stamp) { return stamp.kind() == Kind::kChannelStop ? 1 : 0; }
 
-bool goes_untimed(const ThreadState& thread, Handle stamp) {
-  return thread.polling.last_timed == edge_of(stamp) && thread.polling.allowance == 0;
-}
+bool goes_untimed(const ThreadState& thread, Handle stamp) { return thread.untimed[edge_of(stamp)] == stamp.serial(); }
 
 [[gnu::noinline]] abi::Result push_any_stamp(Recorder& recorder, Handle handle, GpuTime stamp) {
   ThreadState* thread = recorder.threads().current();
@@ -37,14 +37,24 @@ bool goes_untimed(const ThreadState& thread, Handle stamp) {
     push(recorder, thread, StampEvent{handle, stamp});
     return abi::kSuccess;
   }
-  const RawTime now = raw_now();
-  ThreadState::Polling& polling = thread->polling;
-  if (std::exchange(polling.last_timed, edge_of(handle)) == edge_of(handle)) --polling.allowance;
-  if (now - polling.allowed_at > kMillisecond) {
-    polling.allowed_at = now;
-    polling.allowance = kTimedEachMillisecond;
+  ThreadState::Edge& edge = thread->edges[edge_of(handle)];
+  thread->queue->warm();
+  const Nanos since = stamp - edge.timed;
+  TimedStampEvent event{{handle.with(StampEvent::kTimed), stamp}};
+  if (edge.allowance == 0 && edge.timed && since > 0 && since < kLongestReckoning) {
+    event.stamped.handle = event.stamped.handle.with(StampEvent::kReckoned);
+    event.seen = edge.timed_at + since;
+  } else {
+    event.seen = edge.timed_at = raw_now();
+    edge.timed = stamp;
+    if (event.seen - edge.allowed_at > kMillisecond) {
+      edge.allowed_at = event.seen;
+      edge.allowance = kTimedEachMillisecond[edge_of(handle)];
+    }
+    if (edge.allowance > 0) --edge.allowance;
   }
-  push(recorder, thread, TimedStampEvent{{handle.with(StampEvent::kTimed), stamp}, now});
+  thread->untimed[edge_of(handle)] = edge.allowance == 0 ? handle.serial() : 0;
+  push(recorder, thread, event);
   return abi::kSuccess;
 }
 
@@ -69,7 +79,7 @@ Handle start_transfer(Recorder& recorder, const abi::Event& from) {
   if (operation.kind() != Kind::kOperation || thread == nullptr) return {};
   const abi::ProxyOp& proxy = from.proxy_op;
   const Handle handle(Kind::kTransfer, sampling::transfer_lot(operation.detail(), proxy.channel),
-                      recorder.progress().open(thread->polling.transfer));
+                      recorder.progress().open(thread->transfer));
   push(recorder, thread,
        TransferEvent{handle, operation.serial(), proxy.pid == recorder.pid() ? 0 : proxy.pid, proxy.peer,
                      static_cast<std::uint32_t>(proxy.steps), proxy.channel, proxy.is_send != 0});
@@ -188,13 +198,13 @@ template <int kVersion>
 [[gnu::always_inline]] inline abi::Result record(Recorder& recorder, Handle handle, int state,
                                                  const abi::StateArgument* argument) {
   const auto stamp = [&] { return argument != nullptr ? *argument : 0; };
+  if (handle.kind() == Kind::kChannel && state == abi::kKernelChStop)
+    return push_stamp(recorder, {Kind::kChannelStop, handle.detail() & 0xff, handle.serial()}, stamp());
   if (handle.is_step()) {
     if (state == abi::kSendReady) return mark_step(recorder, handle, StepEvent::kReady, nullptr);
     if (state == abi::kSendPosted) return mark_step(recorder, handle, StepEvent::kSent, argument);
     if (state == abi::kRecvPosted) return mark_step(recorder, handle, StepEvent::kPosted, nullptr);
     if (state == abi::kRecvArrived) return mark_step(recorder, handle, StepEvent::kArrived, argument);
-  } else if (handle.kind() == Kind::kChannel && state == abi::kKernelChStop) {
-    return push_stamp(recorder, {Kind::kChannelStop, handle.detail() & 0xff, handle.serial()}, stamp());
   } else if (handle.kind() == Kind::kPhase && state == abi::kKernelPhaseStop) {
     return stop_phase(recorder, handle, stamp());
   }
@@ -241,6 +251,7 @@ template abi::Result start_event<6>(void*, void**, abi::Event*);
 template abi::Result start_event<7>(void*, void**, abi::Event*);
 
 abi::Result stop_event(void* handle) {
+  if (Handle(handle).kind() == Kind::kChannel) return abi::kSuccess;  // its stamp came as a state
   Recorder* recorder = g_recorder.load(std::memory_order_acquire);
   return recorder != nullptr ? stop(*recorder, Handle(handle)) : stop_chained(Handle(handle));
 }

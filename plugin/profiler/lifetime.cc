@@ -1,6 +1,7 @@
 #include "profiler/lifetime.h"
 
 #include <pthread.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -74,6 +75,22 @@ void start(Instance& self, int version) {
   attach_callbacks(self.recorder, self.chain);
 }
 
+// Before 2.31 a proxy thread polls the stamps. A communicator within one host would otherwise have none, and NCCL
+// crashes when /dev/shm has no room for each rank's pool of its operations, as in a container's default 64 MiB.
+void guard_shared_memory(Recorder& recorder, int version, const NewCommunicator& communicator) {
+  constexpr std::uint64_t kPoolMib = 33;
+  struct statvfs shared {};
+  if (version >= 7 || communicator.nodes != 1 || communicator.size < 2 || statvfs("/dev/shm", &shared) != 0) return;
+  const std::uint64_t needed = kPoolMib * static_cast<std::uint64_t>(communicator.size);
+  const bool unlimited = shared.f_blocks == 0;
+  if (unlimited || shared.f_bavail * shared.f_frsize >> 20 >= needed ||
+      recorder.counters().stamps_withheld.exchange(true))
+    return;
+  recorder.warn(
+      "GPU stamps are off, since with them this NCCL needs " + std::to_string(needed) +
+      " MiB more of /dev/shm than it would, and crashes without; give the job a larger /dev/shm (Docker's --shm-size)");
+}
+
 Handle open_recorded(Recorder& recorder, const NewCommunicator& communicator, int* mask) {
   const trace::Communicator record{
       .id = communicator.id,
@@ -105,7 +122,10 @@ abi::Result open_communicator(int profiler_version, const NewCommunicator& commu
     const std::lock_guard lock(self.mutex);
     if (!std::exchange(self.started, true)) start(self, profiler_version);
     Recorder* recorder = self.recorder;
-    if (recorder != nullptr) *context = open_recorded(*recorder, communicator, mask).pointer();
+    if (recorder != nullptr) {
+      guard_shared_memory(*recorder, profiler_version, communicator);
+      *context = open_recorded(*recorder, communicator, mask).pointer();
+    }
     if (self.chain != nullptr) {
       *context = self.chain->open(Handle(*context), communicator, mask).pointer();
     } else {

@@ -19,15 +19,22 @@ constexpr std::uint32_t kCallAllToAll = 0x4000;
 void guard_broadcast(Recorder& recorder, Handle context) {
   const CommunicatorSlot* slot = recorder.find(context);
   if (!recorder.counters().guard_broadcasts || slot == nullptr || !slot->stamps_shifted) return;
+  recorder.counters().broadcast_guarded = true;
   recorder.counters().stamps_withheld = true;
   __atomic_fetch_and(slot->mask.load(), ~static_cast<int>(abi::kStamps), __ATOMIC_SEQ_CST);
 }
 
+// An operation of a thread beyond the limit.
+Handle drop(Recorder& recorder) {
+  recorder.counters().operations.fetch_add(1, kRelaxed);
+  recorder.counters().dropped_operations.fetch_add(1, kRelaxed);
+  return {};
+}
+
 // Fills in what collectives, sends and receives have in common.
-Handle announce(Recorder& recorder, CommunicatorSlot& slot, Handle context, Handle call, OperationEvent& event) {
-  ThreadState* thread = recorder.threads().current();
-  ThreadState::Launching unknown;
-  ThreadState::Launching& launching = thread != nullptr ? thread->launching : unknown;
+Handle announce(Recorder& recorder, ThreadState& thread, CommunicatorSlot& slot, Handle context, Handle call,
+                OperationEvent& event) {
+  ThreadState::Launching& launching = thread.launching;
   Counters& counters = recorder.counters();
   const std::uint64_t serial = counters.operations.fetch_add(1, kRelaxed) + 1;
   event.handle = {Kind::kOperation, sampling::operation_lot(slot.id.load(kRelaxed), event.function, event.sequence),
@@ -61,14 +68,15 @@ Handle announce(Recorder& recorder, CommunicatorSlot& slot, Handle context, Hand
     event.unstamped = !replayed;
     if (replayed) event.channels = 0;
   }
-  if (thread == nullptr || !thread->queue->push(event)) counters.dropped_operations.fetch_add(1, kRelaxed);
+  if (!thread.queue->push(event)) counters.dropped_operations.fetch_add(1, kRelaxed);
   return event.handle;
 }
 
 }  // namespace
 
 Handle start_call(Recorder& recorder, Handle context, const char* function, bool captured) {
-  const Function named = function_named(function);
+  ThreadState* thread = recorder.threads().current();
+  const Function named = thread != nullptr ? thread->names.function(function) : function_named(function);
   if (named == Function::kBroadcast) guard_broadcast(recorder, context);
   if (named == Function::kBroadcast && !captured) recorder.counters().hidden_broadcasts.fetch_add(1, kRelaxed);
   if (captured) recorder.counters().graph_seen.store(true, kRelaxed);
@@ -81,24 +89,26 @@ Handle start_collective(Recorder& recorder, int version, Handle context, const a
   CommunicatorSlot* slot = recorder.find(context);
   if (slot == nullptr) return recorder.stray();
   const abi::Coll& coll = from.coll;
+  ThreadState* thread = recorder.threads().current();
+  if (thread == nullptr) return drop(recorder);
   OperationEvent event{};
-  event.function = function_named(coll.function);
+  event.function = thread->names.function(coll.function);
   event.sequence = coll.sequence;
-  event.bytes = coll.count * element_bytes(coll.datatype);
+  event.bytes = coll.count * thread->names.width(coll.datatype);
   event.peer = coll.root;
   if (copy_engine) {
     event.flags = Operation::kCopyEngine;
     event.unstamped = true;
   } else {
-    event.algorithm = algorithm_named(coll.algorithm);
-    event.protocol = protocol_named(coll.protocol);
+    event.algorithm = thread->names.algorithm(coll.algorithm);
+    event.protocol = thread->names.protocol(coll.protocol);
     event.channels = coll.channels;
     if (version >= 7) {
       event.flags = coll.symmetric ? std::uint32_t{Operation::kSymmetric} : 0;
       event.tag = coll.tag;
     }
   }
-  return announce(recorder, *slot, context, Handle(from.parent), event);
+  return announce(recorder, *thread, *slot, context, Handle(from.parent), event);
 }
 
 Handle start_message(Recorder& recorder, int version, Handle context, const abi::Event& from) {
@@ -106,11 +116,11 @@ Handle start_message(Recorder& recorder, int version, Handle context, const abi:
   const abi::P2p& p2p = from.p2p;
   if (slot == nullptr || p2p.peer < 0 || p2p.peer >= slot->size.load()) return recorder.stray();
   OperationEvent event{};
-  event.function = function_named(p2p.function);
+  ThreadState* thread = recorder.threads().current();
+  event.function = thread != nullptr ? thread->names.function(p2p.function) : function_named(p2p.function);
   // Counted here and not by the writer, so that a dropped event cannot shift later matches.
   event.sequence =
       slot->ordinals.load()[2 * p2p.peer + (event.function == Function::kSend ? 1 : 0)].fetch_add(1, kRelaxed);
-  event.bytes = p2p.count * element_bytes(p2p.datatype);
   event.peer = p2p.peer;
   event.channels = p2p.channels;
   if (p2p.peer == slot->rank.load(kRelaxed)) {
@@ -118,8 +128,10 @@ Handle start_message(Recorder& recorder, int version, Handle context, const abi:
     event.unstamped = true;
     if (version < 7) slot->stamps_shifted = true;
   }
+  if (thread == nullptr) return drop(recorder);
+  event.bytes = p2p.count * thread->names.width(p2p.datatype);
   if (version >= 7) event.tag = p2p.tag;
-  return announce(recorder, *slot, context, Handle(from.parent), event);
+  return announce(recorder, *thread, *slot, context, Handle(from.parent), event);
 }
 
 }  // namespace nccl_skew::plugin

@@ -156,7 +156,8 @@ const std::byte* Assembler::on_stamps(const std::byte* at, const std::byte* end)
   if (seen) {
     open.record.seen = std::max(open.record.seen, seen);
     Sighting& best = stop ? open.last_stop : open.first_start;
-    if (event.stamp && (!best.host || seen - best.host < event.stamp - best.stamp)) best = {event.stamp, seen};
+    const bool read = (event.handle.detail() & StampEvent::kReckoned) == 0;
+    if (read && event.stamp && (!best.host || seen - best.host < event.stamp - best.stamp)) best = {event.stamp, seen};
   }
   const auto channel = static_cast<std::uint8_t>(event.handle.detail());
   if (stop) {

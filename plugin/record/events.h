@@ -79,7 +79,8 @@ struct OperationEvent {  // kOperation
 
 struct StampEvent {  // kChannel, kChannelStop, kPhase: the detail is the channel, and above it these
   static constexpr std::uint32_t kPhase = 0x3f00;
-  static constexpr std::uint32_t kTimed = 0x4000;  // it is a TimedStampEvent
+  static constexpr std::uint32_t kTimed = 0x4000;     // it is a TimedStampEvent
+  static constexpr std::uint32_t kReckoned = 0x8000;  // with kTimed: the time was not read, and is no evidence
   static constexpr std::uint32_t kPhaseStop = 0x8000;
   Handle handle;
   GpuTime stamp;

@@ -46,6 +46,17 @@ class QueuePool {
       cursor_.store(at + sizeof event, std::memory_order_release);
       return true;
     }
+    // Fetches the room for the events after next, which the writer's core had last.
+    void warm() const {
+      const auto cursor = reinterpret_cast<std::uintptr_t>(cursor_.load(std::memory_order_relaxed));
+      for (std::uintptr_t ahead = 256; ahead <= 512; ahead += 64) {
+#ifdef __x86_64__
+        asm("prefetchw (%0)" : : "r"(cursor + ahead));  // which the builtin gives only with -mprfchw
+#else
+        __builtin_prefetch(reinterpret_cast<const void*>(cursor + ahead), 1);
+#endif
+      }
+    }
     // The owning thread is ending. The writer frees the queue once it has drained it.
     void release() { state_.store(kReleased, std::memory_order_release); }
 

@@ -140,26 +140,25 @@ bool Recorder::drain() {
   return bytes > 0;
 }
 
+// The share is halved as soon as a window's steps are used up, and doubled only after a quiet window.
 void Recorder::adapt_sampling(RawTime now) {
-  const Nanos elapsed = now - sampling_window_;
-  if (level_ != Level::kSampled || elapsed < kSamplingWindow) return;
+  if (level_ != Level::kSampled) return;
   constexpr std::uint64_t kAllowed = sampling::kStepsPerSecond * kSamplingWindow / kSecond;
-  const std::uint64_t steps =
-      assembler_.transfers().take_step_count() * kSamplingWindow / static_cast<std::uint64_t>(elapsed);
-  unsigned shift = counters_.sampling_shift.load();
-  if (steps > kAllowed) {
-    shift += static_cast<unsigned>(std::bit_width(steps / kAllowed));
-  } else if (steps < kAllowed / 4 && shift > 0) {
-    --shift;
-  }
-  counters_.sampling_shift = std::min(shift, sampling::kMaxShift);
+  const Nanos elapsed = std::max<Nanos>(now - sampling_window_, 1);
+  const std::uint64_t steps = assembler_.transfers().steps();
+  const std::uint64_t rate = steps * kSamplingWindow / static_cast<std::uint64_t>(elapsed);
+  const unsigned shift = counters_.sampling_shift;
+  if (steps > kAllowed && !std::exchange(thinned_, true))
+    counters_.sampling_shift =
+        std::min(shift + static_cast<unsigned>(std::bit_width(rate / kAllowed)), sampling::kMaxShift);
+  if (elapsed < kSamplingWindow) return;
+  if (!std::exchange(thinned_, false) && rate < kAllowed / 4 && shift > 0) counters_.sampling_shift = shift - 1;
   assembler_.transfers().allow_steps(kAllowed);
   sampling_window_ = now;
 }
 
 void Recorder::warn_of_conditions() {
-  if (counters_.guard_broadcasts && counters_.stamps_withheld && !std::exchange(warned_.withdrawal, true))
-    warn(describe(BroadcastFault::kHangs));
+  if (counters_.broadcast_guarded && !std::exchange(warned_.withdrawal, true)) warn(describe(BroadcastFault::kHangs));
   if (counters_.graph_seen && !counters_.stamps_withheld && !std::exchange(warned_.graphs, true))
     warn("CUDA graphs are in use: to give GPU stamps, NCCL adds a host callback to each captured launch");
   const bool dropped = counters_.dropped_operations + counters_.dropped_events + out_.lost_operations() > 0;

@@ -40,7 +40,8 @@ struct Counters {
   std::atomic<std::int64_t> hidden_broadcasts{0};
   std::atomic<bool> graph_seen{false};
   std::atomic<bool> guard_broadcasts{false};  // this NCCL leaves them unstamped
-  std::atomic<bool> stamps_withheld{false};   // to protect the job
+  std::atomic<bool> broadcast_guarded{false};
+  std::atomic<bool> stamps_withheld{false};  // to protect the job
   alignas(64) std::atomic<unsigned> sampling_shift{0};
 };
 
@@ -118,6 +119,7 @@ class Recorder final : public trace::Recording {
   trace::StreamWriter out_;
   Assembler assembler_;
   RawTime sampling_window_;
+  bool thinned_ = false;  // in this window
   struct {
     bool withdrawal = false;
     bool graphs = false;

@@ -24,7 +24,10 @@ ThreadState* Threads::look_up() {
   }
   state.queue = queue;
   state.launching = {};
-  state.polling = {};
+  state.transfer = 0;
+  state.untimed = {};
+  state.edges = {};
+  state.names = {};
   state.owner = __builtin_thread_pointer();
   return &state;
 }

@@ -12,8 +12,20 @@
 namespace nccl_skew::plugin {
 
 struct alignas(64) ThreadState {
-  std::atomic<void*> owner{nullptr};  // its thread pointer
+  std::atomic<void*> owner{nullptr};       // its thread pointer
+  std::array<std::uint64_t, 2> untimed{};  // the operation whose further starts, and stops, need no time
   QueuePool::Queue* queue = nullptr;
+
+  std::uint64_t transfer = 0;  // the last serial taken from this thread's run of them
+
+  // Of channels' starts, and of their stops.
+  struct Edge {
+    std::uint32_t allowance = 0;  // of further stamps to time
+    GpuTime timed;                // the last stamp that was
+    RawTime timed_at;
+    RawTime allowed_at;
+  };
+  std::array<Edge, 2> edges;
 
   struct Launching {
     Handle context;  // of the last launch, until its group of operations has been announced
@@ -22,12 +34,25 @@ struct alignas(64) ThreadState {
     bool in_group = false;
   } launching;
 
-  struct Polling {
-    std::uint64_t last_timed = 0;  // which operation's start or stop
-    RawTime allowed_at;
-    std::uint32_t allowance = 0;  // of further stamps to time
-    std::uint64_t transfer = 0;   // the last serial taken from this thread's run of them
-  } polling;
+  // NCCL's names are literals, so one at the same address as last time needs no reading.
+  template <auto kLookUp>
+  class LastName {
+   public:
+    auto operator()(const char* name) {
+      if (name != name_ || name == nullptr) meaning_ = kLookUp(name_ = name);
+      return meaning_;
+    }
+
+   private:
+    const char* name_ = nullptr;
+    decltype(kLookUp(nullptr)) meaning_{};
+  };
+  struct Names {
+    LastName<function_named> function;
+    LastName<element_bytes> width;
+    LastName<algorithm_named> algorithm;
+    LastName<protocol_named> protocol;
+  } names;
 };
 
 class Threads {

@@ -28,9 +28,12 @@ class Transfers {
   void close_all();
 
   std::uint64_t strays() const { return strays_; }
-  std::uint64_t take_step_count() { return std::exchange(steps_, 0); }
-  // Steps beyond this many are left out until the count is next taken.
-  void allow_steps(std::uint64_t steps) { step_allowance_ = steps; }
+  // Starts counting sampled steps afresh. Those beyond this many are left out.
+  void allow_steps(std::uint64_t steps) {
+    steps_ = 0;
+    step_allowance_ = steps;
+  }
+  std::uint64_t steps() const { return steps_; }
 
  private:
   struct Open {
