@@ -86,9 +86,8 @@ void guard_shared_memory(Recorder& recorder, int version, const NewCommunicator&
   if (unlimited || shared.f_bavail * shared.f_frsize >> 20 >= needed ||
       recorder.counters().stamps_withheld.exchange(true))
     return;
-  recorder.warn(
-      "GPU stamps are off, since with them this NCCL needs " + std::to_string(needed) +
-      " MiB more of /dev/shm than it would, and crashes without; give the job a larger /dev/shm (Docker's --shm-size)");
+  recorder.warn("GPU stamps are off, since with them this NCCL crashes unless /dev/shm has " + std::to_string(needed) +
+                " MiB free; give the job a larger one, as with Docker's --shm-size");
 }
 
 Handle open_recorded(Recorder& recorder, const NewCommunicator& communicator, int* mask) {

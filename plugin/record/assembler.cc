@@ -257,7 +257,7 @@ void Assembler::finish(Slot& slot, bool abandoned) {
       sound = sound && span.stop >= span.start;
     }
     take_evidence(open, start, sound ? stop : GpuTime{});
-    if (sound && stop && !open.shifted) {
+    if (open.has_ended() && stop && !open.shifted) {
       std::uint64_t& batch = last_batch_ended_[op.communicator];
       batch = std::max(batch, op.batch);
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 
 #include "nccl_skew/clock/system_clock.h"
 #include "nccl_skew/nccl_faults.h"
@@ -105,10 +106,15 @@ void Recorder::close(Handle context) {
     requests_.closed.push_back(static_cast<std::uint32_t>(context.serial()));
     if (--live_ > 0) return;
   }
-  finish();  // the process may now leave through _exit
+  write_out();  // the process may now leave through _exit
 }
 
 void Recorder::finish() {
+  exiting_ = true;
+  write_out();
+}
+
+void Recorder::write_out() {
   for (const auto& companion : companions_) companion->finish();
   std::unique_lock lock(mutex_);
   const std::uint64_t ticket = ++finishes_asked_;
@@ -196,6 +202,7 @@ void Recorder::run() {
     lock.lock();
     const Requests requests = std::exchange(requests_, {});
     const std::uint64_t ticket = finishes_asked_;
+    const std::optional<std::uint32_t> last_opened = live_ == 0 ? std::optional(opened_) : std::nullopt;
     lock.unlock();
 
     const RawTime now = raw_now();
@@ -211,7 +218,12 @@ void Recorder::run() {
       sampled = now;
     }
     if (requests.finish || now - flushed >= kFlushInterval) {
-      flush(requests.finish);
+      // Another thread may have opened a communicator since the last was closed. A process that is exiting may take
+      // long about it, and its trace must not look cut for that.
+      lock.lock();
+      const bool closed = exiting_ || last_opened == opened_;
+      lock.unlock();
+      flush(closed);
       flushed = now;
     }
     if (requests.finish) {

@@ -89,6 +89,7 @@ class Recorder final : public trace::Recording {
     bool finish = false;
   };
   std::uint32_t index_of(const trace::Gpu& gpu, const trace::Communicator& communicator) const;
+  void write_out();
   void run();
   bool drain();
   void adapt_sampling(RawTime now);
@@ -110,6 +111,7 @@ class Recorder final : public trace::Recording {
   Requests requests_;
   std::uint64_t finishes_asked_ = 0;
   std::uint64_t finishes_done_ = 0;
+  std::atomic<bool> exiting_{false};
   std::size_t live_ = 0;
   std::uint32_t opened_ = 0;
   std::vector<trace::Gpu> gpus_;

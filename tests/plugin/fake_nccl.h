@@ -34,11 +34,11 @@ class Nccl {
   Nccl& operator=(const Nccl&) = delete;
   ~Nccl() { dlclose(library_); }
 
-  void* init(std::uint64_t id = 0xabc, int rank = 1, int size = 8) {
+  void* init(std::uint64_t id = 0xabc, int rank = 1, int size = 8, int nodes = 2) {
     void* context = nullptr;
     const auto& old = *reinterpret_cast<abi::Profiler<abi::InitV4>*>(plugin_);
-    must(version_ == 4 ? old.init(&context, &mask, "world", id, 2, size, rank, nullptr)
-                       : plugin_->init(&context, id, &mask, "world", 2, size, rank, nullptr));
+    must(version_ == 4 ? old.init(&context, &mask, "world", id, nodes, size, rank, nullptr)
+                       : plugin_->init(&context, id, &mask, "world", nodes, size, rank, nullptr));
     return context;
   }
   void finalize(void* context) const { must(plugin_->finalize(context)); }

@@ -3,6 +3,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -20,18 +21,18 @@ namespace {
 using trace::Heartbeat;
 using trace::Operation;
 
-constexpr int kNoSeccomp = 77;
+constexpr int kNotAllowed = 77;
 
 // For this thread and those that it starts.
 int filter_system_calls(std::vector<sock_filter> code, unsigned flags) {
   const sock_fprog program{static_cast<unsigned short>(code.size()), code.data()};
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   const long result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
-  if (result < 0) _exit(kNoSeccomp);
+  if (result < 0) _exit(kNotAllowed);
   return static_cast<int>(result);
 }
-bool lacks_seccomp(const Outcome& outcome) {
-  return WIFEXITED(outcome.status) && WEXITSTATUS(outcome.status) == kNoSeccomp;
+bool was_not_allowed(const Outcome& outcome) {
+  return WIFEXITED(outcome.status) && WEXITSTATUS(outcome.status) == kNotAllowed;
 }
 
 // From here a chunk's write blocks in the kernel, as on a hard NFS mount, until it is let through by the result.
@@ -94,7 +95,7 @@ TEST(Hardship, ADiskThatHangsHoldsUpNeitherCallbacksNorExit) {
     }
     flood(nccl, nccl.init(), 0, 5);
   });
-  if (lacks_seccomp(outcome)) GTEST_SKIP() << "seccomp is not available";
+  if (was_not_allowed(outcome)) GTEST_SKIP() << "seccomp is not available";
   EXPECT_EQ(outcome.status, 0) << outcome.log;
   EXPECT_TRUE(outcome.records.empty());
 }
@@ -115,7 +116,7 @@ TEST(Hardship, WhatADiskMissedWhileItHungIsCounted) {
     nccl.finalize(context);
     await_closed();
   });
-  if (lacks_seccomp(outcome)) GTEST_SKIP() << "seccomp is not available";
+  if (was_not_allowed(outcome)) GTEST_SKIP() << "seccomp is not available";
   ASSERT_EQ(outcome.status, 0) << outcome.log;
   const Heartbeat last = outcome.all<Heartbeat>().back();
   EXPECT_GT(last.dropped_operations, 0U);
@@ -253,6 +254,24 @@ TEST(Hardship, ItInstallsNoHandlerAndItsThreadsTakeNoSignal) {
   EXPECT_EQ(outcome.status, 0) << outcome.log;
 }
 
+TEST(Hardship, StampsStayOffWhereNcclWouldCrashForLackOfSharedMemory) {
+  for (const auto& [version, size, stamped] :
+       {std::tuple{6, "size=64m", false}, {6, "size=1g", true}, {7, "size=64m", true}}) {
+    const Outcome outcome = in_a_process([&, interface = version, option = size] {
+      if (unshare(CLONE_NEWNS) != 0 || mount("none", "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
+          mount("small", "/dev/shm", "tmpfs", 0, option) != 0) {
+        _exit(kNotAllowed);
+      }
+      Nccl nccl(interface);
+      nccl.init(1, 0, 2, 1);
+      if ((nccl.mask & abi::kKernelCh) != 0) dprintf(STDERR_FILENO, "stamped\n");
+    });
+    if (was_not_allowed(outcome)) GTEST_SKIP() << "a mount namespace needs root";
+    EXPECT_EQ(outcome.says("stamped"), stamped);
+    EXPECT_EQ(outcome.times_said("unless /dev/shm has 66 MiB free"), stamped ? 0 : 1) << outcome.log;
+  }
+}
+
 TEST(Hardship, CallbacksMakeNoSystemCall) {
   if (kSanitized) GTEST_SKIP() << "the sanitizers make their own";
   const Outcome outcome = in_a_process([] {
@@ -273,7 +292,7 @@ TEST(Hardship, CallbacksMakeNoSystemCall) {
     nccl.start(context, abi::kP2p, nullptr, {.p2p = {"Send", nullptr, "ncclInt8", 1, 3, 1}});
     _exit(0);
   });
-  if (lacks_seccomp(outcome)) GTEST_SKIP() << "seccomp is not available";
+  if (was_not_allowed(outcome)) GTEST_SKIP() << "seccomp is not available";
   EXPECT_EQ(outcome.status, 0) << outcome.log;
 }
 

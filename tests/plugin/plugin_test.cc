@@ -87,6 +87,21 @@ TEST(Plugin, OneTraceSpansAReloadAndAnExitWithoutFinalize) {
   EXPECT_NE(outcome.finished().back().flags & Operation::kAbandoned, 0U);
 }
 
+TEST(Plugin, ASlowExitDoesNotLookLikeACut) {
+  const Outcome outcome = in_a_process([] {
+    // It runs after the plugin's own handler, as CUDA's teardown does.
+    std::atexit([] {
+      await_trace([](const Outcome& so_far) {
+        const auto heartbeats = so_far.all<Heartbeat>();
+        return heartbeats.size() > 1 && heartbeats.end()[-2].closed;
+      });
+    });
+    Nccl(5).init();
+  });
+  ASSERT_EQ(outcome.status, 0);
+  EXPECT_TRUE(outcome.all<Heartbeat>().back().closed);
+}
+
 TEST(Plugin, SigkillLeavesWhatHappenedAndWhatWasRunning) {
   const Outcome outcome = in_a_process([] {
     Nccl nccl(5);
