@@ -1,7 +1,10 @@
 skew_sources(sources .)
 skew_test(test-plugin THREADED SOURCES ${sources} LIBRARIES skew_recording skew_analysis)
 target_compile_definitions(test-plugin PRIVATE PROFILER_LIBRARY="$<TARGET_FILE:nccl-profiler-skew>"
-  WITNESS_FOLDER="${PROJECT_BINARY_DIR}/witness" $<$<BOOL:${NCCL_SKEW_SANITIZE}>:SANITIZED>)
+  WITNESS_FOLDER="${PROJECT_BINARY_DIR}/witness")
+if(NCCL_SKEW_SANITIZE)
+  target_compile_definitions(test-plugin PRIVATE SANITIZED)
+endif()
 add_dependencies(test-plugin nccl-profiler-skew)
 
 foreach(version 4 5)
