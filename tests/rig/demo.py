@@ -44,9 +44,14 @@ def main() -> int:
     print("  - as on real GPUs, every timer is tens of seconds off and drifts by tens of ppm", flush=True)
     Rig(build).run(demo_job(traces, build / "lib", not arguments.no_clock_fault, arguments.tree), cwd=build)
 
-    command = [str(arguments.build / "bin/nccl-skew"), "report", str(arguments.build / traces.name)]
-    print(f"\n$ {' '.join(command)}", flush=True)
-    return subprocess.run(command, check=False).returncode
+    report = [str(arguments.build / "bin/nccl-skew"), "report", str(arguments.build / traces.name)]
+    page = arguments.build / "demo.html"
+    for command in (report, [*report, "--format", "html", "-o", str(page)]):
+        print(f"\n$ {' '.join(command)}", flush=True)
+        if status := subprocess.run(command, check=False).returncode:
+            return status
+    print(f"Open {page.resolve().as_uri()} in a browser.")
+    return 0
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ int main(int argc, char** argv) {
   sim::Plan plan{.tensor = 4, .data = ranks / 4, .gpus_per_host = 4, .steps = steps, .piece = 2 * sim::kMs};
   if (argc == 4) {
     plan.faults = {{.type = kLateGpu, .size = 1.5 * sim::kMs, .ranks = {5}, .first_step = steps / 3},
-                   {.type = kJitteryLink, .size = 2 * sim::kMs, .links = {{0, 4, 0}}},
-                   {.type = kClockOffset, .size = 4 * sim::kMs, .ranks = plan.ranks_on(3)}};
+                   {.type = kJitteryLink, .size = 0.5 * sim::kMs, .links = {{0, 4, 0}}},
+                   {.type = kClockOffset, .size = 20 * sim::kMs, .ranks = plan.ranks_on(3)}};
   }
   sim::simulate(plan, argv[1]);
 }

@@ -32,7 +32,7 @@ def test_duckdb_sums_the_csv_to_the_report(packages, tool, job, tmp_path):
     sound = "arrival_ns between arrival_lower_ns and arrival_upper_ns and arrival_ns + wait_ns = release_ns"
     assert len(table.filter(sound)) == len(table)
     assert table.filter("host = 'node3'").aggregate("avg(clock_offset_ns)").fetchall()[0][0] == pytest.approx(
-        4 * MS, 0.01
+        20 * MS, 0.01
     )
 
 

@@ -90,7 +90,7 @@ def test_the_switch_makes_false_skew_disappear(show, job):
     page.get_by_role("button", name="Corrected clocks").click()
     corrected = page.evaluate(ROW_COLOURS)
     assert min(raw[12:]) > 100 and max(corrected[12:]) < min(raw[12:]) / 3
-    assert max(range(16), key=corrected.__getitem__) == 5
+    assert corrected[5] == max(corrected) > 50
     assert raw[5] > corrected[5] / 2
 
 

@@ -18,7 +18,7 @@ HOSTILE_GROUP = '@SUM(A1)"</pre></noscript>\r\n'
 
 
 def simulate(build, folder, ranks, steps, *more):
-    """Four ranks to a host. Rank 5 is late, the link from 0 to 4 jitters, and node3's clock is 4 ms ahead."""
+    """Four ranks to a host. Rank 5 is late, the link from 0 to 4 jitters, and node3's clock is 20 ms ahead."""
     subprocess.run([build / "bin/simulate-view-job", folder, str(ranks), str(steps), *more], check=True)
     return folder
 

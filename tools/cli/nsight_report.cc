@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 // So that no name is taken for an option.
 std::string argument(const std::string& path) { return path.starts_with('-') ? "./" + path : path; }
 
-// nsys expands % in the name of its output.
+// `nsys profile` expands % in the name of its output.
 std::string literal(const std::string& path) {
   std::string escaped;
   for (const char c : argument(path)) escaped.append(c == '%' ? 2 : 1, c);
@@ -64,7 +64,7 @@ bool NsightReport::can_convert() const {
 NsightSession NsightReport::read_session(const std::string& report) const {
   const Temporary database = working_file(".sqlite");
   exporting::run_nsight({nsight_.nsys, "export", "--type=sqlite", "--force-overwrite=true", "--quiet=true", "-o",
-                         literal(database.path()), argument(report)},
+                         argument(database.path()), argument(report)},
                         database.path());
   return read_nsight_session(database.path());
 }

@@ -92,7 +92,12 @@ Nanos LineUp::place(Nanos job_time) const {
 
 // ImportNvtxt skips an event outside the session, which would leave half a range.
 Span LineUp::room() const {
-  return {-knots_.front().offset + kMicrosecond, session_.duration - knots_.back().offset - kMicrosecond};
+  const auto job_time = [&](Nanos time) {
+    Nanos guess = time - knots_.front().offset;
+    for (int round = 0; round < 4; ++round) guess += time - place(guess);
+    return guess;
+  };
+  return {job_time(kMicrosecond), job_time(session_.duration - kMicrosecond)};
 }
 
 }  // namespace nccl_skew::exporting

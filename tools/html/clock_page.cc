@@ -34,16 +34,17 @@ void write_facts(JsonWriter& json, const ClockResult& clock) {
     });
   };
   fact("Samples", fmt::format("{} over {}", clock.samples, format_duration(as_real(clock.duration))));
-  if (const auto& offset = clock.offset) {
+  if (clock.ahead_of_system) fact("From the system clock", format_offset(as_real(*clock.ahead_of_system)));
+  if (const auto& offset = clock.offset; offset && is_judged(clock.basis)) {
     if (!offset->magnitudes) fact("Last offset", format_offset(as_real(offset->last)));
-    if (is_judged(clock.basis)) fact("RMS offset", format_duration(offset->rms));
-    if (is_judged(clock.basis)) fact("Worst offset", format_offset(as_real(offset->worst)));
+    fact("RMS offset", format_duration(offset->rms));
+    fact("Worst offset", format_offset(as_real(offset->worst)));
   }
   if (clock.drift) fact("Drift", describe(*clock.drift));
   if (clock.resolution_ns) fact("Resolution", "±" + format_duration(*clock.resolution_ns));
   if (clock.tick) fact("Tick", format_duration(as_real(*clock.tick)));
   if (clock.path_delay_ns) fact("Path delay", format_duration(*clock.path_delay_ns));
-  if (clock.correction_ppb) fact("Frequency correction", format_ppb(*clock.correction_ppb));
+  if (clock.correction_ppb) fact("Frequency correction", format_ppb(*clock.correction_ppb) + " ppb");
 }
 
 void write_events(JsonWriter& json, const ClockResult& clock) {
@@ -133,7 +134,6 @@ void write_html(std::ostream& out, const ClockReport& report) {
     write_name(json, "subject", report.subject);
     write_sentence(json, "headline", verdict);
     json.field("limit", report.limits.offset);
-    json.field("driftLimit", report.limits.drift_ppb);
     json.field("caveat", kMaskCaveat);
     write_sentences(json, "warnings", report.warnings);
     json.key("verdicts").object([&] {

@@ -9,10 +9,6 @@ constexpr std::size_t kMaxColumns = 512;
 constexpr std::size_t kMaxCells = 640'000;  // of a layer in the page, at two characters each
 constexpr float kEmpty = std::numeric_limits<float>::quiet_NaN();
 
-void keep_farthest(float& cell, float value) {
-  if (std::isnan(cell) || std::abs(value) > std::abs(cell)) cell = value;
-}
-
 // Two characters: a sign and a size in 32nds of an octave, or 0 for none. assets/heat_map.js decodes it.
 void encode(std::string& out, float value) {
   constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -35,6 +31,14 @@ HeatMap::HeatMap(const Job& job, const Options& options) : job_(job), row_of_(jo
   for (std::size_t i = 0; i < ranks_.size(); ++i) row_of_[ranks_[i]] = static_cast<Index>(i / ranks_per_row_);
 }
 
+void HeatMap::Cell::merge(const Cell& other) {
+  if (other.count == 0) return;
+  count += other.count;
+  const float share = static_cast<float>(other.count) / static_cast<float>(count);
+  for (std::size_t layer = 0; layer < means.size(); ++layer)
+    means[layer] += share * (other.means[layer] - means[layer]);
+}
+
 void HeatMap::Grid::widen() {
   std::vector<Column> wider((columns.size() + 1) / 2);
   for (std::size_t i = 0; i < columns.size(); ++i) {
@@ -43,9 +47,7 @@ void HeatMap::Grid::widen() {
       into = std::move(columns[i]);
       continue;
     }
-    for (std::size_t row = 0; row < columns[i].size(); ++row) {
-      for (std::size_t layer = 0; layer < 2; ++layer) keep_farthest(into[row][layer], columns[i][row][layer]);
-    }
+    for (std::size_t row = 0; row < columns[i].size(); ++row) into[row].merge(columns[i][row]);
   }
   columns = std::move(wider);
   width *= 2;
@@ -56,7 +58,7 @@ std::size_t HeatMap::column_at(Nanos time) {
   const auto index = [&] { return static_cast<std::size_t>(std::max<Nanos>(time - begin_, 0) / grid_.width); };
   while (index() >= kMaxColumns) grid_.widen();
   grid_.columns.resize(std::max(grid_.columns.size(), index() + 1));
-  grid_.columns[index()].resize(rows_, {kEmpty, kEmpty});
+  grid_.columns[index()].resize(rows_);
   return index();
 }
 
@@ -74,18 +76,18 @@ void HeatMap::add(const Operation& operation, const Alignment& alignment) {
   Column& column = grid_.columns[column_at(to_nanos(centres[0]))];
   for (std::size_t i = 0; i < visits.size(); ++i) {
     if (row_of_[visits[i].rank] == kNobody) continue;
-    for (std::size_t layer = 0; layer < 2; ++layer)
-      keep_farthest(column[row_of_[visits[i].rank]][layer], static_cast<float>(arrivals[layer][i] - centres[layer]));
+    const auto late = [&](std::size_t layer) { return static_cast<float>(arrivals[layer][i] - centres[layer]); };
+    column[row_of_[visits[i].rank]].merge({{late(0), late(1)}, 1});
   }
 }
 
-void HeatMap::write(JsonWriter& json) const {
-  constexpr std::size_t kFewestColumns = 32;
+void HeatMap::write(JsonWriter& json, Nanos step) const {
+  constexpr std::size_t kFewestColumns = 24;
   Grid grid = grid_;
-  // Columns narrower than the job's step would be mostly gaps.
+  // Columns narrower than the job's step would show stripes or gaps.
   const auto gappy = [&] {
     const auto empty = std::count_if(grid.columns.begin(), grid.columns.end(), [](auto& c) { return c.empty(); });
-    return grid.columns.size() >= 2 * kFewestColumns && 10 * empty > std::ssize(grid.columns);
+    return grid.columns.size() >= 2 * kFewestColumns && (grid.width < step || 10 * empty > std::ssize(grid.columns));
   };
   while (grid.columns.size() > kMaxColumns / 2 || grid.columns.size() * rows_ > kMaxCells || gappy()) grid.widen();
 
@@ -102,7 +104,8 @@ void HeatMap::write(JsonWriter& json) const {
   for (std::size_t layer = 0; layer < 2; ++layer) {
     std::string cells;
     for (std::size_t row = 0; row < rows_; ++row) {
-      for (const Column& column : grid.columns) encode(cells, column.empty() ? kEmpty : column[row][layer]);
+      for (const Column& column : grid.columns)
+        encode(cells, column.empty() || column[row].count == 0 ? kEmpty : column[row].means[layer]);
     }
     json.field(layer == 0 ? "corrected" : "raw", cells);
   }

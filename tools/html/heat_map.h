@@ -16,11 +16,16 @@ class HeatMap {
 
   HeatMap(const Job& job, const Options& options);
   void add(const Operation& operation, const Alignment& alignment);
-  void write(JsonWriter& json) const;
+  // `step` is the job's, or 0 if unknown.
+  void write(JsonWriter& json, Nanos step) const;
 
  private:
-  // Corrected, then raw. Each keeps the arrival farthest from the median.
-  using Cell = std::array<float, 2>;
+  struct Cell {
+    std::array<float, 2> means{};  // corrected, then raw
+    std::uint32_t count = 0;
+
+    void merge(const Cell& other);
+  };
   using Column = std::vector<Cell>;  // empty until something falls in it
 
   struct Grid {

@@ -80,6 +80,12 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("tolerance", report.options.clock_tolerance);
   write_sentence(json, "clocks", report.clock_summary);
   write_name(json, "reference", job.hosts[report.reference_host].name);
+  if (const auto& steps = report.steps) {
+    json.key("steps").object([&] {
+      json.field("count", steps->count);
+      json.field("median", steps->median);
+    });
+  }
   json.key("setAside").object([&] {
     for (std::size_t flaw = 1; flaw < report.set_aside.size(); ++flaw) {
       if (report.set_aside[flaw] > 0) json.field(name_of(static_cast<Flaw>(flaw)), report.set_aside[flaw]);
@@ -110,6 +116,16 @@ bool names(const Finding& finding, const Link& link) {
   return std::ranges::find(finding.links, link) != finding.links.end();
 }
 
+void write_stuck(JsonWriter& json, const Job& job, const StuckRank& stuck) {
+  json.value(job.ranks[stuck.rank].number);
+  json.value(job.ranks[stuck.rank].host);
+  json.value(name_of(stuck.state));
+  json.value(operation_name(stuck.function, stuck.sequence));
+  json.value(clipped(communicator_name(job, stuck.communicator), 32));
+  json.value(stuck.bytes);
+  json.value(rank_number(job, stuck.waits_for));
+}
+
 void write_finding(JsonWriter& json, const Report& report, const Finding& finding, const Stalls& stalls,
                    const std::vector<Index>& links) {
   const Job& job = report.job;
@@ -126,6 +142,12 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   json.key("ranks").array([&] { write_runs(json, job, finding.ranks); });
   json.key("chain").array([&] {
     for (const Index rank : finding.chain) json.value(rank_number(job, rank));
+  });
+  json.key("stuck").array([&] {
+    constexpr std::size_t kMaxStuck = 4096;
+    const bool first = &finding == &report.findings.front();
+    for (std::size_t i = 0; i < std::min(finding.stuck.size(), first ? kMaxStuck : 64); ++i)
+      json.array([&] { write_stuck(json, job, finding.stuck[i]); });
   });
   const bool placed = !finding.ranks.empty() && finding.ranks.front() != kNobody;
   json.field("host", placed ? std::optional(job.ranks[finding.ranks.front()].host) : std::nullopt);
@@ -268,7 +290,7 @@ void ReportPage::write(std::ostream& out, const Report& report) const {
     json.field("text", plain);
     write_list(json, "findings", heaviest(report.findings.size(), kMaxFindings, [](Index) { return 0; }),
                [&](Index i) { write_finding(json, report, report.findings[i], stalls, links); });
-    json.key("heat").object([&] { seen_->heat_map.write(json); });
+    json.key("heat").object([&] { seen_->heat_map.write(json, report.steps ? report.steps->median : 0); });
     json.key("stalls").array([&] {
       for (const auto* stall : stalls) json.object([&] { WorstOperations::write(json, report.job, *stall); });
     });

@@ -23,6 +23,7 @@ function describeVisit(visit) {
 function arrivalChart(stall, width) {
   const { visits } = stall, step = visits.length > 16 ? 16 : 26, half = step * 0.3;
   const end = Math.max(...visits.map((visit) => Math.max(visit.leave, visit.release)), 1);
+  const last = visits.reduce((a, b) => (b.arrival > a.arrival ? b : a));
   const early = Math.min(...visits.map((visit) => visit.arrival - (visit.earlier ?? 0)), 0);
   const f = frame({
     width, height: step * visits.length + 48, title: `Arrivals in ${stall.name}`, left: 150,
@@ -49,8 +50,10 @@ function arrivalChart(stall, width) {
       "stroke-dasharray": visit.earlier === null || visit.later === null ? "1 5" : null,
     });
     f.add("circle", { cx: x, cy: y, r: 3, fill: "var(--ink)" });
-    if (visit.rank === stall.culprit && stall.cause === "arrival_jitter" && from - f.area.x > 110)
-      f.add("text", { class: "strong", x: from - 8, y: y + 4, "text-anchor": "end" }, `${duration(visit.arrival)} late`);
+    const relays = stall.culprit !== null && !visits.some((other) => other.rank === stall.culprit);
+    const label = `${duration(visit.arrival)} late${relays ? `, held up by rank ${stall.culprit}` : ""}`;
+    if (visit === (visits.find((other) => other.rank === stall.culprit) ?? last) && stall.cause === "arrival_jitter" && from - f.area.x > 7 * label.length)
+      f.add("text", { class: "strong", x: from - 8, y: y + 4, "text-anchor": "end" }, label);
     tip(f.add("rect", { class: "hit", x: f.area.x, width: f.area.width, y: y - step / 2, height: step }), () => describeVisit(visit));
   });
   return f.root;

@@ -75,7 +75,7 @@ function frame({ width, height, x, y, title, left = 62, right = 14, grid = true 
   }
   for (const [value, text, style] of yTicks) {
     if (grid && !y.ticks) root.append(svg("line", { class: "grid", x1: left, x2: end, y1: sy(value), y2: sy(value) }));
-    root.append(svg("text", { x: left - 7, y: sy(value) + 4, "text-anchor": "end", class: style }, text));
+    root.append(svg("text", { x: left - (y.gap ?? 7), y: sy(value) + 4, "text-anchor": "end", class: style }, text));
   }
   const id = `clip${clipCount++}`, area = { x: left, y: top, width: end - left, height: bottom - top };
   const plot = svg("g", { "clip-path": `url(#${id})` });

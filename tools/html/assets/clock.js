@@ -1,7 +1,7 @@
 // The page of `nccl-skew clock`: the verdict, and for one clock at a time its offset and its stability.
 const VERDICT_TONES = { exceeded: "other", too_coarse: "arrival_jitter", within: "good", not_judged: "unresolved" };
-const verdictKey = (verdict) => key(VERDICT_TONES[verdict], sentence(data.verdicts[verdict]));
-const ppb = (value) => (Math.abs(value) >= 1000 ? `${minus((value / 1000).toFixed(2))} ppm` : `${minus(value.toFixed(1))} ppb`);
+const verdictKey = (verdict) => key(VERDICT_TONES[verdict], sentence(data.verdicts[verdict].toLowerCase()));
+const ppb = (value) => (Math.abs(value) >= 1000 ? `${minus((value / 1000).toFixed(2))} ppm` : `${minus(String(Number(value.toPrecision(3))))} ppb`);
 
 function offsetChart(clock, width) {
   const counted = clock.plot.filter(([, , , counts]) => counts), points = counted.length > 0 ? counted : clock.plot;
@@ -49,7 +49,7 @@ function stabilityChart(clock, measure, label) {
   const limits = masks.flatMap((mask) => mask[measure].filter(([tau]) => tau >= x.min && tau <= x.max));
   const y = { ...extent([...points, ...limits].map(([, value]) => value), { log: true }), time: measure !== "adev", label: measure === "adev" ? "ADEV (s/s)" : measure.toUpperCase() };
   return el("div", { id: measure }, el("h3", {}, label), chart((width) => {
-    const f = frame({ width, height: 240, left: 68, title: label, x: { ...x, label: "Observation interval τ (s)" }, y });
+    const f = frame({ width, height: 240, left: 68, right: 22, title: label, x: { ...x, label: "Observation interval τ (s)" }, y });
     masks.forEach((mask, i) => f.line(mask[measure], "soft", maskStyle(i)));
     f.line(points, "network_jitter", { "stroke-width": 2 });
     for (const [tau, value] of points) f.add("circle", { cx: f.sx(tau), cy: f.sy(value), r: 2.5, fill: "var(--network_jitter)" });
@@ -98,7 +98,7 @@ function deviceTable() {
 showPage("nccl-skew clock",
   [["verdict", "Verdict"], overview && ["clocks", "Clocks"], plotted > 0 && ["clock", "Plots"], data.devices.length > 0 && ["devices", "Devices"]].filter(Boolean),
   el("div", { id: "verdict", class: "lead" },
-    el("div", { class: "soft" }, `${sentence(data.subject)} · limits ±${duration(data.limit)} and ${ppb(data.driftLimit)}`),
+    el("div", { class: "soft" }, sentence(data.subject)),
     el("h1", {}, data.headline), bullets(data.warnings)),
   overview, plotted > 0 && detail, data.devices.length > 0 && deviceTable());
 if (plotted > 0) showClock(data.clocks[0]);

@@ -58,7 +58,7 @@ function heatMap(heat, hostName) {
       for (let x = 0; x < view.columns; x++) {
         const [, value] = farthest(...bandRows(band, bands), view.column + x);
         if (Number.isNaN(value)) continue;
-        image.data.set(colours[Math.round(128 + 128 * Math.min(Math.max(value / top, -1), 1))], 4 * (band * view.columns + x));
+        image.data.set(colours[Math.round(128 + 128 * Math.sign(value) * Math.sqrt(Math.min(Math.abs(value) / top, 1)))], 4 * (band * view.columns + x));
       }
     }
     canvas.getContext("2d").putImageData(image, 0, 0);
@@ -71,8 +71,9 @@ function heatMap(heat, hostName) {
       ticks.push([row + 0.5, String(rows[row]), isMarked(row) ? "strong" : null]);
     return ticks;
   }
-  const isMarked = (row) =>
-    marked?.ranks.some(([first, last]) => first <= rows[row] + heat.ranksPerRow - 1 && last >= rows[row]);
+  const names = (finding, row) => finding.ranks.some(([first, last]) => first < rows[row] + heat.ranksPerRow && last >= rows[row]);
+  const narrow = (finding) => 2 * finding.ranks.reduce((sum, [first, last]) => sum + last - first + 1, 0) <= data.job.ranks;
+  const isMarked = (row) => marked !== null && names(marked, row);
 
   // Draws `each(first, end)` for the runs of rows in view that share a key other than false.
   function runsOf(keyOf, each) {
@@ -89,6 +90,14 @@ function heatMap(heat, hostName) {
       if (first > view.row) f.add("line", { x1: area.x, x2: area.x + area.width, y1: sy(first), y2: sy(first), stroke: "var(--card)", "stroke-width": 2 });
       f.root.append(svg("text", { x: area.x + area.width + 8, y: (sy(first) + sy(end)) / 2 + 4 }, shorten(hostName(heat.hosts[first]), 12)));
     });
+    for (const finding of data.findings.slice(0, 12).filter(narrow).reverse()) {
+      runsOf((row) => names(finding, row), (first, end) => {
+        const height = Math.max(sy(end) - sy(first) - 2, 5);
+        f.root.append(tip(svg("rect", {
+          x: area.x - 7, width: 5, rx: 2, y: (sy(first) + sy(end) - height) / 2, height, fill: `var(--${causeTone(finding.cause)})`,
+        }), () => [finding.summary]));
+      });
+    }
     if (!marked) return;
     const x = Math.max(sx(marked.begin), area.x + 1), width = Math.max(Math.min(sx(marked.end), area.x + area.width - 1) - x, 3);
     runsOf(isMarked, (first, end) =>
@@ -105,7 +114,7 @@ function heatMap(heat, hostName) {
       const [column, band] = cellAt(f.pointer(event)), [row, value] = farthest(...bandRows(band, bands), column);
       if (from || Number.isNaN(value)) return null;
       return [heat.ranksPerRow > 1 ? `${heat.ranksPerRow} ranks from rank ${rows[row]}` : `Rank ${rows[row]} on ${hostName(heat.hosts[row])}`,
-        `at ${duration(timeOf(column))}: up to ${duration(Math.round(Math.abs(value)))} ${value < 0 ? "early" : "late"}`];
+        `at ${duration(timeOf(column))}: ${duration(Math.round(Math.abs(value)))} ${value < 0 ? "early" : "late"} on average`];
     });
     fill(surface, {
       pointerdown(event) { from = f.pointer(event); surface.setPointerCapture(event.pointerId); event.preventDefault(); },
@@ -131,9 +140,9 @@ function heatMap(heat, hostName) {
   const plot = chart((width) => {
     const inner = Math.min(Math.max(24 * view.rows, 96), view.rows > 64 ? 512 : 448), bands = Math.min(view.rows, 256);
     const f = frame({
-      width, height: inner + 48, title, left: 58, right: 88, grid: false,
+      width, height: inner + 48, title, left: 64, right: 88, grid: false,
       x: { min: timeOf(view.column), max: timeOf(view.column + view.columns), time: true, label: JOB_TIME },
-      y: { min: view.row, max: view.row + view.rows, down: true, ticks: rankTicks(inner), label: "Rank" },
+      y: { min: view.row, max: view.row + view.rows, down: true, ticks: rankTicks(inner), gap: 12, label: "Rank" },
     });
     annotate(f);
     interact(f, bands);
@@ -151,11 +160,14 @@ function heatMap(heat, hostName) {
     plot.redraw();
   });
   clocks.choose(0);
-  const ramp = el("span", { class: "ramp", style: `background: linear-gradient(90deg, ${HEAT_TONES.map((name) => `var(--heat-${name})`)})` });
+  // Colour goes with the square root, so half way is a quarter of the top.
+  const legend = el("div", { class: "legend soft small" },
+    el("div", { class: "ramp", style: `background: linear-gradient(90deg, ${HEAT_TONES.map((name) => `var(--heat-${name})`)})` }),
+    [`${duration(top)} early`, duration(top / 4), "0", duration(top / 4), `${duration(top)} late`].map((text) => el("span", {}, text)));
   const element = section("heat", title,
-    note(`How far from its group's median each rank arrived, at worst in each ${duration(heat.width)}. Start-up is left out. Drag to zoom.`),
+    note(`How far from its group's median each rank arrived, on average in each ${duration(heat.width)}. Ticks beside the ranks are findings. Start-up is left out. Drag to zoom.`),
     el("div", { class: "row spread", style: "margin-bottom: 8px" }, el("span", { class: "row", style: "margin: 0" }, clocks, reset),
-      el("span", { class: "soft small" }, `${duration(top)} early`, ramp, `${duration(top)} late`)),
+      legend),
     plot, caption);
 
   element.show = (finding, rawClocks) => {

@@ -6,7 +6,7 @@ const offsetTone = (host) => (host.blamed ? "clock_error" : "soft");
 function offsetAxis(estimates, limits, label) {
   const sizes = limits.filter((limit) => limit !== null).map(Math.abs).sort((a, b) => a - b);
   const reach = 3 * Math.max(sizes[Math.floor(0.75 * (sizes.length - 1))] ?? 0, ...estimates.map(Math.abs));
-  return { ...extent([0, ...estimates, ...limits.filter((limit) => Math.abs(limit) <= reach)], { least: 1000 }), time: true, label };
+  return { ...extent([...estimates, ...limits.filter((limit) => limit !== null && Math.abs(limit) <= reach)], { least: 1000 }), time: true, label };
 }
 
 function offsetsChart(hosts, width) {

@@ -9,10 +9,23 @@ const worst = worstCollectives(data.stalls);
 const links = networkLinks(data.links, job.links);
 const clocks = hostClocks(data.hosts, job);
 
+const stuck = el("section", { id: "stuck", class: "card", tabindex: -1, hidden: "" });
+function showStuck(finding) {
+  const rows = finding.stuck.map(([rank, host, state, ...rest]) => [rank, hostName(host), state.replaceAll("_", " "), ...rest]);
+  // The ranks at the root wait for nobody.
+  rows.sort((a, b) => (a.at(-1) !== null) - (b.at(-1) !== null));
+  replace(stuck, el("h2", {}, "Where each rank is stuck"),
+    table([["Rank"], ["Host"], ["State"], ["Operation"], ["Communicator"], ["Size", byteSize], ["Waits for", (rank) => `rank ${rank}`]],
+      rows, { page: 8, search: "Find a rank or host" }));
+  stuck.hidden = false;
+}
+if (findings[0]?.stuck.length > 0) showStuck(findings[0]);
+
 // [label, section, what to set it to], the most telling first.
 function evidenceFor(finding) {
   const clock = finding.cause === "clock_error";
   return [
+    finding.stuck.length > 0 && ["Every rank's place", stuck, () => showStuck(finding)],
     finding.links.length > 0 && ["The link", links, () => links.show(finding.links)],
     finding.stall !== null && ["Its worst collective", worst, () => worst.show(finding.stall)],
     clock && clocks.show && ["The clock's offset", clocks, () => clocks.show(finding.host)],
@@ -38,7 +51,7 @@ function findingCard(finding, position) {
   el("div", { class: "row" }, key(causeTone(finding.cause), causeName(finding.cause)),
     el("span", { class: "pill" }, finding.proven ? "proven" : "likely"),
     el("span", { class: "soft small" }, [cost, `from ${duration(finding.begin)} to ${duration(finding.end)}`].filter(Boolean).join(" · "))),
-  el("h3", {}, finding.summary.replace(/^rank/, "Rank")),
+  el("h3", {}, data.hosts.some((host) => finding.summary.startsWith(host.name)) ? finding.summary : sentence(finding.summary)),
   bullets([chain, ...finding.context].filter(Boolean)), note(finding.advice),
   el("p", { class: "row", style: "margin-top: 8px" },
     evidence.map(([label, target]) => el("button", { class: "plain", click: follow(target) }, `${label} →`))));
@@ -56,7 +69,11 @@ function headline() {
   const who = ranks.length === 0 || ranks.length > 3 ? "several ranks" : `${one ? "rank" : "ranks"} ${ranks.join(", ")}`;
   const hedge = first.proven ? "" : "likely ", cost = `${percent(first.share)} of the job's GPU time`;
   if (first.cause === "arrival_jitter") return `Waiting for ${who}${one ? ` on ${hostName(first.host)}` : ""} ${hedge}took ${cost}`;
-  if (first.cause === "network_jitter") return `Waiting for the network ${hedge}took ${cost}`;
+  if (first.cause === "network_jitter") {
+    const link = first.links.length === 1 && data.links[first.links[0]];
+    return `Waiting for the ${link ? `link from rank ${link.from} to rank ${link.to}` : "network"} ${hedge}took ${cost}`;
+  }
+  if (first.cause === "hang") return `The job ${hedge}hung at ${duration(first.begin)}`;
   if (first.cause === "clock_error") return `A clock is ${hedge}wrong, and no rank or link stands out as slow`;
   return `${causeName(first.cause)}: ${who}`;
 }
@@ -66,7 +83,7 @@ function timeCard() {
   const row = (label, value, share) => el("tr", {}, el("td", { class: "text" }, label), el("td", {}, duration(value)), el("td", { class: "soft" }, share));
   return section("time", "Where the time went",
     el("div", { class: "big" }, percent(job.share)),
-    el("div", { class: "soft" }, `of GPU time was wait: ${duration(totalWait)}`, hours >= 0.1 && `, or ${hours.toFixed(1)} GPU-hours`,
+    el("div", { class: "soft" }, `of GPU time was wait: ${hours >= 1 ? `${hours.toFixed(1)} GPU-hours` : duration(totalWait)}`,
       job.price !== null && `, costing ${(job.price * hours).toFixed(2)}`),
     el("div", { class: "bar" }, causes.filter((cause) => job[cause] > 0).map((cause) =>
       el("span", { style: `--tone: var(--${cause}); flex: ${job[cause] / totalWait}` }))),
@@ -88,7 +105,7 @@ function verdict() {
   return el("div", { id: "verdict" },
     el("div", { class: "lead" },
       el("div", { class: "soft" }, [`Job ${job.id}`, `${count(job.ranks, "rank")} on ${count(job.hosts, "host")}`,
-        duration(job.end - job.begin), job.started].filter(Boolean).join(" · ")),
+        duration(job.end - job.begin), job.steps && `${count(job.steps.count, "step")} of ${duration(job.steps.median)}`, job.started].filter(Boolean).join(" · ")),
       el("h1", {}, headline()), warned),
     el("div", { class: "top" }, el("div", {}, cards, none, more && el("p", {}, more)), timeCard()));
 }
@@ -111,5 +128,5 @@ const coverage = section("coverage", "Coverage",
 
 showPage("nccl-skew",
   [["verdict", "Verdict"], ["heat", "Heat map"], ["worst", "Collectives"], ["links", "Links"], ["clocks", "Clocks"], ["members", "Ranks"], ["coverage", "Coverage"]],
-  verdict(), heat, worst, links, clocks, members, coverage);
+  verdict(), stuck, heat, worst, links, clocks, members, coverage);
 drawCharts();
