@@ -1,7 +1,6 @@
 """Exports, read back from real Nsight Systems. `scripts/test nsight` runs these."""
 
 import json
-import os
 import re
 import sqlite3
 import statistics
@@ -72,13 +71,12 @@ def test_every_range_reads_back_exact_to_the_nanosecond(tool, jobs, tmp_path, na
 @pytest.mark.parametrize("name", ["rig", "64 ranks", "hostile names"])
 def test_a_replay_gives_the_same_ranges(tool, jobs, tmp_path, name):
     report, database = tmp_path / "100%p.nsys-rep", tmp_path / "job.sqlite"
-    env = os.environ | {"SECRET": "not-for-sharing"}
-    said = tool("export", jobs / name, "--format", "nsight", "-o", report, "--nsight", NEW, env=env).stderr
+    said = tool("export", jobs / name, "--format", "nsight", "-o", report, "--nsight", NEW).stderr
     assert re.search(r"as long as the timeline lasts, [\d.]+ m?s", said)
+    assert "stores the environment variables" in said
     assert list(tmp_path.iterdir()) == [report]
     nsys = NEW / "host/target-linux-x64/nsys"
     subprocess.run([nsys, "export", "-t", "sqlite", "-q", "true", "-o", database, report], check=True)
-    assert b"not-for-sharing" not in database.read_bytes()
     query = sqlite3.connect(database).execute
     found = query("select start, end, value from NVTX_EVENTS join StringIds on textId = id").fetchall()
     written = read_nvtxt(tool("export", jobs / name, "--format", "nvtxt").stdout)

@@ -104,13 +104,13 @@ def test_without_nsight_it_writes_the_text_and_the_command(tool, job, tmp_path):
 def test_an_importer_is_found_from_nsys_on_the_path_and_its_failure_loses_nothing(tool, job, tmp_path):
     for program in ("nsight/target-linux-x64/nsys", "nsight/host-linux-x64/ImportNvtxt"):
         (tmp_path / program).parent.mkdir(parents=True)
-        (tmp_path / program).write_text('#!/bin/sh\necho "out of memory$SECRET" >&2\necho half > "$6"\nexit 1\n')
+        (tmp_path / program).write_text('#!/bin/sh\necho "out of memory" >&2\necho half > "$6"\nexit 1\n')
         (tmp_path / program).chmod(0o755)
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/nsys").symlink_to("../nsight/target-linux-x64/nsys")
     report = tmp_path / "job.nsys-rep"
     report.write_text("the old one")
-    env = {"PATH": str(tmp_path / "bin"), "SECRET": "token"}
+    env = {"PATH": str(tmp_path / "bin")}
     said = tool("export", job, "--format", "nsight", "-o", report, status=1, env=env).stderr
     assert said.strip().endswith("host-linux-x64/ImportNvtxt failed: out of memory")
     assert report.read_text() == "the old one"

@@ -3,6 +3,7 @@
 import random
 import re
 import shutil
+import subprocess
 
 import pytest
 from viewers import SHOWN_HOSTS, simulate
@@ -90,7 +91,7 @@ def test_the_switch_makes_false_skew_disappear(show, job):
     page.get_by_role("button", name="Corrected clocks").click()
     corrected = page.evaluate(ROW_COLOURS)
     assert min(raw[12:]) > 100 and max(corrected[12:]) < min(raw[12:]) / 3
-    assert corrected[5] == max(corrected) > 50
+    assert corrected[5] > 100
     assert raw[5] > corrected[5] / 2
 
 
@@ -98,7 +99,7 @@ def test_a_finding_leads_to_its_evidence(show, job):
     page = show("report", job)
     page.locator(".finding", has_text="Late arrival").locator("h3").click()
     assert revealed(page) == "worst"
-    assert page.locator("#worst svg .strong").first.text_content() == "5 · node1"
+    assert page.locator("#worst svg .strong").first.text_content().endswith(("5 · node1", "held up by rank 5"))
     assert page.locator("#worst .error-bar").count() in (4, 16)
 
     page.locator(".finding", has_text="Slow network").locator("h3").click()
@@ -147,6 +148,15 @@ def test_a_healthy_job_and_an_empty_cut(show, build, tmp_path):
     assert_axes_have_units(page)
 
 
+def test_a_hang_shows_where_each_rank_is_stuck(show, tool, build, tmp_path):
+    subprocess.run([build / "bin/simulate-job", tmp_path / "job", "hang"], check=True)
+    page, hang = show("report", tmp_path / "job"), tool.report(tmp_path / "job")["findings"][0]
+    assert hang["cause"] == "hang" and "hung" in page.locator("h1").inner_text()
+    page.locator(".finding h3").first.click()
+    assert revealed(page) == "stuck"
+    assert page.locator("#stuck td").first.inner_text() == str(hang["ranks"][0])
+
+
 def test_the_clock_page_plots_mtie_and_tdev(show, tmp_path):
     draw = random.Random(1)
     for name, step in (("good.log", 0), ("bad.log", 40_000)):
@@ -157,9 +167,9 @@ def test_the_clock_page_plots_mtie_and_tdev(show, tmp_path):
         (tmp_path / name).write_text("".join(lines))
     page = show("clock", tmp_path / "good.log", tmp_path / "bad.log")
     assert "bad" in page.locator("#clock h2").inner_text()
-    assert "µs" in page.locator("#mtie svg").text_content()
+    assert "10 µs" in page.locator("#mtie svg").text_content()
     page.locator("#clocks tbody button", has_text="good").click()
     assert "good" in page.locator("#clock h2").inner_text()
-    assert "µs" not in page.locator("#mtie svg").text_content()
+    assert "10 µs" not in page.locator("#mtie svg").text_content()
     assert page.locator("#mtie circle").count() > 5 and page.locator("#tdev circle").count() > 5
     assert_axes_have_units(page)

@@ -97,6 +97,9 @@ void NsightReport::convert(const std::string& nvtxt, Nanos length, std::ostream&
     const Temporary stream = working_file(".qdstrm");  // which nsys leaves when it cannot finish a report
     exporting::run_nsight(replay_command(nsight_.nsys, fs::read_symlink("/proc/self/exe"), nvtxt, report.path()),
                           report.path());
+    complain(
+        "warning: nsys stores the environment variables of this machine's processes in its report; mind that "
+        "before you share it");
     if (read_session(report.path()).ranges == 0) {
       throw Error(nsight_.nsys +
                   " is too old for a replay: it dropped every range. Use a later one, or take "

@@ -84,13 +84,11 @@ std::vector<std::string> environment_for(const std::string& program) {
   const fs::path folder = fs::canonical(program, error).parent_path();
   std::string libraries = environment("LD_LIBRARY_PATH");
   for (const fs::path& host : entries(folder.parent_path(), "host-linux"))
-    libraries = host.string() + (libraries.empty() ? "" : ":") + libraries;
-  if (folder.filename().string().starts_with("host-") && libraries.find(folder.string()) == std::string::npos)
-    libraries = folder.string() + (libraries.empty() ? "" : ":") + libraries;
+    libraries.insert(0, host.string() + (libraries.empty() ? "" : ":"));
   std::vector<std::string> variables;
   if (!libraries.empty()) variables.push_back("LD_LIBRARY_PATH=" + libraries);
-  for (const char* name : {"PATH", "HOME", "TMPDIR", "USER"}) {
-    if (const std::string value = environment(name); !value.empty()) variables.push_back(name + ("=" + value));
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (!std::string_view(*variable).starts_with("LD_LIBRARY_PATH=")) variables.emplace_back(*variable);
   }
   return variables;
 }

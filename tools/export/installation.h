@@ -16,7 +16,7 @@ struct Nsight {
 // that NVIDIA's and Debian's packages use.
 Nsight find_nsight(const std::string& chosen);
 
-// Waits for the program. It sees few of our variables, since nsys would store them all in a report that gets shared.
+// Waits for the program.
 // Throws Error with the end of its output if it fails, or if `product` is still empty afterwards.
 void run_nsight(const std::vector<std::string>& command, const std::string& product);
 

@@ -57,7 +57,8 @@ std::optional<Nanos> percentile(const Histogram& values, double share) {
 void write_job(JsonWriter& json, const Report& report) {
   const Job& job = report.job;
   write_name(json, "id", job.id);
-  json.text_or_null("started", job.started ? format_utc(job.started) : "");
+  json.text_or_null("started", job.started ? format_utc(report.utc_at(report.begin)) : "");
+  write_sentence(json, "calm", verdict_without_findings(report));
   json.field("ranks", job.ranks.size());
   json.field("hosts", job.hosts.size());
   json.field("begin", report.begin);

@@ -58,12 +58,7 @@ function findingCard(finding, position) {
 }
 
 function headline() {
-  if (findings.length === 0) {
-    if (job.measured === 0 && totalWait === 0) return "No verdict: no collective could be compared across ranks";
-    if (job.measured < 0.9 * (job.collectives + job.incomplete)) return "Nothing stands out in the part of the job that could be measured";
-    return job.measured < 20 ? "Nothing stands out, but there are too few collectives to tell a habit from chance"
-      : "Nothing stands out from the job's ordinary noise";
-  }
+  if (findings.length === 0) return job.calm.replace(/\.$/, "");
   const [first] = findings, ranks = first.ranks.map(([a, b]) => (a === b ? a : `${a}–${b}`));
   const one = ranks.length === 1 && typeof ranks[0] === "number";
   const who = ranks.length === 0 || ranks.length > 3 ? "several ranks" : `${one ? "rank" : "ranks"} ${ranks.join(", ")}`;
