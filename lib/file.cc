@@ -18,8 +18,14 @@ FileDescriptor::~FileDescriptor() {
 std::string read_small_file(const std::string& path) {
   const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file) return {};
-  std::string text(std::size_t{64} << 10, '\0');
-  text.resize(static_cast<std::size_t>(std::max<ssize_t>(read(file.get(), text.data(), text.size()), 0)));
+  constexpr std::size_t kLimit = std::size_t{64} << 10;
+  const auto buffer = std::make_unique_for_overwrite<char[]>(kLimit);
+  // The kernel gives its tables a page at a time, and a short value in one reading.
+  constexpr ssize_t kShort = 2048;
+  std::size_t size = 0;
+  for (ssize_t got = kShort; got >= kShort && size < kLimit; size += static_cast<std::size_t>(got))
+    got = std::max<ssize_t>(read(file.get(), buffer.get() + size, kLimit - size), 0);
+  const std::string text(buffer.get(), size);
   return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
 }
 
