@@ -9,8 +9,8 @@
 
 #include "hardware/nvml.h"
 #include "hardware/sensors.h"
-#include "nccl_skew/file.h"
 #include "nccl_skew/host_turn.h"
+#include "record/settings.h"
 #include "record/thread.h"
 
 namespace nccl_skew::plugin {
@@ -117,10 +117,11 @@ class HardwareCompanion : public Companion {
 }  // namespace
 
 std::unique_ptr<Companion> make_hardware_companion(trace::Recording& recording, const trace::Process& process) {
-  const std::string setting = environment("NCCL_SKEW_HARDWARE");
-  if (!setting.empty() && setting != "0" && setting != "1")
-    recording.warn("NCCL_SKEW_HARDWARE=" + setting.substr(0, 80) + " is not one of 0, 1; using 1");
-  return std::make_unique<HardwareCompanion>(recording, process, setting != "0");
+  bool sampling = true;
+  std::vector<std::string> problems;
+  choose("NCCL_SKEW_HARDWARE", {"0", "1"}, sampling, problems);
+  for (const std::string& problem : problems) recording.warn(problem);
+  return std::make_unique<HardwareCompanion>(recording, process, sampling);
 }
 
 }  // namespace nccl_skew::plugin

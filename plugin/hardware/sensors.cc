@@ -1,11 +1,7 @@
 #include "hardware/sensors.h"
 
-#include <dirent.h>
-
-#include <algorithm>
 #include <charconv>
 #include <cstdio>
-#include <memory>
 #include <utility>
 
 #include "nccl_skew/file.h"
@@ -49,18 +45,6 @@ std::optional<std::uint64_t> leading_number(std::string_view text) {
 std::optional<std::uint64_t> statistic(const std::string& lines, const std::string& name) {
   const std::size_t at = ("\n" + lines).find("\n" + name + " ");
   return at == std::string::npos ? std::nullopt : leading_number(std::string_view(lines).substr(at + name.size() + 1));
-}
-
-std::vector<std::string> entries_of(const std::string& folder) {
-  std::vector<std::string> names;
-  DIR* listing = opendir(folder.c_str());
-  if (listing == nullptr) return names;
-  while (const dirent* entry = readdir(listing)) {
-    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-  }
-  closedir(listing);
-  std::sort(names.begin(), names.end());
-  return names;
 }
 
 void for_each_line(const char* path, const auto& take) {
@@ -117,9 +101,9 @@ std::vector<RdmaPorts::Port> RdmaPorts::find() {
   constexpr std::size_t kMaxPorts = 64;
   const std::string root = "/sys/class/infiniband/";
   std::vector<Port> ports;
-  for (const std::string& device : entries_of(root)) {
+  for (const std::string& device : list_directory(root)) {
     const std::string folder = root + device + "/ports/";
-    for (const std::string& number : entries_of(folder)) {
+    for (const std::string& number : list_directory(folder)) {
       if (ports.size() == kMaxPorts) return ports;
       Port& port = ports.emplace_back(Port{(device + ":").append(number), folder + number + "/"});
       port.state = state_of(port.folder);

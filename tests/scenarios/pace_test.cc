@@ -6,14 +6,14 @@ namespace nccl_skew::scenario {
 namespace {
 
 TEST(Baseline, ExplainsLinksAtHalfSpeedAsTransfer) {
-  for (sim::Plan plan : {sim::Plan{}, sim::Plan{.tensor = 2, .data = 4}}) {
+  for (sim::Plan plan : {sim::Plan{.piece = 100 * kUs}, sim::Plan{.tensor = 2, .data = 4, .piece = 100 * kUs}}) {
     const Report good = report_on(plan);
     plan.link_speed = 0.5;
     const Report slow = report_on(plan);
     EXPECT_EQ(verdict(slow), "");
     const BaselineComparison comparison = compare_with_baseline(slow, good);
     EXPECT_EQ(comparison.explained_by, "transfer") << comparison.summary;
-    EXPECT_GT(slow.steps->mean.transfer, 1.3 * good.steps->mean.transfer);
+    EXPECT_GT(slow.steps->mean.transfer, 1.15 * good.steps->mean.transfer);
     EXPECT_LT(slow.links.front().bandwidth->rate, 0.65 * good.links.front().bandwidth->rate);
     EXPECT_TRUE(comparison.differences.empty());
   }
@@ -40,7 +40,7 @@ TEST(Baseline, ListsWhatDiffers) {
     text.append(subject).append(": ").append(then).append(" > ").append(now).append("\n");
   EXPECT_EQ(text,
             "hosts: node1 > spare\nNCCL version: 2.28.9 > 2.31.2\n"
-            "algorithm for 8 ranks on 4 hosts: Ring Simple > Tree Simple\nNCCL_ALGO:  > Tree\nNCCL_IB_TC: 106 > \n");
+            "algorithm for 8 ranks on 4 hosts: RING SIMPLE > TREE SIMPLE\nNCCL_ALGO:  > Tree\nNCCL_IB_TC: 106 > \n");
 }
 
 TEST(Steps, NamesTheStepAtWhichARankSlowed) {

@@ -44,6 +44,8 @@ std::optional<Candidate> fit(std::span<const Beat> beats, const Sightings& seen)
   for (std::size_t every = 1; every <= std::min(kMostPerStep, places.size() / kFewestRepeats) && least > 0; ++every) {
     const double share = irregularity(places, every);
     if (share >= least * (best == 0 ? 1 : 0.5)) continue;
+    // A longer period has to explain the shorter one's breaks, so there must be about one in each.
+    if (best != 0 && least * as_real(every) < 0.7) continue;
     if (best != 0 && usual(every, time) > kLongestStep) break;
     best = every;
     least = share;
@@ -154,6 +156,14 @@ std::vector<std::size_t> find_shifts(const std::vector<double>& values) {
     edges.erase(edges.begin() + static_cast<std::ptrdiff_t>(at));
     levels.erase(levels.begin() + static_cast<std::ptrdiff_t>(at));
     levels[at - 1] = level(edges[at - 1], edges[at]);
+  }
+  // The running median may have blurred an edge by a place or two.
+  for (std::size_t i = 1; i < levels.size(); ++i) {
+    const auto is_new = [&](std::size_t at) {
+      return std::abs(values[at] - levels[i]) < std::abs(values[at] - levels[i - 1]);
+    };
+    for (int moved = 0; moved < 3 && is_new(edges[i] - 1) == is_new(edges[i]); ++moved)
+      is_new(edges[i]) ? --edges[i] : ++edges[i];
   }
   return {edges.begin() + 1, edges.end() - 1};
 }

@@ -107,14 +107,27 @@ class StepExaminer : public Examiner {
         counted_until_(job.ranks.size(), std::numeric_limits<Nanos>::min()) {}
 
   void observe(const Segment& segment, const Alignment& /*alignment*/) override {
+    if (keeper_ == kNobody) choose_keeper(segment);
+    // Time is counted in the order of the GPUs, and the pattern is sought in the order of the program.
+    std::vector<std::pair<Nanos, const Operation*>> order;
     for (const Operation& operation : segment.operations) {
-      if (keeper_ == kNobody) choose_keeper(segment);
-      count(operation);
-      connecting_ = connecting_ || operation.first;
+      std::optional<Nanos> release;
       for (const Visit& visit : operation.visits) {
-        if (visit.rank == keeper_) beat(visit);
+        if (visit.usable()) release = std::max(release.value_or(visit.arrival), visit.arrival);
+      }
+      order.emplace_back(release.value_or(operation.seen), &operation);
+    }
+    std::sort(order.begin(), order.end());
+    std::vector<std::pair<std::uint64_t, Beat>> beats;
+    for (const auto& [release, operation] : order) {
+      count(*operation);
+      connecting_ = connecting_ || operation->first;
+      for (const Visit& visit : operation->visits) {
+        if (visit.rank == keeper_) beats.emplace_back(visit.serial, beat_of(visit));
       }
     }
+    std::stable_sort(beats.begin(), beats.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+    for (const auto& [serial, beat] : beats) add(beat);
   }
 
   void conclude(Report& report) const override {
@@ -165,16 +178,19 @@ class StepExaminer : public Examiner {
     }
   }
 
-  void beat(const Visit& visit) {
+  Beat beat_of(const Visit& visit) {
     const bool uneven = visit.function == Function::kAllToAll;
-    const Beat now{hash_of(visit.communicator, visit.function, uneven ? 0 : visit.peer, uneven ? 0 : visit.bytes),
-                   visit.bytes,
-                   visit.sequence,
-                   std::max(visit.leave, visit.release),
-                   wait_,
-                   transfer_,
-                   std::exchange(connecting_, false) || visit.follows_hole,
-                   visit.usable()};
+    return {hash_of(visit.communicator, visit.function, uneven ? 0 : visit.peer, uneven ? 0 : visit.bytes),
+            visit.bytes,
+            visit.sequence,
+            std::max(visit.leave, visit.release),
+            wait_,
+            transfer_,
+            std::exchange(connecting_, false) || visit.follows_hole,
+            visit.usable()};
+  }
+
+  void add(const Beat& now) {
     if (log_) return log_->add(now);
     beats_.push_back(now);
     if (beats_.size() < kLearningBeats) return;

@@ -34,6 +34,8 @@ std::vector<WorkMeter::Gap> WorkMeter::find_gaps(const Segment& segment, const s
     const Stay& stay = stays[index];
     const Visit& visit = *stay.visit;
     Previous& previous = previous_[visit.rank];
+    // An operation that lacks a member is given up on late, and so comes after its successors.
+    if (previous.known && stay.finish < previous.finish && !segment.operations[stay.operation].whole) continue;
     const std::uint64_t signature = visit.signature;
     const bool fresh_kernel = !previous.known || previous.batch != visit.batch;
     if (previous.known && fresh_kernel && !visit.follows_hole &&

@@ -106,8 +106,9 @@ std::string read_text(const std::string& path) {
   if (std::filesystem::is_directory(path, ignored)) throw Error(path + ": a folder, not a topology.conf");
   std::ifstream file(path, std::ios::binary);
   if (!file) throw Error(fmt::format("{}: {}", path, error_text(errno)));
-  std::string text(kMaxBytes + 1, '\0');
-  text.resize(static_cast<std::size_t>(file.read(text.data(), std::ssize(text)).gcount()));
+  std::string text;
+  for (char block[4096]; text.size() <= kMaxBytes && file.read(block, sizeof block).gcount() > 0;)
+    text.append(block, static_cast<std::size_t>(file.gcount()));
   if (text.size() > kMaxBytes) throw Error(path + ": larger than the limit of 16 MiB");
   if (text.find('\0') != std::string::npos) throw Error(path + ": not text in ASCII or UTF-8");
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
