@@ -29,7 +29,10 @@ namespace fs = std::filesystem;
 void warn_of_other_profiler() {
   const std::string other = environment("NCCL_PROFILER_PLUGIN");
   if (!other.empty() && other != "skew")
-    complain(fmt::format("warning: this replaces NCCL_PROFILER_PLUGIN={}, since NCCL loads one profiler", other));
+    complain(
+        fmt::format("warning: this replaces NCCL_PROFILER_PLUGIN={0}, since NCCL loads one profiler; to keep it, set "
+                    "NCCL_SKEW_CHAIN={0}",
+                    other));
 }
 
 std::set<std::string> traces_in(const std::string& directory) {

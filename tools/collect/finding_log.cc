@@ -17,6 +17,16 @@ bool goes_on(const Report& report, const Finding& finding) {
          report.end - finding.end <= std::max(FindingLog::kQuiet, lasting ? 0 : 3 * interval);
 }
 
+// Reports come several times a second, the first ones on little evidence. So what a longer look often takes back has to
+// prove itself: a GPU that is slower by a percent, one short stall, or a clock that no bound convicts.
+bool is_doubtful(const Finding& finding) {
+  if (finding.cause == Cause::kClockError) return !finding.proven;
+  if (finding.cause != Cause::kArrivalJitter) return finding.kind == Kind::kGroup && finding.occurrences < 8;
+  if (finding.occurrences <= 2) return finding.size < 250 * kMillisecond;
+  const double lost = as_real(finding.size) * as_real(finding.occurrences - 1);
+  return finding.kind == Kind::kRole || lost < 0.04 * as_real(finding.end - finding.begin);
+}
+
 std::string ending(const std::string& id, const std::string& summary, std::string_view why) {
   return fmt::format("END {}: {} ({})", id, summary, why);
 }
@@ -27,21 +37,27 @@ std::vector<std::string> FindingLog::update(Report& report, Nanos now) {
   std::vector<std::string> lines;
   std::erase_if(report.findings, [&](const Finding& finding) {
     const std::string id = finding_id(report.job, finding);
-    const auto [at, fresh] = entries_.try_emplace(id);
-    Entry& entry = at->second;
+    Entry& entry = entries_[id];
     const bool current = goes_on(report, finding);
     entry.summary = finding.summary;
     entry.reported = now;
-    if (fresh || (!entry.active && current && finding.end > entry.last_occurrence + kSecond)) {
+    if (!entry.standing_since) entry.standing_since = now;
+    const bool recurs = current && (!entry.announced || finding.end > entry.last_occurrence + kSecond);
+    const bool due =
+        is_doubtful(finding) ? recurs && now - *entry.standing_since >= kProbation : recurs || !entry.announced;
+    if (due && !entry.active) {
       std::string line = fmt::format("BEGIN {} ({}): {}.", id, finding.proven ? "proven" : "likely", finding.summary);
       for (const std::string& sentence : finding.context) line += " " + sentence;
       lines.push_back(line + " " + finding.advice);
-      entry.active = true;
+      entry.active = entry.announced = true;
     }
     if (entry.active) entry.last_occurrence = finding.end;
     if (!current && std::exchange(entry.active, false)) lines.push_back(ending(id, entry.summary, "it has stopped"));
     return !entry.active;
   });
+  for (auto& [id, entry] : entries_) {
+    if (entry.reported != now) entry.standing_since.reset();
+  }
   // One that is near the threshold comes and goes between reports.
   std::erase_if(entries_, [&](const auto& item) {
     const auto& [id, entry] = item;

@@ -12,6 +12,9 @@ class FindingLog {
   // A finding ends when it has not recurred for this long, or for three of its own intervals.
   static constexpr Nanos kQuiet = 5 * kSecond;
 
+  // A doubtful one begins only once it has been in every report for this long.
+  static constexpr Nanos kProbation = 20 * kSecond;
+
   // Leaves in the report only the findings that go on. Returns a line for each that began or ended.
   std::vector<std::string> update(Report& report, Nanos now);
   std::vector<std::string> end_all(std::string_view why);
@@ -19,6 +22,8 @@ class FindingLog {
  private:
   struct Entry {
     bool active = false;
+    bool announced = false;
+    std::optional<Nanos> standing_since;
     Nanos last_occurrence = 0;  // in job time
     Nanos reported = 0;         // by the caller's clock
     std::string summary;

@@ -10,6 +10,7 @@ constexpr Nanos kShortestSegment = 10 * kSecond;
 constexpr Nanos kLongestSegment = 60 * kSecond;
 constexpr Nanos kPromptSegment = 500 * kMillisecond;
 constexpr std::size_t kEnoughVisitsPerRank = 64;
+constexpr std::size_t kPromptVisitsPerRank = 16;
 constexpr std::size_t kMaxVisits = 1 << 21;
 
 bool earlier(const Operation& a, const Operation& b) {
@@ -100,8 +101,11 @@ std::size_t Matcher::segment_length(std::size_t begin, std::size_t end) const {
 std::size_t Matcher::ripe_length(std::size_t settled, std::optional<Nanos> read_to) const {
   const std::size_t length = segment_length(0, settled);
   if (length == 0) {
-    const bool due = !read_to || (pacing_.prompt && settled > 0 && *read_to - matched_[0].seen >= kPromptSegment);
-    return due ? settled : 0;
+    if (!read_to || !pacing_.prompt || settled == 0) return read_to ? 0 : settled;
+    std::size_t visits = 0;
+    for (std::size_t i = 0; i < settled; ++i) visits += matched_[i].visits.size();
+    const bool enough = visits >= kPromptVisitsPerRank * job_.ranks.size();
+    return *read_to - matched_[0].seen >= (enough ? kPromptSegment : kShortestSegment) ? settled : 0;
   }
   // A short tail would be aligned badly, so a segment goes only once half of another follows it.
   const bool tail = settled - length < length / 2 && matched_[settled - 1].seen - matched_[0].seen < kLongestSegment;

@@ -16,7 +16,7 @@ class Matcher : public Intake {
   struct Pacing {
     Nanos horizon;    // an operation is given up as incomplete when a member's record is this much behind the others'
     Nanos write_lag;  // a record may be read this long after its operation ended
-    bool prompt;      // segments go as soon as they can, however short
+    bool prompt;      // segments go as soon as they can be aligned at all
   };
   static constexpr Pacing kAfterwards{120 * kSecond, 3 * kSecond, false};
   // A live reader goes by heartbeats, which vouch for all that ended before them.

@@ -107,7 +107,8 @@ void Screen::apply(Segment& segment) {
     for_each_batch(visits, [&](Visits batch) {
       const bool hole = batch.front()->serial != last_serial_[process] + 1 || batch.front()->serial == 1;
       for (Visit* visit : batch) visit->follows_hole = hole;
-      last_serial_[process] = batch.back()->serial;
+      // An operation that was given up comes long after its turn.
+      last_serial_[process] = std::max(last_serial_[process], batch.back()->serial);
     });
   }
 }
