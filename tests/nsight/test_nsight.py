@@ -93,7 +93,7 @@ def test_a_replay_gives_the_same_ranges(tool, jobs, tmp_path, name):
     assert wanted.keys() == got.keys()
     worst = max(abs(a - b) for key in wanted for a, b in zip(wanted[key], got[key], strict=True))
     print(f"\n{name}: {len(found)} ranges and marks replayed, at most {worst} ns off")
-    assert worst <= 2
+    assert worst <= 5  # nsys converts the times to its own clock, and rounds
     scopes = {path for (path,) in query("select path from NVTX_SCOPES")}
     assert {row for host, row, *_ in written if host != "findings"} <= scopes
 

@@ -66,7 +66,7 @@ def assert_axes_have_units(page):
         assert len(labels) == 2
         for label in labels:
             in_ticks = re.search(r"10* (ns|µs|ms|s)", chart.text_content()) and label in ("Jitter", "MTIE", "TDEV")
-            assert re.search(r"\((ns|µs|ms|s|h|%|s/s)\)$|^Rank|^Host", label) or in_ticks
+            assert re.search(r"\((ns|µs|ms|s|h|%|s/s)\)$|^Rank|^Host|^Steps", label) or in_ticks
     assert not re.search(r"NaN|undefined|null|Infinity", page.locator("main").inner_html())
 
 
@@ -155,6 +155,14 @@ def test_a_hang_shows_where_each_rank_is_stuck(show, tool, build, tmp_path):
     page.locator(".finding h3").first.click()
     assert revealed(page) == "stuck"
     assert page.locator("#stuck td").first.inner_text() == str(hang["ranks"][0])
+
+
+def test_a_baseline_is_compared_step_for_step(show, tool, build, job, tmp_path):
+    words = [job, "--baseline", simulate(build, tmp_path / "good", 16, 60, "healthy")]
+    page = show("report", *words)
+    assert tool.report(*words)["baseline"]["summary"].lower() in page.locator("#pace").inner_text().lower()
+    assert "Baseline" in page.locator("#pace svg").text_content()
+    assert_axes_have_units(page)
 
 
 def test_the_clock_page_plots_mtie_and_tdev(show, tmp_path):

@@ -97,6 +97,7 @@ void Timeline::plan_arrows(const Operation& operation, Arrows& arrows) {
       const auto found = members.find(source);
       if (source == rank || found == members.end() || found->second->arrival > visit->release) continue;
       arrows.from[found->second].push_back(arrows.to[visit] = ++arrows_);
+      if (source == visit->blame.culprit) arrows.culprits.insert(found->second);
       break;
     }
   }
@@ -109,8 +110,9 @@ void Timeline::draw_visit(const Operation& operation, const Visit& visit, Arrows
   Piece whole{{visit.arrival, end_of(visit)}, describe_visit(job_, operation, visit)};
   if (auto node = arrows.from.extract(&visit)) {
     whole.event.arrows_from = std::move(node.mapped());
-    whole.event.culprit = true;
-    whole.event.qualifier += fmt::format(", kept {} waiting", format_count(whole.event.arrows_from.size(), "rank"));
+    whole.event.culprit = arrows.culprits.contains(&visit);
+    whole.event.qualifier += fmt::format(", {} {}", whole.event.culprit ? "held up" : "passed a delay on to",
+                                         format_count(whole.event.arrows_from.size(), "rank"));
   }
   const bool lost_time = *main_cause(visit.blame) != '\0';
   const auto row = find_lane(visit.rank, kCollectives, lost_time ? kPhases.first_slot : kUsualLanes, whole.span);

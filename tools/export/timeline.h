@@ -39,6 +39,7 @@ class Timeline {
   struct Arrows {
     std::map<const Visit*, std::vector<std::uint64_t>> from;
     std::map<const Visit*, std::uint64_t> to;
+    std::set<const Visit*> culprits;
   };
 
   std::uint32_t process_of(Index host);

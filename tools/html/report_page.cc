@@ -5,6 +5,7 @@
 
 #include "html/heat_map.h"
 #include "html/offset_history.h"
+#include "html/pace_data.h"
 #include "html/page.h"
 #include "html/worst.h"
 #include "model/format.h"
@@ -81,12 +82,6 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("tolerance", report.options.clock_tolerance);
   write_sentence(json, "clocks", report.clock_summary);
   write_name(json, "reference", job.hosts[report.reference_host].name);
-  if (const auto& steps = report.steps) {
-    json.key("steps").object([&] {
-      json.field("count", steps->count);
-      json.field("median", steps->median);
-    });
-  }
   json.key("setAside").object([&] {
     for (std::size_t flaw = 1; flaw < report.set_aside.size(); ++flaw) {
       if (report.set_aside[flaw] > 0) json.field(name_of(static_cast<Flaw>(flaw)), report.set_aside[flaw]);
@@ -201,6 +196,19 @@ std::vector<Index> choose_links(const Report& report) {
   });
 }
 
+void write_switches(JsonWriter& json, const Report& report) {
+  const auto& rows = report.switches;
+  json.key("switches").array([&] {
+    for (const Index i : heaviest(rows.size(), kMaxLinks, [&](Index row) { return as_real(rows[row].slow.size()); })) {
+      json.array([&] {
+        json.value(clipped(rows[i].name, 64));
+        json.value(rows[i].links);
+        json.value(rows[i].slow.size());
+      });
+    }
+  });
+}
+
 void write_hosts(JsonWriter& json, const Report& report, const OffsetHistory& history) {
   const Job& job = report.job;
   std::set<Index> blamed;
@@ -289,6 +297,7 @@ void ReportPage::write(std::ostream& out, const Report& report) const {
   const auto members = [&](JsonWriter& json) {
     json.key("job").object([&] { write_job(json, report); });
     json.field("text", plain);
+    json.key("pace").object([&] { write_pace(json, report); });
     write_list(json, "findings", heaviest(report.findings.size(), kMaxFindings, [](Index) { return 0; }),
                [&](Index i) { write_finding(json, report, report.findings[i], stalls, links); });
     json.key("heat").object([&] { seen_->heat_map.write(json, report.steps ? report.steps->median : 0); });
@@ -296,13 +305,14 @@ void ReportPage::write(std::ostream& out, const Report& report) const {
       for (const auto* stall : stalls) json.object([&] { WorstOperations::write(json, report.job, *stall); });
     });
     write_list(json, "links", links, [&](Index i) { write_link(json, report.job, report.links[i]); });
+    write_switches(json, report);
     write_hosts(json, report, seen_->offsets);
     write_ranks(json, report);
     write_communicators(json, report);
   };
   write_page(out, {"nccl-skew: job " + report.job.id,
                    plain,
-                   {"heat_map.js", "arrivals.js", "links.js", "hosts.js", "report.js"},
+                   {"heat_map.js", "arrivals.js", "links.js", "hosts.js", "pace.js", "report.js"},
                    members});
 }
 

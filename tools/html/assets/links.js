@@ -14,7 +14,7 @@ function jitterChart(link, x, width) {
   return f.root;
 }
 
-function networkLinks(links, total) {
+function networkLinks(links, total, switches) {
   const title = "Network links";
   if (links.length === 0)
     return section("links", title, note("No network message was recorded. Shared memory and NVLink give no such events, nor do other tools' traces."));
@@ -31,7 +31,8 @@ function networkLinks(links, total) {
   }, links.length < total ? `Show the worst ${links.length}` : `Show all ${links.length}`);
   const element = section("links", title,
     note(`Jitter is a message's time beyond its link's own baseline for the size. Of ${count(total, "link")}, those in a finding come first, then those with the most jitter.`),
-    el("div", { class: "split" }, tiles), el("p", {}, more));
+    el("div", { class: "split" }, tiles), el("p", {}, more),
+    switches.length > 0 && table([["Switch"], ["Links through it", number], ["Slow links", number]], switches, { page: 5 }));
   element.show = (named) => {
     tiles.forEach((tile, i) => tile.classList.toggle("named", named.includes(i)));
     for (const i of named) tiles[i].hidden = false;

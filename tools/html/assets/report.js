@@ -6,8 +6,10 @@ const hostName = (index) => hostNames.get(index) ?? "";
 
 const heat = heatMap(data.heat, hostName);
 const worst = worstCollectives(data.stalls);
-const links = networkLinks(data.links, job.links);
+const links = networkLinks(data.links, job.links, data.switches);
 const clocks = hostClocks(data.hosts, job);
+
+const pace = stepTime(data.pace);
 
 const stuck = el("section", { id: "stuck", class: "card", tabindex: -1, hidden: "" });
 function showStuck(finding) {
@@ -100,7 +102,7 @@ function verdict() {
   return el("div", { id: "verdict" },
     el("div", { class: "lead" },
       el("div", { class: "soft" }, [`Job ${job.id}`, `${count(job.ranks, "rank")} on ${count(job.hosts, "host")}`,
-        duration(job.end - job.begin), job.steps && `${count(job.steps.count, "step")} of ${duration(job.steps.median)}`, job.started].filter(Boolean).join(" · ")),
+        duration(job.end - job.begin), job.started].filter(Boolean).join(" · ")),
       el("h1", {}, headline()), warned),
     el("div", { class: "top" }, el("div", {}, cards, none, more && el("p", {}, more)), timeCard()));
 }
@@ -122,6 +124,7 @@ const coverage = section("coverage", "Coverage",
   el("details", {}, el("summary", {}, "The report as text"), el("pre", {}, data.text)));
 
 showPage("nccl-skew",
-  [["verdict", "Verdict"], ["heat", "Heat map"], ["worst", "Collectives"], ["links", "Links"], ["clocks", "Clocks"], ["members", "Ranks"], ["coverage", "Coverage"]],
-  verdict(), stuck, heat, worst, links, clocks, members, coverage);
+  [["verdict", "Verdict"], ["heat", "Heat map"], ["worst", "Collectives"], ["links", "Links"], ["clocks", "Clocks"],
+    pace && ["pace", "Steps"], ["members", "Ranks"], ["coverage", "Coverage"]].filter(Boolean),
+  verdict(), stuck, data.pace.baseline ? [pace, heat] : [heat], worst, links, clocks, !data.pace.baseline && pace, members, coverage);
 drawCharts();
