@@ -79,6 +79,12 @@ TEST(Stability, ShortHolesAreFilledAndLongOnesCutTheRun) {
   EXPECT_NEAR(*mtie(resample({samples}, kSecond, 10), 5), 0, 1e-9);
 }
 
+TEST(Stability, MtieNeverFallsThoughOnlyACalmRunIsLongEnough) {
+  const auto points = stability_of({{0, 500}, {0, 1, 2, 3, 4, 5}}, kSecond);
+  ASSERT_EQ(points.size(), 3);
+  EXPECT_EQ(points.back().mtie_ns, 500);
+}
+
 // Whatever the noise and the length, a verdict may be "too coarse" but never the wrong one.
 TEST(Drift, IsNeverJudgedOnTheWrongSideOfTheLimit) {
   std::mt19937 random(2);

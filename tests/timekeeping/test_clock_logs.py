@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import random
+import subprocess
 from datetime import datetime, timezone
 
 import pytest
@@ -79,6 +80,8 @@ FORMS = {
             "_PID": "812",
         }
     ),
+    "json-seq": lambda at, text: "\x1e" + FORMS["json"](at, text),
+    "grep": lambda at, text: f"/var/log/syslog.{int(at < 300)}:{FORMS['syslog'](at, text)}",
     "pdsh": lambda at, text: f"node1: ptp4l[{at:.3f}]: {text}",
     "no host: cat": lambda at, text: f"[{at:.3f}] {text}",
     "no host: export": lambda at, text: f"_PID=812\nMESSAGE=[{at:.3f}] {text}\n",
@@ -296,3 +299,39 @@ def test_names_cannot_drive_a_terminal(tool, tmp_path):
     text = tool("clock", write(tmp_path / "log", syslog(steady(30), host="a\x1b]0;b\x07"))).stdout
     assert "a\\x1b]0;b\\x07 ptp4l" in text
     assert "\x1b" not in text
+
+
+def test_chronys_tracking_log_is_judged_within_its_root_distance(tool, tmp_path):
+    def line(at, offset, delay, leap="N"):
+        source = "PHC0" if leap == "N" else "0.0.0.0"
+        numbers = f"{offset:10.3e} {leap}  1  1.000e-08 {0:10.3e} {delay:10.3e}  1.000e-07  1.000e-06"
+        return f"{date(at, '%F %T')} {source:15}  1     -3.541      0.075 {numbers}"
+
+    def log(delay):
+        samples = [line(at, 0.5 if at == 4 else 2e-7, delay) for at in range(4, 400, 4) if not 200 < at < 300]
+        lines = ["=" * 40, "   Date (UTC) Time     IP Address", line(0, 0, 1, "?"), line(240, 0, delay, "?"), *samples]
+        return write(tmp_path / "tracking.log", lines[:2] + sorted(lines[2:]))
+
+    (clock,) = clocks(tool, log(1e-9))
+    assert (clock["verdict"], clock["offset_ns"]["worst"], clock["correction_ppb"]) == ("within", 200, -3541)
+    assert [event["duration_ns"] / 1e9 for event in events(clock, "holdover")] == [100]
+    assert clocks(tool, log(1e-3))[0]["verdict"] == "too_coarse"
+
+
+def test_a_folder_may_hold_traces_logs_and_anything_else(tool, build, tmp_path):
+    subprocess.run([build / "bin/simulate-job", tmp_path], check=True)
+    write(tmp_path / "ptp4l.log", syslog(steady(30), host="node2"))
+    (tmp_path / "model.pt").write_bytes(b"PK\3\4" + bytes(100))
+    with (tmp_path / "lastlog").open("w") as sparse:
+        sparse.truncate(1 << 40)
+    report = json.loads(tool("clock", tmp_path, "--max-offset", "1ms", "--format", "json", status=3).stdout)
+    verdicts = {
+        clock["name"]: clock["offset_judgement"]["verdict"] for clock in report["clocks"] if clock["host"] == "node2"
+    }
+    assert (verdicts["ptp4l"], verdicts["host clock"], verdicts["GPU timer of rank 4"]) == (
+        "within",
+        "exceeded",
+        "not_judged",
+    )
+    assert report["warnings"] == []
+    assert "node2 host clock" in tool("clock", tmp_path, "--format", "html").stdout

@@ -66,9 +66,10 @@ std::atomic<bool> g_interrupted{false};
 
 // Ctrl-C ends the watching, and what was seen is still reported.
 Gathered watch(Nanos duration, bool probe_gpus) {
+  const auto before = std::signal(SIGINT, [](int) { g_interrupted = true; });
   if (isatty(STDERR_FILENO) != 0)
     complain(fmt::format("watching for {}; Ctrl-C ends it early", format_duration(as_real(duration))));
-  const auto before = std::signal(SIGINT, [](int) { g_interrupted = true; });
+
   Watched watched = watch_machine(duration, probe_gpus, g_interrupted);
   std::signal(SIGINT, before);
   return std::move(watched.gathered);

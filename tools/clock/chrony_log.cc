@@ -48,6 +48,8 @@ void read_tracking(const Fields& fields, LogEntry& entry) {
   row.sample(entry, ahead, error, ppm);
   entry.clock = "tracking";
   set_source(entry, fields[0], fields[5] != "?");
+  // Only until its first update does chronyd give a root delay of a whole second.
+  if (!entry.sample && fields.size() > 9 && row.number(9) == 1) entry.event = Event{EventKind::kRestart};
 }
 
 void read_table(const Fields& fields, LogEntry& entry) {

@@ -18,25 +18,30 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_trace(const std::string& path) {
+std::string head_of(const std::string& path) {
   gzFile file = gzopen(path.c_str(), "rbe");
-  if (file == nullptr) return false;
+  if (file == nullptr) return "";
   std::string head(16384, '\0');
   head.resize(static_cast<std::size_t>(std::max(gzread(file, head.data(), static_cast<unsigned>(head.size())), 0)));
   gzclose(file);
-  if (head.starts_with(trace::kMagic) || head.starts_with("SQLite format 3") || head.starts_with("NVIDIA "))
+  return head;
+}
+
+bool is_trace(std::string head) {
+  if (head.starts_with(trace::kMagic) || head.starts_with("SQLite format 3") ||
+      head.starts_with("NVIDIA Tegra Profiler"))
     return true;
   std::erase(head, '\0');
   const auto has = [&](std::string_view text) { return head.find(text) != std::string::npos; };
   return has("\"traceEvents\"") || has("\"deviceProperties\"") || has("\"schemaVersion\"");
 }
 
-std::set<std::string> regular_files(const std::string& folder) {
-  std::set<std::string> found;
-  for (const auto& entry : fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied)) {
-    if (std::error_code ignored; entry.is_regular_file(ignored)) found.insert(entry.path());
-  }
-  return found;
+// A job's folder may hold checkpoints, and /var/log a sparse lastlog of terabytes.
+bool is_binary(std::string head) {
+  if (head.empty()) return false;
+  std::erase(head, '\0');
+  const auto odd = std::count_if(head.begin(), head.end(), [](unsigned char c) { return c < '\t' || c >= 0x7f; });
+  return odd * 4 >= std::ssize(head) || head.starts_with("PK\3\4");
 }
 
 class Sorter {
@@ -47,7 +52,7 @@ class Sorter {
     if (error) throw Error(fmt::format("{}: {}", path, error.message()));
     if (fs::is_directory(status)) {
       add_folder(path);
-    } else if (fs::is_regular_file(status) && is_trace(path)) {
+    } else if (fs::is_regular_file(status) && is_trace(head_of(path))) {
       traces.push_back(path);
     } else if (!fs::is_regular_file(status) && !fs::is_fifo(status)) {
       throw Error(path +
@@ -81,10 +86,11 @@ class Sorter {
   void add_folder(const std::string& folder) {
     const std::size_t before = logs.useful_files();
     bool has_traces = false;
-    for (const std::string& file : regular_files(folder)) {
-      if (is_trace(file)) {
+    for (const std::string& file : files_under(folder)) {
+      const std::string head = head_of(file);
+      if (is_trace(head)) {
         has_traces = true;
-      } else {
+      } else if (!is_binary(head) || file.ends_with(".xz") || file.ends_with(".zst") || file.ends_with(".bz2")) {
         add_log(file);
       }
     }

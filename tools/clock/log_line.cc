@@ -97,6 +97,10 @@ std::size_t find_uptime(std::string_view text) {
   return kNowhere;
 }
 
+bool is_name(std::string_view word, std::string_view program) {
+  return !word.empty() && word != program && word.find_first_of("[=\" \t") == kNowhere;
+}
+
 // What a logging system puts before the message: a date, a host, and a name with a pid.
 void read_head(std::string_view head, WallTime written, LogLine& line) {
   if (head.starts_with('<') && head.find('>') <= 4) {  // a priority, as syslog sends it, and RFC 5424's version
@@ -105,17 +109,17 @@ void read_head(std::string_view head, WallTime written, LogLine& line) {
   }
   if (head.starts_with('[') && head.find(']') != kNowhere) head.remove_prefix(head.find(']') + 1);
   line.date = take_date(head, written);
+  // pdsh and clush put "host:" before every line, and grep the file's name.
+  const std::string_view prefix = head.substr(0, head.find(':'));
+  if (!line.date && prefix.size() < head.size() && is_name(prefix, line.program)) {
+    line.host = prefix;
+    head.remove_prefix(prefix.size() + 1);
+    line.date = take_date(head, written);
+  }
   Words words(head);
   std::string_view word = words.next();
-  const bool names_program = word.find('[') != kNowhere || (!line.program.empty() && word.find(line.program) == 0 &&
-                                                            word.size() <= line.program.size() + 1);
-  // A container's log says which stream. pdsh and clush put "host:" before every line.
-  if (!names_program && word != "stdout" && word != "stderr" && word.find('=') == kNowhere &&
-      (!line.date || !word.ends_with(':'))) {
-    line.host = word.substr(0, word.size() - (word.ends_with(':') ? 1 : 0));
-    std::string_view rest = words.rest();
-    if (!line.date) line.date = take_date(rest, written);
-  }
+  // A container's log says which stream.
+  if (is_name(word, line.program) && !word.ends_with(':') && word != "stdout" && word != "stderr") line.host = word;
   for (; !word.empty() && line.pid.empty(); word = words.next()) {
     const std::size_t open = word.find('[');
     const std::string_view inside = open == kNowhere ? "" : word.substr(open + 1, word.find(']', open) - open - 1);

@@ -66,7 +66,9 @@ LogCollector::Stretch& LogCollector::stretch_for(const Key& key, std::string_vie
 void LogCollector::add_line(std::string_view text) {
   ++line_;
   std::string flat;
-  if (text.starts_with('{')) text = flat = flatten_json_line(text);
+  for (const std::string_view frame : {"{", "\x1e{", "data: {"}) {  // journalctl's json, json-seq and json-sse
+    if (text.starts_with(frame) && flat.empty()) text = flat = flatten_json_line(text.substr(frame.size() - 1));
+  }
   const std::optional<LogLine> line = split_line(text, written_);
   if (!line) return;
   LogEntry entry = line->uptime ? read_linuxptp_message(*line) : read_chrony_message(*line);

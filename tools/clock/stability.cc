@@ -102,6 +102,8 @@ std::vector<StabilityPoint> stability_of(const Runs& runs, Nanos interval) {
       const std::optional<double> widest = mtie(runs, m);
       if (!widest) return points;
       StabilityPoint point{as_real(m) * as_real(interval) / kSecond, *widest, tdev(runs, m)};
+      // A run that is too short for this tau still shows how far the clock moves within it.
+      if (!points.empty()) point.mtie_ns = std::max(point.mtie_ns, points.back().mtie_ns);
       if (const auto deviation = adev(runs, m)) point.adev = *deviation / as_real(interval);
       points.push_back(point);
     }

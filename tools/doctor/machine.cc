@@ -157,6 +157,11 @@ void check_cpus(const Nccl& nccl, std::optional<int> ranks, Checks& checks) {
 
 void check_folder(const std::string& folder, Checks& checks) {
   const std::string named = folder.empty() ? nccl_variable("NCCL_SKEW_DIR").value : folder;
+  if (const std::string collector = nccl_variable("NCCL_SKEW_COLLECTOR").value; named.empty() && !collector.empty()) {
+    checks.push_back({"folder", Status::kOk,
+                      fmt::format("Traces would go to the collector at {}, which was not tried.", collector)});
+    return;
+  }
   std::error_code error;
   const fs::path path = fs::absolute(named.empty() ? "nccl-skew-traces" : named, error).lexically_normal();
   fs::path existing = path;
