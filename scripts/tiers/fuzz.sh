@@ -1,0 +1,22 @@
+# libFuzzer on each parser in $FUZZ_TARGETS, or on all, for $FUZZ_SECONDS each (600)
+need_packages clang libclang-rt-dev
+say "Building in build/fuzz"
+cmake -S tests/fuzz/project -B build/fuzz -G Ninja -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=Debug \
+  -DCMAKE_CXX_FLAGS_DEBUG="-O1 -gline-tables-only" > /dev/null
+for target in ${FUZZ_TARGETS:-$(basename -s .cc tests/fuzz/*.cc)}; do
+  cmake --build build/fuzz --parallel "$(nproc)" --target "fuzz-$target" >&2
+  # What it learns stays in the corpus for the next run, and so does an input that fails.
+  work=build/fuzz/$target
+  mkdir -p "$work/corpus"
+  [[ ! -d tests/fuzz/seeds/$target ]] || cp "tests/fuzz/seeds/$target"/* "$work/corpus"
+  say "Fuzzing $target"
+  # AddressSanitizer before LLVM 18 cannot cope with the address randomisation of newer kernels.
+  launcher=()
+  if setarch -R true 2> /dev/null; then launcher=(setarch -R); fi
+  if ! "${launcher[@]}" "build/fuzz/bin/fuzz-$target" "$work/corpus" -artifact_prefix="$work/" -max_len=2048 -len_control=0 -timeout=120 \
+    -max_total_time="${FUZZ_SECONDS:-600}" -use_value_profile=1 -print_funcs=0 2> "$work/log"; then
+    tail -n 60 "$work/log" >&2
+    exit 1
+  fi
+  tail -n 2 "$work/log" >&2
+done

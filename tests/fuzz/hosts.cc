@@ -1,0 +1,46 @@
+// What names hosts: Slurm's topology.conf and host lists, a collector's address, and its answer to `nccl-skew health`.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <set>
+
+#include "fuzz.h"
+#include "health/evidence.h"
+#include "health/host_list.h"
+#include "model/error.h"
+#include "nccl_skew/wire/client.h"
+#include "read/topology.h"
+
+namespace {
+
+using namespace nccl_skew;
+
+void read_as_topology(std::string_view text) {
+  static const int file = memfd_create("topology.conf", 0);
+  fuzz::require(ftruncate(file, 0) == 0 && pwrite(file, text.data(), text.size(), 0) == std::ssize(text),
+                "it is written");
+  read_topology("/proc/self/fd/" + std::to_string(file));
+}
+
+void read_as_host_list(std::string_view text) {
+  const std::vector<std::string> names = health::expand_hosts(text);
+  if (names.empty() || names.size() > 1000 || !std::all_of(names.begin(), names.end(), health::is_plain_name)) return;
+  const std::vector<std::string> again = health::expand_hosts(health::compress_hosts(names));
+  fuzz::require(std::set(names.begin(), names.end()) == std::set(again.begin(), again.end()),
+                "a compressed list names the same hosts");
+}
+
+}  // namespace
+
+FUZZ_TARGET {
+  const std::uint8_t kind = input.byte() % 4;
+  const std::string_view text = input.rest();
+  try {
+    if (kind == 0) read_as_topology(text);
+    if (kind == 1) read_as_host_list(text);
+    if (kind == 2) wire::Address::parse(text);
+    if (kind == 3) health::decode(text);
+  } catch (const Error&) {            // NOLINT(bugprone-empty-catch): the ways to refuse
+  } catch (const wire::WireError&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
