@@ -93,7 +93,7 @@ class Aligner::Pass {
                           (evident[host] ? 0 : known_offsets[host] - known_offsets[anchor]),
                       lines_.clocks[host].rate() - lines_.clocks[anchor].rate()};
     }
-    hosts_ = estimate_hosts(series, priors, middle_);
+    hosts_ = estimate_hosts(series, priors, middle_, job_.imported ? kInfinity : kCrystals.drift);
     const Line own = hosts_[anchor].correction;
     for (const Index host : present_)
       hosts_[host].correction = {hosts_[host].correction.value - own.value, hosts_[host].correction.slope - own.slope};
@@ -141,12 +141,27 @@ class Aligner::Pass {
     return end_;
   }
 
+  // An error is the estimate minus the truth, so it moves by as much as the estimates do, beside the clocks themselves.
+  void allow_for_estimates() {
+    Interval rates{0, 0};
+    const auto include = [&](double rate) { rates = {std::min(rates.lower, rate), std::max(rates.upper, rate)}; };
+    for (Index rank = 0; rank < job_.ranks.size(); ++rank) {
+      if (!lines_.timers[rank]) continue;
+      const Index host = job_.ranks[rank].host;
+      include(hosts_[host].correction.slope);
+      include(hosts_[host].correction.slope - lines_.timers[rank]->rate());
+      bend_ = std::max(bend_, lines_.timers[rank]->bend(raw_time(host, begin_), raw_time(host, end_)));
+    }
+    stability_.drift += rates.upper - rates.lower;
+  }
+
   void bound() {
     choose_reference();
+    allow_for_estimates();
     const std::size_t clocks = job_.hosts.size() + job_.ranks.size();
     Causality causality(clocks, begin_, end_, stability_);
     const double fuzz =
-        job_.imported ? 2 * kImportedStampError : 0;  // those errors are not smooth, so each edge carries them
+        job_.imported ? 2 * kImportedStampError : 2 * bend_;  // those errors are not smooth, so each edge carries them
     add_constraints(
         job_, segment_, out_.reference,
         [&](Index rank, GpuTime stamp) { return job_time(rank, stamp + lines_.timers[rank]->tick()) + fuzz; },
@@ -255,8 +270,8 @@ class Aligner::Pass {
     const TimerMap& timer = *lines_.timers[rank];
     const double middle = (begin_ + end_) / 2;
     row.present = true;
-    row.error =
-        errors_[gpu_clock(job_, rank)].at(middle).widened(job_.imported ? kImportedStampError : as_real(timer.tick()));
+    row.error = errors_[gpu_clock(job_, rank)].at(middle).widened(job_.imported ? kImportedStampError
+                                                                                : as_real(timer.tick()) + bend_);
     row.host_error = (timer_error(rank, middle) + -shifts_[rank]).widened(as_real(timer.tick()));
     if (lines_.from_cupti[rank]) {
       const auto cover = [&](Interval& error, Interval more) {
@@ -301,6 +316,7 @@ class Aligner::Pass {
   std::vector<HostEstimate> hosts_;
   std::vector<double> shifts_;    // of a GPU against its host, where causality demands one
   std::vector<Corridor> errors_;  // estimated minus true job time, by clock
+  double bend_ = 0;               // the most that a probed timer's estimate strays from a straight line
   double begin_ = 0;
   double end_ = 0;
   Alignment out_;

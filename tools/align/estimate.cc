@@ -43,7 +43,8 @@ Level level_of(const Series& series, double slope, double middle) {
   return {least, quantile(values, 0.25 + 1 / as_real(values.size())) - least};
 }
 
-std::vector<double> fit_rates(const std::vector<Series>& all, const std::vector<Line>& priors, double middle) {
+std::vector<double> fit_rates(const std::vector<Series>& all, const std::vector<Line>& priors, double middle,
+                              double max_rate) {
   std::vector<Gap> edges;
   for (const Series& series : all) {
     const double span = series.points.back().time - series.points.front().time;
@@ -57,12 +58,13 @@ std::vector<double> fit_rates(const std::vector<Series>& all, const std::vector<
   }
   std::vector<double> rates;
   rates.reserve(priors.size());
-  for (const Line& prior : priors) rates.push_back(prior.slope);
+  for (const Line& prior : priors) rates.push_back(std::abs(prior.slope) <= max_rate ? prior.slope : 0);
   // A rate from noisy edges can be far worse than the clocks' own, so an edge counts only if it could improve on them.
   constexpr double kClockRateError = 10e-6;
   std::erase_if(edges, [&](const Gap& edge) {
-    return edge.sigma > kClockRateError &&
-           std::abs(edge.difference - (rates[edge.to] - rates[edge.from])) < 3 * edge.sigma;
+    return std::abs(edge.difference) > max_rate || edge.sigma > max_rate / 4 ||
+           (edge.sigma > kClockRateError &&
+            std::abs(edge.difference - (rates[edge.to] - rates[edge.from])) < 3 * edge.sigma);
   });
   return fit_network(edges, rates, 0.2e-6);
 }
@@ -95,8 +97,8 @@ void bring_near(const std::vector<Gap>& edges, std::vector<double>& priors) {
 }  // namespace
 
 std::vector<HostEstimate> estimate_hosts(const std::vector<Series>& series, const std::vector<Line>& priors,
-                                         double middle) {
-  const std::vector<double> rates = fit_rates(series, priors, middle);
+                                         double middle, double max_rate) {
+  const std::vector<double> rates = fit_rates(series, priors, middle, max_rate);
   std::vector<HostEstimate> hosts(priors.size());
   std::vector<Gap> edges;
   // With two hosts nothing shows how ranks usually leave, or what a link's latency should be.

@@ -13,8 +13,9 @@ struct HostEstimate {
 };
 
 // `priors` are the corrections that would hold if the hosts' clocks were right.
+// Evidence of a rate beyond `max_rate` is noise.
 std::vector<HostEstimate> estimate_hosts(const std::vector<Series>& series, const std::vector<Line>& priors,
-                                         double middle);
+                                         double middle, double max_rate);
 
 // When ranks began to leave collectives at a new distance from each other, as after a step of an imported clock.
 std::optional<double> find_jump(const std::vector<Series>& exits);

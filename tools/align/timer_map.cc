@@ -143,6 +143,22 @@ void TimerMap::follow_probe(std::span<const TimerSample> samples) {
   bends_ = fit_probed_offset(brackets, callbacks);
 }
 
+double TimerMap::bend(RawTime from, RawTime to) const {
+  const auto knot_at = [&](RawTime time) {
+    return Point{as_real(time - origin_), between_knots(bends_, as_real(time - origin_))};
+  };
+  const Point first = knot_at(from);
+  const Point last = knot_at(to);
+  Interval range{0, 0};
+  for (const Point& knot : bends_) {
+    if (knot.time <= first.time || knot.time >= last.time) continue;
+    const double off =
+        knot.value - std::lerp(first.value, last.value, (knot.time - first.time) / (last.time - first.time));
+    range = {std::min(range.lower, off), std::max(range.upper, off)};
+  }
+  return range.upper - range.lower;
+}
+
 Interval TimerMap::error_at(RawTime time) const {
   if (fixed_error_ >= 0) return {-fixed_error_, fixed_error_};
   const double since = as_real(time - origin_);

@@ -38,6 +38,9 @@ class TimerMap {
   // The timer minus the raw clock: the estimate, and the truth minus the estimate.
   Nanos offset_at(RawTime time) const { return wrapping_add(base_, to_nanos(estimate(as_real(time - origin_)))); }
   Interval error_at(RawTime time) const;
+  double rate() const { return line_.slope; }
+  // How far the estimate strays from a straight line between these times.
+  double bend(RawTime from, RawTime to) const;
   Nanos tick() const { return tick_; }
   bool is_identity() const { return fixed_error_ >= 0; }
 

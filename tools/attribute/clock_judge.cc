@@ -101,7 +101,9 @@ void ClockJudge::observe_instant(const Alignment& alignment, const std::vector<I
     const Interval median_error = median_host.offsets[instant].error;
     const Interval bounds = Interval{error.lower - median_error.upper, error.upper - median_error.lower} + offset;
     const double proven = std::max(bounds.clearance(), violated[host]);
-    const double suggested = std::abs(offset) - 4 * std::max(own.doubt, usual_doubt);
+    // Evidence that contradicts itself can suggest only a gross error.
+    const double suggested = std::abs(offset) - 4 * std::max(own.doubt, usual_doubt) -
+                             (alignment.contradictory && !job_.imported ? kSecond : 0);
     if (std::abs(offset) <= tolerance || std::max(proven, suggested) <= tolerance) continue;
 
     const auto claim = claimed_error(own.status);
