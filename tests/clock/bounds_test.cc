@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "align/estimate.h"
 #include "align/host_clock.h"
 #include "align/timer_map.h"
 #include "nccl_skew/file.h"
@@ -144,6 +145,17 @@ TEST(HostClockBounds, HoldTheTruthThroughDriftWanderWideBracketsStepsAndGaps) {
       ASSERT_LE(std::abs(as_real(phc.read(time) - reading.value.ns)), reading.error) << "at " << time;
     }
   }
+}
+
+TEST(HostEstimate, TakesNoRateFromExitsThatNoCrystalCouldExplain) {
+  const auto rate_from = [](double slope) {
+    Series exits{.from = 0, .to = 1};
+    for (int i = 0; i < 12; ++i) exits.points.push_back({i * 1e8, i * 1e8 * slope});
+    const auto hosts = estimate_hosts({exits}, {{}, {}}, 0, kCrystals.drift);
+    return hosts[0].correction.slope - hosts[1].correction.slope;
+  };
+  EXPECT_NEAR(rate_from(80e-6), 80e-6, 1e-6);
+  EXPECT_EQ(rate_from(980e-6), 0);
 }
 
 // The truth is anywhere in each bracket, which is the worst that an honest bracket can be. Wander is up to 11 ppb/s.
