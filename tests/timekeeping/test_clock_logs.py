@@ -120,6 +120,7 @@ def test_encodings_and_orders_give_the_same_figures(tool, tmp_path):
         text.replace("\n", "\r").encode("utf-8-sig"),
         ("x" * 100_000 + "\n\0\0\0" + text).encode(),
         "\n".join(reversed(lines)).encode(),
+        text.replace(" ", "\u00a0").encode(),
     ):
         (tmp_path / "log").write_bytes(data)
         assert clocks(tool, tmp_path / "log") == [plain]
@@ -203,6 +204,7 @@ def test_holdover_lasts_from_the_last_sample_to_the_next(tool, tmp_path):
     assert events(clock, "source")[1]["detail"].endswith("999999")
     assert clock["offset_judgement"]["verdict"] == "exceeded"
     assert clock["stability"][-1]["tau_s"] == 100
+    assert "its offset since is unknown" in tool("clock", tmp_path / "log", "--max-offset", "1ms").stderr
 
 
 @pytest.mark.parametrize("dated", [False, True])

@@ -166,6 +166,12 @@ ClockResult assess(Series series, const Limits& limits) {
     clock.worst_drift = drift.worst;
     clock.offset_judgement = judge_offset(samples, clock, limits.offset);
     clock.drift_judgement = explain(drift, clock, limits.drift_ppb);
+    const auto holds = [](const Event& event) { return event.kind == EventKind::kHoldover && event.open; };
+    if (clock.offset_judgement.verdict == Verdict::kWithin &&
+        std::any_of(series.events.begin(), series.events.end(), holds)) {
+      clock.offset_judgement.verdict = Verdict::kTooCoarse;
+      clock.offset_judgement.reason += " But the clock then went into holdover, and its offset since is unknown.";
+    }
   } else {
     clock.offset_judgement.reason = clock.drift_judgement.reason =
         clock.basis == Basis::kGpu ? "A GPU's timer runs free, so no limit applies."

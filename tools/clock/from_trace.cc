@@ -89,7 +89,8 @@ class HostOffsets {
       series.is_reference = references_.size() == 1 && host == reference_;
       if (!series.is_reference) {
         series.result.notes.emplace_back(
-            "The offsets are fitted over 10 to 60 s at a time, which smooths MTIE, TDEV and ADEV below that.");
+            "The offsets are fitted over 10 to 60 s at a time. MTIE, TDEV and ADEV miss what is quicker, and include "
+            "the errors of the fits.");
         if (job_.hosts.size() == 2)
           series.result.notes.emplace_back("Of two hosts that disagree, either may be the wrong one.");
       }

@@ -65,7 +65,10 @@ std::string signed_unless_summary(const OffsetSummary& offset, Nanos value) {
 void write_overview(std::ostream& out, const std::vector<ClockResult>& clocks, bool all) {
   const std::size_t shown = all ? clocks.size() : std::min(clocks.size(), kRows);
   Table rows{{"clock", "against", "verdict", "offset", "drift, ppb", "steps", "holdover"}};
-  for (const ClockResult& clock : std::span(clocks).first(shown)) {
+  const auto listed = std::span(clocks).first(shown);
+  const bool ticks = std::any_of(listed.begin(), listed.end(), [](const ClockResult& clock) { return clock.tick; });
+  if (ticks) rows[0].emplace_back("tick");
+  for (const ClockResult& clock : listed) {
     std::size_t steps = 0;
     double holdover = 0;
     for (const Event& event : clock.events) {
@@ -79,11 +82,15 @@ void write_overview(std::ostream& out, const std::vector<ClockResult>& clocks, b
                                                      : "-",
                     clock.drift ? format_ppb(clock.drift->ppb) : "-", std::to_string(steps),
                     format_duration(holdover)});
+    if (ticks) rows.back().push_back(size_of(clock.tick));
   }
   out << '\n';
   write_table(out, rows, 3);
   write_rest(out, shown, clocks.size());
-  out << "  The offset is the worst. Of a clock that runs against the raw one, it is that from the system clock.\n";
+  out << "  Offsets are the worst"
+      << (std::any_of(listed.begin(), listed.end(), [](const ClockResult& clock) { return clock.ahead_of_system; })
+              ? "; for a PHC or a GPU, the last from the system clock.\n"
+              : ".\n");
 }
 
 void write_stability(std::ostream& out, const ClockResult& clock) {
@@ -102,6 +109,8 @@ void write_stability(std::ostream& out, const ClockResult& clock) {
   out << '\n';
   write_table(out, rows, 0);
   if (!is_judged(clock.basis)) out << "  These are with the drift taken out.\n";
+  if (clock.basis == Basis::kHosts && !clock.resolution_ns)
+    out << "  The samples have no bounds, so they cannot be compared with the masks.\n";
   if (masked && clock.resolution_ns > *tightest.mtie(1))
     out << fmt::format("  A sample is good to ±{}, which is too coarse to compare with the masks.\n",
                        size_of(clock.resolution_ns));
