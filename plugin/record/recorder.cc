@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <optional>
 
 #include "nccl_skew/clock/system_clock.h"
 #include "nccl_skew/nccl_faults.h"
@@ -202,7 +201,8 @@ void Recorder::run() {
     lock.lock();
     const Requests requests = std::exchange(requests_, {});
     const std::uint64_t ticket = finishes_asked_;
-    const std::optional<std::uint32_t> last_opened = live_ == 0 ? std::optional(opened_) : std::nullopt;
+    const std::uint32_t opened = opened_;
+    const bool none_live = live_ == 0;
     lock.unlock();
 
     const RawTime now = raw_now();
@@ -221,7 +221,7 @@ void Recorder::run() {
       // Another thread may have opened a communicator since the last was closed. A process that is exiting may take
       // long about it, and its trace must not look cut for that.
       lock.lock();
-      const bool closed = exiting_ || last_opened == opened_;
+      const bool closed = exiting_ || (none_live && opened == opened_);
       lock.unlock();
       flush(closed);
       flushed = now;

@@ -91,14 +91,15 @@ TEST(Plugin, ASlowExitDoesNotLookLikeACut) {
   const Outcome outcome = in_a_process([] {
     // It runs after the plugin's own handler, as CUDA's teardown does.
     std::atexit([] {
-      await_trace([](const Outcome& so_far) {
+      // This thread's decompressor is gone by now.
+      std::thread(await_trace, [](const Outcome& so_far) {
         const auto heartbeats = so_far.all<Heartbeat>();
         return heartbeats.size() > 1 && heartbeats.end()[-2].closed;
-      });
+      }).join();
     });
     Nccl(5).init();
   });
-  ASSERT_EQ(outcome.status, 0);
+  ASSERT_EQ(outcome.status, 0) << outcome.log;
   EXPECT_TRUE(outcome.all<Heartbeat>().back().closed);
 }
 
