@@ -98,9 +98,11 @@ std::vector<Charge> NetworkMeter::measure_links(const Segment& segment, NetworkS
   for (auto& [key, amounts] : harms) {
     // What recurs, and not one stray message.
     std::sort(amounts.begin(), amounts.end(), [](const Charge& a, const Charge& b) { return a.amount > b.amount; });
-    const std::size_t rank = std::max<std::size_t>(amounts.size() / 12, 3);
+    harms_[key] = amounts[std::min(std::max<std::size_t>(amounts.size() / 12, 3), amounts.size() - 1)];
+  }
+  for (const auto& [key, harm] : harms_) {
     Charge& trouble = state.trouble[key.first];
-    if (rank < amounts.size() && amounts[rank].amount > trouble.amount) trouble = amounts[rank];
+    if (harm.amount > trouble.amount) trouble = harm;
   }
   return slowest;
 }

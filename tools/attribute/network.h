@@ -32,6 +32,8 @@ class NetworkMeter {
   const Options& options_;
   Accounts& accounts_;
   LinkTable links_;
+  // By communicator and link, from the last segment that sampled it. A live one is too short to sample them all.
+  std::map<std::pair<Index, Link>, Charge> harms_;
   std::vector<bool> has_links_;
   std::unordered_map<std::uint64_t, double> usual_;  // by site, from earlier segments
 };

@@ -16,11 +16,12 @@ constexpr std::size_t kMostRanks = 5;
 
 using Views = std::vector<std::shared_ptr<const JobView>>;
 
-std::string share(const Report& report, Total wait) { return format_share(report.share_of_run(wait)); }
+std::string share(const JobView& job, Total wait) { return format_share(job.window.share_of_run(wait) / job.coverage); }
 
-std::string rate(const Report& report) {
+std::string rate(const JobView& job) {
+  const Report& report = job.window;
   const Nanos span = report.end - report.begin;
-  return fmt::format("{:.1f}", span > 0 ? as_real(report.collectives) * 1e9 / as_real(span) : 0);
+  return fmt::format("{:.1f}", span > 0 ? as_real(report.collectives) * 1e9 / as_real(span) / job.coverage : 0);
 }
 
 void write_jobs(std::ostream& out, const Views& jobs) {
@@ -28,9 +29,12 @@ void write_jobs(std::ostream& out, const Views& jobs) {
   for (const auto& job : jobs) {
     if (table.size() > kMostJobs) break;
     const Report& report = job->window;
-    table.push_back({job->id.substr(0, 20), job->running ? "running" : "ended", std::to_string(report.job.ranks.size()),
-                     rate(report), share(report, report.waits.arrival_jitter),
-                     share(report, report.waits.network_jitter), share(report, report.waits.unresolved),
+    table.push_back({job->id.substr(0, 20),
+                     !job->running          ? "ended"
+                     : job->coverage < 0.95 ? "sampled"
+                                            : "running",
+                     std::to_string(report.job.ranks.size()), rate(*job), share(*job, report.waits.arrival_jitter),
+                     share(*job, report.waits.network_jitter), share(*job, report.waits.unresolved),
                      std::to_string(report.findings.size())});
   }
   write_table(out, std::move(table), 2);
@@ -71,11 +75,11 @@ std::vector<std::string> status_lines(const Overview& overview) {
   for (const auto& job : overview.jobs) {
     const Report& report = job->window;
     if (!job->running) continue;
-    lines.push_back(fmt::format("job {}: {}, {} collectives/s; wait: arrival {}, network {}, unresolved {}; {}",
-                                job->id, format_count(report.job.ranks.size(), "rank"), rate(report),
-                                share(report, report.waits.arrival_jitter), share(report, report.waits.network_jitter),
-                                share(report, report.waits.unresolved),
-                                format_count(report.findings.size(), "finding")));
+    lines.push_back(fmt::format("job {}: {}, {} collectives/s; wait: arrival {}, network {}, unresolved {}; {}{}",
+                                job->id, format_count(report.job.ranks.size(), "rank"), rate(*job),
+                                share(*job, report.waits.arrival_jitter), share(*job, report.waits.network_jitter),
+                                share(*job, report.waits.unresolved), format_count(report.findings.size(), "finding"),
+                                job->coverage < 0.95 ? "; from a sample of " + format_share(job->coverage) : ""));
   }
   return lines;
 }

@@ -17,12 +17,17 @@ bool goes_on(const Report& report, const Finding& finding) {
          report.end - finding.end <= std::max(FindingLog::kQuiet, lasting ? 0 : 3 * interval);
 }
 
+// A short segment cannot tell this from ranks that leave a checkpoint at different times.
+bool is_slight(const Finding& finding) {
+  return finding.cause == Cause::kArrivalJitter && finding.occurrences <= 2 && finding.size < 250 * kMillisecond;
+}
+
 // Reports come several times a second, the first ones on little evidence. So what a longer look often takes back has to
-// prove itself: a GPU that is slower by a percent, one short stall, or a clock that no bound convicts.
+// prove itself: a GPU that is slower by a percent, or a clock that no bound convicts.
 bool is_doubtful(const Finding& finding) {
   if (finding.cause == Cause::kClockError) return !finding.proven;
   if (finding.cause != Cause::kArrivalJitter) return finding.kind == Kind::kGroup && finding.occurrences < 8;
-  if (finding.occurrences <= 2) return finding.size < 250 * kMillisecond;
+  if (finding.occurrences <= 2) return false;
   const double lost = as_real(finding.size) * as_real(finding.occurrences - 1);
   return finding.kind == Kind::kRole || lost < 0.04 * as_real(finding.end - finding.begin);
 }
@@ -36,6 +41,7 @@ std::string ending(const std::string& id, const std::string& summary, std::strin
 std::vector<std::string> FindingLog::update(Report& report, Nanos now) {
   std::vector<std::string> lines;
   std::erase_if(report.findings, [&](const Finding& finding) {
+    if (is_slight(finding)) return true;
     const std::string id = finding_id(report.job, finding);
     Entry& entry = entries_[id];
     const bool current = goes_on(report, finding);

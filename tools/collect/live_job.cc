@@ -1,13 +1,21 @@
 #include "collect/live_job.h"
 
+#include <utility>
+
 #include "match/matcher.h"
 #include "nccl_skew/trace/codec.h"
 
 namespace nccl_skew::collect {
 namespace {
 
+constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
 constexpr Nanos kStride = kSecond;
+constexpr Nanos kSample = 600 * kMillisecond;
+constexpr Nanos kTurn = 100 * kMillisecond;  // of the thread's time, before other jobs have theirs
+constexpr double kCostly = 0.05;
 constexpr Nanos kChunkSpan = 500 * kMillisecond;  // a record is in a chunk that ends at most this much later
+
+Nanos thread_time() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 
 // Origins date from the job's start. In a job that is days old, the hosts' crystals have since drifted seconds apart.
 Job with_fresh_origins(const RecordedJob& recorded, const std::vector<Feed*>& feeds) {
@@ -33,7 +41,7 @@ LiveJob::LiveJob(RecordedJob recorded, std::vector<Feed*> feeds, const Options& 
       feeds_(std::move(feeds)),
       reader_(job_, std::move(recorded.streams)),
       analysis_(
-          job_, options, [this](const Segment& segment, const Alignment&) { count(segment); }, window),
+          job_, options, [this](const Segment& segment, const Alignment&) { count(segment, false); }, window),
       totals_(totals) {
   for (Index process = 0; process < feeds_.size(); ++process) {
     for (const auto& [number, chunk] : feeds_[process]->identity_chunks) read(process, chunk.bytes);
@@ -53,11 +61,24 @@ void LiveJob::take(Index process, trace::Transfer transfer) {
   if (!late_) analysis_.intake().take(process, std::move(transfer));
 }
 
-void LiveJob::count(const Segment& segment) {
+void LiveJob::count(const Segment& segment, bool skimmed) {
+  Waits waits;
+  std::uint64_t visits = 0;
   for (const Operation& operation : segment.operations) {
     ++(operation.whole ? totals_.collectives : totals_.incomplete);
-    for (const Visit& visit : operation.visits) totals_.waits.add(visit.blame);
+    totals_.skimmed += skimmed && operation.whole ? 1 : 0;
+    visits += operation.visits.size();
+    for (const Visit& visit : operation.visits) waits.add(visit.blame);
   }
+  if (skimmed || visits == 0) {
+    skimmed_visits_ += visits;
+    return;
+  }
+  const std::uint64_t all = visits + std::exchange(skimmed_visits_, 0);
+  totals_.waits.arrival_jitter += waits.arrival_jitter * all / visits;
+  totals_.waits.network_jitter += waits.network_jitter * all / visits;
+  totals_.waits.unresolved += waits.unresolved * all / visits;
+  coverage_ += (as_real(visits) / as_real(all) - coverage_) / 4;
   for (const Wire& wire : segment.wires) {
     if (measurable(wire) && !segment.operations[wire.operation].first) links_.add(wire);
   }
@@ -90,30 +111,54 @@ void LiveJob::read_up_to(Nanos limit) {
   late_ = false;
 }
 
-bool LiveJob::advance(Nanos now) {
-  constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
+std::optional<Nanos> LiveJob::readable_to(Nanos now) const {
   Nanos slowest = kNever;
-  Nanos fastest = -kNever;
-  Nanos oldest = kNever;
+  std::optional<Nanos> fastest;
   for (Index process = 0; process < feeds_.size(); ++process) {
     const Feed& feed = *feeds_[process];
-    if (!feed.queue.empty()) oldest = std::min(oldest, job_time(process, feed.queue.front().end));
     if (!feed.vouched) continue;
     const Nanos vouched = job_time(process, feed.vouched);
-    fastest = std::max(fastest, vouched);
+    fastest = std::max(fastest.value_or(vouched), vouched);
     if (now - feed.heard < kPatience && !(feed.closed && feed.queue.empty())) slowest = std::min(slowest, vouched);
   }
-  if (fastest == -kNever) return false;
   // One process that is sending an old backlog must not stop the analysis of the others.
-  const Nanos target = std::max(std::min(slowest, fastest), fastest - Matcher::kLive.horizon);
+  return fastest ? std::optional(std::clamp(slowest, *fastest - Matcher::kLive.horizon, *fastest)) : std::nullopt;
+}
+
+// False when there was nothing to do.
+bool LiveJob::stride_towards(Nanos target, bool skim) {
+  Nanos oldest = kNever;
+  for (Index process = 0; process < feeds_.size(); ++process) {
+    const auto& queue = feeds_[process]->queue;
+    if (!queue.empty()) oldest = std::min(oldest, job_time(process, queue.front().end));
+  }
   const Nanos start = oldest == kNever ? target : std::max(oldest, position_.value_or(oldest));
   const Nanos next = std::max(std::min(target, start + kStride), position_.value_or(-kNever));
-  lag_ = std::max<Nanos>(target - next, 0);
   if (next == position_ && oldest > next + kChunkSpan) return false;
-  position_ = next;
+  const Nanos length = next - std::exchange(position_, next).value_or(next);
+  const Nanos began = thread_time();
   read_up_to(next + kChunkSpan);
-  analysis_.digest(next);
+  if (skim) {
+    analysis_.skim(next, [this](const Segment& segment) { count(segment, true); });
+  } else {
+    analysis_.digest(next);
+    cost_ += (as_real(thread_time() - began) / as_real(std::max(length, kSample)) - cost_) / 4;
+  }
   return true;
+}
+
+bool LiveJob::advance(Nanos now) {
+  const std::optional<Nanos> target = readable_to(now);
+  if (!target) return false;
+  if (!caught_up_ || *target - position_.value_or(*target) <= kStride) caught_up_ = now;
+  bool progress = false;
+  if (now - *caught_up_ > kSecond && cost_ > kCostly) {
+    while (stride_towards(*target - kSample, true)) progress = true;
+    caught_up_ = now;
+  }
+  for (const Nanos end = thread_time() + kTurn; thread_time() < end && stride_towards(*target, false);) progress = true;
+  lag_ = std::max<Nanos>(*target - position_.value_or(*target), 0);
+  return progress;
 }
 
 void LiveJob::finish() {
@@ -124,7 +169,7 @@ void LiveJob::finish() {
 }
 
 JobView LiveJob::view(const std::string& id) const {
-  return {id, true, analysis_.conclude(reader_.losses(analysis_.origins())), totals_, links_.rows(), lag_};
+  return {id, true, analysis_.conclude(reader_.losses(analysis_.origins())), totals_, links_.rows(), coverage_, lag_};
 }
 
 }  // namespace nccl_skew::collect

@@ -17,7 +17,8 @@ class LiveJob : private Intake {
   // `feeds` are in the order of the job's streams, and must outlive it.
   LiveJob(RecordedJob recorded, std::vector<Feed*> feeds, const Options& options, Nanos window, JobTotals totals);
 
-  // Analyses some of what has arrived, and says whether there was anything.
+  // Analyses some of what has arrived, and says whether there was anything. A job that is too large to keep up with is
+  // sampled: what is old is skimmed, so that findings stay prompt and memory flat.
   bool advance(Nanos now);
   // Analyses all the rest.
   void finish();
@@ -30,7 +31,9 @@ class LiveJob : private Intake {
  private:
   void take(const Visit& visit) override;
   void take(Index process, trace::Transfer transfer) override;
-  void count(const Segment& segment);
+  void count(const Segment& segment, bool skimmed);
+  std::optional<Nanos> readable_to(Nanos now) const;
+  bool stride_towards(Nanos target, bool skim);
   void read(Index process, const std::string& chunk);
   void read_up_to(Nanos limit);
   Nanos job_time(Index process, RawTime time) const;
@@ -41,7 +44,11 @@ class LiveJob : private Intake {
   Analysis analysis_;
   std::optional<Nanos> position_;
   Nanos lag_ = 0;
-  bool late_ = false;  // the chunk in hand
+  std::optional<Nanos> caught_up_;  // by the collector's clock
+  double cost_ = 0;                 // of analysing, as a share of one core
+  double coverage_ = 1;
+  std::uint64_t skimmed_visits_ = 0;  // since the last segment that was analysed
+  bool late_ = false;                 // the chunk in hand
   JobTotals totals_;
   LinkTable links_;
 };

@@ -147,7 +147,10 @@ void Monitor::conclude(Entry& entry, Nanos now) {
 
 void Monitor::end(Entry& entry, std::string_view why, Nanos now) {
   say(entry, entry.findings.end_all("the job is over"));
-  say(entry, {fmt::format("{}, after {}", why, format_count(entry.live->totals().collectives, "collective"))});
+  const JobTotals totals = entry.live->totals();
+  say(entry,
+      {fmt::format("{}, after {}{}", why, format_count(totals.collectives, "collective"),
+                   totals.skimmed > 0 ? fmt::format("; there was no time for {} of them live", totals.skimmed) : "")});
   for (Feed* feed : entry.live->feeds()) feed->job = nullptr;
   entry.live.reset();
   entry.due = now + kLinger;

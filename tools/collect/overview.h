@@ -10,9 +10,10 @@ namespace nccl_skew::collect {
 
 // Since the collector began to follow the job.
 struct JobTotals {
-  Waits waits;
+  Waits waits;  // scaled up for what was skimmed
   std::uint64_t collectives = 0;
   std::uint64_t incomplete = 0;
+  std::uint64_t skimmed = 0;      // of the collectives, only matched, since the analysis had to catch up
   std::uint64_t late_visits = 0;  // stored, but too late to be analysed live
 };
 
@@ -22,6 +23,7 @@ struct JobView {
   Report window;  // with only the findings that go on
   JobTotals totals;
   std::vector<LinkRow> links;  // like the totals
+  double coverage = 1;         // the share of recent operations that was not skimmed
   Nanos lag = 0;               // of the analysis, behind what has arrived
 };
 

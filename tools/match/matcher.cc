@@ -55,7 +55,8 @@ void Matcher::take(const Visit& visit) {
 }
 
 void Matcher::take(Index process, trace::Transfer transfer) {
-  transfers_[{process, transfer.operation}].push_back(std::move(transfer));
+  if (process >= transfers_.size()) transfers_.resize(process + 1);
+  transfers_[process][transfer.operation].push_back(std::move(transfer));
 }
 
 void Matcher::complete(Operation operation) {

@@ -55,14 +55,16 @@ std::vector<Wire> pair_wires(const Job& job, const std::vector<Operation>& opera
   std::vector<Wire> wires;
   std::vector<End> sends;
   std::vector<End> receives;
-  std::map<Index, std::uint64_t> newest;
+  std::vector<std::uint64_t> newest(transfers.size());
   for (Index index = 0; index < operations.size() && !transfers.empty(); ++index) {
     sends.clear();
     receives.clear();
     for (const Visit& visit : operations[index].visits) {
-      const auto node = transfers.extract({job.ranks[visit.rank].process, visit.serial});
+      const Index process = job.ranks[visit.rank].process;
+      if (process >= transfers.size()) continue;
+      const auto node = transfers[process].extract(visit.serial);
       if (!node) continue;
-      newest[node.key().first] = visit.serial;
+      newest[process] = visit.serial;
       for (const trace::Transfer& transfer : node.mapped()) {
         const std::int32_t sender = transfer.send ? visit.position : transfer.peer;
         const std::int32_t receiver = transfer.send ? transfer.peer : visit.position;
@@ -81,9 +83,9 @@ std::vector<Wire> pair_wires(const Job& job, const std::vector<Operation>& opera
 
   // Transfers whose operation was dropped would otherwise stay for ever.
   constexpr std::uint64_t kSerialsKept = 1 << 15;
-  for (const auto& [process, serial] : newest) {
-    if (serial > kSerialsKept)
-      transfers.erase(transfers.lower_bound({process, 0}), transfers.lower_bound({process, serial - kSerialsKept}));
+  for (Index process = 0; process < transfers.size(); ++process) {
+    auto& own = transfers[process];
+    if (newest[process] > kSerialsKept) own.erase(own.begin(), own.lower_bound(newest[process] - kSerialsKept));
   }
   return wires;
 }
