@@ -1,0 +1,134 @@
+#include "load.h"
+
+#include <algorithm>
+
+#include "nccl_skew/trace/stream_writer.h"
+#include "record/uplink.h"
+
+namespace bench {
+namespace {
+
+using namespace nccl_skew;
+
+constexpr int kPerHost = 8;
+constexpr int kChannels = 8;
+enum Group : std::uint32_t { kWorld, kHost, kRail };
+
+Nanos noise(std::int64_t a, std::int64_t b, Nanos below) {
+  std::uint64_t hash = static_cast<std::uint64_t>(a) * 0x9e3779b97f4a7c15 + static_cast<std::uint64_t>(b);
+  for (int i = 0; i < 2; ++i) hash = (hash ^ hash >> 31) * 0xbf58476d1ce4e5b9;
+  return static_cast<Nanos>(hash >> 8) % below;
+}
+
+}  // namespace
+
+struct Load::Rank {
+  int number;
+  plugin::Uplink* uplink;  // never destroyed
+  trace::StreamWriter out;
+  std::int64_t written = 0;  // slots
+  std::array<std::uint64_t, 3> sequences{};
+
+  int host() const { return number / kPerHost; }
+  RawTime raw(Nanos time) const { return {(1000 + host()) * kSecond + time}; }
+  GpuTime gpu(Nanos time) const { return {((5000 + number) * kSecond + time) / 32 * 32}; }
+};
+
+Load::Load(const wire::Address& collector, const wire::Key& key, int ranks, std::int64_t late_from)
+    : late_from_(late_from) {
+  const int hosts = ranks / kPerHost;
+  for (int number = 0; number < ranks; ++number) {
+    const auto stream = static_cast<std::uint64_t>(noise(number, 1, Nanos{1} << 54));
+    auto* uplink = new plugin::Uplink({collector, key}, stream);
+    const auto output = [this, uplink](trace::Section section, std::string chunk) {
+      const bool taken = uplink->offer(section, std::move(chunk));
+      refused_chunks_ += taken ? 0 : 1;
+      return taken;
+    };
+    Rank& rank = *ranks_.emplace_back(new Rank{number, uplink, {stream, output}});
+    const int host = rank.host();
+    const int local = number % kPerHost;
+    rank.out.set_time(rank.raw(0));
+    rank.out.add(trace::Process{.host = "node" + std::to_string(host),
+                                .pid = 1000 + number,
+                                .job = "load",
+                                .launcher_rank = number,
+                                .nccl_version = 22809});
+    rank.out.add(trace::Gpu{.uuid = "GPU-" + std::to_string(number), .tick_ns = 32});
+    rank.out.add(trace::Communicator{kWorld, 1, "", number, ranks, hosts, 0, rank.raw(0)});
+    rank.out.add(trace::Communicator{kHost, 100'000U + host, "", local, kPerHost, 1, 0, rank.raw(0)});
+    rank.out.add(trace::Communicator{kRail, 10U + local, "", host, hosts, hosts, 0, rank.raw(0)});
+    rank.out.flush();
+  }
+}
+
+Load::~Load() = default;
+
+void Load::write_operation(Rank& rank, std::int64_t slot) {
+  const int hosts = static_cast<int>(ranks_.size()) / kPerHost;
+  const Group group = slot % 100 == 0 ? kWorld : slot % 4 == 3 ? kRail : kHost;
+  const bool with_late_rank =
+      group == kWorld || (group == kHost ? rank.host() == 0 : rank.number % kPerHost == kLateRank);
+  const Nanos delay = slot >= late_from_ && with_late_rank ? 2 * kMillisecond : 0;
+  const Nanos launch = slot * kSlot + kMillisecond;
+  const Nanos start =
+      launch + 10 * kMicrosecond + noise(rank.number, slot, 10'000) + (rank.number == kLateRank ? delay : 0);
+  const Nanos release = launch + 25 * kMicrosecond + delay;
+  const Nanos stop = release + 200 * kMicrosecond + noise(slot, rank.number, 2000);
+  const auto serial = static_cast<std::uint64_t>(slot + 1);
+  trace::Operation operation{.serial = serial,
+                             .communicator = group,
+                             .function = Function::kAllReduce,
+                             .sequence = rank.sequences[group]++,
+                             .bytes = 1 << 20,
+                             .algorithm = Algorithm::kRing,
+                             .protocol = Protocol::kSimple,
+                             .planned_channels = kChannels,
+                             .batch = serial,
+                             .called = rank.raw(launch - 3000),
+                             .launched = rank.raw(launch),
+                             .enqueued = rank.raw(launch + 2000),
+                             .seen = rank.raw(stop + 3000)};
+  for (std::uint8_t channel = 0; channel < kChannels; ++channel) {
+    const Nanos apart = noise(start, channel, 1000);
+    operation.channels.push_back({channel, rank.gpu(start + apart), rank.gpu(stop + apart)});
+  }
+  rank.out.add(operation);
+  if (slot % 2 == 0) {
+    rank.out.add(trace::TimerSample{0, operation.channels[0].stop, {}, operation.seen});
+    rank.out.add(trace::TimerSample{0, operation.channels[0].start, operation.launched, {}});
+  }
+  if (group == kRail) {
+    const trace::Step sent{0, 65536, rank.raw(release + 5000), rank.raw(release + 20'000)};
+    const trace::Step received{0, 65536, rank.raw(launch), rank.raw(release + 15'000 + noise(stop, 0, 2000))};
+    rank.out.add(trace::Transfer{serial, 0, (rank.host() + 1) % hosts, 0, true, 1, {sent}});
+    rank.out.add(trace::Transfer{serial, 0, (rank.host() + hosts - 1) % hosts, 0, false, 1, {received}});
+  }
+  if (slot % 10 == 0) {
+    const WallTime wall{1'800'000'000 * kSecond + launch};
+    rank.out.add(trace::ClockSample{trace::ClockSource::kSystem, wall, rank.raw(launch - 30), rank.raw(launch + 30)});
+  }
+  ++operations_;
+  collectives_ += (group == kWorld ? rank.number : group == kHost ? rank.number % kPerHost : rank.host()) == 0 ? 1 : 0;
+}
+
+void Load::flush(Rank& rank, std::int64_t slot, bool closed) {
+  while (rank.written < slot) write_operation(rank, rank.written++);
+  rank.out.set_time(rank.raw(slot * kSlot));
+  rank.out.add(
+      trace::Heartbeat{.at = rank.raw(slot * kSlot), .operations = static_cast<std::uint64_t>(slot), .closed = closed});
+  rank.out.flush();
+}
+
+void Load::reach(std::int64_t slot) {
+  for (auto i = static_cast<std::size_t>(slot % kSlotsPerFlush); i < ranks_.size(); i += kSlotsPerFlush)
+    flush(*ranks_[i], slot, false);
+}
+
+bool Load::close(std::int64_t slot) {
+  for (const auto& rank : ranks_) flush(*rank, slot, true);
+  return std::all_of(ranks_.begin(), ranks_.end(),
+                     [](const auto& rank) { return rank->uplink->await_stored(60 * kSecond); });
+}
+
+}  // namespace bench

@@ -1,0 +1,46 @@
+// A job of any size, made up as it goes and sent through the plugin's own writer and uplink.
+//
+// A host has eight ranks. Every 10 ms each rank is in one 8-channel all-reduce: three within its host, then one across
+// hosts, with a measured message in each direction, and once a second one of all ranks.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "nccl_skew/wire/client.h"
+
+namespace bench {
+
+using nccl_skew::Nanos;
+
+class Load {
+ public:
+  static constexpr Nanos kSlot = 10 * nccl_skew::kMillisecond;
+  static constexpr int kSlotsPerFlush = 40;
+  static constexpr int kLateRank = 5;
+
+  Load(const nccl_skew::wire::Address& collector, const nccl_skew::wire::Key& key, int ranks, std::int64_t late_from);
+  ~Load();
+
+  // Each rank flushes at its own one of every 40 slots.
+  void reach(std::int64_t slot);
+  // Says whether the collector then stored everything.
+  bool close(std::int64_t slot);
+
+  std::uint64_t operations() const { return operations_; }
+  std::uint64_t collectives() const { return collectives_; }
+  std::uint64_t refused_chunks() const { return refused_chunks_; }
+
+ private:
+  struct Rank;
+  void write_operation(Rank& rank, std::int64_t slot);
+  void flush(Rank& rank, std::int64_t slot, bool closed);
+
+  std::vector<std::unique_ptr<Rank>> ranks_;
+  std::int64_t late_from_;
+  std::uint64_t operations_ = 0;
+  std::uint64_t collectives_ = 0;
+  std::uint64_t refused_chunks_ = 0;
+};
+
+}  // namespace bench
