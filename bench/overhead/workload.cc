@@ -168,5 +168,5 @@ int main(int argc, char** argv) {
   }
   workload.end();
   std::ofstream file(folder + "/" + std::to_string(place.rank) + ".json");
-  if (!(file << json.str() << "}}" << std::endl)) fail("cannot write in " + folder);
+  if (!(file << json.str() << "}}\n" << std::flush)) fail("cannot write in " + folder);
 }

@@ -67,6 +67,7 @@ FORMS = {
     "busybox": lambda at, text: f"{date(at, '%b %e %T')} node1 daemon.info ptp4l: [{at:.3f}] {text}",
     "journal": lambda at, text: f"{date(at, '%b %d %T')} node1 ptp4l[812]: ptp4l[{at:.3f}]: {text}",
     "journal twice": lambda at, text: FORMS["journal"](at, text) + "\n" + FORMS["rsyslog"](at, text),
+    "syslog twice": lambda at, text: FORMS["journal"](at, text) + "\n" + FORMS["syslog"](at, text),
     "short-iso": lambda at, text: f"{date(at, '%FT%T+0000')} node1 ptp4l[812]: [{at:.3f}] {text}",
     "short-full": lambda at, text: f"{date(at, '%a %F %T UTC')} node1 ptp4l[812]: [{at:.3f}] {text}",
     "short-unix": lambda at, text: f"{BOOT + at:.6f} node1 ptp4l[812]: [{at:.3f}] {text}",
@@ -221,6 +222,7 @@ def test_hosts_tags_processes_and_devices_are_kept_apart(tool, tmp_path):
     def tagged(tag):
         return [(at, f"{tag} {text}") for at, text in steady(30)]
 
+    waiting = "source clock not ready, waiting..."
     copies = [(t, f"eth{t % 2} phc offset 3 s2 freq +5 delay 0") for t in range(100, 130)]
     lines = [
         *syslog(steady(30, offset=lambda t: 5000), host="ptp4l-gm"),
@@ -228,7 +230,7 @@ def test_hosts_tags_processes_and_devices_are_kept_apart(tool, tmp_path):
         *syslog(tagged("[ptp4l.1.config:6]"), pid=813),
         *syslog(steady(30), host="node2"),
         *syslog(steady(30), host="node2", pid=813),
-        *syslog([*copies, (140, "source clock not ready, waiting...")], program="phc2sys", pid=900),
+        *syslog([(90, waiting), *copies, (140, waiting)], program="phc2sys", pid=900),
         *syslog([(t, "/dev/ptp1 offset 4 s2 freq -9" + " holdover" * (t > 5)) for t in range(9)], program="ts2phc"),
     ]
     found = clocks(tool, write(tmp_path / "log", sorted(lines)))

@@ -36,7 +36,8 @@ double parse_ppb(const std::string& text) {
   double number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   const std::string_view unit = end + (*end == ' ' ? 1 : 0);
-  if (error != std::errc() || !(number >= 0 && number <= 1e9) || (!unit.empty() && unit != "ppb" && unit != "ppm"))
+  if (error != std::errc() || std::isnan(number) || number < 0 || number > 1e9 ||
+      (!unit.empty() && unit != "ppb" && unit != "ppm"))
     throw UsageError(fmt::format("--max-drift: \"{}\" is not a drift such as 100ppb or 2ppm", text));
   return unit == "ppm" ? number * 1e3 : number;
 }

@@ -125,7 +125,8 @@ std::optional<Event> read_notice(std::string_view message) {
 LogEntry read_chrony_message(const LogLine& line) {
   constexpr std::size_t kMostColumns = 24;
   LogEntry entry{line.program, {}, line.date};
-  if ((entry.event = read_notice(line.message))) {
+  entry.event = read_notice(line.message);
+  if (entry.event) {
     entry.program = "chronyd";
   } else if (line.message.find(',') == 8) {
     read_csv(line.message, entry);

@@ -64,7 +64,7 @@ void LineSplitter::end_line() {
   if (line_.size() > kMaxLogLine) line_.clear();
   remove_colours(line_);
   // A log that was pasted from a web page has no-break spaces.
-  for (std::size_t at = 0; (at = line_.find("\xc2\xa0", at)) != std::string::npos;) line_.replace(at, 2, "  ");
+  for (std::size_t at = 0; (at = line_.find("\xc2\xa0", at)) != std::string::npos;) line_.replace(at, 2, " ");
   // Past byte-order marks, which concatenated files have in the middle too.
   const std::string_view line(line_.data(), line_.find_last_not_of(" \t") + 1);
   logs_.add_line(line.substr(std::min(line.find_first_not_of(" \t\xef\xbb\xbf\xff\xfe"), line.size())));

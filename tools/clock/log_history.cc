@@ -33,9 +33,12 @@ void append(History& history, const Stretch& next) {
     series.result.vague_date = next.vague_date;
   } else {
     const bool dated = before->epoch && next.epoch;
-    const bool copy = before->file != next.file && (dated ? same_boot(*before, next) : before->first == next.first);
-    const bool goes_on = next.samples.empty() ? next.last >= before->first : next.first >= before->last;
-    if (!copy && !(goes_on && (!dated || same_boot(*before, next)))) {
+    // syslog has a line twice, once with no pid, when a service prints it and logs it too.
+    const bool apart = before->file != next.file || before->pid.empty() != next.pid.empty();
+    const bool copy = apart && (dated ? same_boot(*before, next) : before->first == next.first);
+    const bool goes_on = next.first >= before->last;
+    const bool rebooted = dated && !same_boot(*before, next);
+    if (!copy && (!goes_on || rebooted)) {
       const double pause = dated ? as_real(*next.epoch + next.first) - as_real(*before->epoch + before->last) : 0;
       history.shift = std::min(series.end + std::max(to_nanos(pause), kSecond), kLongestHistory) - next.first;
       restarts = restarts || !goes_on;

@@ -5,7 +5,6 @@
 #include <set>
 #include <utility>
 
-#include "clock/log_line.h"
 #include "model/error.h"
 #include "model/format.h"
 
@@ -69,19 +68,39 @@ void LogCollector::add_line(std::string_view text) {
   for (const std::string_view frame : {"{", "\x1e{", "data: {"}) {  // journalctl's json, json-seq and json-sse
     if (text.starts_with(frame) && flat.empty()) text = flat = flatten_json_line(text.substr(frame.size() - 1));
   }
-  const std::optional<LogLine> line = split_line(text, written_);
+  std::optional<LogLine> line = split_line(text, written_);
   if (!line) return;
   LogEntry entry = line->uptime ? read_linuxptp_message(*line) : read_chrony_message(*line);
   if (entry.garbled && garbled_++ == 0) first_garbled_ = line_;
   const std::optional<Date> date = entry.date ? entry.date : line->date;
   if (entry.program.empty() || (!line->uptime && !date)) return;
-  const Nanos time = line->uptime ? *line->uptime : date->ns;
+  line->date = date;
   const Key key{line->host.empty() ? family_ : std::string(line->host), line->host.empty(), std::string(entry.program),
-                std::move(entry.clock)};
-  // Any other message shows that the daemon still ran.
-  if (!entry.sample && !entry.event && !stretches_.contains(key)) return;
+                entry.clock};
+  // phc2sys names the clock in its samples only. What else it says holds for every clock that it steers.
+  const std::vector<Key> steered = entry.sample ? std::vector<Key>() : clocks_under(key);
+  for (const Key& named : steered) record(named, *line, entry);
+  // A message that is neither a sample nor an event still shows that the daemon ran.
+  if (steered.empty() && (entry.sample || entry.event || stretches_.contains(key)))
+    record(key, *line, std::move(entry));
+}
 
-  Stretch& stretch = stretch_for(key, line->pid, time, entry.event && entry.event->kind == EventKind::kRestart);
+std::vector<LogCollector::Key> LogCollector::clocks_under(const Key& key) const {
+  constexpr std::size_t kMostClocks = 32;
+  std::vector<Key> keys;
+  if (key.program != "phc2sys" && key.program != "ts2phc") return keys;
+  for (auto at = stretches_.upper_bound(key); at != stretches_.end() && keys.size() < kMostClocks; ++at) {
+    const Key& named = at->first;
+    if (named.host != key.host || named.program != key.program || !named.clock.starts_with(key.clock)) break;
+    keys.push_back(named);
+  }
+  return keys;
+}
+
+void LogCollector::record(const Key& key, const LogLine& line, LogEntry entry) {
+  const std::optional<Date>& date = line.date;
+  const Nanos time = line.uptime ? *line.uptime : date->ns;
+  Stretch& stretch = stretch_for(key, line.pid, time, entry.event && entry.event->kind == EventKind::kRestart);
   // The latest date is the best, since the daemon may have stepped the clock that dates its log.
   if (date && (time >= stretch.last || !stretch.epoch)) {
     stretch.epoch = date->ns - time;
@@ -119,23 +138,11 @@ bool LogCollector::end_file() {
 
 Gathered LogCollector::finish() && {
   Gathered gathered{format_count(useful_files_, "log"), {}, {}, std::move(warnings_)};
-  // phc2sys names the clock in its samples only. What else it says holds for every clock that it steers.
   std::set<std::string> paths;
-  for (auto at = stretches_.begin(); at != stretches_.end(); ++at) {
-    auto& [key, general] = *at;
+  for (auto& [key, stretches] : stretches_) {
     if (key.from_path) paths.insert(key.host);
-    if (key.program == "ptp4l" || key.program.starts_with("chrony")) continue;
-    if (std::any_of(general.begin(), general.end(), [](const Stretch& s) { return !s.samples.empty(); })) continue;
-    constexpr int kMostClocks = 32;
-    int clocks = 0;
-    for (auto other = std::next(at); other != stretches_.end() && clocks < kMostClocks; ++other, ++clocks) {
-      const Key& named = other->first;
-      if (named.host != key.host || named.program != key.program || !named.clock.starts_with(key.clock)) break;
-      const auto has_samples = [](const Stretch& s) { return !s.samples.empty(); };
-      if (std::any_of(other->second.begin(), other->second.end(), has_samples))
-        other->second.insert(other->second.end(), general.begin(), general.end());
-    }
-    if (clocks > 0) general.clear();
+    const auto silent = [](const Stretch& stretch) { return stretch.samples.empty(); };
+    if (std::all_of(stretches.begin(), stretches.end(), silent) && !clocks_under(key).empty()) stretches.clear();
   }
   const std::size_t folder = paths.empty() ? 0 : common_folder(paths);
   for (auto& [key, stretches] : stretches_) {

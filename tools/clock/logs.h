@@ -4,6 +4,7 @@
 #include <map>
 
 #include "clock/assess.h"
+#include "clock/log_line.h"
 
 namespace nccl_skew::timekeeping {
 
@@ -48,6 +49,8 @@ class LogCollector {
   };
 
  private:
+  std::vector<Key> clocks_under(const Key& key) const;
+  void record(const Key& key, const LogLine& line, LogEntry entry);
   Stretch& stretch_for(const Key& key, std::string_view pid, Nanos time, bool restarts);
 
   std::string path_;
