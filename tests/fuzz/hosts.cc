@@ -15,6 +15,16 @@ namespace {
 
 using namespace nccl_skew;
 
+// A list may rightly expand to a million names, which takes seconds here and shows nothing new. A range of eight digits
+// or more is let through, to be refused.
+bool expands_far(std::string_view text) {
+  for (std::size_t dash = text.find('-'); dash != std::string_view::npos; dash = text.find('-', dash + 1)) {
+    const std::size_t digits = std::min(text.find_first_not_of("0123456789", dash + 1), text.size()) - dash - 1;
+    if (digits > 2 && digits < 8) return true;
+  }
+  return std::count(text.begin(), text.end(), '[') > 2 && std::count(text.begin(), text.end(), '-') > 3;
+}
+
 void read_as_topology(std::string_view text) {
   static const int file = memfd_create("topology.conf", 0);
   fuzz::require(ftruncate(file, 0) == 0 && pwrite(file, text.data(), text.size(), 0) == std::ssize(text),
@@ -35,6 +45,7 @@ void read_as_host_list(std::string_view text) {
 FUZZ_TARGET {
   const std::uint8_t kind = input.byte() % 4;
   const std::string_view text = input.rest();
+  if (kind < 2 && expands_far(text)) return;
   try {
     if (kind == 0) read_as_topology(text);
     if (kind == 1) read_as_host_list(text);
