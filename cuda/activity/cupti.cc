@@ -1,6 +1,10 @@
 #include "cuda/activity/cupti.h"
 
 #ifdef NCCL_SKEW_HAS_CUPTI
+#include <cupti_version.h>
+#endif
+
+#if defined(CUPTI_API_VERSION) && CUPTI_API_VERSION >= 18  // CUDA 12
 #include <cupti.h>
 #include <cxxabi.h>
 #include <dlfcn.h>
@@ -214,7 +218,7 @@ void leave_cupti() { CUPTI(cuptiUnsubscribe, state().subscriber); }
 #else
 namespace nccl_skew::cuda {
 
-std::string start_cupti() { return "this build was made without CUPTI's headers"; }
+std::string start_cupti() { return "this build was made without the headers of CUPTI 12 or later"; }
 std::optional<std::uint32_t> cupti_device() { return std::nullopt; }
 Harvest harvest_kernels(bool /*everything*/) { return {}; }
 void leave_cupti() {}

@@ -43,6 +43,7 @@ def test_under_an_nvtx_tool_each_operation_leaves_a_mark(record, tool, build, tm
 @pytest.mark.parametrize("scenario", ["train", "graph"])
 def test_the_kernel_before_a_late_arrival_is_named(record, tool, cupti, tmp_path, scenario):
     record(Job(scenario, ranks=3, steps=30, late_gpu_us={1: 60_000}, env=cupti))
+    needs_launch_times(tool, tmp_path)
     late = tool.report(tmp_path)["findings"][0]
     assert late["ranks"] == [1]
     (length,) = re.findall(r"ran rig_compute for ([\d.]+) ms \(.* on other ranks\)", " ".join(late["context"]))

@@ -1,6 +1,7 @@
 """CSV, NVTXT, the cuts, and what happens where Nsight is missing or fails. tests/nsight has the real one."""
 
 import shlex
+import subprocess
 from collections import Counter
 
 import pytest
@@ -50,6 +51,15 @@ def test_the_timeline_splits_each_collective_and_names_the_culprit(tool, job):
     assert [text for host, _, _, _, text in events if host == "findings"] == [
         finding["summary"] for finding in tool.report(job)["findings"]
     ]
+
+
+def test_a_hang_is_marked(tool, build, tmp_path):
+    subprocess.run([build / "bin/simulate-job", tmp_path, "hang"], check=True)
+    hang, marks = tool.report(tmp_path)["findings"][0], [event for event in nvtxt(tool, tmp_path) if event[3] is None]
+    assert ("findings", hang["id"], hang["begin_ns"], None, hang["summary"]) in marks
+    unfinished = [row for row in export_rows(tool, tmp_path) if row["set_aside"] == "unfinished"]
+    assert all(row["arrival_ns"] == row["clock_offset_ns"] == "" and None not in row for row in unfinished)
+    assert len([mark for mark in marks if "(unfinished)" in mark[4]]) == len(unfinished) > 0
 
 
 def test_every_export_can_be_cut(tool, job):

@@ -39,8 +39,8 @@ def test_counts_and_durations_equal_the_reports(tool, job, query):
         by_rank=f"""select process.name, track.name, sum(dur) from {ROWS}
             where category in ('arrival_jitter', 'network_jitter', 'unresolved') group by 1, 2""",
         findings="select name from slice where category = 'finding'",
-        skew=f"select track.name, max(value) from {COUNTERS} where track.name glob '*skew' group by 1",
-        offsets=f"select process.name, value, max(ts) from {COUNTERS} where track.name = 'clock offset' group by 1",
+        skew=f"select track.name, max(value) from {COUNTERS} where track.name glob '*skew (ns)' group by 1",
+        offsets=f"select process.name, value, max(ts) from {COUNTERS} where track.name glob 'clock*' group by 1",
         arrows="""select extract_arg(source.arg_set_id, 'debug.rank'), count(*), min(target.ts - source.ts) from flow
             join slice source on slice_out = source.id join slice target on slice_in = target.id group by 1""",
     )
@@ -59,7 +59,7 @@ def test_counts_and_durations_equal_the_reports(tool, job, query):
         name = f"rank {rank['rank']}"
         own = [wait for host, row, wait in found["by_rank"] if host == rank["host"] and row.split(" (")[0] == name]
         assert sum(own) == rank["wait_ns"]["total"]
-        assert skew[f"{name} arrival skew"] == rank["arrival_skew_ns"]["max"]
+        assert skew[f"{name} arrival skew (ns)"] == rank["arrival_skew_ns"]["max"]
         assert offsets[rank["host"]] == pytest.approx(rank["clock_offset_ns"]["estimate"], abs=1000)
 
     # Every wait for a late rank has an arrow. They run forward in time, and most start at the culprit.

@@ -84,7 +84,7 @@ void PerfettoWriter::name_row(Row row, const std::string& name) {
 
 void PerfettoWriter::name_counter(Row row, const std::string& name) {
   Message track;
-  track.number(kUuid, uuid_of(row)).number(kParent, uuid_of({row.process, 0})).text(kTrackName, name);
+  track.number(kUuid, uuid_of(row)).number(kParent, uuid_of({row.process, 0})).text(kTrackName, name + " (ns)");
   write_packet(Message().nested(kTrackDescriptor, track.nested(kCounter, Message().number(kUnit, kNanoseconds))));
 }
 

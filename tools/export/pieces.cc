@@ -17,7 +17,7 @@ Event wait_event(const Job& job, const Visit& visit, Category category, std::str
   const auto waited_on = rank_number(job, visit.blame.waited_for);
   // The culprit is that of the largest part.
   const bool rooted = name_of(category) == main_cause(visit.blame) && category != Category::kUnresolved;
-  const auto culprit = rooted ? rank_number(job, visit.blame.culprit) : std::nullopt;
+  const auto culprit = rank_number(job, rooted ? visit.blame.culprit : kNobody);
   if (waited_on) event.details.push_back({"waited_on", *waited_on});
   if (culprit) event.details.push_back({"culprit", *culprit});
   if (category == Category::kArrivalJitter && waited_on) {

@@ -224,7 +224,9 @@ void Timeline::add_findings(const Report& report) {
   const Span drawn = *span_;
   std::uint32_t thread = 0;
   for (const Finding& finding : report.findings) {
-    if (finding.end < drawn.begin || finding.begin > drawn.end) continue;
+    // A hang begins after all that is drawn.
+    const bool partial = cut_.neighbourhoods || cut_.room;
+    if (partial && (finding.end < drawn.begin || finding.begin > drawn.end)) continue;
     if (thread == 0) viewer_.name_process(kFindingsProcess, "findings");
     const Row row{kFindingsProcess, ++thread};
     viewer_.name_row(row, finding_id(job_, finding));

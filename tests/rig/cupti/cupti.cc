@@ -1,6 +1,7 @@
 // The part of CUPTI that the plugin uses, by the real headers, for the fake GPU's kernels.
 //
-// RIG_CUPTI_HELD=1 is a tool that subscribed first. RIG_CUPTI_ERROR_NS moves every time, as CUPTI's own conversion of
+// RIG_CUPTI_HELD=1 is a tool that subscribed first, and RIG_CUPTI_TAKEN=1 one that took the buffers over later.
+// RIG_CUPTI_ERROR_NS moves every time, as CUPTI's own conversion of
 // GPU time does.
 #include <cupti.h>
 
@@ -124,6 +125,7 @@ RIG_API CUptiResult cuptiActivityFlushAll(std::uint32_t) {
   std::unique_lock lock(cupti().mutex);
   auto kernels = std::exchange(cupti().kernels, {});
   lock.unlock();
+  if (rig::setting("RIG_CUPTI_TAKEN") != 0) return CUPTI_SUCCESS;
   while (!kernels.empty()) {
     std::uint8_t* buffer = nullptr;
     std::size_t size = 0;
