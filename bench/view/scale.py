@@ -47,7 +47,7 @@ def time_page(path: Path) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build/release"))
-    parser.add_argument("--steps", type=int, default=100, help="of the large job")
+    parser.add_argument("--steps", type=int, default=60, help="of the large job")
     parser.add_argument("--page", type=Path, default=Path("build/large.html"), help="where to leave its page")
     arguments = parser.parse_args()
     tool, simulate = arguments.build / "bin/nccl-skew", arguments.build / "bin/simulate-view-job"
@@ -59,7 +59,7 @@ def main() -> int:
         print(f"4,096 ranks, {arguments.steps} steps: the page has {size / 1e6:.2f} MB")
         time_page(arguments.page.resolve())
 
-        for steps in (1000, 4000):
+        for steps in (750, 3000):
             job, output = Path(scratch, str(steps)), Path(scratch, "export")
             run(simulate, job, 16, steps)
             cpu, memory = run(tool, "report", job, "-o", output)
