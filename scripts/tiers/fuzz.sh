@@ -8,13 +8,19 @@ for target in ${FUZZ_TARGETS:-$(basename -s .cc tests/fuzz/*.cc)}; do
   # What it learns stays in the corpus for the next run, and so does an input that fails.
   work=build/fuzz/$target
   mkdir -p "$work/corpus"
-  [[ ! -d tests/fuzz/seeds/$target ]] || cp "tests/fuzz/seeds/$target"/* "$work/corpus"
+  # Binary formats are found by following comparisons. That slows a text parser several times, so those have seeds.
+  follow=1
+  if [[ -d tests/fuzz/seeds/$target ]]; then
+    cp "tests/fuzz/seeds/$target"/* "$work/corpus"
+    follow=0
+  fi
   say "Fuzzing $target"
   # AddressSanitizer before LLVM 18 cannot cope with the address randomisation of newer kernels.
   launcher=()
   if setarch -R true 2> /dev/null; then launcher=(setarch -R); fi
-  if ! "${launcher[@]}" "build/fuzz/bin/fuzz-$target" "$work/corpus" -artifact_prefix="$work/" -max_len=2048 -len_control=0 -timeout=120 \
-    -max_total_time="${FUZZ_SECONDS:-600}" -use_value_profile=1 -print_funcs=0 2> "$work/log"; then
+  if ! "${launcher[@]}" "build/fuzz/bin/fuzz-$target" "$work/corpus" -artifact_prefix="$work/" -max_len=2048 \
+    -len_control=0 -timeout=120 -max_total_time="${FUZZ_SECONDS:-600}" -use_value_profile=$follow -print_funcs=0 \
+    2> "$work/log"; then
     tail -n 60 "$work/log" >&2
     exit 1
   fi
