@@ -13,6 +13,7 @@ FUZZ_TARGET {
   constexpr std::array kNames{"a/ptp.log", "a/ptp.log.1", "b/ptp.log-20260101.gz"};
   LogCollector logs;
   std::string_view rest = input.rest();
+  const bool presents = rest.size() % 32 == 0;  // writing takes many times longer than reading
   for (std::size_t file = 0; !rest.empty(); ++file) {
     const std::string_view text = rest.substr(0, rest.find('\f'));
     rest.remove_prefix(std::min(text.size() + 1, rest.size()));
@@ -33,6 +34,7 @@ FUZZ_TARGET {
     for (const Event& event : clock.events)
       fuzz::require(event.time >= 0 && event.duration >= 0, "events lie within the log");
   }
+  if (!presents) return;
   std::ostringstream text;
   write_text(text, report, true);
   fuzz::require(text.str().find('\x1b') == std::string::npos, "text cannot drive a terminal");
