@@ -23,7 +23,7 @@ namespace {
 
 using namespace exporting;
 
-// docs/export.md gives the reasons.
+// A viewer holds a whole timeline in memory, and a browser tab has a few gigabytes.
 constexpr double kViewableEvents = 5e6;
 constexpr Nanos kLongestNvtxt = Nanos{1} << 53;
 

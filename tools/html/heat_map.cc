@@ -91,6 +91,15 @@ void HeatMap::write(JsonWriter& json, Nanos step) const {
   };
   while (grid.columns.size() > kMaxColumns / 2 || grid.columns.size() * rows_ > kMaxCells || gappy()) grid.widen();
 
+  // A last column that has only just begun would show a part of a step as if it were typical.
+  const auto arrivals = [](const Column& column) {
+    return std::accumulate(column.begin(), column.end(), 0.0, [](double sum, const Cell& c) { return sum + c.count; });
+  };
+  if (auto& all = grid.columns; all.size() > 1 && 2 * arrivals(all.back()) < arrivals(all[all.size() - 2])) {
+    for (std::size_t row = 0; row < rows_; ++row) all[all.size() - 2][row].merge(all.back()[row]);
+    all.pop_back();
+  }
+
   json.field("begin", begin_);
   json.field("width", grid.width);
   json.field("columns", grid.columns.size());

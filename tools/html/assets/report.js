@@ -31,7 +31,7 @@ function evidenceFor(finding) {
     finding.links.length > 0 && ["The link", links, () => links.show(finding.links)],
     finding.stall !== null && ["Its worst collective", worst, () => worst.show(finding.stall)],
     clock && clocks.show && ["The clock's offset", clocks, () => clocks.show(finding.host)],
-    heat.show && [clock ? "The false skew" : "When it happened", heat, () => heat.show(finding, clock)],
+    heat.show && finding.cause !== "hang" && [clock ? "The false skew" : "When it happened", heat, () => heat.show(finding, clock)],
   ].filter(Boolean);
 }
 
@@ -42,7 +42,9 @@ function findingCard(finding, position) {
     for (const [, , prepare] of evidence) prepare();
     reveal(target);
   };
-  const cost = finding.wait > 0 ? `${duration(finding.wait)} of wait, ${percent(finding.share)} of GPU time`
+  // A hang lies after the measured run, so it is no share of that.
+  const share = finding.cause === "hang" ? "" : `, ${percent(finding.share)} of GPU time`;
+  const cost = finding.wait > 0 ? `${duration(finding.wait)} of wait${share}`
     : finding.falseSkew > 0 && `${duration(finding.falseSkew)} of false skew, no time lost`;
   const chain = finding.chain.length > 2 && `Rank ${finding.chain[0]} waited on ${finding.chain.slice(1).join(", which waited on ")}.`;
   return el("article", {
