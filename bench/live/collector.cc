@@ -1,6 +1,6 @@
 // bench-collector [RANKS [SECONDS]] streams a made-up job in real time to a real `nccl-skew collect`, with a key.
-// The window is 10 s, so that it turns over many times. It exits with 1 if anything is lost, if the late rank is not
-// named, or if memory is not flat.
+// The window is 10 s, so that it turns over many times. It exits with 1 if the load falls 2 s behind, if anything is
+// lost, if the late rank is not named, or if memory is not flat.
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -80,7 +80,6 @@ bool run(int ranks, std::int64_t slots) {
   const sim::Scratch scratch;
   const Collector collector(scratch.path());
   const auto address = wire::Address::parse(collector.await("listening on "));
-  if (std::freopen((scratch.path() / "ranks.log").c_str(), "w", stderr) == nullptr) return false;
   const std::int64_t late_from = slots / 2;
   bench::Load load(address, wire::load_key(), ranks, late_from);
 
@@ -99,22 +98,21 @@ bool run(int ranks, std::int64_t slots) {
     if (named < 0 && collector.log().find("BEGIN arrival_jitter:device:5 ") != std::string::npos)
       named = raw_now() - (start + late_from * bench::Load::kSlot);
   }
-  const bool delivered = load.close(slots);
+  load.close(slots);
   const std::uint64_t matched = std::stoull(collector.await("ended, after "));
   const double cores = collector.cpu_seconds() / seconds(slots * bench::Load::kSlot);
   const std::uint64_t stored = stored_operations(scratch.path());
 
   std::printf("%s\n\n%d ranks at 100 collectives a second for %.0f s; the load was at most %.2f s behind\n",
               collector.log().c_str(), ranks, seconds(slots * bench::Load::kSlot), seconds(behind));
-  std::printf("operations stored: %zu of %zu; chunks that the spools refused: %zu\n", stored, load.operations(),
-              load.refused_chunks());
+  std::printf("operations stored: %zu of %zu\n", stored, load.operations());
   std::printf("collectives matched live: %zu of %zu\n", matched, load.collectives());
   std::printf("the late rank was named after %.1f s\nthe collector used %.2f cores\n", seconds(named), cores);
   std::printf("its peak MiB in each sixth of the run:");
   for (const double peak : peaks) std::printf(" %.0f", peak);
   std::printf("\n");
   const bool flat = peaks[5] <= 1.1 * *std::max_element(peaks.begin(), peaks.begin() + 4);
-  return delivered && stored == load.operations() && matched == load.collectives() && named >= 0 && flat;
+  return behind < 2 * kSecond && stored == load.operations() && matched == load.collectives() && named >= 0 && flat;
 }
 
 }  // namespace
@@ -136,6 +134,5 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     std::printf("bench-collector: %s\n", error.what());
   }
-  std::fflush(stdout);
-  std::_Exit(status);  // the uplinks' threads never end
+  return status;
 }

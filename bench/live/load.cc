@@ -1,9 +1,11 @@
 #include "load.h"
 
+#include <netinet/in.h>
+#include <sys/socket.h>
+
 #include <algorithm>
 
 #include "nccl_skew/trace/stream_writer.h"
-#include "record/uplink.h"
 
 namespace bench {
 namespace {
@@ -20,11 +22,57 @@ Nanos noise(std::int64_t a, std::int64_t b, Nanos below) {
   return static_cast<Nanos>(hash >> 8) % below;
 }
 
+// The plugin's uplink has a thread, and thousands of those would take the cores that the collector needs.
+class Sender {
+ public:
+  Sender(std::uint16_t port, const wire::Key& key, std::uint64_t stream)
+      : socket_(socket(AF_INET, SOCK_STREAM, 0)),
+        channel_(wire::Channel::kClient, key, wire::random_secret()),
+        output_(channel_.greeting()) {
+    const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+    if (connect(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) fail();
+    while (!channel_.greeted()) read(0);
+    output_ += channel_.seal(wire::MessageType::kOpen, wire::encode_number(stream));
+  }
+
+  void add(const std::string& chunk) {
+    output_ += channel_.seal(wire::MessageType::kChunk, chunk);
+    ++chunks_;
+  }
+  void flush() {
+    if (send(socket_.get(), output_.data(), output_.size(), MSG_NOSIGNAL) != std::ssize(output_)) fail();
+    output_.clear();
+    if (++flushes_ % 16 == 0) read(MSG_DONTWAIT);
+  }
+  void await_stored() {
+    while (stored_ < chunks_) read(0);
+  }
+
+ private:
+  [[noreturn]] static void fail() { throw std::runtime_error("a connection ended: " + error_text(errno)); }
+
+  void read(int flags) {
+    std::array<char, 4096> buffer;
+    const ssize_t got = recv(socket_.get(), buffer.data(), buffer.size(), flags);
+    if (got < 0 && errno == EAGAIN) return;
+    if (got <= 0) fail();
+    channel_.feed({buffer.data(), static_cast<std::size_t>(got)});
+    while (const auto message = channel_.next()) stored_ = wire::decode_number(message->body);
+  }
+
+  FileDescriptor socket_;
+  wire::Channel channel_;
+  std::string output_;
+  std::uint64_t chunks_ = 0;
+  std::uint64_t stored_ = 0;
+  std::uint64_t flushes_ = 0;
+};
+
 }  // namespace
 
 struct Load::Rank {
   int number;
-  plugin::Uplink* uplink;  // never destroyed
+  std::unique_ptr<Sender> sender;
   trace::StreamWriter out;
   std::int64_t written = 0;  // slots
   std::array<std::uint64_t, 3> sequences{};
@@ -39,13 +87,12 @@ Load::Load(const wire::Address& collector, const wire::Key& key, int ranks, std:
   const int hosts = ranks / kPerHost;
   for (int number = 0; number < ranks; ++number) {
     const auto stream = static_cast<std::uint64_t>(noise(number, 1, Nanos{1} << 54));
-    auto* uplink = new plugin::Uplink({collector, key}, stream);
-    const auto output = [this, uplink](trace::Section section, std::string chunk) {
-      const bool taken = uplink->offer(section, std::move(chunk));
-      refused_chunks_ += taken ? 0 : 1;
-      return taken;
+    auto sender = std::make_unique<Sender>(collector.port, key, stream);
+    const auto output = [to = sender.get()](trace::Section, const std::string& chunk) {
+      to->add(chunk);
+      return true;
     };
-    Rank& rank = *ranks_.emplace_back(new Rank{number, uplink, {stream, output}});
+    Rank& rank = *ranks_.emplace_back(new Rank{number, std::move(sender), {stream, output}});
     const int host = rank.host();
     const int local = number % kPerHost;
     rank.out.set_time(rank.raw(0));
@@ -59,6 +106,7 @@ Load::Load(const wire::Address& collector, const wire::Key& key, int ranks, std:
     rank.out.add(trace::Communicator{kHost, 100'000U + host, "", local, kPerHost, 1, 0, rank.raw(0)});
     rank.out.add(trace::Communicator{kRail, 10U + local, "", host, hosts, hosts, 0, rank.raw(0)});
     rank.out.flush();
+    rank.sender->flush();
   }
 }
 
@@ -118,6 +166,7 @@ void Load::flush(Rank& rank, std::int64_t slot, bool closed) {
   rank.out.add(
       trace::Heartbeat{.at = rank.raw(slot * kSlot), .operations = static_cast<std::uint64_t>(slot), .closed = closed});
   rank.out.flush();
+  rank.sender->flush();
 }
 
 void Load::reach(std::int64_t slot) {
@@ -125,10 +174,9 @@ void Load::reach(std::int64_t slot) {
     flush(*ranks_[i], slot, false);
 }
 
-bool Load::close(std::int64_t slot) {
+void Load::close(std::int64_t slot) {
   for (const auto& rank : ranks_) flush(*rank, slot, true);
-  return std::all_of(ranks_.begin(), ranks_.end(),
-                     [](const auto& rank) { return rank->uplink->await_stored(60 * kSecond); });
+  for (const auto& rank : ranks_) rank->sender->await_stored();
 }
 
 }  // namespace bench

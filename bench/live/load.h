@@ -1,4 +1,4 @@
-// A job of any size, made up as it goes and sent through the plugin's own writer and uplink.
+// A job of any size, made up as it goes and sent to a collector on loopback.
 //
 // A host has eight ranks. Every 10 ms each rank is in one 8-channel all-reduce: three within its host, then one across
 // hosts, with a measured message in each direction, and once a second one of all ranks.
@@ -24,12 +24,11 @@ class Load {
 
   // Each rank flushes at its own one of every 40 slots.
   void reach(std::int64_t slot);
-  // Says whether the collector then stored everything.
-  bool close(std::int64_t slot);
+  // Returns once the collector has stored everything.
+  void close(std::int64_t slot);
 
   std::uint64_t operations() const { return operations_; }
   std::uint64_t collectives() const { return collectives_; }
-  std::uint64_t refused_chunks() const { return refused_chunks_; }
 
  private:
   struct Rank;
@@ -40,7 +39,6 @@ class Load {
   std::int64_t late_from_;
   std::uint64_t operations_ = 0;
   std::uint64_t collectives_ = 0;
-  std::uint64_t refused_chunks_ = 0;
 };
 
 }  // namespace bench

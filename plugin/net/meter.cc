@@ -80,7 +80,8 @@ constinit thread_local Lane* t_lane = nullptr;
 
 void post(const void* connection, const void* request, std::size_t bytes, int buffers) {
   Lane* lane = t_lane;
-  if (lane == nullptr && (lane = claim_lane()) == nullptr) return;
+  if (lane == nullptr) lane = claim_lane();
+  if (lane == nullptr) return;
   auto& places = lane->posted[spread(request, Lane::kBits)];
   Posted* place = places.data();  // its own from before, else a free one, else the oldest
   for (Posted& other : places) {

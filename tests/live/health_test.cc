@@ -72,7 +72,8 @@ TEST(Health, ADaemonIsBelievedUnlessCausalityRefutesIt) {
 }
 
 TEST(Health, ALaterJobClearsAHostAndAConcurrentOneDoesNot) {
-  const HostEvidence faulty{.name = "a", .job = "1", .at = {100}, .faults = {{.size = 1, .follows_host = true}}};
+  const HostEvidence faulty{
+      .name = "a", .job = "1", .at = {100}, .faults = {{.size = 1, .follows_host = true, .at = {100}}}};
   for (const Nanos began : {50, 150}) {
     Evidence evidence{{faulty}};
     evidence.update({.hosts = {{.name = "a", .job = "2", .at = {200}}}, .began = {began}});

@@ -24,12 +24,12 @@ bool is_slight(const Finding& finding) {
 
 // Reports come several times a second, the first ones on little evidence. So what a longer look often takes back has to
 // prove itself: a GPU that is slower by a percent, or a clock that no bound convicts.
-bool is_doubtful(const Finding& finding) {
+bool is_doubtful(const Finding& finding, double coverage) {
   if (finding.cause == Cause::kClockError) return !finding.proven;
   if (finding.cause != Cause::kArrivalJitter) return finding.kind == Kind::kGroup && finding.occurrences < 8;
   if (finding.occurrences <= 2) return false;
   const double lost = as_real(finding.size) * as_real(finding.occurrences - 1);
-  return finding.kind == Kind::kRole || lost < 0.04 * as_real(finding.end - finding.begin);
+  return finding.kind == Kind::kRole || lost < 0.04 * coverage * as_real(finding.end - finding.begin);
 }
 
 std::string ending(const std::string& id, const std::string& summary, std::string_view why) {
@@ -38,7 +38,7 @@ std::string ending(const std::string& id, const std::string& summary, std::strin
 
 }  // namespace
 
-std::vector<std::string> FindingLog::update(Report& report, Nanos now) {
+std::vector<std::string> FindingLog::update(Report& report, double coverage, Nanos now) {
   std::vector<std::string> lines;
   std::erase_if(report.findings, [&](const Finding& finding) {
     if (is_slight(finding)) return true;
@@ -49,8 +49,8 @@ std::vector<std::string> FindingLog::update(Report& report, Nanos now) {
     entry.reported = now;
     if (!entry.standing_since) entry.standing_since = now;
     const bool recurs = current && (!entry.announced || finding.end > entry.last_occurrence + kSecond);
-    const bool due =
-        is_doubtful(finding) ? recurs && now - *entry.standing_since >= kProbation : recurs || !entry.announced;
+    const bool due = is_doubtful(finding, coverage) ? recurs && now - *entry.standing_since >= kProbation
+                                                    : recurs || !entry.announced;
     if (due && !entry.active) {
       std::string line = fmt::format("BEGIN {} ({}): {}.", id, finding.proven ? "proven" : "likely", finding.summary);
       for (const std::string& sentence : finding.context) line += " " + sentence;

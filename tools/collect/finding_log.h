@@ -16,7 +16,8 @@ class FindingLog {
   static constexpr Nanos kProbation = 20 * kSecond;
 
   // Leaves in the report only the findings that go on. Returns a line for each that began or ended.
-  std::vector<std::string> update(Report& report, Nanos now);
+  // `coverage` is the share of the report's time that was analysed.
+  std::vector<std::string> update(Report& report, double coverage, Nanos now);
   std::vector<std::string> end_all(std::string_view why);
 
  private:

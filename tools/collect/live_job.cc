@@ -38,6 +38,7 @@ Job with_fresh_origins(const RecordedJob& recorded, const std::vector<Feed*>& fe
 
 LiveJob::LiveJob(RecordedJob recorded, std::vector<Feed*> feeds, const Options& options, Nanos window, JobTotals totals)
     : job_(with_fresh_origins(recorded, feeds)),
+      window_(window),
       feeds_(std::move(feeds)),
       reader_(job_, std::move(recorded.streams)),
       analysis_(
@@ -78,7 +79,8 @@ void LiveJob::count(const Segment& segment, bool skimmed) {
   totals_.waits.arrival_jitter += waits.arrival_jitter * all / visits;
   totals_.waits.network_jitter += waits.network_jitter * all / visits;
   totals_.waits.unresolved += waits.unresolved * all / visits;
-  coverage_ += (as_real(visits) / as_real(all) - coverage_) / 4;
+  slices_.push_back({segment.operations.back().seen, visits, all});
+  while (slices_.front().end < slices_.back().end - 2 * window_) slices_.pop_front();
   for (const Wire& wire : segment.wires) {
     if (measurable(wire) && !segment.operations[wire.operation].first) links_.add(wire);
   }
@@ -169,7 +171,15 @@ void LiveJob::finish() {
 }
 
 JobView LiveJob::view(const std::string& id) const {
-  return {id, true, analysis_.conclude(reader_.losses(analysis_.origins())), totals_, links_.rows(), coverage_, lag_};
+  Report report = analysis_.conclude(reader_.losses(analysis_.origins()));
+  double analysed = 0;
+  double all = 0;
+  for (const Slice& slice : slices_) {
+    if (slice.end < report.begin) continue;
+    all += as_real(analysed == 0 ? slice.analysed : slice.all);
+    analysed += as_real(slice.analysed);
+  }
+  return {id, true, std::move(report), totals_, links_.rows(), all > 0 ? analysed / all : 1, lag_};
 }
 
 }  // namespace nccl_skew::collect

@@ -29,6 +29,11 @@ class LiveJob : private Intake {
   Nanos lag() const { return lag_; }
 
  private:
+  struct Slice {
+    Nanos end;
+    std::uint64_t analysed;
+    std::uint64_t all;  // with the visits that were skimmed before it
+  };
   void take(const Visit& visit) override;
   void take(Index process, trace::Transfer transfer) override;
   void count(const Segment& segment, bool skimmed);
@@ -39,14 +44,15 @@ class LiveJob : private Intake {
   Nanos job_time(Index process, RawTime time) const;
 
   const Job job_;
+  const Nanos window_;
   const std::vector<Feed*> feeds_;
   RecordReader reader_;
   Analysis analysis_;
   std::optional<Nanos> position_;
   Nanos lag_ = 0;
-  std::optional<Nanos> caught_up_;  // by the collector's clock
-  double cost_ = 0;                 // of analysing, as a share of one core
-  double coverage_ = 1;
+  std::optional<Nanos> caught_up_;    // by the collector's clock
+  double cost_ = 0;                   // of analysing, as a share of one core
+  std::deque<Slice> slices_;          // of about the last window
   std::uint64_t skimmed_visits_ = 0;  // since the last segment that was analysed
   bool late_ = false;                 // the chunk in hand
   JobTotals totals_;

@@ -204,6 +204,9 @@ class Source : public prometheus::Collectable {
 }  // namespace
 
 struct MetricsServer::Parts {
+  Parts(std::shared_ptr<Source> made, const std::vector<std::string>& options)
+      : source(std::move(made)), exposer(options) {}
+
   std::shared_ptr<Source> source;
   prometheus::Exposer exposer;
 };
@@ -214,8 +217,7 @@ MetricsServer::MetricsServer(const wire::Address& address, std::function<Overvie
   try {
     const std::vector<std::string> options{"listening_ports",    address_.text(), "num_threads", "4",
                                            "request_timeout_ms", "5000"};
-    parts_.reset(
-        new Parts{std::make_shared<Source>(std::move(overview), std::move(counts)), prometheus::Exposer(options)});
+    parts_ = std::make_unique<Parts>(std::make_shared<Source>(std::move(overview), std::move(counts)), options);
   } catch (const std::runtime_error&) {
     throw Error(fmt::format("cannot serve metrics on {}: the port is in use, or the address is not this host's",
                             address.text()));

@@ -23,7 +23,7 @@ struct JobView {
   Report window;  // with only the findings that go on
   JobTotals totals;
   std::vector<LinkRow> links;  // like the totals
-  double coverage = 1;         // the share of recent operations that was not skimmed
+  double coverage = 1;         // the share of the window that was not skimmed
   Nanos lag = 0;               // of the analysis, behind what has arrived
 };
 

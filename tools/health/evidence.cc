@@ -39,8 +39,8 @@ void add_faults(const Report& report, std::vector<HostEvidence>& hosts) {
   for (const Finding& finding : report.findings) {
     std::set<Index> named;
     for (const Index rank : finding.ranks) named.insert(report.job.ranks[rank].host);
-    const Fault fault{finding_id(report.job, finding), finding.cause, finding.size,
-                      follows_hosts(finding, named.size()), finding.summary};
+    const Fault fault{finding_id(report.job, finding),      finding.cause,   finding.size,
+                      follows_hosts(finding, named.size()), finding.summary, report.utc_at(report.end)};
     for (const Index host : named) hosts[host].faults.push_back(fault);
   }
 }
@@ -162,7 +162,8 @@ void Evidence::update(Evidence newer) {
   for (HostEvidence& host : newer.hosts) {
     HostEvidence& known = by_name[host.name];
     const bool concurrent = known.at && known.at >= newer.began;
-    if (concurrent) host.faults.insert(host.faults.end(), known.faults.begin(), known.faults.end());
+    std::copy_if(known.faults.begin(), known.faults.end(), std::back_inserter(host.faults),
+                 [&](const Fault& fault) { return fault.at >= newer.began; });
     if (concurrent && known.compared && !host.compared) {
       known.faults = std::move(host.faults);
     } else {

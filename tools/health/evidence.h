@@ -14,9 +14,10 @@ struct Fault {
   Nanos size = 0;
   bool follows_host = false;  // else it may be the model, the fabric or chance
   std::string summary;
+  WallTime at;
 
   static void fields(auto& self, auto& visit) {
-    visit(self.id, self.cause, self.size, self.follows_host, self.summary);
+    visit(self.id, self.cause, self.size, self.follows_host, self.summary, self.at);
   }
 };
 
