@@ -48,7 +48,7 @@ ChunkPacker::ChunkPacker() : compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
 std::string ChunkPacker::pack(ChunkHeader header, std::string_view records) {
   std::string chunk(kHeaderBytes + ZSTD_compressBound(records.size()), '\0');
   // Operations are mostly the noise in their stamps, which has few repeats to look for and yields to entropy coding.
-  constexpr int kFewSearches = -5;
+  constexpr int kFewSearches = -15;
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel,
                          header.section == Section::kOperations ? kFewSearches : 1);
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_literalCompressionMode, 1);  // which a negative level turns off

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 #include <optional>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -127,16 +128,16 @@ std::uint64_t& last_sequence(CodecState& state, const Operation& op) {
 
 // Channels start together and stop together, in whole ticks. So each stamp is stored relative to the first channel's,
 // without the low bits that all have clear. Arithmetic wraps, which keeps zero and garbage stamps exact.
-void put_channels(FieldWriter& out, const std::vector<ChannelSpan>& channels) {
+void put_channels(FieldWriter& out, std::span<const ChannelSpan> channels) {
   out.put(channels.size());
   if (channels.empty()) return;
-  const ChannelSpan& first = channels.front();
+  const ChannelSpan first = channels.front();
   std::uint64_t used_bits = 0;
   bool consecutive = true;
   for (std::size_t i = 1; i < channels.size(); ++i) {
     used_bits |= static_cast<std::uint64_t>(channels[i].start - first.start) |
                  static_cast<std::uint64_t>(channels[i].stop - first.stop);
-    consecutive = consecutive && channels[i].channel == first.channel + i;
+    consecutive &= channels[i].channel == first.channel + i;
   }
   const auto shift = static_cast<unsigned>(std::countr_zero(used_bits) % 64);
   out.put(shift << 1 | (consecutive ? 1U : 0U));

@@ -32,8 +32,8 @@ Handle drop(Recorder& recorder) {
 }
 
 // Fills in what collectives, sends and receives have in common.
-Handle announce(Recorder& recorder, ThreadState& thread, CommunicatorSlot& slot, Handle context, Handle call,
-                OperationEvent& event) {
+[[gnu::always_inline]] inline Handle announce(Recorder& recorder, ThreadState& thread, CommunicatorSlot& slot,
+                                              Handle context, Handle call, OperationEvent& event) {
   ThreadState::Launching& launching = thread.launching;
   Counters& counters = recorder.counters();
   const std::uint64_t serial = counters.operations.fetch_add(1, kRelaxed) + 1;

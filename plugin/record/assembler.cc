@@ -24,6 +24,42 @@ Event take(const std::byte*& at) {
 
 Handle handle_at(const std::byte* at) { return take<Handle>(at); }
 
+void prefetch(const void* from, std::size_t bytes) {
+  for (std::size_t line = 0; line < bytes; line += 64)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(from) + line));
+}
+
+// Most stamps follow one of their own kind and operation, have no time, and come in order. These two take such a run,
+// and leave anything else to the general code. `alike` has the kind and the serial.
+bool differs_in_channel_only(const std::byte* at, Handle alike) { return handle_at(at).with(0xff) == alike.with(0xff); }
+
+const std::byte* take_starts(std::vector<trace::ChannelSpan>& spans, Handle alike, const std::byte* at,
+                             const std::byte* end) {
+  const std::size_t before = spans.size();
+  std::size_t size = before;
+  for (const std::byte* next = at; next != end && size < kMaxSpans && differs_in_channel_only(next, alike);
+       next += sizeof(StampEvent)) {
+    ++size;
+  }
+  spans.resize(size);
+  for (trace::ChannelSpan& span : std::span(spans).subspan(before)) {
+    const auto event = take<StampEvent>(at);
+    span.channel = static_cast<std::uint8_t>(event.handle.detail());
+    span.start = event.stamp;
+  }
+  return at;
+}
+
+const std::byte* take_stops(std::span<trace::ChannelSpan> spans, std::uint32_t& stopped, Handle alike,
+                            const std::byte* at, const std::byte* end) {
+  std::uint32_t next = stopped;
+  for (; at != end && next < spans.size() && handle_at(at) == alike.with(spans[next].channel) && !spans[next].stop;
+       ++next)
+    spans[next].stop = take<StampEvent>(at).stamp;
+  stopped = next;
+  return at;
+}
+
 // The newest match, since a stop soon follows its start.
 template <class Items, class Predicate>
 auto* find_last(Items& items, Predicate matches) {
@@ -86,6 +122,8 @@ Assembler::OpenOperation* Assembler::open_slot(std::uint64_t serial) {
   } else {
     slot = std::move(spare_.back());
     spare_.pop_back();
+    prefetch(slot->record.channels.data(), slot->record.channels.capacity() * sizeof(trace::ChannelSpan));
+    if (!spare_.empty()) prefetch(spare_.back().get(), sizeof(OpenOperation));
   }
   ++open_count_;
   slot->record.serial = occupant_[index] = serial;
@@ -131,12 +169,15 @@ void Assembler::announce(OpenOperation& open, const OperationEvent& event) {
 const std::byte* Assembler::on_stamps(const std::byte* at, const std::byte* end) {
   const std::uint64_t serial = handle_at(at).serial();
   OpenOperation* open = find_or_open(serial);
+  prefetch(at + std::min<std::ptrdiff_t>(end - at, 1024), 512);  // another core wrote them
   do {
-    __builtin_prefetch(at + std::min<std::ptrdiff_t>(end - at, 512));  // another core wrote them
     const auto event = take<StampEvent>(at);
     const RawTime seen = (event.handle.detail() & StampEvent::kTimed) != 0 ? take<RawTime>(at) : RawTime{};
     if (open != nullptr) {
       on(*open, event, seen);
+      const Handle alike(event.handle.kind(), 0, serial);
+      if (alike.kind() == Kind::kChannel) at = take_starts(open->record.channels, alike, at, end);
+      if (alike.kind() == Kind::kChannelStop) at = take_stops(open->record.channels, open->stopped, alike, at, end);
     } else {
       ++strays_;
     }
@@ -203,9 +244,8 @@ void Assembler::on(const StepEvent& event) {
   if (OpenOperation* open = find(transfer->operation)) open->last_arrival = std::max(open->last_arrival, event.at);
 }
 
-bool Assembler::OpenOperation::has_ended() const {
-  return announced &&
-         (unstamped || stopped >= std::max<std::size_t>({record.planned_channels, record.channels.size(), 1}));
+inline bool Assembler::OpenOperation::has_ended() const {
+  return announced && (unstamped || (stopped >= record.planned_channels && started_have_stopped()));
 }
 
 // NCCL may report fewer channels than it planned, or no stop, and any event may have been dropped. None of that may

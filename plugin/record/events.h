@@ -40,7 +40,11 @@ class Handle {
   constexpr std::uint32_t detail() const { return bits_ >> kSerialBits & 0xffff; }
   constexpr std::uint64_t serial() const { return bits_ & kSerialMask; }
   constexpr Handle as(Kind kind) const { return {kind, detail(), serial()}; }
-  constexpr Handle with(std::uint32_t flag) const { return {kind(), detail() | flag, serial()}; }
+  constexpr Handle with(std::uint32_t flag) const {
+    Handle flagged = *this;
+    flagged.bits_ |= std::uint64_t{flag & 0xffff} << kSerialBits;
+    return flagged;
+  }
   constexpr bool is_step() const { return kind() == Kind::kStep || kind() == Kind::kUnsampledStep; }
   constexpr bool is_stamp() const {
     return kind() == Kind::kChannel || kind() == Kind::kChannelStop || kind() == Kind::kPhase;
