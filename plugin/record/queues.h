@@ -84,13 +84,14 @@ class QueuePool {
   Queue& at(std::size_t place) { return queues_[place]; }
 
   // For the writer only. Passes runs of whole events, each queue's in order, and returns how many bytes there were.
+  // No queue gives more than `blocks`, so that a thread that never pauses cannot starve the others.
   using Consumer = std::function<void(std::span<const std::byte>)>;
-  std::size_t drain(const Consumer& consume);
+  std::size_t drain(const Consumer& consume, std::uint32_t blocks = kBlocks);
 
  private:
   Block* take_block();
   void give_back(Block* block);
-  std::size_t drain(Queue& queue, const Consumer& consume);
+  std::size_t drain(Queue& queue, const Consumer& consume, std::uint32_t blocks);
 
   Block* blocks_;
   std::atomic<std::uint32_t> untouched_{0};  // blocks from here on have never been used, and cost no memory

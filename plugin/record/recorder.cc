@@ -16,6 +16,7 @@ namespace {
 
 constexpr Nanos kBusyPause = 10 * kMillisecond;
 constexpr Nanos kIdlePause = 100 * kMillisecond;
+constexpr Nanos kIdleAfter = 1 * kSecond;
 constexpr Nanos kClockInterval = 90 * kMillisecond;
 constexpr Nanos kSamplingWindow = 250 * kMillisecond;
 
@@ -139,10 +140,18 @@ bool Recorder::active() {
   return live_ > 0;
 }
 
+// A backlog is taken in passes, so that its operations are not all held open at once.
 bool Recorder::drain() {
-  const std::size_t bytes = threads_.drain([this](std::span<const std::byte> events) { assembler_.consume(events); });
-  assembler_.settle();
-  return bytes > 0;
+  constexpr std::uint32_t kBlocksInAPass = 32;
+  const auto consume = [this](std::span<const std::byte> events) { assembler_.consume(events); };
+  bool busy = false;
+  for (std::uint32_t taken = 0; taken <= QueuePool::kBlocks; taken += kBlocksInAPass) {
+    const std::size_t bytes = threads_.drain(consume, kBlocksInAPass);
+    assembler_.settle();
+    busy = busy || bytes > 0;
+    if (bytes < (kBlocksInAPass - 2) * QueuePool::kBlockBytes) break;  // no queue can have had more
+  }
+  return busy;
 }
 
 // The share is halved as soon as a window's steps are used up, and doubled only after a quiet window.
@@ -190,6 +199,7 @@ void Recorder::flush(bool closed) {
 void Recorder::run() {
   RawTime flushed;
   RawTime sampled;
+  RawTime heard;
   for (bool busy = true;;) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return live_ > 0 || requests_.finish; });
@@ -210,7 +220,8 @@ void Recorder::run() {
     assembler_.set_time(now);
     for (const trace::Record& record : requests.records) out_.add(record);
     adapt_sampling(now);
-    busy = drain();
+    if (drain()) heard = now;
+    busy = now - heard < kIdleAfter;
     if (requests.finish || !requests.closed.empty()) drain();  // for what raced with the first
     for (const std::uint32_t communicator : requests.closed) assembler_.close(communicator);
     if (now - sampled >= kClockInterval) {

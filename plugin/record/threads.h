@@ -74,7 +74,7 @@ class Threads {
   ThreadState* current() { return is_at(likely_place()) ? &states_[likely_place()] : look_up(); }
 
   // For the writer only.
-  std::size_t drain(const QueuePool::Consumer& consume) { return queues_.drain(consume); }
+  std::size_t drain(const QueuePool::Consumer& consume, std::uint32_t blocks) { return queues_.drain(consume, blocks); }
 
  private:
   ThreadState* look_up();
