@@ -16,6 +16,7 @@ namespace {
 constexpr std::size_t kParts = 6;
 constexpr std::size_t kStalls = 6;
 constexpr Nanos kAroundStall = 15 * kSecond;
+constexpr std::uint64_t kMaxExcerptBytes = 32 << 20;  // it passes through the job's memory
 constexpr std::size_t kMaxSummaries = 4096;
 constexpr std::uint64_t kSummaryBytes = 96;  // the most that one takes
 
@@ -195,7 +196,7 @@ void Rotation::drop_oldest_part() {
     const RawTime begin = stall.end - stall.length;
     if (begin - kAroundStall > oldest.end || std::exchange(stall.settled, true)) continue;
     for (Nanos around = kAroundStall; around > kSecond && stall.path.empty(); around /= 2) {
-      const auto bytes = excerpt(begin - around, stall.end + around, limit_ / 32);
+      const auto bytes = excerpt(begin - around, stall.end + around, std::min(limit_ / 32, kMaxExcerptBytes));
       if (bytes) create(stall.path = stem_ + ".stall" + std::to_string(++excerpts_made_) + ".skew", *bytes);
     }
   }

@@ -15,11 +15,13 @@ def hang_of(start, tool, tmp_path):
         try:
             return findings(tool.report(tmp_path, "--hang-timeout", "3s", "--last", "10s"), "hang")
         except AssertionError:  # there is no trace yet
-            return False
+            return []
 
     def run(job):
         running = start(job)
-        if not job.link_dead_after:
+        if job.link_dead_after:  # a slow start must not pass for the hang
+            running.until(lambda: any(hang["links"] for hang in overdue()))
+        else:
             running.until_all_say("hanging")
         running.until(overdue)
         assert set(running.end().statuses) == {-9}

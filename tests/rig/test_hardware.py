@@ -1,5 +1,6 @@
 """The plugin samples stand-ins for NVML and sysfs, and findings quote them."""
 
+import collections
 import shutil
 
 from rig import Job
@@ -51,6 +52,9 @@ def test_a_throttled_gpu_and_cgroup_are_quoted(start, tool, build, tmp_path, tmp
     assert "usual 1980, at up to 91 °C" in context
     assert "cgroup on node1 ran out of CPU quota" in context
     assert len({record["stream"] for record in tool.dump(tmp_path, "gpu_state")}) == 4
+    # One process of the host samples. The other may get a turn as the first ends.
+    samples = collections.Counter(record["stream"] for record in tool.dump(tmp_path, "cpu_throttling"))
+    assert samples.total() - max(samples.values()) <= 1
 
 
 def test_a_port_with_errors_is_quoted(start, tool, build, tmp_path, tmp_path_factory):

@@ -159,7 +159,7 @@ Report Attribution::conclude(const Losses& losses) const {
   add_warnings(report, losses);
 
   report.findings = find_late_ranks(job_, accounts_, roles_, work_, ledger_);
-  for (Finding& finding : find_slow_network(job_, accounts_, network_, report.end - report.begin))
+  for (Finding& finding : find_slow_network(job_, accounts_, network_, report.covered()))
     report.findings.push_back(std::move(finding));
   clocks_.conclude(report);
   std::erase_if(report.findings, [&](const Finding& finding) {

@@ -42,10 +42,10 @@ std::optional<Candidate> fit(std::span<const Beat> beats, const Sightings& seen)
   std::size_t best = 0;
   double least = 0.25;
   for (std::size_t every = 1; every <= std::min(kMostPerStep, places.size() / kFewestRepeats) && least > 0; ++every) {
-    const double share = irregularity(places, every);
-    if (share >= least * (best == 0 ? 1 : 0.5)) continue;
     // A longer period has to explain the shorter one's breaks, so there must be about one in each.
     if (best != 0 && least * as_real(every) < 0.7) continue;
+    const double share = irregularity(places, every);
+    if (share >= least * (best == 0 ? 1 : 0.5)) continue;
     if (best != 0 && usual(every, time) > kLongestStep) break;
     best = every;
     least = share;

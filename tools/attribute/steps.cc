@@ -196,13 +196,17 @@ class StepExaminer : public Examiner {
     if (beats_.size() < kLearningBeats) return;
     log_ = learn();
     from_start_ = false;
-    beats_ = {};
+    beats_ = std::vector<Beat>();
+    learned_from_ = 0;
   }
 
   std::optional<StepLog> learn() const {
-    const auto cadence = find_cadence(beats_);
-    if (!cadence) return std::nullopt;
-    StepLog log(*cadence, from_start_, options_);
+    if (beats_.size() > learned_from_ + learned_from_ / 8 || beats_.size() == kLearningBeats) {
+      cadence_ = find_cadence(beats_);
+      learned_from_ = beats_.size();
+    }
+    if (!cadence_) return std::nullopt;
+    StepLog log(*cadence_, from_start_, options_);
     for (const Beat& one : beats_) log.add(one);
     return log;
   }
@@ -218,6 +222,9 @@ class StepExaminer : public Examiner {
   double bytes_ = 0;
   double early_bytes_ = 0;
   std::vector<Beat> beats_;  // until the cadence is known
+  // Live analysis concludes often, and a few more beats would not change the answer.
+  mutable std::optional<Cadence> cadence_;
+  mutable std::size_t learned_from_ = 0;
   std::optional<StepLog> log_;
 };
 
