@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
+#include <tuple>
 #include <utility>
 
 #include "nccl_skew/trace/codec.h"
@@ -16,7 +17,6 @@ namespace {
 constexpr std::size_t kParts = 6;
 constexpr std::size_t kStalls = 6;
 constexpr Nanos kAroundStall = 15 * kSecond;
-constexpr std::uint64_t kMaxExcerptBytes = 32 << 20;  // it passes through the job's memory
 constexpr std::size_t kMaxSummaries = 4096;
 constexpr std::uint64_t kSummaryBytes = 96;  // the most that one takes
 
@@ -157,23 +157,39 @@ void Rotation::start_part() {
   parts_.push_back({path, head.size()});
 }
 
-// Nothing if it takes more than `room`, or if somebody has deleted a part.
-std::optional<std::string> Rotation::excerpt(RawTime begin, RawTime end, std::uint64_t room) const {
-  std::string bytes = identities();
+// Gives the new file's path. Empty if it would take more than its share, or if somebody has deleted a part.
+std::string Rotation::write_excerpt(RawTime begin, RawTime end) {
+  const std::string head = identities();
+  std::uint64_t bytes = head.size();
+  std::vector<std::tuple<std::string, std::uint64_t, std::uint64_t>> pieces;  // a part, from and to
   for (const Part& part : parts_) {
     if (part.marks.empty() || part.end < begin || part.marks.front().time > end) continue;
     const auto after = [&](RawTime time) {
       return std::partition_point(part.marks.begin(), part.marks.end(), [&](const Mark& m) { return m.time <= time; });
     };
     const std::uint64_t from = (after(begin) == part.marks.begin() ? part.marks.front() : after(begin)[-1]).offset;
-    const std::uint64_t size = (after(end) == part.marks.end() ? part.bytes : after(end)->offset) - from;
-    if (bytes.size() + size > room) return std::nullopt;
-    bytes.resize(bytes.size() + size);
-    const FileDescriptor file(open(part.path.c_str(), O_RDONLY | O_CLOEXEC));
-    if (pread(file.get(), &bytes[bytes.size() - size], size, static_cast<off_t>(from)) != static_cast<ssize_t>(size))
-      return std::nullopt;
+    const std::uint64_t to = after(end) == part.marks.end() ? part.bytes : after(end)->offset;
+    pieces.emplace_back(part.path, from, to);
+    bytes += to - from;
   }
-  return bytes;
+  if (bytes > limit_ / 32) return {};
+  std::string path = stem_ + ".stall" + std::to_string(++excerpts_made_) + ".skew";
+  const FileDescriptor file = create(path, head);
+  std::string buffer(std::size_t{256} << 10, '\0');
+  for (auto [part, from, to] : pieces) {
+    const FileDescriptor source(open(part.c_str(), O_RDONLY | O_CLOEXEC));
+    while (from < to) {
+      const ssize_t got = pread(source.get(), buffer.data(), std::min<std::uint64_t>(buffer.size(), to - from),
+                                static_cast<off_t>(from));
+      if (got <= 0) {
+        unlink(path.c_str());
+        return {};
+      }
+      write_all(file, path, {buffer.data(), static_cast<std::size_t>(got)});
+      from += static_cast<std::uint64_t>(got);
+    }
+  }
+  return path;
 }
 
 std::string Rotation::summary_chunks(RawTime until) const {
@@ -195,10 +211,8 @@ void Rotation::drop_oldest_part() {
   for (Stall& stall : stalls_) {
     const RawTime begin = stall.end - stall.length;
     if (begin - kAroundStall > oldest.end || std::exchange(stall.settled, true)) continue;
-    for (Nanos around = kAroundStall; around > kSecond && stall.path.empty(); around /= 2) {
-      const auto bytes = excerpt(begin - around, stall.end + around, std::min(limit_ / 32, kMaxExcerptBytes));
-      if (bytes) create(stall.path = stem_ + ".stall" + std::to_string(++excerpts_made_) + ".skew", *bytes);
-    }
+    for (Nanos around = kAroundStall; around > kSecond && stall.path.empty(); around /= 2)
+      stall.path = write_excerpt(begin - around, stall.end + around);
   }
   if (!summaries_.empty()) {
     const std::string path = stem_ + ".summary.skew";

@@ -55,7 +55,7 @@ class Rotation {
   void keep_stall(const Summary& summary);
   void start_part();
   void drop_oldest_part();
-  std::optional<std::string> excerpt(RawTime begin, RawTime end, std::uint64_t room) const;
+  std::string write_excerpt(RawTime begin, RawTime end);
   std::string identities() const;
   std::string summary_chunks(RawTime until) const;
 
