@@ -29,4 +29,4 @@ skew_fuzzer(logs SOURCES ${logs} tools/model/format.cc tools/present/json_writer
 skew_fuzzer(hosts SOURCES tools/read/topology.cc tools/health/host_list.cc tools/health/evidence.cc lib/wire/*.cc lib/file.cc
   LIBRARIES fmt::fmt ${SODIUM_LIBRARY})
 # health/evidence.cc also turns reports into evidence. That is never called here, and would bring in the whole analysis.
-target_link_options(fuzz-hosts PRIVATE LINKER:--unresolved-symbols=ignore-in-object-files)
+target_link_options(fuzz-hosts PRIVATE -no-pie LINKER:--unresolved-symbols=ignore-in-object-files)
