@@ -77,7 +77,7 @@ def test_slow_links_are_grouped_by_switch(tool, jobs, tmp_path):
         ("leaf0", 2),
         ("leaf1", 2),
     ]
-    (tmp_path / "topology.conf").write_text("BlockName=b1 Nodes=node[0-2]\r\nBlockSizes=3\r\n")
+    (tmp_path / "topology.conf").write_text("BlockName=b1\u00a0Nodes=node[0-2]\r\nBlockSizes=3\r\n")
     assert warned(tool.report(jobs / "shared-path", "--topology", tmp_path / "topology.conf"), "such as node3")
 
 

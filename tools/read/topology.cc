@@ -112,6 +112,8 @@ std::string read_text(const std::string& path) {
   if (text.size() > kMaxBytes) throw Error(path + ": larger than the limit of 16 MiB");
   if (text.find('\0') != std::string::npos) throw Error(path + ": not text in ASCII or UTF-8");
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  // A line that was pasted from a web page may have no-break spaces.
+  for (std::size_t at = 0; (at = text.find("\xc2\xa0", at)) != std::string::npos;) text.replace(at, 2, "  ");
   if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
   return text + '\n';
 }
