@@ -104,10 +104,6 @@ Evidence& Analysis::evidence() { return stages_->evidence_; }
 const std::vector<RawTime>& Analysis::origins() const { return stages_->aligner_.origins(); }
 void Analysis::digest(std::optional<Nanos> read_to) { stages_->digest(read_to); }
 
-void Analysis::skim(Nanos read_to, const std::function<void(const Segment&)>& instead) {
-  while (const auto segment = stages_->matcher_.next_segment(read_to)) instead(*segment);
-}
-
 Report Analysis::conclude(const Losses& losses) const {
   Report report = stages_->attributions_.front().conclude(losses);
   for (const auto& examiner : stages_->examiners_) examiner->conclude(report);

@@ -28,9 +28,6 @@ class Analysis {
 
   // Works through what is settled once all has been read up to `read_to`; without it, through everything.
   void digest(std::optional<Nanos> read_to);
-  // Only matches it, and hands it to `instead`: for a live caller that has to catch up. It leaves a hole, which blames
-  // nobody.
-  void skim(Nanos read_to, const std::function<void(const Segment&)>& instead);
   // May be asked at any time.
   Report conclude(const Losses& losses) const;
 

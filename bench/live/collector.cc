@@ -106,7 +106,7 @@ bool run(int ranks, std::int64_t slots) {
   std::printf("%s\n\n%d ranks at 100 collectives a second for %.0f s; the load was at most %.2f s behind\n",
               collector.log().c_str(), ranks, seconds(slots * bench::Load::kSlot), seconds(behind));
   std::printf("operations stored: %zu of %zu\n", stored, load.operations());
-  std::printf("collectives matched live: %zu of %zu\n", matched, load.collectives());
+  std::printf("collectives counted live: %zu of %zu\n", matched, load.collectives());
   std::printf("the late rank was named after %.1f s\nthe collector used %.2f cores\n", seconds(named), cores);
   std::printf("its peak MiB in each sixth of the run:");
   for (const double peak : peaks) std::printf(" %.0f", peak);

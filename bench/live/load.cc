@@ -117,7 +117,7 @@ void Load::write_operation(Rank& rank, std::int64_t slot) {
   const Group group = slot % 100 == 0 ? kWorld : slot % 4 == 3 ? kRail : kHost;
   const bool with_late_rank =
       group == kWorld || (group == kHost ? rank.host() == 0 : rank.number % kPerHost == kLateRank);
-  const Nanos delay = slot >= late_from_ && with_late_rank ? 2 * kMillisecond : 0;
+  const Nanos delay = slot >= late_from_ && slot % 2 == 1 && with_late_rank ? 4 * kMillisecond : 0;
   const Nanos launch = slot * kSlot + kMillisecond;
   const Nanos start =
       launch + 10 * kMicrosecond + noise(rank.number, slot, 10'000) + (rank.number == kLateRank ? delay : 0);

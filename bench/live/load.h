@@ -1,7 +1,8 @@
 // A job of any size, made up as it goes and sent to a collector on loopback.
 //
 // A host has eight ranks. Every 10 ms each rank is in one 8-channel all-reduce: three within its host, then one across
-// hosts, with a measured message in each direction, and once a second one of all ranks.
+// hosts, with a measured message in each direction, and once a second one of all ranks. A late rank adds 4 ms to
+// every other one.
 #pragma once
 
 #include <memory>

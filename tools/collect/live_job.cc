@@ -10,7 +10,7 @@ namespace {
 
 constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
 constexpr Nanos kStride = kSecond;
-constexpr Nanos kSample = 600 * kMillisecond;
+constexpr Nanos kSample = 200 * kMillisecond;
 constexpr Nanos kTurn = 100 * kMillisecond;  // of the thread's time, before other jobs have theirs
 constexpr double kCostly = 0.05;
 constexpr Nanos kChunkSpan = 500 * kMillisecond;  // a record is in a chunk that ends at most this much later
@@ -42,7 +42,7 @@ LiveJob::LiveJob(RecordedJob recorded, std::vector<Feed*> feeds, const Options& 
       feeds_(std::move(feeds)),
       reader_(job_, std::move(recorded.streams)),
       analysis_(
-          job_, options, [this](const Segment& segment, const Alignment&) { count(segment, false); }, window),
+          job_, options, [this](const Segment& segment, const Alignment&) { count(segment); }, window),
       totals_(totals) {
   for (Index process = 0; process < feeds_.size(); ++process) {
     for (const auto& [number, chunk] : feeds_[process]->identity_chunks) read(process, chunk.bytes);
@@ -53,28 +53,36 @@ LiveJob::LiveJob(RecordedJob recorded, std::vector<Feed*> feeds, const Options& 
 void LiveJob::take(const Visit& visit) {
   if (late_) {
     ++totals_.late_visits;
+  } else if (is_skimmed(job_.ranks[visit.rank].host, visit.seen)) {
+    const bool once = is_message(visit.function) ? visit.function == Function::kSend : visit.position == 0;
+    totals_.collectives += once ? 1 : 0;
+    totals_.skimmed += once ? 1 : 0;
+    ++skimmed_visits_;
   } else {
     analysis_.intake().take(visit);
   }
 }
 
 void LiveJob::take(Index process, trace::Transfer transfer) {
-  if (!late_) analysis_.intake().take(process, std::move(transfer));
+  if (late_ || transfer.steps.empty() || is_skimmed(reader_.stream(process).host, transfer.steps.front().begun)) return;
+  analysis_.intake().take(process, std::move(transfer));
 }
 
-void LiveJob::count(const Segment& segment, bool skimmed) {
+// Members end an operation together, so they all keep it or all leave it out. The hole blames nobody.
+bool LiveJob::is_skimmed(Index host, RawTime time) const {
+  const Nanos at = time - analysis_.origins()[host];
+  return at > skimmed_.begin && at < skimmed_.end;
+}
+
+void LiveJob::count(const Segment& segment) {
   Waits waits;
   std::uint64_t visits = 0;
   for (const Operation& operation : segment.operations) {
     ++(operation.whole ? totals_.collectives : totals_.incomplete);
-    totals_.skimmed += skimmed && operation.whole ? 1 : 0;
     visits += operation.visits.size();
     for (const Visit& visit : operation.visits) waits.add(visit.blame);
   }
-  if (skimmed || visits == 0) {
-    skimmed_visits_ += visits;
-    return;
-  }
+  if (visits == 0) return;
   const std::uint64_t all = visits + std::exchange(skimmed_visits_, 0);
   totals_.waits.arrival_jitter += waits.arrival_jitter * all / visits;
   totals_.waits.network_jitter += waits.network_jitter * all / visits;
@@ -128,24 +136,21 @@ std::optional<Nanos> LiveJob::readable_to(Nanos now) const {
 }
 
 // False when there was nothing to do.
-bool LiveJob::stride_towards(Nanos target, bool skim) {
+bool LiveJob::stride_towards(Nanos target) {
   Nanos oldest = kNever;
   for (Index process = 0; process < feeds_.size(); ++process) {
     const auto& queue = feeds_[process]->queue;
     if (!queue.empty()) oldest = std::min(oldest, job_time(process, queue.front().end));
   }
-  const Nanos start = oldest == kNever ? target : std::max(oldest, position_.value_or(oldest));
+  const Nanos start = oldest == kNever ? target : std::max({oldest, position_.value_or(oldest), skimmed_.end});
   const Nanos next = std::max(std::min(target, start + kStride), position_.value_or(-kNever));
   if (next == position_ && oldest > next + kChunkSpan) return false;
-  const Nanos length = next - std::exchange(position_, next).value_or(next);
+  const Nanos length = next - position_.value_or(next);
   const Nanos began = thread_time();
   read_up_to(next + kChunkSpan);
-  if (skim) {
-    analysis_.skim(next, [this](const Segment& segment) { count(segment, true); });
-  } else {
-    analysis_.digest(next);
-    cost_ += (as_real(thread_time() - began) / as_real(std::max(length, kSample)) - cost_) / 4;
-  }
+  position_ = next;
+  analysis_.digest(next);
+  cost_ += (as_real(thread_time() - began) / as_real(std::clamp(length, kChunkSpan, kStride)) - cost_) / 4;
   return true;
 }
 
@@ -155,10 +160,10 @@ bool LiveJob::advance(Nanos now) {
   if (!caught_up_ || *target - position_.value_or(*target) <= kStride) caught_up_ = now;
   bool progress = false;
   if (now - *caught_up_ > kSecond && cost_ > kCostly) {
-    while (stride_towards(*target - kSample, true)) progress = true;
+    skimmed_ = {*position_ + kChunkSpan, *target - kSample};  // up to its start, some ranks have been read already
     caught_up_ = now;
   }
-  for (const Nanos end = thread_time() + kTurn; thread_time() < end && stride_towards(*target, false);) progress = true;
+  for (const Nanos end = thread_time() + kTurn; thread_time() < end && stride_towards(*target);) progress = true;
   lag_ = std::max<Nanos>(*target - position_.value_or(*target), 0);
   return progress;
 }

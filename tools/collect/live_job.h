@@ -36,9 +36,10 @@ class LiveJob : private Intake {
   };
   void take(const Visit& visit) override;
   void take(Index process, trace::Transfer transfer) override;
-  void count(const Segment& segment, bool skimmed);
+  void count(const Segment& segment);
+  bool is_skimmed(Index host, RawTime time) const;
   std::optional<Nanos> readable_to(Nanos now) const;
-  bool stride_towards(Nanos target, bool skim);
+  bool stride_towards(Nanos target);
   void read(Index process, const std::string& chunk);
   void read_up_to(Nanos limit);
   Nanos job_time(Index process, RawTime time) const;
@@ -57,6 +58,7 @@ class LiveJob : private Intake {
   bool late_ = false;                 // the chunk in hand
   JobTotals totals_;
   LinkTable links_;
+  Stretch skimmed_;
 };
 
 }  // namespace nccl_skew::collect

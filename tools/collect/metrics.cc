@@ -89,7 +89,7 @@ void add_totals(Page& page, const Labels& job, const JobView& view) {
   page.gauge("job_ranks", "Ranks that send.", job, as_real(view.window.job.ranks.size()));
   page.gauge("analysis_lag_seconds", "How far the analysis is behind what has arrived.", job, seconds(view.lag));
   page.counter("collectives_total", "Collectives that were matched.", job, as_real(totals.collectives));
-  page.counter("skimmed_total", "Collectives that were matched but not analysed live, for lack of time.", job,
+  page.counter("skimmed_total", "Collectives that were counted but not analysed live, for lack of time.", job,
                as_real(totals.skimmed));
   page.counter("incomplete_total", "Collectives that lacked a rank.", job, as_real(totals.incomplete));
   page.counter("late_records_total", "Operations that were stored, but too late for live analysis.", job,

@@ -77,7 +77,11 @@ void Monitor::disconnect(std::uint64_t stream) {
 }
 
 void Monitor::miss(std::uint64_t stream, Nanos now) {
-  if (feeds_.contains(stream)) discard_queue(feeds_.at(stream), now);
+  if (!feeds_.contains(stream)) return;
+  Feed& feed = feeds_.at(stream);
+  if (feed.job != nullptr && !any_of(feed.job->feeds(), [](const Feed& other) { return other.unplaced.has_value(); }))
+    log_("the analysis is overrun, and starts a job afresh; all of it is stored");
+  discard_queue(feed, now);
 }
 
 // An analysis is built for a fixed set of ranks and communicators, so a new one of either starts it afresh.

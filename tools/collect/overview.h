@@ -13,7 +13,7 @@ struct JobTotals {
   Waits waits;  // scaled up for what was skimmed
   std::uint64_t collectives = 0;
   std::uint64_t incomplete = 0;
-  std::uint64_t skimmed = 0;      // of the collectives, only matched, since the analysis had to catch up
+  std::uint64_t skimmed = 0;      // of the collectives, only counted, since the analysis had to catch up
   std::uint64_t late_visits = 0;  // stored, but too late to be analysed live
 };
 
