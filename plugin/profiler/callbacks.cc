@@ -89,8 +89,10 @@ Handle start_transfer(Recorder& recorder, const abi::Event& from) {
 [[gnu::always_inline]] inline Handle start_step(Recorder& recorder, Handle transfer, int step) {
   if (transfer.kind() != Kind::kTransfer) return {};
   const auto index = static_cast<std::uint32_t>(step);
-  const bool kept =
-      index <= 0xffff && sampling::keeps(transfer.detail(), index, recorder.counters().sampling_shift.load(kRelaxed));
+  Counters& counters = recorder.counters();
+  const bool kept = index <= 0xffff &&
+                    sampling::keeps(transfer.detail(), index, counters.sampling_shift.load(kRelaxed)) &&
+                    counters.steps_left.load(kRelaxed) > 0 && counters.steps_left.fetch_sub(1, kRelaxed) > 0;
   return {kept ? Kind::kStep : Kind::kUnsampledStep, index, transfer.serial()};
 }
 

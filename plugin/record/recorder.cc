@@ -19,6 +19,7 @@ constexpr Nanos kIdlePause = 100 * kMillisecond;
 constexpr Nanos kIdleAfter = 1 * kSecond;
 constexpr Nanos kClockInterval = 90 * kMillisecond;
 constexpr Nanos kSamplingWindow = 250 * kMillisecond;
+constexpr std::int64_t kStepsQueued = sampling::kStepsPerSecond;  // four windows' worth, which shows the pace
 
 std::uint64_t random_stream_id() {
   std::uint64_t id = 0;
@@ -168,6 +169,7 @@ void Recorder::adapt_sampling(RawTime now) {
   if (elapsed < kSamplingWindow) return;
   if (!std::exchange(thinned_, false) && rate < kAllowed / 4 && shift > 0) counters_.sampling_shift = shift - 1;
   assembler_.transfers().allow_steps(kAllowed);
+  counters_.steps_left = kStepsQueued;
   sampling_window_ = now;
 }
 

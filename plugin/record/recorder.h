@@ -43,6 +43,8 @@ struct Counters {
   std::atomic<bool> broadcast_guarded{false};
   std::atomic<bool> stamps_withheld{false};  // to protect the job
   alignas(64) std::atomic<unsigned> sampling_shift{0};
+  // Steps that may be queued in this window, so that a burst cannot crowd out operations before the writer thins it.
+  std::atomic<std::int64_t> steps_left{INT64_MAX};
 };
 
 // Its threads outlive NCCL's dlclose and the process's static destructors, so it is never destroyed.
