@@ -23,7 +23,7 @@ class Progress {
   // thread's previous one. A place that is still taken is passed over, within reason.
   std::uint64_t open(std::uint64_t& last) {
     for (int attempt = 0;; ++attempt) {
-      if (last == 0 || ++last % kRun == 0) last = runs_.fetch_add(1, kRelaxed) * kRun;
+      last = last == 0 || (last + 1) % kRun == 0 ? runs_.fetch_add(1, kRelaxed) * kRun : last + 1;
       Place& place = place_of(last);
       if (place.transfer.load(kRelaxed) != 0 && attempt < 2 * int{kRun}) continue;
       place.begun.store(0, kRelaxed);
