@@ -107,7 +107,9 @@ bool run(int ranks, std::int64_t slots) {
               collector.log().c_str(), ranks, seconds(slots * bench::Load::kSlot), seconds(behind));
   std::printf("operations stored: %zu of %zu\n", stored, load.operations());
   std::printf("collectives counted live: %zu of %zu\n", matched, load.collectives());
-  std::printf("the late rank was named after %.1f s\nthe collector used %.2f cores\n", seconds(named), cores);
+  if (named >= 0) std::printf("the late rank was named after %.1f s\n", seconds(named));
+  if (named < 0) std::printf("the late rank was not named while the load ran\n");
+  std::printf("the collector used %.2f cores\n", cores);
   std::printf("its peak MiB in each sixth of the run:");
   for (const double peak : peaks) std::printf(" %.0f", peak);
   std::printf("\n");
