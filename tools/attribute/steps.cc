@@ -34,7 +34,8 @@ class StepLog {
   }
 
   std::optional<Steps> result() const {
-    if (rows_.empty()) return std::nullopt;
+    constexpr std::uint64_t kFewestSteps = 3;
+    if (durations_.count() < kFewestSteps) return std::nullopt;
     Steps steps{durations_.count(),       rows_.front().step,        cadence_.operations,
                 durations_.quantile(0.5), durations_.quantile(0.99), mean(0, rows_.size())};
     std::vector<double> values;
