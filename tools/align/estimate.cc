@@ -43,6 +43,13 @@ Level level_of(const Series& series, double slope, double middle) {
   return {least, quantile(values, 0.25 + 1 / as_real(values.size())) - least};
 }
 
+// Of many links, one will have a few messages that agree by chance. So those are judged by their whole range.
+constexpr std::size_t kEnoughMessages = 12;
+double range_of(const Series& series, double slope) {
+  const auto [least, most] = std::ranges::minmax(detrended(series.points, slope, 0));
+  return most - least;
+}
+
 std::vector<double> fit_rates(const std::vector<Series>& all, const std::vector<Line>& priors, double middle,
                               double max_rate) {
   std::vector<Gap> edges;
@@ -114,8 +121,10 @@ std::vector<HostEstimate> estimate_hosts(const std::vector<Series>& series, cons
     edges.push_back({one.from, one.to, -level.value, sigma, exits ? -1 : one.size_class});
 
     const double few = one.points.size() < 4 ? one.transfer / 4 : 0;
-    const double doubt = exits ? level.scatter / 2 + one.disagreement / 2 + few + one.transfer / (pair ? 8 : 100)
-                               : level.scatter + size_error;
+    const double doubt =
+        exits ? level.scatter / 2 + one.disagreement / 2 + few + one.transfer / (pair ? 8 : 100)
+              : (one.points.size() < kEnoughMessages ? range_of(one, rates[one.from] - rates[one.to]) : level.scatter) +
+                    size_error;
     for (const Index host : {one.from, one.to}) {
       hosts[host].doubt = std::min(hosts[host].doubt, kStampNoise + doubt);
     }
