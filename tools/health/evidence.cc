@@ -1,6 +1,5 @@
 #include "health/evidence.h"
 
-#include <cstring>
 #include <map>
 #include <set>
 #include <utility>
@@ -89,7 +88,7 @@ struct Reader {
   void operator()(auto&... values) { (get(values), ...); }
   template <class T>
   void get(T& value) {
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   }
   void get(bool& value) { value = take(1).front() != 0; }
   void get(std::string& text) { text = take(count()); }

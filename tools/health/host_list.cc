@@ -26,7 +26,8 @@ std::string compress_numbers(const std::set<std::pair<std::size_t, std::string>>
   std::string text;
   for (auto first = numbers.begin(), next = first; first != numbers.end(); first = next) {
     auto last = first;
-    while (++next != numbers.end() && next->second == padded(std::stol(last->second) + 1, first->first)) last = next;
+    for (++next; next != numbers.end() && next->second == padded(std::stol(last->second) + 1, first->first); ++next)
+      last = next;
     text += (text.empty() ? "" : ",") + first->second + (last == first ? "" : "-" + last->second);
   }
   return numbers.size() == 1 ? text : "[" + text + "]";
