@@ -177,7 +177,7 @@ TEST(Store, RetentionByAge) {
 
 struct Running {
   explicit Running(const fs::path& folder, const collect::ServerSettings& settings = {{"127.0.0.1"}, key()})
-      : store(folder, {}), server(settings, store, {[](auto...) {}, [](auto) {}, {}, [](const auto&) {}}) {}
+      : store(folder, {}), server(settings, store, {[](const auto&...) {}, [](auto) {}, {}, [](const auto&) {}}) {}
   ~Running() { server.stop(); }
   Store store;
   collect::Server server;

@@ -8,6 +8,7 @@
 #include <asio/steady_timer.hpp>
 #include <asio/write.hpp>
 #include <mutex>
+#include <tuple>
 #include <utility>
 
 #include "model/error.h"
@@ -101,8 +102,8 @@ class Server::Loop {
 
   void admit(tcp::socket socket) {
     std::error_code gone;
-    socket.non_blocking(true, gone);
-    socket.set_option(tcp::no_delay(true), gone);
+    std::ignore = socket.non_blocking(true, gone);
+    std::ignore = socket.set_option(tcp::no_delay(true), gone);
     const std::string name = address_of(socket.remote_endpoint(gone)).text();
     const auto client = std::make_shared<Client>(Client{
         ++admitted_, std::move(socket), {wire::Channel::kCollector, settings_.key, wire::random_secret()}, name});
@@ -176,7 +177,7 @@ class Server::Loop {
 
   void close(const ClientPointer& client) {
     std::error_code ignored;
-    client->socket.close(ignored);
+    std::ignore = client->socket.close(ignored);
     if (client->stream) {
       streams_.erase(client->stream->id());
       hooks_.closed(client->stream->id());
