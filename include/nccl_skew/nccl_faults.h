@@ -31,12 +31,13 @@ inline BroadcastFault broadcast_fault(int nccl_version, int profiler_version, st
 }
 
 inline std::string describe(BroadcastFault fault) {
-  const std::string remedy = std::string("; add `export ") + kBroadcastVariable + "=0` for every rank of the job";
-  if (fault == BroadcastFault::kHangs)
-    return "GPU stamps are off from here, since with them a Broadcast after an all-to-all can hang this NCCL" + remedy;
-  return (fault == BroadcastFault::kCrashes ? "GPU stamps are off, since with them a Broadcast can crash this NCCL"
-                                            : "this NCCL does not report broadcasts, so they go unrecorded") +
-         remedy;
+  std::string text =
+      fault == BroadcastFault::kHangs
+          ? "GPU stamps are off from here, since with them a Broadcast after an all-to-all can hang this NCCL"
+      : fault == BroadcastFault::kCrashes ? "GPU stamps are off, since with them a Broadcast can crash this NCCL"
+                                          : "this NCCL does not report broadcasts, so they go unrecorded";
+  text.append("; add `export ").append(kBroadcastVariable).append("=0` for every rank of the job");
+  return text;
 }
 
 }  // namespace nccl_skew
