@@ -19,7 +19,7 @@ constexpr const char* kFallback = " The system clock would stand in.";
 Check check_phc(const Watched& watched) {
   const std::string setting = environment("NCCL_SKEW_PHC");
   if (setting == "off")
-    return {"phc", Status::kNote, std::string("NCCL_SKEW_PHC is off.") + kFallback, "Unset it to use a PHC."};
+    return {"phc", Status::kNote, fmt::format("NCCL_SKEW_PHC is off.{}", kFallback), "Unset it to use a PHC."};
   if (watched.chosen) {
     const trace::SyncStatus& phc = watched.phcs[*watched.chosen];
     const std::string finding = fmt::format("Times would come from {}{}, read by the {} method.", phc.device,
@@ -35,7 +35,7 @@ Check check_phc(const Watched& watched) {
   if (watched.phcs.empty()) {
     return {
         "phc", Status::kNote,
-        std::string("There is no PTP hardware clock.") + kFallback + " Skew is still measured, and corrected for it.",
+        fmt::format("There is no PTP hardware clock.{} Skew is still measured, and corrected for it.", kFallback),
         "If `ethtool -T INTERFACE` shows one on the host, pass its /dev/ptp device into the container. On AWS, load "
         "the ena driver with phc_enable=1."};
   }

@@ -113,7 +113,7 @@ std::string read_text(const std::string& path) {
   if (text.find('\0') != std::string::npos) throw Error(path + ": not text in ASCII or UTF-8");
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   // A line that was pasted from a web page may have no-break spaces.
-  for (std::size_t at = 0; (at = text.find("\xc2\xa0", at)) != std::string::npos;) text.replace(at, 2, "  ");
+  for (std::size_t at = 0; (at = text.find("\xc2\xa0", at)) != std::string::npos;) text[at] = text[at + 1] = ' ';
   if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
   return text + '\n';
 }
