@@ -69,7 +69,7 @@ bool Probe::launch(Nanos patience) {
   const RelaxedCapture relaxed(driver_);
   // A device reset keeps the context's handle, and leaves those of the stream and the kernel dangling.
   unsigned long long id = 0;
-  if (context_id_ != 0 && !(driver_.call("cuCtxGetId", context_, &id) && id == context_id_)) {
+  if (context_id_ != 0 && (!driver_.call("cuCtxGetId", context_, &id) || id != context_id_)) {
     problem_ = "its CUDA context has been reset";
     return false;
   }

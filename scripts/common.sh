@@ -60,6 +60,12 @@ need_unpacked() {
 # run_ctest PRESET [LAUNCHER...]
 run_ctest() { "${@:2}" ctest --test-dir "build/$1" --output-on-failure --no-tests=error --parallel "$(nproc)"; }
 
+# ThreadSanitizer before LLVM 18 cannot cope with the address randomisation of newer kernels.
+run_ctest_threaded() {
+  export TSAN_OPTIONS=atexit_sleep_ms=0
+  if setarch -R true 2> /dev/null; then run_ctest "$1" setarch -R; else run_ctest "$1"; fi
+}
+
 run_pytest() { "$deps/venv/bin/python" -m pytest -q --build build/release "$@"; }
 
 # The rig needs NCCL 2.28.9 and the CUDA 13 headers. A toolkit that has them is used; otherwise the wheels are.

@@ -27,6 +27,10 @@ function(skew_pytest name path)
   endif()
 endfunction()
 
+if(NCCL_SKEW_PLUGIN_ONLY)
+  add_subdirectory(plugin)
+  return()
+endif()
 skew_add_subfolders()
 
 skew_pytest(command-line tests/cli)

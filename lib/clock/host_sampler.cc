@@ -88,6 +88,7 @@ std::vector<trace::Record> HostSampler::step() {
   // The job's traffic may show a nearer clock, which matters only where several are disciplined.
   const std::size_t nics = status_due ? nics_in_use().size() : nics_known_;
   const bool nearer = std::exchange(nics_known_, nics) != nics && watch_ && !named();
+  const bool had_ration = ration_.has_value();  // else its last holder may have read only just now
   if (nearer || (!watch_ && untried_.empty() && raw_now() >= next_search_)) search();
   if (!watch_ && !untried_.empty()) {
     watch_.emplace(std::move(untried_.front()));
@@ -96,7 +97,7 @@ std::vector<trace::Record> HostSampler::step() {
   }
 
   const PhcState before = phc_status_.phc;
-  if (watch_) follow(records);
+  if (watch_ && had_ration) follow(records);
   const bool reading = watch_ || !untried_.empty();
   next_step_ = raw_now() + (reading ? kInterval : kStatusInterval);
   if (status_due || phc_status_.phc != before) {

@@ -3,5 +3,5 @@ build release
 for version in ${NCCL_VERSIONS:-2.27.7 2.29.7 2.30.7 2.31.2 2.32.3}; do
   need_nccl "$version"
   say "NCCL $version"
-  run_pytest tests/rig/test_releases*.py --nccl "$deps/nccl-$version/nvidia/nccl/lib/libnccl.so.2"
+  run_pytest ${VERSION_TESTS:-tests/rig/test_releases*.py} --nccl "$deps/nccl-$version/nvidia/nccl/lib/libnccl.so.2"
 done

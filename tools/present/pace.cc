@@ -158,7 +158,7 @@ void write_history(std::ostream& out, const Report& report, bool everything) {
     out << '\n';
     write_paragraph(out, "Detail  ", "Findings and totals cover only " + describe_detail(report) + ".");
   }
-  if (history.empty() || !(partial || everything || report.collectives + report.incomplete == 0)) return;
+  if (history.empty() || (!partial && !everything && report.collectives + report.incomplete > 0)) return;
   std::vector<std::size_t> rows(history.size());
   std::iota(rows.begin(), rows.end(), 0);
   const auto weight = [&](std::size_t i) { return std::pair(i == 0 || i + 1 == history.size(), history[i].stall); };
