@@ -81,8 +81,8 @@ class Parser {
       if (stems.front().size() > kMaxNameLength) throw Error("a name is longer than 255 bytes");
       if (at == list.size() || list[at] == ',') {
         if (!stems.front().empty()) all.insert(all.end(), stems.begin(), stems.end());
-        if (!stems.front().empty() && (count_ += stems.size()) > kMaxNames)
-          throw Error("more than the limit of 1,048,576 names");
+        if (!stems.front().empty()) count_ += stems.size();
+        if (count_ > kMaxNames) throw Error("more than the limit of 1,048,576 names");
         stems = {""};
       } else if (list[at] == '[' || list[at] == ']') {
         const std::size_t close = list.find(']', at);
