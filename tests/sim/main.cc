@@ -12,6 +12,15 @@ int main(int argc, char** argv) {
       {"healthy", {.seed = 2, .steps = 200, .piece = 0.1 * kMs}},
       {"half-speed", {.seed = 3, .steps = 200, .piece = 0.1 * kMs, .link_speed = 0.5}},
       {"hang", {.seed = 4, .absent_rank = 5}},
+      {"rotated",
+       {.seed = 6,
+        .data = 2,
+        .gpus_per_host = 1,
+        .steps = 200,
+        .piece = 200 * kMs,
+        .network_events = false,
+        .max_size = 96 << 10,
+        .faults = {{kLateGpu, 50 * kMs, {1}}}}},
       {"shared-path",
        {.seed = 5, .steps = 60, .faults = {{.type = kSharedPath, .size = 1 * kMs, .links = {{2, 4, 0}, {6, 0, 0}}}}}}};
   const auto plan = plans.find(argc == 3 ? argv[2] : "");
