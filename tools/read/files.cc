@@ -6,9 +6,10 @@
 #include <algorithm>
 #include <filesystem>
 #include <optional>
-#include <set>
+#include <unordered_set>
 
 #include "model/error.h"
+#include "model/parallel.h"
 #include "nccl_skew/file.h"
 #include "nccl_skew/trace/chunk.h"
 
@@ -46,6 +47,24 @@ bool looks_meant_for_us(const std::string& path) {
          path.ends_with(".sqlite") || path.ends_with(".skew.gz") || path.ends_with(".nsys-rep");
 }
 
+struct Candidate {
+  std::string path;
+  bool named;
+  std::string canonical;
+  std::optional<FileKind> kind;
+  std::string problem;  // why it has no kind
+};
+
+void examine(Candidate& file) {
+  std::error_code ignored;
+  file.canonical = fs::weakly_canonical(file.path, ignored);
+  try {
+    file.kind = sniff(file.path);
+  } catch (const Error& error) {
+    file.problem = fmt::format("{}: {}", file.path, error.what());
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> files_under(const std::string& folder) {
@@ -63,29 +82,29 @@ std::vector<std::string> files_under(const std::string& folder) {
 }
 
 Inputs find_inputs(const std::vector<std::string>& paths) {
-  Inputs inputs;
-  std::set<fs::path> known;
-  const auto add = [&](const std::string& path, bool named) {
-    std::error_code ignored;
-    if (!known.insert(fs::weakly_canonical(path, ignored)).second) return;
-    try {
-      inputs.files.push_back({path, sniff(path), named});
-    } catch (const Error& error) {
-      const std::string message = fmt::format("{}: {}", path, error.what());
-      if (named && paths.size() == 1) throw Error(message);
-      if (named || looks_meant_for_us(path)) inputs.warnings.push_back(message);
-    }
-  };
+  std::vector<Candidate> candidates;
   for (const std::string& path : paths) {
     std::error_code error;
     const fs::file_status status = fs::status(path, error);
     if (error) throw Error(fmt::format("{}: {}", path, error.message()));
     if (fs::is_directory(status)) {
-      for (const std::string& file : files_under(path)) add(file, false);
+      for (std::string& file : files_under(path)) candidates.push_back({std::move(file), false});
     } else if (fs::is_regular_file(status)) {
-      add(path, true);
+      candidates.push_back({path, true});
     } else {
       throw Error(path + ": not a file or a folder");
+    }
+  }
+  parallel_for(candidates.size(), [&](std::size_t index) { examine(candidates[index]); });
+
+  Inputs inputs;
+  std::unordered_set<std::string_view> known;
+  for (Candidate& file : candidates) {
+    if (!known.insert(file.canonical).second) continue;
+    if (file.kind) {
+      inputs.files.push_back({std::move(file.path), *file.kind, file.named});
+    } else if (file.named || looks_meant_for_us(file.path)) {
+      inputs.warnings.push_back(std::move(file.problem));
     }
   }
   if (inputs.files.empty())

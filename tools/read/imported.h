@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/source.h"
+#include "read/rank_lists.h"
 
 namespace nccl_skew {
 
@@ -15,8 +16,8 @@ struct Kernel {
   Nanos end = 0;
   Nanos launched = 0;
   Function function = Function::kUnknown;
-  std::string group;                  // its name, which all members share; empty if the trace does not say
-  std::vector<std::int64_t> members;  // likewise
+  std::string group;  // its name, which all members share; empty if the trace does not say
+  RankList members;   // likewise
   std::int64_t group_size = 0;
   std::int64_t position = -1;  // this rank's, within the group
   std::int64_t peer = -1;      // within the group
@@ -41,7 +42,7 @@ struct Capture {
 std::optional<Function> function_of_kernel(std::string_view name);
 
 // Both throw Error, which names the file. A JSON file that is no profiler trace gives nothing.
-std::optional<Capture> read_pytorch_trace(const std::string& path);
+std::optional<Capture> read_pytorch_trace(const std::string& path, RankListPool& rank_lists);
 std::vector<Capture> read_nsight_export(const std::string& path);
 
 // Captures of the same rank are that rank's profiling windows.

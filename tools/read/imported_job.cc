@@ -31,7 +31,7 @@ void number_ranks(std::vector<Capture>& captures, std::vector<std::string>& warn
     for (Capture* capture : windows) {
       capture->rank = next;
       // These ranks are ours, and say nothing about the numbers in a group's list.
-      for (Kernel& kernel : capture->kernels) kernel.members.clear();
+      for (Kernel& kernel : capture->kernels) kernel.members = nullptr;
     }
     ++next;
   }
@@ -55,15 +55,15 @@ class GroupBook {
 
   void place(PlacedKernel& placed, Index rank) {
     const Kernel& kernel = placed.kernel;
-    std::vector<std::int64_t> members = kernel.members;
-    const bool world =
-        members.empty() && (kernel.group_size == world_size_ || (kernel.group_size == 0 && kernel.group.empty()));
-    const auto [at, fresh] = known_.emplace(std::pair(kernel.group, members), job_.communicators.size());
-    if (world && fresh) {
-      members.resize(static_cast<std::size_t>(world_size_));
-      std::iota(members.begin(), members.end(), 0);
-    }
+    const auto [at, fresh] = known_.try_emplace({kernel.group, kernel.members}, job_.communicators.size());
     if (fresh) {
+      std::vector<std::int64_t> members;
+      if (kernel.members) {
+        members = *kernel.members;
+      } else if (kernel.group_size == world_size_ || (kernel.group_size == 0 && kernel.group.empty())) {
+        members.resize(static_cast<std::size_t>(world_size_));
+        std::iota(members.begin(), members.end(), 0);
+      }
       Communicator communicator{hash_of(job_.communicators.size(), 1),
                                 kernel.group.empty() ? "all" : "pg " + kernel.group};
       for (const std::int64_t number : members)
@@ -87,7 +87,7 @@ class GroupBook {
   Job& job_;
   std::int64_t world_size_;
   std::map<std::int64_t, Index> indices_;
-  std::map<std::pair<std::string, std::vector<std::int64_t>>, Index> known_;
+  std::map<std::pair<std::string, RankList>, Index> known_;
   std::map<std::pair<Index, Index>, std::ptrdiff_t> positions_;
   std::vector<bool> unlisted_;
 };
@@ -137,6 +137,7 @@ ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std
     world_size = std::max({world_size, std::min<std::int64_t>(capture.world_size, kMaxRanks), *capture.rank + 1});
     for (Kernel& kernel : capture.kernels)
       out.kernels.back().push_back({.kernel = std::move(kernel), .window = window});
+    capture.kernels = std::vector<Kernel>();
     previous = &capture;
   }
 

@@ -24,8 +24,8 @@ class Database {
                  : fmt::format("%{:02x}", static_cast<unsigned char>(c));
     sqlite3* opened = nullptr;
     // Immutable: the folder may be read-only, and nothing may be written beside the user's file.
-    const int status =
-        sqlite3_open_v2((uri + "?immutable=1").c_str(), &opened, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, nullptr);
+    const int status = sqlite3_open_v2((uri + "?immutable=1").c_str(), &opened,
+                                       SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, nullptr);
     handle_.reset(opened);
     if (status != SQLITE_OK) throw Error(sqlite3_errstr(status));
     // The file is not trusted: a view in it could compute without end.

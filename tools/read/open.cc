@@ -4,7 +4,7 @@
 
 #include "model/error.h"
 #include "model/format.h"
-#include "read/imported.h"
+#include "read/captures.h"
 #include "read/kernel_times.h"
 #include "read/trace_source.h"
 
@@ -39,29 +39,6 @@ OpenedJob open_recorded(std::vector<RecordedJob> jobs, const Shelf& shelf, const
   if (!jobs.empty() && id.empty())
     warnings.push_back("this is the newest job; --job chooses one of the others: " + list_jobs(jobs));
   return {with_kernel_times(open_trace_source(std::move(recorded), shelf, last)), std::move(warnings)};
-}
-
-// One bad file among a job's costs only that rank.
-std::vector<Capture> read_captures(const std::vector<InputFile>& files, std::vector<std::string>& problems) {
-  std::vector<Capture> captures;
-  for (const InputFile& file : files) {
-    try {
-      if (file.kind == FileKind::kSqlite) {
-        for (Capture& capture : read_nsight_export(file.path)) captures.push_back(std::move(capture));
-      } else if (file.kind == FileKind::kJson) {
-        auto capture = read_pytorch_trace(file.path);
-        if (!capture && file.named)
-          throw Error(file.path + ": JSON, but not a PyTorch profiler trace: it has no \"traceEvents\"");
-        if (capture && capture->kernels.empty())
-          throw Error(file.path + ": this trace has no NCCL kernels; profile with ProfilerActivity.CUDA");
-        if (capture) captures.push_back(std::move(*capture));
-      }
-    } catch (const Error& error) {
-      const bool likely_trace = file.kind == FileKind::kSqlite || file.path.find(".json") != std::string::npos;
-      if (file.named || likely_trace) problems.emplace_back(error.what());
-    }
-  }
-  return captures;
 }
 
 }  // namespace

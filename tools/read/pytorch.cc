@@ -1,8 +1,9 @@
 // PyTorch profiler traces: Chrome trace JSON, with NCCL's details in each kernel's `args` from PyTorch 2.2 on.
 #include <fmt/core.h>
-#include <simdjson.h>
 
 #include <charconv>
+#include <cmath>
+#include <deque>
 #include <map>
 #include <unordered_map>
 
@@ -16,40 +17,37 @@ namespace {
 namespace json = simdjson::ondemand;
 using Json = json::value;
 
-constexpr int kMaxNesting = 64;
-
-// The parser only walks what it is asked for, so the whole file's brackets are checked first.
-void check_brackets(std::string_view text) {
-  int depth = 0;
-  bool quoted = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (quoted && c == '\\') ++i;
-    if (c == '"') quoted = !quoted;
-    if (quoted) continue;
-    if ((c == '{' || c == '[') && ++depth > kMaxNesting)
-      throw Error(fmt::format("nested deeper than the limit of {} levels", kMaxNesting));
-    if (c == '}' || c == ']') --depth;
-  }
-  if (depth > 0 || quoted) throw Error("the JSON is truncated");
-}
-
 std::string_view trimmed(std::string_view text) {
   const std::size_t first = text.find_first_not_of(" \t\r\n\"");
   return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(" \t\r\n\"") - first + 1);
 }
 
 // Exact, since a double would lose the nanoseconds of a Unix time. Some writers quote their numbers.
-std::optional<std::int64_t> scaled_number(Json value, int decimals) {
-  const std::string_view text = trimmed(value.raw_json_token());
+std::optional<std::int64_t> scaled_number(std::string_view token, std::int64_t scale) {
+  const std::string_view text = trimmed(token);
+  const char* const begin = text.data();
+  const char* const end = begin + text.size();
+  constexpr std::int64_t kLimit = std::int64_t{1} << 62;
+
+  // As PyTorch writes them: no sign, no exponent, and no more decimals than count.
+  std::int64_t plain = 0;
+  if (auto [at, error] = std::from_chars(begin, end, plain);
+      error == std::errc() && text.front() != '-' && plain < kLimit / scale) {
+    plain *= scale;
+    if (at != end && *at == '.') {
+      std::int64_t place = scale / 10;
+      for (++at; at != end && *at >= '0' && *at <= '9' && place > 0; ++at, place /= 10) plain += (*at - '0') * place;
+    }
+    if (at == end) return plain;
+  }
+
   long double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  number *= decimals == 3 ? 1000 : 1;
-  if (!(std::abs(number) < 0x1p62L)) return std::nullopt;
+  const auto [at, error] = std::from_chars(begin, end, number);
+  number *= static_cast<long double>(scale);
+  if (error != std::errc() || at != end || !(std::abs(number) < static_cast<long double>(kLimit))) return std::nullopt;
   return std::llround(number);
 }
-std::optional<std::int64_t> integer(Json value) { return scaled_number(value, 0); }
+std::optional<std::int64_t> integer(Json value) { return scaled_number(value.raw_json_token(), 1); }
 
 std::string_view text_of(Json value) {
   std::string_view text;
@@ -121,22 +119,26 @@ const Span* span_around(const std::vector<Span>& spans, Nanos time, std::optiona
 
 class TraceReader {
  public:
-  explicit TraceReader(const std::string& path) { capture_.path = path; }
+  TraceReader(const std::string& path, RankListPool& rank_lists) : rank_lists_(rank_lists) { capture_.path = path; }
 
-  std::optional<Capture> read(json::document& document) {
-    if (document.type() == json::json_type::array) {
-      read_events(document.get_array());
+  std::optional<Capture> read(JsonFile& file) {
+    if (file.peek() == '[') {
+      read_events(file);
       if (kernels_.empty()) return std::nullopt;
+    } else if (file.peek() == '{') {
+      file.read_members([&](const std::string& key) { read_top(key, file); });
     } else {
-      for (json::field field : document.get_object()) read_top(field.unescaped_key(), field.value());
+      throw Error("not valid JSON: it starts with neither `{` nor `[`");
     }
     if (!has_events_) return std::nullopt;
+    if (!file.at_end()) throw Error("not valid JSON: more follows the end of the trace");
     finish();
     return std::move(capture_);
   }
 
  private:
   struct Launch {
+    std::int64_t correlation;
     Nanos time;
     std::int64_t thread;
   };
@@ -146,14 +148,25 @@ class TraceReader {
     std::int64_t device = 0;
   };
 
-  void read_top(std::string_view key, Json value) {
-    const json::json_type type = value.type();
-    if (key == "traceEvents" && type == json::json_type::array) read_events(value.get_array());
-    if (key == "baseTimeNanoseconds") base_ = integer(value).value_or(0);
-    if (key == "host_name") capture_.host = text_of(value);
-    if (key == "deviceProperties" && type == json::json_type::array)
-      capture_.gpus_on_host = static_cast<std::int64_t>(value.count_elements().value());
-    if (key != "distributedInfo" || type != json::json_type::object) return;
+  void read_top(std::string_view key, JsonFile& file) {
+    const char first = file.peek();
+    if (key == "traceEvents" && first == '[') return read_events(file);
+    if (key == "baseTimeNanoseconds") return file.read_whole([&](Json value) { read_base(value); });
+    if (key == "host_name") return file.read_whole([&](Json value) { capture_.host = text_of(value); });
+    if (key == "distributedInfo" && first == '{') return file.read_whole([&](Json value) { read_placement(value); });
+    if (key != "deviceProperties" || first != '[') return file.skip();
+    capture_.gpus_on_host = 0;
+    file.read_items([&](Json /*gpu*/) { ++capture_.gpus_on_host; });
+  }
+
+  // Without it, this rank's clock would seem to be decades off.
+  void read_base(Json value) {
+    const std::optional<Nanos> base = integer(value);
+    if (!base && !value.is_null()) throw Error("its \"baseTimeNanoseconds\" is not a time");
+    base_ = base.value_or(0);
+  }
+
+  void read_placement(Json value) {
     for (json::field field : value.get_object()) {
       const std::string_view name = field.unescaped_key();
       if (name == "rank") capture_.rank = integer(field.value());
@@ -172,58 +185,61 @@ class TraceReader {
         if (key == "pg_name") name = text_of(field.value());
         if (key == "ranks") ranks = rank_list(field.value());
       }
-      groups_[name] = std::move(ranks);
+      groups_[name] = rank_lists_.share(std::move(ranks));
     }
   }
 
-  void read_events(json::array events) {
+  void read_events(JsonFile& file) {
     has_events_ = true;
-    for (Json event : events) {
+    file.read_items([this](Json event) {
       if (event.type() == json::json_type::object) read_event(event.get_object());
-    }
+    });
   }
 
-  // Keys may come in any order, so `args` is looked up once the rest has shown that the event matters.
+  // Keys may come in any order, and few events matter. So numbers and `args` are read once the rest has shown that.
   void read_event(json::object event) {
     std::string_view category;
     std::string_view name;
-    std::optional<Nanos> start;
-    std::optional<Nanos> length;
-    std::int64_t thread = 0;
+    std::string_view ts;
+    std::string_view dur;
+    std::string_view tid;
     for (json::field field : event) {
       const json::raw_json_string key = field.key();
       if (key == "cat") category = text_of(field.value());
       if (key == "name") name = text_of(field.value());
-      if (key == "ts") start = scaled_number(field.value(), 3);
-      if (key == "dur") length = scaled_number(field.value(), 3);
-      if (key == "tid") thread = integer(field.value()).value_or(0);
+      if (key == "ts") ts = field.value().raw_json_token();
+      if (key == "dur") dur = field.value().raw_json_token();
+      if (key == "tid") tid = field.value().raw_json_token();
     }
+    constexpr std::string_view kStep = "ProfilerStep#";
     const auto function = category == "kernel" || category == "Kernel" ? function_of_kernel(name) : std::nullopt;
+    const bool launch = (category == "cuda_runtime" || category == "cuda_driver" || category == "Runtime") &&
+                        name.find("LaunchKernel") != std::string_view::npos;
+    const bool annotation = (name.starts_with(kStep) || name.starts_with("nccl:")) && category != "gpu_user_annotation";
+    if (!function && !launch && !annotation) return;
+
+    const std::optional<Nanos> start = scaled_number(ts, kMicrosecond);
+    const std::optional<Nanos> length = scaled_number(dur, kMicrosecond);
+    const std::int64_t thread = scaled_number(tid, 1).value_or(0);
     if (function && (!start || !length))
       throw Error(fmt::format("the kernel {} has no usable \"ts\" and \"dur\"", name.substr(0, 60)));
     if (!start || !length) return;
-    const bool launch = (category == "cuda_runtime" || category == "cuda_driver" || category == "Runtime") &&
-                        name.find("LaunchKernel") != std::string_view::npos;
+    const Nanos end = *start + *length;
     if (function || launch) {
-      Pending pending{{.start = *start, .end = *start + *length, .function = function.value_or(Function::kUnknown)}};
+      Pending pending{{.start = *start, .end = end, .function = function.value_or(Function::kUnknown)}};
       event.reset();
       json::object arguments;
       if (event["args"].get(arguments) == simdjson::SUCCESS) read_arguments(arguments, pending);
-      if (launch && pending.correlation >= 0) launches_[pending.correlation] = {*start, thread};
+      if (launch && pending.correlation >= 0) launches_.push_back({pending.correlation, *start, thread});
       if (function) kernels_.push_back(std::move(pending));
-    } else if (category != "gpu_user_annotation") {
-      constexpr std::string_view kStep = "ProfilerStep#";
-      std::int64_t step = 0;
-      if (name.starts_with(kStep) &&
-          std::from_chars(name.data() + kStep.size(), name.data() + name.size(), step).ec == std::errc()) {
-        steps_.push_back({*start, *start + *length, thread, step});
-      }
-      if (name.starts_with("nccl:"))
-        calls_.push_back({*start, *start + *length, thread, static_cast<std::int64_t>(function_of_call(name))});
+    } else if (std::int64_t step = 0; !name.starts_with(kStep)) {
+      calls_.push_back({*start, end, thread, static_cast<std::int64_t>(function_of_call(name))});
+    } else if (std::from_chars(name.data() + kStep.size(), name.data() + name.size(), step).ec == std::errc()) {
+      steps_.push_back({*start, end, thread, step});
     }
   }
 
-  static void read_arguments(json::object arguments, Pending& pending) {
+  void read_arguments(json::object arguments, Pending& pending) {
     Kernel& kernel = pending.kernel;
     std::uint64_t elements = 0;
     std::uint64_t width = 1;
@@ -233,7 +249,7 @@ class TraceReader {
       if (key == "correlation") pending.correlation = integer(value).value_or(-1);
       if (key == "device") pending.device = integer(value).value_or(0);
       if (key == "Process Group Name") kernel.group = text_of(value);
-      if (key == "Process Group Ranks") kernel.members = rank_list(value);
+      if (key == "Process Group Ranks") kernel.members = rank_lists_.share(rank_list(value));
       if (key == "Group size") kernel.group_size = integer(value).value_or(0);
       if (key == "Src Rank" || key == "Dst Rank") kernel.peer = std::max(kernel.peer, integer(value).value_or(-1));
       if (key == "In msg nelems") elements = static_cast<std::uint64_t>(integer(value).value_or(0));
@@ -250,20 +266,25 @@ class TraceReader {
   void finish() {
     for (auto* spans : {&steps_, &calls_})
       std::sort(spans->begin(), spans->end(), [](const Span& a, const Span& b) { return a.start < b.start; });
+    std::unordered_map<std::int64_t, const Launch*> wanted;
+    for (const Pending& pending : kernels_) wanted[pending.correlation] = nullptr;
+    for (const Launch& launch : launches_) {
+      if (const auto found = wanted.find(launch.correlation); found != wanted.end()) found->second = &launch;
+    }
+    capture_.kernels.reserve(kernels_.size());
     for (Pending& pending : kernels_) {
       Kernel& kernel = pending.kernel;
-      const auto launch = launches_.find(pending.correlation);
-      const bool launched = launch != launches_.end();
-      if (const Span* step = span_around(steps_, launched ? launch->second.time : kernel.start, std::nullopt))
+      const Launch* launch = wanted[pending.correlation];
+      if (const Span* step = span_around(steps_, launch != nullptr ? launch->time : kernel.start, std::nullopt))
         kernel.step = step->value;
-      if (launched) {
-        kernel.launched = wrapping_add(base_, launch->second.time);
+      if (launch != nullptr) {
+        kernel.launched = wrapping_add(base_, launch->time);
         // Older traces name the call only in an annotation around the launch.
-        const Span* call = span_around(calls_, launch->second.time, launch->second.thread);
+        const Span* call = span_around(calls_, launch->time, launch->thread);
         const bool vague = kernel.function == Function::kSendRecv || kernel.function == Function::kUnknown;
         if (call != nullptr && vague && call->value != 0) kernel.function = static_cast<Function>(call->value);
       }
-      if (kernel.members.empty() && groups_.contains(kernel.group)) kernel.members = groups_[kernel.group];
+      if (!kernel.members && groups_.contains(kernel.group)) kernel.members = groups_[kernel.group];
       kernel.start = wrapping_add(base_, kernel.start);
       kernel.end = wrapping_add(base_, kernel.end);
       capture_.device = pending.device;
@@ -271,33 +292,39 @@ class TraceReader {
     }
   }
 
+  RankListPool& rank_lists_;
   Capture capture_;
   bool has_events_ = false;
   Nanos base_ = 0;
   std::vector<Pending> kernels_;
-  std::unordered_map<std::int64_t, Launch> launches_;
+  std::deque<Launch> launches_;  // of all kernels, since a launch may come before its kernel
   std::vector<Span> steps_;
   std::vector<Span> calls_;
-  std::map<std::string, std::vector<std::int64_t>> groups_;
+  std::map<std::string, RankList> groups_;
 };
+
+std::optional<Capture> read_trace(const std::string& path, RankListPool& rank_lists) {
+  TextFile text(path);
+  JsonFile file(text);
+  // Damaged gzip data unpacks to bad JSON, and is the cause to name.
+  try {
+    return TraceReader(path, rank_lists).read(file);
+  } catch (const Error&) {
+    text.check_rest();
+    throw;
+  } catch (const simdjson::simdjson_error& error) {
+    text.check_rest();
+    throw Error(fmt::format("not valid JSON: {}", error.what()));
+  }
+}
 
 }  // namespace
 
-std::optional<Capture> read_pytorch_trace(const std::string& path) {
+std::optional<Capture> read_pytorch_trace(const std::string& path, RankListPool& rank_lists) {
   try {
-    std::string text = load_json_text(path, simdjson::SIMDJSON_PADDING);
-    check_brackets(text);
-    // PyTorch copies names into its JSON as they are, so one stray byte in an operator's name must not lose the trace.
-    if (!simdjson::validate_utf8(text))
-      std::replace_if(
-          text.begin(), text.end(), [](char c) { return static_cast<unsigned char>(c) >= 0x80; }, '?');
-    json::parser parser;
-    json::document document = parser.iterate(text.data(), text.size(), text.capacity());
-    return TraceReader(path).read(document);
+    return read_trace(path, rank_lists);
   } catch (const Error& error) {
     throw Error(fmt::format("{}: {}", path, error.what()));
-  } catch (const simdjson::simdjson_error& error) {
-    throw Error(fmt::format("{}: not valid JSON: {}", path, error.what()));
   }
 }
 

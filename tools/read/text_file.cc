@@ -1,0 +1,87 @@
+#include "read/text_file.h"
+
+#include <fmt/core.h>
+#include <iconv.h>
+#include <zlib.h>
+
+#include <filesystem>
+#include <utility>
+
+#include "model/error.h"
+#include "model/progress.h"
+#include "nccl_skew/file.h"
+
+namespace nccl_skew {
+namespace {
+
+constexpr unsigned kBlock = 32 << 10;  // zlib serves reads of twice this without a copy
+constexpr std::uint64_t kAlwaysUnpacked = 64 << 20;
+
+}  // namespace
+
+TextFile::TextFile(const std::string& path) : file_(nullptr, gzclose), converter_(nullptr, iconv_close) {
+  std::error_code error;
+  const std::uint64_t stored = std::filesystem::file_size(path, error);
+  if (error) throw Error(error.message());
+  limit_ = std::max(stored * kMaxGzipRatio, kAlwaysUnpacked);
+  file_.reset(gzopen(path.c_str(), "rbe"));
+  if (!file_) throw Error(error_text(errno));
+  gzbuffer(file_.get(), kBlock);
+
+  ready_.resize(3);
+  ready_.resize(unpack(ready_));
+  if (ready_ == "\xef\xbb\xbf") ready_.clear();
+  if (ready_.starts_with("\xff\xfe") || ready_.starts_with("\xfe\xff")) {
+    iconv_t opened = iconv_open("UTF-8", "UTF-16");
+    if (reinterpret_cast<std::intptr_t>(opened) == -1) throw Error("it is UTF-16; save it as UTF-8");
+    converter_.reset(opened);
+    ready_.swap(unconverted_);
+  }
+}
+
+std::size_t TextFile::read(std::span<char> room) {
+  if (ready_.empty() && !converter_) return unpack(room);
+  if (ready_.empty()) convert_more();
+  const std::size_t size = ready_.copy(room.data(), room.size());
+  ready_.erase(0, size);
+  return size;
+}
+
+void TextFile::check_rest() {
+  if (gzdirect(file_.get()) != 0) return;
+  std::string scratch(2 * kBlock, '\0');
+  while (unpack(scratch) > 0) {
+  }
+}
+
+std::size_t TextFile::unpack(std::span<char> room) {
+  const int got = gzread(file_.get(), room.data(), static_cast<unsigned>(room.size()));
+  int status = Z_OK;
+  gzerror(file_.get(), &status);
+  if (status == Z_ERRNO) throw Error(error_text(errno));
+  if (status != Z_OK) throw Error(status == Z_BUF_ERROR ? "the gzip data is truncated" : "the gzip data is damaged");
+  unpacked_ += static_cast<std::uint64_t>(got);
+  if (unpacked_ > limit_)
+    throw Error(fmt::format("it unpacks to more than {} times its size, which no real trace does", kMaxGzipRatio));
+  const auto offset = static_cast<std::uint64_t>(gzoffset(file_.get()));
+  g_progress.done += offset - std::exchange(offset_, offset);
+  return static_cast<std::size_t>(got);
+}
+
+// A character that the block's end has cut in two is left for the next call.
+void TextFile::convert_more() {
+  const std::size_t kept = unconverted_.size();
+  unconverted_.resize(kept + kBlock);
+  const std::size_t got = unpack(std::span(unconverted_).subspan(kept));
+  std::size_t unread = kept + got;
+  ready_.resize(2 * unread);
+  std::size_t room = ready_.size();
+  char* from = unconverted_.data();
+  char* to = ready_.data();
+  const bool stopped = iconv(converter_.get(), &from, &unread, &to, &room) == static_cast<std::size_t>(-1);
+  if (stopped && (errno != EINVAL || got < kBlock)) throw Error("it starts as UTF-16, but is not");
+  unconverted_ = std::string(from, unread);
+  ready_.resize(ready_.size() - room);
+}
+
+}  // namespace nccl_skew

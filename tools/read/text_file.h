@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+struct gzFile_s;
+
+namespace nccl_skew {
+
+inline constexpr std::uint64_t kMaxGzipRatio = 200;  // real traces shrink about 15 times
+
+// A file's text as UTF-8 with no byte-order mark, unpacked if it is gzip. The stored bytes count as progress.
+// Throws Error, without the file's name.
+class TextFile {
+ public:
+  explicit TextFile(const std::string& path);
+
+  // How many bytes it has put in `room`. 0 at the end.
+  std::size_t read(std::span<char> room);
+  // Damage to gzip data may show only in the checksum at its end. This reads on, and throws if there is any.
+  void check_rest();
+
+ private:
+  std::size_t unpack(std::span<char> room);
+  void convert_more();
+
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  std::unique_ptr<void, int (*)(void*)> converter_;  // for UTF-16, as PowerShell's redirection writes it
+  std::uint64_t limit_ = 0;
+  std::uint64_t offset_ = 0;
+  std::uint64_t unpacked_ = 0;
+  std::string unconverted_;
+  std::string ready_;
+};
+
+}  // namespace nccl_skew
