@@ -1,6 +1,7 @@
 #include "sim/fabric.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace sim {
 namespace {
@@ -16,7 +17,8 @@ double on_nvlink(std::uint64_t bytes) { return kInHost + static_cast<double>(byt
 
 }  // namespace
 
-Fabric::Fabric(const Plan& plan, History& history) : plan_(plan), history_(history), noise_(plan.seed ^ 0xfab) {
+Fabric::Fabric(const Plan& plan, History& history)
+    : plan_(plan), history_(history), noise_(plan.seed ^ 0xfab), wires_(plan.ranks()) {
   for (int rank = 0; rank < plan.ranks(); ++rank) exit_biases_.push_back(noise_.exit_bias());
 }
 
@@ -39,21 +41,28 @@ double Fabric::fault_delay(const Link& link) {
   return delay;
 }
 
+Fabric::Wire& Fabric::wire_of(const Link& link) {
+  auto& wires = wires_[link.from];
+  const auto found = std::find_if(wires.begin(), wires.end(), [&](const Wire& wire) { return wire.link == link; });
+  if (found != wires.end()) return *found;
+  double& fastest = history_.fastest[link] = std::numeric_limits<double>::infinity();
+  return wires.emplace_back(Wire{link, noise_.link_latency(), &fastest});
+}
+
 double Fabric::carry(const Hop& hop, double ready, double free) {
   const double begin = std::max({ready, free, hop.to->act->launch + kPosting});
   if (plan_.host_of(hop.from->rank) == plan_.host_of(hop.to->rank)) return begin + on_nvlink(hop.bytes);
   const Link link{hop.from->rank, hop.to->rank, hop.channel};
-  const auto [latency, fresh] = latencies_.try_emplace(link);
-  if (fresh) latency->second = noise_.link_latency();
-  const double time = latency->second + static_cast<double>(hop.bytes) / (kNetworkBytesPerNs * plan_.link_speed) +
+  const Wire& wire = wire_of(link);
+  const double time = wire.latency + static_cast<double>(hop.bytes) / (kNetworkBytesPerNs * plan_.link_speed) +
                       noise_.message() + fault_delay(link);
-  double& fastest = history_.fastest.try_emplace(link, time).first->second;
-  fastest = std::min(fastest, time);
+  *wire.fastest = std::min(*wire.fastest, time);
   if (plan_.network_events) {
     const double arrived = begin + time;
+    const auto channel = static_cast<std::uint8_t>(hop.channel);
     hop.from->act->packets.push_back(
-        {position(*hop.to), hop.channel, true, hop.index, hop.count, hop.bytes, ready, arrived + latency->second});
-    hop.to->act->packets.push_back({position(*hop.from), hop.channel, false, hop.index, hop.count, hop.bytes,
+        {position(*hop.to), channel, true, hop.index, hop.count, hop.bytes, ready, arrived + wire.latency});
+    hop.to->act->packets.push_back({position(*hop.from), channel, false, hop.index, hop.count, hop.bytes,
                                     hop.to->act->launch + kPosting, arrived});
   }
   return begin + time;

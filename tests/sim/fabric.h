@@ -38,6 +38,12 @@ class Fabric {
     int count;
     std::uint64_t bytes;
   };
+  struct Wire {
+    Link link;
+    double latency;
+    double* fastest;  // in the history
+  };
+  Wire& wire_of(const Link& link);
   std::vector<Host> hosts_of(Members& members, int channel) const;
   void ring(std::vector<Host>& hosts, int channel, std::uint64_t bytes);
   void tree(std::vector<Host>& hosts, int channel, std::uint64_t bytes);
@@ -51,7 +57,7 @@ class Fabric {
   History& history_;
   Noise noise_;
   int step_ = 0;
-  std::map<Link, double> latencies_;
+  std::vector<std::vector<Wire>> wires_;  // by sender
   std::vector<double> exit_biases_;
 };
 

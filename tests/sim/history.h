@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <map>
 
 #include "nccl_skew/vocabulary.h"
@@ -19,7 +20,7 @@ struct Group {
 // One end of one network message.
 struct Packet {
   int peer;  // within the group
-  int channel;
+  std::uint8_t channel;
   bool send;
   int step;
   int steps;
@@ -28,8 +29,7 @@ struct Packet {
   double ended;
 };
 
-// One rank's part in one operation.
-struct Act {
+struct Call {
   int group = 0;
   nccl_skew::Function function{};
   nccl_skew::Algorithm algorithm{};
@@ -40,6 +40,10 @@ struct Act {
   double launch = 0;
   std::array<double, kChannels> start{};
   std::array<double, kChannels> stop{};  // as stamped, which may be before the true finish
+};
+
+// One rank's part in one operation.
+struct Act : Call {
   std::vector<Packet> packets;
 };
 
@@ -52,6 +56,7 @@ struct History {
   std::vector<std::vector<std::pair<int, double>>> arrivals;
 };
 
-History run(const Plan& plan);
+// `after_step` may take away the acts and arrivals so far.
+History run(const Plan& plan, const std::function<void(History&)>& after_step = {});
 
 }  // namespace sim

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 #include <random>
+#include <utility>
 
 #include "sim/plan.h"
 
@@ -33,6 +34,12 @@ class Noise {
   // A rank's constant delay in leaving.
   double exit_bias() { return uniform(0, 3 * kUs); }
   double channel_stagger() { return uniform(0, 2 * kUs); }
+  // How much later a channel that moves no data starts than the one it follows, and how much sooner it stops.
+  std::pair<double, double> channel_slack() {
+    const std::uint64_t both = engine_();
+    return {static_cast<double>(both >> 32) * 0x1p-32 * 2 * kUs,
+            static_cast<double>(both & 0xffffffff) * 0x1p-32 * 2 * kUs};
+  }
   // A GPU's and a pipeline stage's constant speed.
   double gpu_speed() { return uniform(0.998, 1.002); }
   double stage_speed() { return uniform(0.98, 1.02); }

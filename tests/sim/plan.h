@@ -75,6 +75,7 @@ struct Plan {
   double link_speed = 1;       // of every link between hosts, against the usual
   std::uint64_t max_size = 0;  // of a rank's trace, which is then rotated
   int tick = 32;
+  int stamped_channels = 2;  // only two move data; each further one keeps within microseconds of one of those
   std::vector<Fault> faults;
   Mishap mishap = Mishap::kNone;
   int mishap_rank = 1;

@@ -3,10 +3,15 @@
 
 #include <fcntl.h>
 
+#include <atomic>
+#include <future>
+#include <thread>
+
 #include "nccl_skew/sampling.h"
 #include "nccl_skew/trace/digest.h"
 #include "nccl_skew/trace/rotation.h"
 #include "record/timer_evidence.h"
+#include "sim/spool.h"
 
 namespace sim {
 namespace {
@@ -25,13 +30,16 @@ trace::Rotation open_trace(const std::string& stem, std::uint64_t limit) {
 
 class Process {
  public:
-  Process(const Plan& plan, const Truth& truth, int rank, const std::filesystem::path& directory)
+  Process(const Plan& plan, const Truth& truth, int rank, const std::vector<Act>& acts,
+          const std::filesystem::path& directory)
       : plan_(plan),
         history_(truth.history),
         clocks_(truth.clocks),
+        acts_(acts),
         rank_(rank),
         host_(plan.host_of(rank)),
         noise_(plan.seed * 100'003 + static_cast<std::uint64_t>(rank)),
+        slack_(~(plan.seed * 100'003 + static_cast<std::uint64_t>(rank))),
         file_(open_trace(directory / ("rank" + std::to_string(rank) + "-" + std::to_string(plan.seed)), plan.max_size)),
         out_(noise_.bits(),
              [this](trace::Section, const std::string& chunk) {
@@ -42,15 +50,14 @@ class Process {
 
   void write() {
     write_identity();
-    const auto& acts = history_.acts[rank_];
     std::size_t packets = 0;
-    for (const Act& act : acts) packets += act.packets.size();
+    for (const Act& act : acts_) packets += act.packets.size();
     const double busy = history_.step_starts.back() - plan_.idle_gap;
     while (static_cast<double>(packets >> shift_) > sampling::kStepsPerSecond * busy / kSec) ++shift_;
 
-    for (std::size_t i = 0; i < acts.size(); ++i) {
-      pass_time(std::max(acts[i].stop[0], acts[i].stop[1]));
-      if (!acts[i].joins_previous) batch_ = i + 1;
+    for (std::size_t i = 0; i < acts_.size(); ++i) {
+      pass_time(std::max(acts_[i].stop[0], acts_[i].stop[1]));
+      if (!acts_[i].joins_previous) batch_ = i + 1;
       ++announced_;
       write_act(i);
     }
@@ -88,7 +95,7 @@ class Process {
   }
 
   void hang() {
-    const Act& last = history_.acts[rank_].back();
+    const Act& last = acts_.back();
     if (rank_ != plan_.absent_rank) {
       ++announced_;
       out_.add(trace::Operation{.serial = announced_,
@@ -97,7 +104,7 @@ class Process {
                                 .sequence = last.sequence + 1,
                                 .bytes = last.bytes,
                                 .flags = trace::Operation::kOpen,
-                                .planned_channels = kChannels,
+                                .planned_channels = static_cast<std::uint32_t>(plan_.stamped_channels),
                                 .batch = announced_,
                                 .enqueued = raw(now_),
                                 .seen = raw(now_),
@@ -133,27 +140,26 @@ class Process {
 
   // Which act's stamps NCCL passes on for this one.
   std::size_t stamped_as(std::size_t index) const {
-    const auto& acts = history_.acts[rank_];
     const std::ptrdiff_t direction = mishap(index) == Mishap::kRingOverrun   ? 1
                                      : mishap(index) == Mishap::kStaleStamps ? -1
                                                                              : 0;
     std::size_t other = index;
-    for (int passed = 0; direction != 0 && passed < 64 && other + static_cast<std::size_t>(direction) < acts.size();) {
+    for (int passed = 0; direction != 0 && passed < 64 && other + static_cast<std::size_t>(direction) < acts_.size();) {
       other += static_cast<std::size_t>(direction);
-      passed += acts[other].group == acts[index].group ? 1 : 0;
+      passed += acts_[other].group == acts_[index].group ? 1 : 0;
     }
     return other;
   }
 
   Mishap mishap(std::size_t index) const {
-    const std::size_t count = history_.acts[rank_].size();
+    const std::size_t count = acts_.size();
     return rank_ == plan_.mishap_rank && index >= count / 3 && index < count / 2 && index % 3 == 0 ? plan_.mishap
                                                                                                    : Mishap::kNone;
   }
 
   void write_act(std::size_t index) {
-    const Act& act = history_.acts[rank_][index];
-    const Act& stamps = history_.acts[rank_][stamped_as(index)];
+    const Act& act = acts_[index];
+    const Act& stamps = acts_[stamped_as(index)];
     if (mishap(index) == Mishap::kDropped) {
       ++dropped_;
       return;
@@ -166,7 +172,7 @@ class Process {
                             .bytes = act.bytes,
                             .algorithm = act.algorithm,
                             .protocol = nccl_skew::Protocol::kSimple,
-                            .planned_channels = kChannels,
+                            .planned_channels = static_cast<std::uint32_t>(plan_.stamped_channels),
                             .batch = batch_,
                             .enqueued = raw(act.launch + (plan_.graphs ? 0 : 2 * kUs))};
     if (plan_.graphs) {
@@ -175,6 +181,7 @@ class Process {
       record.called = raw(act.launch - 3 * kUs);
       record.launched = raw(act.launch);
     }
+    record.channels.reserve(plan_.stamped_channels);
     for (int channel = 0; channel < kChannels; ++channel) {
       trace::ChannelSpan span{static_cast<std::uint8_t>(channel), clocks_.timer(rank_, stamps.start[channel]),
                               clocks_.timer(rank_, stamps.stop[channel])};
@@ -187,9 +194,25 @@ class Process {
       record.channels.push_back(span);
     }
     evidence_.stamp_followed(0, record.channels[0].start, raw(act.launch));
-    out_.add(record);
     digest_.add(0, record, record.channels.front().start, record.channels.back().stop);
+    add_idle_channels(record.channels);
+    out_.add(record);
     write_transfers(act, record.serial);
+  }
+
+  // They lie within the spans of the channels that move data, so a rank arrives and leaves as it would without them.
+  void add_idle_channels(std::vector<trace::ChannelSpan>& spans) {
+    const auto ticks = [&](double time) { return nccl_skew::Nanos{static_cast<int>(time) / plan_.tick} * plan_.tick; };
+    for (int channel = kChannels; channel < plan_.stamped_channels; ++channel) {
+      trace::ChannelSpan span = spans[channel * kChannels / plan_.stamped_channels];
+      span.channel = static_cast<std::uint8_t>(channel);
+      const auto [later, sooner] = slack_.channel_slack();
+      if (span.stop - span.start > ticks(later) + ticks(sooner)) {
+        span.start = span.start + ticks(later);
+        span.stop = span.stop - ticks(sooner);
+      }
+      spans.push_back(span);
+    }
   }
 
   void write_transfers(const Act& act, std::uint64_t serial) {
@@ -197,11 +220,9 @@ class Process {
     std::map<std::tuple<int, int, bool>, trace::Transfer> transfers;
     for (const Packet& packet : act.packets) {
       const auto step = static_cast<std::uint32_t>(packet.step);
-      if (!sampling::keeps(sampling::transfer_lot(lot, static_cast<std::uint32_t>(packet.channel)), step, shift_))
-        continue;
-      const trace::Transfer empty{serial,      0,
-                                  packet.peer, static_cast<std::uint8_t>(packet.channel),
-                                  packet.send, static_cast<std::uint32_t>(packet.steps)};
+      if (!sampling::keeps(sampling::transfer_lot(lot, packet.channel), step, shift_)) continue;
+      const trace::Transfer empty{serial,         0,           packet.peer,
+                                  packet.channel, packet.send, static_cast<std::uint32_t>(packet.steps)};
       transfers.try_emplace({packet.peer, packet.channel, packet.send}, empty)
           .first->second.steps.push_back({step, packet.bytes, raw(packet.begun), raw(packet.ended)});
     }
@@ -211,9 +232,11 @@ class Process {
   const Plan& plan_;
   const History& history_;
   const Clocks& clocks_;
+  const std::vector<Act>& acts_;
   int rank_;
   int host_;
   Noise noise_;
+  Noise slack_;  // apart, so that the number of channels changes nothing else
   trace::Rotation file_;
   trace::Digest digest_;
   trace::StreamWriter out_;
@@ -233,8 +256,30 @@ Truth simulate(const Plan& plan, const std::filesystem::path& directory) {
   Clocks clocks(plan, history.step_starts);
   Truth truth{std::move(history), std::move(clocks)};
   std::filesystem::create_directories(directory);
-  for (int rank = 0; rank < plan.ranks(); ++rank) Process(plan, truth, rank, directory).write();
+  for (int rank = 0; rank < plan.ranks(); ++rank)
+    Process(plan, truth, rank, truth.history.acts[rank], directory).write();
   return truth;
+}
+
+void simulate_large(const Plan& plan, const std::filesystem::path& directory) {
+  std::filesystem::create_directories(directory);
+  Spool spool(directory, plan.ranks());
+  History history = run(plan, [&](History& so_far) { spool.take_if_many(so_far); });
+  spool.take(history);
+  Clocks clocks(plan, history.step_starts);
+  const Truth truth{std::move(history), std::move(clocks)};
+  std::atomic<int> next = 0;
+  const auto write_ranks = [&] {
+    std::vector<Act> acts;
+    for (int rank = next++; rank < plan.ranks(); rank = next++) {
+      spool.read(rank, acts);
+      Process(plan, truth, rank, acts, directory).write();
+    }
+  };
+  std::vector<std::future<void>> others(std::max(std::thread::hardware_concurrency(), 1U) - 1);
+  for (auto& other : others) other = std::async(std::launch::async, write_ranks);
+  write_ranks();
+  for (auto& other : others) other.get();
 }
 
 }  // namespace sim

@@ -18,4 +18,8 @@ struct Truth {
 // Writes one trace for each rank into `directory`.
 Truth simulate(const Plan& plan, const std::filesystem::path& directory);
 
+// The same traces, for a job whose history would not fit in memory. That passes through a temporary file in
+// `directory`, of about 80 bytes an operation and 40 a network step. The traces are written on every core.
+void simulate_large(const Plan& plan, const std::filesystem::path& directory);
+
 }  // namespace sim

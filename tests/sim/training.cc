@@ -37,7 +37,7 @@ class Training {
       });
   }
 
-  History run() {
+  History run(const std::function<void(History&)>& after_step) {
     for (step_ = 0; step_ < plan_.steps; ++step_) {
       begin_step();
       for (const bool forward : {true, false}) {
@@ -49,6 +49,7 @@ class Training {
       for (const int group : data_) collective(group, Function::kAllReduce, kGradientBytes);
       if (plan_.broadcasts) share_state();
       collective(world_, Function::kAllReduce, 8);
+      if (after_step) after_step(history_);
     }
     history_.step_starts.push_back(latest());
     return std::move(history_);
@@ -118,12 +119,13 @@ class Training {
   Act& arrive(int rank, int group, Function function, std::uint64_t bytes, int peer = 0, bool joins_previous = false) {
     RankState& state = ranks_[rank];
     auto& acts = history_.acts[rank];
-    Act act{.group = group,
-            .function = function,
-            .sequence = state.counts[{group, function, peer}]++,
-            .peer = peer,
-            .bytes = bytes,
-            .joins_previous = joins_previous};
+    Act act{{.group = group,
+             .function = function,
+             .sequence = state.counts[{group, function, peer}]++,
+             .peer = peer,
+             .bytes = bytes,
+             .joins_previous = joins_previous},
+            {}};
     if (joins_previous) {
       act.launch = acts.back().launch;
       act.start = acts.back().start;
@@ -151,6 +153,7 @@ class Training {
 
   void collective(int group, Function function, std::uint64_t bytes) {
     Members members;
+    members.reserve(history_.groups[group].ranks.size());
     for (const int rank : history_.groups[group].ranks)
       members.push_back({rank, &arrive(rank, group, function, bytes)});
     function == Function::kAllReduce ? fabric_.all_reduce(members, step_)
@@ -234,6 +237,8 @@ class Training {
 
 }  // namespace
 
-History run(const Plan& plan) { return Training(plan).run(); }
+History run(const Plan& plan, const std::function<void(History&)>& after_step) {
+  return Training(plan).run(after_step);
+}
 
 }  // namespace sim
