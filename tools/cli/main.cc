@@ -5,6 +5,8 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/progress_line.h"
+#include "mpi/launch.h"
 
 namespace nccl_skew::cli {
 namespace {
@@ -56,6 +58,9 @@ int dispatch(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kDone : kWrongUsage;
   }
+  before_forced_exit(leave_nothing_behind);
+  const ProgressLine progress;
+  if (progress.is_on()) leave_nothing_on_signals();
   return commands.at(app.get_subcommands().front()->get_name()).run();
 }
 

@@ -6,20 +6,34 @@
 #include <array>
 #include <csignal>
 
+#include "cli/progress_line.h"
+
 namespace nccl_skew::cli {
 namespace {
 
 std::array<std::atomic<const char*>, 8> g_unfinished{};
 
 void remove_and_die(int signal) {
-  for (const auto& slot : g_unfinished) {
-    if (const char* path = slot) unlink(path);
-  }
+  leave_nothing_behind();
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
 
 }  // namespace
+
+void leave_nothing_behind() {
+  for (const auto& slot : g_unfinished) {
+    if (const char* path = slot) unlink(path);
+  }
+  end_progress_line();
+}
+
+void leave_nothing_on_signals() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction before {};
+    if (sigaction(signal, nullptr, &before) == 0 && before.sa_handler == SIG_DFL) std::signal(signal, remove_and_die);
+  }
+}
 
 Temporary::Temporary(const std::string& neighbour, const std::string& extension)
     : path_(fmt::format("{}.{}.tmp{}", neighbour, getpid(), extension)) {
@@ -27,9 +41,7 @@ Temporary::Temporary(const std::string& neighbour, const std::string& extension)
     if (const char* empty = nullptr; slot_ == nullptr && slot.compare_exchange_strong(empty, path_.c_str()))
       slot_ = &slot;
   }
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    if (const auto before = std::signal(signal, remove_and_die); before != SIG_DFL) std::signal(signal, before);
-  }
+  leave_nothing_on_signals();
 }
 
 Temporary::~Temporary() {

@@ -21,4 +21,10 @@ class Temporary {
   std::atomic<const char*>* slot_ = nullptr;
 };
 
+// Removes every Temporary's file and the progress line, for a process that is about to end. Safe in a signal handler.
+void leave_nothing_behind();
+
+// Has SIGINT, SIGTERM and SIGHUP do that first, unless they are ignored or handled.
+void leave_nothing_on_signals();
+
 }  // namespace nccl_skew::cli
