@@ -6,39 +6,56 @@
 #include "align/aligner.h"
 #include "attribute/attribution.h"
 #include "examiners.h"
+#include "match/dealer.h"
 #include "match/matcher.h"
 #include "match/screen.h"
+#include "model/parallel.h"
+#include "model/progress.h"
 
 namespace nccl_skew {
 
 class Analysis::Stages {
  public:
-  Stages(const Job& job, const Options& options, SegmentObserver observer, std::optional<Nanos> window)
-      : job_(job),
+  Stages(const Shard& shard, const Options& options, SegmentObserver observer, std::optional<Nanos> window)
+      : shard_(shard),
+        team_(shard.team()),
         options_(options),
         observer_(std::move(observer)),
         window_(window),
-        aligner_(job),
-        matcher_(job, aligner_.origins(), window ? Matcher::kLive : Matcher::kAfterwards),
-        screen_(job),
-        examiners_(make_examiners(job, options)) {
-    evidence_.timers.resize(job.ranks.size());
-    evidence_.clocks.resize(job.hosts.size());
-    evidence_.statuses.resize(job.hosts.size());
-    attributions_.emplace_back(job, options);
+        pacing_(window ? kLive : kAfterwards),
+        aligner_(shard),
+        matcher_(shard, aligner_.origins()),
+        dealer_(shard, pacing_),
+        screen_(shard.job()),
+        examiners_(make_examiners(shard, options)) {
+    evidence_.timers.resize(shard.job().ranks.size());
+    evidence_.clocks.resize(shard.job().hosts.size());
+    evidence_.statuses.resize(shard.job().hosts.size());
+    attributions_.emplace_back(shard, options);
   }
 
   void digest(std::optional<Nanos> read_to) {
-    for (const Aside& aside : std::exchange(evidence_.asides, {})) {
-      for (const auto& examiner : examiners_) examiner->take(aside);
-    }
-    while (auto segment = matcher_.next_segment(read_to)) process(std::move(*segment));
+    pass_on_asides();
+    dealer_.add(matcher_.settle(read_to ? *read_to - pacing_.horizon : kMaxTime));
+    while (auto segment = dealer_.next_segment(read_to, matcher_.wiring().held())) process(std::move(*segment));
     // An idle or hung job gives no segments, and its clocks are still sampled.
-    if (window_ && read_to) aligner_.forget(evidence_, *read_to - Matcher::kLive.horizon);
+    if (read_to) aligner_.forget(evidence_, *read_to - pacing_.horizon - (window_ ? 0 : kAfterwards.horizon));
   }
 
  private:
   friend class Analysis;
+
+  void pass_on_asides() {
+    std::vector<Aside> asides;
+    const auto examine = [&](const Aside& aside) {
+      for (const auto& examiner : examiners_) examiner->take(aside);
+    };
+    for (Aside& aside : std::exchange(evidence_.asides, {}))
+      std::holds_alternative<trace::KernelActivity>(aside.record) ? examine(aside) : asides.push_back(std::move(aside));
+    asides = team_.to_leader(std::move(asides));
+    std::ranges::stable_sort(asides, {}, &Aside::process);
+    std::ranges::for_each(asides, examine);
+  }
 
   // Sums cannot forget, so a moving window is two attributions that start half a window apart.
   void move_window(Nanos time) {
@@ -46,63 +63,82 @@ class Analysis::Stages {
     if (time - *youngest_began_ < *window_ / 2) return;
     youngest_began_ = time;
     if (attributions_.size() == 2) attributions_.pop_front();
-    attributions_.emplace_back(job_, options_);
+    attributions_.emplace_back(shard_, options_);
   }
 
-  void attribute(Segment& segment, const Alignment& alignment) {
+  void attribute(const Layout& layout, const Alignment& alignment) {
+    const std::vector<Outcome> outcomes = survey(layout, options_);
     if (attributions_.size() == 2) {
-      attributions_.back().add(segment, alignment);
-      for (Operation& operation : segment.operations) {
+      attributions_.back().add(layout, outcomes, alignment);
+      for (Operation& operation : layout.operations()) {
         for (Visit& visit : operation.visits) visit.blame = {};
       }
     }
-    attributions_.front().add(segment, alignment);
-    for (const auto& examiner : examiners_) examiner->observe(segment, alignment);
-    if (observer_) observer_(segment, alignment);
+    attributions_.front().add(layout, outcomes, alignment);
+    for (const auto& examiner : examiners_) examiner->observe(layout, outcomes);
+    if (!observer_) return;
+    assemble(team_, layout.segment());
+    if (team_.leads()) observer_(layout.segment(), alignment);
   }
 
-  void process(Segment whole) {
+  void process(Segment segment) {
     constexpr int kMaxJumps = 16;  // in one segment
-    screen_.apply(whole);
-    gather_all_to_alls(job_, whole);
-    if (whole.operations.empty()) return;
-    if (window_) move_window(whole.operations.front().seen);
-    const Nanos end = whole.operations.back().seen;
-    std::vector<Segment> parts;  // the earliest last
-    parts.push_back(std::move(whole));
-    for (int jumps = 0; !parts.empty();) {
-      if (auto rest = jumps < kMaxJumps ? aligner_.split_at_jump(parts.back(), evidence_) : std::nullopt) {
-        parts.insert(parts.end() - 1, std::move(*rest));
+    Layout layout(shard_, segment);
+    dealer_.mark_firsts(layout);
+    screen_.apply(layout);
+    matcher_.wiring().connect(layout);
+    gather_all_to_alls(layout);
+    const Stretch span = span_of(layout);
+    if (span.end < span.begin) return;
+    if (window_) move_window(span.begin);
+
+    std::vector<Segment> later;  // the earliest last
+    for (int jumps = 0;;) {
+      auto result = aligner_.align(layout, evidence_, jumps < kMaxJumps);
+      if (auto* rest = std::get_if<Segment>(&result)) {
+        later.push_back(std::move(*rest));
         ++jumps;
-        continue;
+      } else {
+        attribute(layout, std::get<Alignment>(result));
+        if (later.empty()) break;
+        segment = std::move(later.back());
+        later.pop_back();
       }
-      attribute(parts.back(), aligner_.align(parts.back(), evidence_));
-      parts.pop_back();
+      layout = Layout(shard_, segment);
     }
-    aligner_.forget(evidence_, end);
+    aligner_.forget(evidence_, span.end, segment.crowded);
   }
 
-  const Job& job_;
+  const Shard& shard_;
+  Team& team_;
   const Options& options_;
   const SegmentObserver observer_;
   const std::optional<Nanos> window_;
+  const Pacing pacing_;
   Evidence evidence_;
   Aligner aligner_;
   Matcher matcher_;
+  Dealer dealer_;
   Screen screen_;
   std::deque<Attribution> attributions_;  // the oldest first
   std::optional<Nanos> youngest_began_;
   std::vector<std::unique_ptr<Examiner>> examiners_;
 };
 
-Analysis::Analysis(const Job& job, const Options& options, SegmentObserver observer, std::optional<Nanos> window)
-    : stages_(std::make_unique<Stages>(job, options, std::move(observer), window)) {}
+Analysis::Analysis(const Shard& shard, const Options& options, SegmentObserver observer, std::optional<Nanos> window)
+    : stages_(std::make_unique<Stages>(shard, options, std::move(observer), window)) {}
 Analysis::~Analysis() = default;
 
 Intake& Analysis::intake() { return stages_->matcher_; }
 Evidence& Analysis::evidence() { return stages_->evidence_; }
 const std::vector<RawTime>& Analysis::origins() const { return stages_->aligner_.origins(); }
 void Analysis::digest(std::optional<Nanos> read_to) { stages_->digest(read_to); }
+
+void Analysis::hand_in() {
+  stages_->evidence_ = {};
+  stages_->attributions_.front().hand_in();
+  for (const auto& examiner : stages_->examiners_) examiner->hand_in();
+}
 
 Report Analysis::conclude(const Losses& losses) const {
   Report report = stages_->attributions_.front().conclude(losses);
@@ -111,13 +147,30 @@ Report Analysis::conclude(const Losses& losses) const {
 }
 
 Report analyse(Source& source, const Options& options, const SegmentObserver& observer) {
-  Analysis analysis(source.job(), options, observer);
-  for (bool more = true; more;) {
-    const std::optional<Nanos> read_to = source.advance(analysis.origins(), analysis.intake(), analysis.evidence());
-    more = read_to.has_value();
-    analysis.digest(read_to);
+  const Readers* readers = source.readers();
+  std::size_t threads = 1;
+  if (readers != nullptr) {
+    const std::size_t process = readers->transport != nullptr ? readers->transport->me() : 0;
+    threads = std::clamp<std::size_t>(std::ranges::count(readers->processes, process), 1, thread_count());
   }
-  return analysis.conclude(source.losses());
+  Report report;
+  const ProgressTask task("analysing", 0);
+  Team::run(threads, readers != nullptr ? readers->transport : nullptr, [&](Team& team) {
+    const Shard shard(source.job(), team, readers != nullptr ? readers->processes : std::vector<Index>());
+    std::unique_ptr<Source> part = source.part(shard);
+    Source& own = part ? *part : source;
+    Analysis analysis(shard, options, observer);
+    for (bool more = true; more;) {
+      const std::optional<Nanos> read_to = own.advance(analysis.origins(), analysis.intake(), analysis.evidence());
+      more = read_to.has_value();
+      analysis.digest(read_to);
+    }
+    const Losses losses = own.losses();
+    part.reset();
+    analysis.hand_in();
+    if (team.leads()) report = analysis.conclude(losses);
+  });
+  return report;
 }
 
 }  // namespace nccl_skew

@@ -13,11 +13,11 @@ namespace nccl_skew {
 // Sees each segment once it is aligned and attributed.
 using SegmentObserver = std::function<void(const Segment&, const Alignment&)>;
 
-// The analysis, for a caller that does the reading. It keeps references to the job and the options.
+// One shard's analysis, for a caller that does the reading. It keeps references to the shard and the options.
 class Analysis {
  public:
   // A `window` makes it live: segments are short, and a conclusion covers the last half to the whole of that time.
-  Analysis(const Job& job, const Options& options, SegmentObserver observer = {},
+  Analysis(const Shard& shard, const Options& options, SegmentObserver observer = {},
            std::optional<Nanos> window = std::nullopt);
   ~Analysis();
 
@@ -28,7 +28,9 @@ class Analysis {
 
   // Works through what is settled once all has been read up to `read_to`; without it, through everything.
   void digest(std::optional<Nanos> read_to);
-  // May be asked at any time.
+  // Once all is digested, moves every shard's results to the leader.
+  void hand_in();
+  // A team of one may be asked at any time.
   Report conclude(const Losses& losses) const;
 
  private:
@@ -36,6 +38,8 @@ class Analysis {
   std::unique_ptr<Stages> stages_;
 };
 
+// It runs on all cores, and with the source's other processes. The observer is called from the calling thread of the
+// first process, and only that process gets the report.
 Report analyse(Source& source, const Options& options, const SegmentObserver& observer = {});
 
 }  // namespace nccl_skew

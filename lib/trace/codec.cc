@@ -151,19 +151,24 @@ void put_channels(FieldWriter& out, std::span<const ChannelSpan> channels) {
 
 void get_channels(FieldReader& from, std::vector<ChannelSpan>& channels) {
   ByteReader& in = from.in();
-  channels.assign(in.get_count(), {});
+  channels.resize(in.get_count());
   if (channels.empty()) return;
   const std::uint64_t layout = in.get_unsigned();
-  const auto scaled = [&] {
-    return static_cast<Nanos>(static_cast<std::uint64_t>(in.get_signed()) << (layout >> 1) % 64);
-  };
-  ChannelSpan& first = channels.front();
+  ChannelSpan first;
   ChannelSpan::fields(first, from);
-  for (std::size_t i = 1; i < channels.size(); ++i) {
-    channels[i].channel = static_cast<std::uint8_t>((layout & 1) != 0 ? first.channel + i : in.get_unsigned());
-    channels[i].start = first.start + scaled();
-    channels[i].stop = first.stop + scaled();
+  // A copy can stay in registers, since the channels cannot alias it.
+  ByteReader own = in;
+  const auto scaled = [&] {
+    return static_cast<Nanos>(static_cast<std::uint64_t>(own.get_signed()) << (layout >> 1) % 64);
+  };
+  const std::span all(channels);
+  all[0] = first;
+  for (std::size_t i = 1; i < all.size(); ++i) {
+    all[i].channel = static_cast<std::uint8_t>((layout & 1) != 0 ? first.channel + i : own.get_unsigned());
+    all[i].start = first.start + scaled();
+    all[i].stop = first.stop + scaled();
   }
+  in = own;
 }
 
 void put_operation(FieldWriter& out, CodecState& state, const Operation& op) {
@@ -184,7 +189,8 @@ void put_operation(FieldWriter& out, CodecState& state, const Operation& op) {
   out.put(op.phases);
 }
 
-void get_operation(FieldReader& from, CodecState& state, Operation& op) {
+[[gnu::flatten]] void get_operation(std::string_view body, CodecState& state, Operation& op) {
+  FieldReader from(body, state);
   ByteReader& in = from.in();
   op.serial = state.serial += static_cast<std::uint64_t>(in.get_signed());
   from.get(op.communicator);
@@ -203,20 +209,22 @@ void get_operation(FieldReader& from, CodecState& state, Operation& op) {
   from.get(op.phases);
 }
 
+[[gnu::flatten]] void get_transfer(std::string_view body, CodecState& state, Transfer& transfer) {
+  FieldReader from(body, state);
+  transfer.steps.clear();
+  transfer = {.steps = std::move(transfer.steps)};
+  Transfer::fields(transfer, from);
+}
+
 // Makes `record` the alternative with this code and reads it. False when no alternative has the code.
 template <std::size_t kIndex = 0>
-bool get_record(std::uint64_t code, FieldReader& from, CodecState& state, Record& record) {
+bool get_record(std::uint64_t code, FieldReader& from, Record& record) {
   if constexpr (kIndex == std::variant_size_v<Record>) {
     return false;
   } else {
     using Type = std::variant_alternative_t<kIndex, Record>;
-    if (code != Type::kType.code) return get_record<kIndex + 1>(code, from, state, record);
-    if constexpr (std::is_same_v<Type, Operation>) {
-      if (record.index() != kIndex) record.emplace<kIndex>();
-      get_operation(from, state, std::get<kIndex>(record));
-    } else {
-      Type::fields(record.emplace<kIndex>(), from);
-    }
+    if (std::is_same_v<Type, Operation> || code != Type::kType.code) return get_record<kIndex + 1>(code, from, record);
+    Type::fields(record.emplace<kIndex>(), from);
     return true;
   }
 }
@@ -269,14 +277,38 @@ void RecordEncoder::clear() {
   state_ = {};
 }
 
+Record* RecordDecoder::next(std::string_view& bytes, CodecState& state) {
+  ByteReader in(bytes);
+  const std::uint64_t code = in.get_unsigned();
+  const std::string_view body = in.get_bytes();
+  bytes = in.rest();
+  if (code == Operation::kType.code) {
+    get_operation(body, state, std::get<Operation>(operation_));
+    return &operation_;
+  }
+  if (code == Transfer::kType.code) {
+    get_transfer(body, state, std::get<Transfer>(transfer_));
+    return &transfer_;
+  }
+  std::optional<CodecState> own;
+  FieldReader fields(body, code <= kLastChainedKind ? state : own.emplace());
+  return get_record(code, fields, other_) ? &other_ : nullptr;
+}
+
+std::string_view whole_records(std::string_view bytes, std::size_t size) {
+  if (bytes.size() <= size) return bytes;
+  std::size_t whole = 0;
+  for (ByteReader in(bytes); bytes.size() - in.rest().size() <= size; in.get_bytes()) {
+    whole = bytes.size() - in.rest().size();
+    in.get_unsigned();
+  }
+  return bytes.substr(0, whole);
+}
+
 void decode_records(std::string_view bytes, const std::function<void(Record&)>& take) {
-  CodecState state;
-  Record record;
-  for (ByteReader in(bytes); !in.empty();) {
-    const std::uint64_t code = in.get_unsigned();
-    std::optional<CodecState> own;
-    FieldReader fields(in.get_bytes(), code <= kLastChainedKind ? state : own.emplace());
-    if (get_record(code, fields, state, record)) take(record);
+  RecordDecoder decoder;
+  for (CodecState state; !bytes.empty();) {
+    if (Record* record = decoder.next(bytes, state)) take(*record);
   }
 }
 

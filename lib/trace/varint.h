@@ -34,7 +34,18 @@ class ByteReader {
   explicit ByteReader(std::string_view bytes) : rest_(bytes) {}
   bool empty() const { return rest_.empty(); }
 
+  std::string_view rest() const { return rest_; }
+
   std::uint64_t get_unsigned() {
+    // Most values take one byte or two, and which is hard to predict.
+    if (rest_.size() >= 2) [[likely]] {
+      const std::uint64_t first = static_cast<unsigned char>(rest_[0]);
+      const std::uint64_t second = static_cast<unsigned char>(rest_[1]) & (0 - (first >> 7));
+      if (second < 0x80) [[likely]] {
+        rest_.remove_prefix(1 + (first >> 7));
+        return (first & 0x7f) | second << 7;
+      }
+    }
     std::uint64_t value = 0;
     for (std::size_t i = 0; i < rest_.size() && i < kMaxVarintBytes; ++i) {
       const auto byte = static_cast<unsigned char>(rest_[i]);

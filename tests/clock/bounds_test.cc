@@ -151,7 +151,8 @@ TEST(HostEstimate, TakesNoRateFromExitsThatNoCrystalCouldExplain) {
   const auto rate_from = [](double slope) {
     Series exits{.from = 0, .to = 1};
     for (int i = 0; i < 12; ++i) exits.points.push_back({i * 1e8, i * 1e8 * slope});
-    const auto hosts = estimate_hosts({exits}, {{}, {}}, 0, kCrystals.drift);
+    Team alone;
+    const auto hosts = estimate_hosts(alone, {exits}, {{}, {}}, {0, 0}, 0, kCrystals.drift);
     return hosts[0].correction.slope - hosts[1].correction.slope;
   };
   EXPECT_NEAR(rate_from(80e-6), 80e-6, 1e-6);

@@ -90,8 +90,7 @@ TEST(Clocks, StatusesBecomeOneWarningForEachMatter) {
   const Job job{.hosts = {{"a"}, {"b"}, {"c"}}};
   const trace::SyncStatus locked{.daemon = "ptp4l", .state = trace::SyncState::kLocked, .grandmaster = "one"};
   const trace::SyncStatus adrift{.daemon = "ptp4l", .state = trace::SyncState::kHoldover, .grandmaster = "two"};
-  const Alignment alignment{
-      .hosts = {{.statuses = {&locked, 1}}, {.statuses = {&adrift, 1}}, {.statuses = {&adrift, 1}}}};
+  const Alignment alignment{.hosts = {{}, {.troubles = {adrift}}, {.troubles = {adrift}}}};
   ClockStatuses statuses(job);
   statuses.observe(alignment);
   Report report{.hosts = {{.status = locked}, {.status = adrift}, {.status = adrift}}};

@@ -42,16 +42,23 @@ TEST(TimerMap, TheTruthIsInsideTheBoundsUnderRandomDriftWanderAndDelay) {
 }
 
 TEST(Causality, BoundsAddAlongPathsAndAContradictionGivesNone) {
-  Causality causality(4, 0, 1000, {0, 0});
+  Causality causality(0, 1000, {0, 0});
+  std::vector<Inequality> all;
+  const auto errors_at = [&](double time) {
+    causality.drain([&](Index from, Index to, const Points& ceiling) {
+      add_inequality(all, from, to, most_at(ceiling, time, {0, 0}));
+    });
+    return bound_errors(4, all, 0);
+  };
   causality.precedes(0, 100, 1, 110);
   causality.precedes(1, 100, 2, 120);
   causality.precedes(2, 100, 0, 130);
-  const std::vector<Interval> errors = causality.errors_at(100, 0, {});
-  EXPECT_NEAR(errors[2].upper, 30, 5);
-  EXPECT_NEAR(errors[1].lower, -50, 5);
+  const std::vector<Interval> errors = errors_at(100);
+  EXPECT_NEAR(errors[2].upper, 30, 8);
+  EXPECT_NEAR(errors[1].lower, -50, 8);
   EXPECT_FALSE(errors[3].finite());
   causality.precedes(1, 200, 0, 100);
-  EXPECT_TRUE(causality.errors_at(100, 0, {}).empty());
+  EXPECT_TRUE(errors_at(100).empty());
 }
 
 TEST(Histogram, QuantilesAreCloseAndMergingIsExact) {

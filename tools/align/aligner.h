@@ -3,32 +3,29 @@
 // Job time is the raw clock of the first host, from the job's start.
 #pragma once
 
-#include <optional>
+#include <variant>
 
-#include "align/timer_map.h"
 #include "model/alignment.h"
-#include "model/segment.h"
+#include "team/layout.h"
 
 namespace nccl_skew {
 
 class Aligner {
  public:
-  explicit Aligner(const Job& job);
+  explicit Aligner(const Shard& shard);
 
   // Each host's raw time at the job's start. They improve with every segment.
   const std::vector<RawTime>& origins() const { return origins_; }
 
-  // If a timer or an imported clock jumped during the segment, the operations from there on are moved to the result.
-  std::optional<Segment> split_at_jump(Segment& segment, const Evidence& evidence) const;
-
-  Alignment align(Segment& segment, const Evidence& evidence);
+  // If it `may_split`, and a timer or an imported clock jumped during the segment, nothing is aligned. The operations
+  // from the jump on are then taken out and returned.
+  std::variant<Alignment, Segment> align(const Layout& layout, Evidence& evidence, bool may_split);
 
   // Drops evidence that no later segment needs.
-  void forget(Evidence& evidence, Nanos before) const;
+  void forget(Evidence& evidence, Nanos before, bool crowded = false) const;
 
  private:
-  class Pass;
-
+  const Shard& shard_;
   const Job& job_;
   std::vector<RawTime> origins_;
   std::vector<double> known_offsets_;  // of each host's clock at the last segment's end, for segments with no evidence

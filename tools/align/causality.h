@@ -7,47 +7,62 @@
 #pragma once
 
 #include <array>
-#include <unordered_map>
 
 #include "align/corridor.h"
-#include "model/job.h"
+#include "model/key_index.h"
 
 namespace nccl_skew {
 
+// error(to) - error(from) <= slack, at some moment. Whole numbers make the bounds the same in any order of edges.
+struct Inequality {
+  Index from = 0;
+  Index to = 0;
+  Nanos slack = 0;
+};
+
+// Does nothing if the slack is infinite.
+void add_inequality(std::vector<Inequality>& all, Index from, Index to, double slack);
+
+// Every clock's error against `root`. Empty when the inequalities contradict each other.
+std::vector<Interval> bound_errors(std::size_t clocks, const std::vector<Inequality>& inequalities, Index root);
+
+// The tightest evidence between pairs of clocks, in each stretch of a segment.
 class Causality {
  public:
-  struct Edge {
-    Index from;
-    Index to;
-    double slack;
-  };
-
-  Causality(std::size_t clocks, double begin, double end, Stability stability);
+  Causality(double begin, double end, Stability stability);
 
   // An event at estimated time `earlier` on `from` cannot have come after one at `later` on `to`.
-  void precedes(Index from, double earlier, Index to, double later);
+  void precedes(Index from, double earlier, Index to, double later) {
+    if (from == to) return;
+    const auto [place, fresh] = pairs_.add(std::uint64_t{from} << 32 | to);
+    if (fresh) tightest_.emplace_back().fill({0, kInfinity});
+    // The errors move a little between the two events, and times were rounded.
+    const double slack = later - earlier + std::abs(later - earlier) * stability_.drift + 2;
+    Point& best = tightest_[place][static_cast<int>(std::clamp((earlier - begin_) * per_time_, 0.0, kStretches - 1.0))];
+    if (slack < best.value) best = {earlier, slack};
+  }
 
-  // Every clock's error against `root`, at one moment. Empty when the evidence contradicts itself.
-  // `known` are further inequalities that hold at that moment.
-  std::vector<Interval> errors_at(double time, Index root, std::vector<Edge> known) const;
-
-  // Calls each(from, to, point) with the tightest evidence of each stretch of time.
-  void for_each(const auto& each) const {
-    for (const auto& [pair, points] : edges_) {
-      for (const Point& point : points) {
-        if (std::isfinite(point.value)) each(static_cast<Index>(pair >> 32), static_cast<Index>(pair), point);
-      }
+  // Calls each(from, to, points) for every pair, with a ceiling on their difference. Then it forgets them.
+  void drain(const auto& each) {
+    Points points;
+    for (std::size_t place = 0; place < tightest_.size(); ++place) {
+      points.clear();
+      std::ranges::copy_if(tightest_[place], std::back_inserter(points),
+                           [](const Point& p) { return p.value < kInfinity; });
+      each(static_cast<Index>(pairs_.keys()[place] >> 32), static_cast<Index>(pairs_.keys()[place]), points);
     }
+    pairs_.clear();
+    tightest_.clear();
   }
 
  private:
   static constexpr std::size_t kStretches = 16;
 
-  std::size_t clocks_;
   double begin_;
-  double stretch_;
+  double per_time_;
   Stability stability_;
-  std::unordered_map<std::uint64_t, std::array<Point, kStretches>> edges_;
+  KeyIndex pairs_;
+  std::vector<std::array<Point, kStretches>> tightest_;
 };
 
 }  // namespace nccl_skew

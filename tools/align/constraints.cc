@@ -1,8 +1,5 @@
 #include "align/constraints.h"
 
-#include <map>
-
-#include "align/timelines.h"
 #include "model/proof.h"
 
 namespace nccl_skew {
@@ -10,92 +7,130 @@ namespace {
 
 bool is_barrier(const Operation& operation) { return synchronises(operation.function) && !operation.mismatched; }
 
-const Visit* last_to_arrive(const Operation& operation) {
-  const Visit* last = nullptr;
-  for (const Visit& visit : operation.visits) {
-    if (visit.usable() && (last == nullptr || visit.arrival > last->arrival)) last = &visit;
+// Of each communicator that this shard stewards, the barriers that have usable stamps.
+std::vector<std::vector<Index>> barriers_by_communicator(const Layout& layout, const std::vector<Outcome>& outcomes) {
+  KeyIndex communicators;
+  std::vector<std::vector<Index>> found;
+  for (Index index = 0; index < outcomes.size(); ++index) {
+    const Operation& operation = layout.operations()[index];
+    if (!layout.stewards(operation) || !is_barrier(operation) || !outcomes[index].last_to_arrive) continue;
+    const auto [place, fresh] = communicators.add(operation.communicator);
+    (fresh ? found.emplace_back() : found[place]).push_back(index);
   }
-  return last;
+  return found;
 }
 
-// Every pair of members would be quadratic. So each communicator gets two hubs that all members are compared with:
-// a GPU of the reference host, for short paths, and the one that is last most often, whose edges are the tightest.
-std::map<Index, std::array<Index, 2>> choose_hubs(const Job& job, const Segment& segment, Index reference_host) {
-  std::map<Index, std::map<Index, int>> times_last;
-  for (const Operation& operation : segment.operations) {
-    if (const Visit* last = is_barrier(operation) ? last_to_arrive(operation) : nullptr)
-      ++times_last[operation.communicator][last->rank];
+// The lowest, if there are several.
+Index commonest(std::vector<Index>& ranks) {
+  std::ranges::sort(ranks);
+  std::pair<std::size_t, Index> best{0, kNobody};
+  for (std::size_t begin = 0, end = 0; begin < ranks.size(); begin = end) {
+    while (end < ranks.size() && ranks[end] == ranks[begin]) ++end;
+    if (end - begin > best.first) best = {end - begin, ranks[begin]};
   }
-  std::map<Index, std::array<Index, 2>> hubs;
-  for (const auto& [communicator, counts] : times_last) {
-    const Index often_last = std::max_element(counts.begin(), counts.end(), [](const auto& a, const auto& b) {
-                               return a.second < b.second;
-                             })->first;
-    const auto& members = job.communicators[communicator].members;
-    const auto near = std::find_if(members.begin(), members.end(),
-                                   [&](Index r) { return r != kNobody && job.ranks[r].host == reference_host; });
-    hubs[communicator] = {often_last, near != members.end() ? *near : often_last};
-  }
-  return hubs;
+  return best.second;
 }
 
 }  // namespace
 
-void set_aside_acausal(Segment& segment) {
+void set_aside_acausal(const Layout& layout, std::vector<Outcome>& outcomes) {
   constexpr Nanos kMargin = 20 * kMicrosecond;
   constexpr std::size_t kFewestWitnesses = 16;
+  std::vector<char> acausal(outcomes.size());
   // How long after the last arrival each operation's first rank left.
-  std::map<Index, std::vector<std::pair<Nanos, Operation*>>> slacks;
-  for (Operation& operation : segment.operations) {
-    const Visit* last = is_barrier(operation) ? last_to_arrive(operation) : nullptr;
-    if (last == nullptr || !last->true_stop) continue;
-    Nanos first_leave = last->leave;
-    for (const Visit& visit : operation.visits) {
-      if (visit.usable() && visit.true_stop) first_leave = std::min(first_leave, visit.leave);
+  std::vector<std::pair<Nanos, Index>> slacks;
+  for (const std::vector<Index>& barriers : barriers_by_communicator(layout, outcomes)) {
+    slacks.clear();
+    for (const Index index : barriers) {
+      const Outcome& outcome = outcomes[index];
+      if (outcome.last_to_arrive.true_stop)
+        slacks.emplace_back(outcome.first_true_stop - outcome.last_to_arrive.time, index);
     }
-    slacks[operation.communicator].emplace_back(first_leave - last->arrival, &operation);
+    if (slacks.size() < kFewestWitnesses || quantile(slacks, 0.25).first < -kMargin) continue;
+    const Nanos limit = -kMargin - std::abs(quantile(slacks, 0.5).first);
+    for (const auto& [slack, index] : slacks) acausal[index] = slack < limit ? 1 : 0;
   }
-  for (auto& [communicator, operations] : slacks) {
-    if (operations.size() < kFewestWitnesses || quantile(operations, 0.25).first < -kMargin) continue;
-    const Nanos limit = -kMargin - std::abs(quantile(operations, 0.5).first);
-    for (const auto& [slack, operation] : operations) {
-      for (Visit& visit : operation->visits) {
-        if (slack < limit && visit.usable()) visit.flaw = Flaw::kAcausal;
-      }
-    }
+  layout.spread(acausal);
+  for (Index index = 0; index < outcomes.size(); ++index) {
+    if (acausal[index] == 0) continue;
+    outcomes[index] = {};
+    for (Visit& visit : layout.operations()[index].visits) visit.flaw = visit.usable() ? Flaw::kAcausal : visit.flaw;
   }
 }
 
-void add_constraints(const Job& job, const Segment& segment, Index reference_host,
-                     const std::function<double(Index, GpuTime)>& latest, Causality& causality) {
-  const auto arrives_before_finish = [&](const Visit& arriving, const Visit& finishing) {
-    if (!arriving.usable() || !finishing.usable() || !finishing.finished_by) return;
-    // What CUPTI timed is on the host's clock, and less exact.
-    const auto clock = [&](const Visit& v) { return v.kernel_end ? job.ranks[v.rank].host : gpu_clock(job, v.rank); };
-    const auto slack = [](const Visit& v) { return v.kernel_end ? kImportedStampError : 0; };
-    causality.precedes(clock(arriving), as_real(arriving.arrival) - slack(arriving), clock(finishing),
-                       latest(finishing.rank, finishing.finished_by) + slack(finishing));
-  };
-  const auto hubs = choose_hubs(job, segment, reference_host);
-  for (const Operation& operation : segment.operations) {
-    const auto& visits = operation.visits;
-    if (operation.function == Function::kSendRecv && visits.size() == 2 && visits[0].function == Function::kSend &&
-        !operation.mismatched) {
-      if (visits[0].bytes > 0 || job.imported) arrives_before_finish(visits[0], visits[1]);
-    }
-    if (!is_barrier(operation) || !hubs.contains(operation.communicator)) continue;
-    const auto& [first, second] = hubs.at(operation.communicator);
-    for (const Visit& hub : visits) {
-      if (hub.rank != first && hub.rank != second) continue;
-      for (const Visit& visit : visits) {
-        arrives_before_finish(hub, visit);
-        arrives_before_finish(visit, hub);
+Constraints::Constraints(const Layout& layout, const std::vector<Outcome>& outcomes, const Placement& placement,
+                         Index reference_host, double fuzz)
+    : layout_(layout), placement_(placement), fuzz_(fuzz), witnesses_(outcomes.size()) {
+  choose_witnesses(outcomes, reference_host);
+  layout.spread(witnesses_);
+  for (const Index rank : layout.shard().ranks()) {
+    for (const Seat& seat : layout.seats(rank)) {
+      for (Witness& witness : witnesses_[seat.operation]) {
+        if (witness.rank == rank && seat.visit->usable() && witness.clock == kNobody) witness = testimony(*seat.visit);
       }
     }
   }
-  for (const Wire& wire : segment.wires) {
-    if (wire.proves)
-      causality.precedes(job.ranks[wire.from].host, as_real(wire.begin), job.ranks[wire.to].host, as_real(wire.end));
+  layout.agree(witnesses_, [](Witnesses& into, const Witnesses& more) {
+    for (std::size_t i = 0; i < into.size(); ++i) into[i] = more[i].clock != kNobody ? more[i] : into[i];
+  });
+}
+
+// A communicator's witnesses are the GPU that is last most often, whose edges are the tightest, and one of the
+// reference host, for short paths. A message's is its sender.
+void Constraints::choose_witnesses(const std::vector<Outcome>& outcomes, Index reference_host) {
+  const Job& job = layout_.job();
+  std::vector<Index> lasts;
+  for (const std::vector<Index>& barriers : barriers_by_communicator(layout_, outcomes)) {
+    lasts.clear();
+    for (const Index index : barriers) lasts.push_back(outcomes[index].last_to_arrive.rank);
+    const Index often_last = commonest(lasts);
+    const auto& members = job.communicators[layout_.operations()[barriers.front()].communicator].members;
+    const auto near =
+        std::ranges::find_if(members, [&](Index r) { return r != kNobody && job.ranks[r].host == reference_host; });
+    for (const Index index : barriers)
+      witnesses_[index] = {{{often_last}, {near != members.end() && *near != often_last ? *near : kNobody}}};
+  }
+  for (Index index = 0; index < outcomes.size(); ++index) {
+    const Operation& operation = layout_.operations()[index];
+    const Outcome::Work& send = outcomes[index].front_work;
+    if (send.function == Function::kSend && operation.size == 2 && !operation.mismatched &&
+        (send.bytes > 0 || job.imported))
+      witnesses_[index][0].rank = outcomes[index].front.rank;
+  }
+}
+
+// What CUPTI timed is on the host's clock, and less exact.
+Constraints::Witness Constraints::testimony(const Visit& visit) const {
+  const Job& job = layout_.job();
+  const GpuTimeline& gpu = placement_.lines.gpus[visit.rank];
+  const bool by_cupti = gpu.from_cupti && visit.kernel_end;
+  const double slack = by_cupti ? kImportedStampError : 0;
+  Witness witness{visit.rank, by_cupti ? job.ranks[visit.rank].host : gpu_clock(job, visit.rank),
+                  as_real(visit.arrival) - slack};
+  if (visit.finished_by && visit.function != Function::kSend)
+    witness.finish = placement_.job_time(visit.rank, visit.finished_by + gpu.timer->tick()) + fuzz_ + slack;
+  return witness;
+}
+
+void Constraints::add(Index host, Causality& causality) const {
+  const auto arrives_before_finish = [&](const Witness& arriving, const Witness& finishing) {
+    if (finishing.finish < kInfinity)
+      causality.precedes(arriving.clock, arriving.arrival, finishing.clock, finishing.finish);
+  };
+  for (const Index rank : layout_.shard().ranks_on(host)) {
+    for (const Seat& seat : layout_.seats(rank)) {
+      if (!seat.visit->usable()) continue;
+      const Witness own = testimony(*seat.visit);
+      for (const Witness& witness : witnesses_[seat.operation]) {
+        if (witness.clock == kNobody) continue;
+        arrives_before_finish(witness, own);
+        arrives_before_finish(own, witness);
+      }
+    }
+    for (const Wire& wire : layout_.wires_to(rank)) {
+      if (wire.proves)
+        causality.precedes(layout_.job().ranks[wire.from].host, as_real(wire.begin), host, as_real(wire.end));
+    }
   }
 }
 

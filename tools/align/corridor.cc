@@ -8,28 +8,37 @@ Points negated(Points points) {
   return points;
 }
 
-// The upper hull's edge over `time`, which must lie within the points' span.
-Line hull_over(const Points& points, double time) {
-  Points hull;
-  for (const Point& next : points) {
-    if (!hull.empty() && hull.back().time == next.time) {
-      if (hull.back().value >= next.value) continue;
-      hull.pop_back();
+// A floor has side 1. A ceiling has side -1, which turns it into a floor.
+
+// Keeps the upper hull of the points, once each is lowered by `sag` times its time squared.
+template <int kSide>
+void keep_hull(Points& points, double sag) {
+  std::size_t size = 0;
+  const auto rise = [&](const Point& from, const Point& to) {
+    return kSide * (to.value - from.value) - sag * (to.time - from.time) * (to.time + from.time);
+  };
+  for (const Point next : points) {
+    if (size > 0 && points[size - 1].time == next.time) {
+      if (rise(points[size - 1], next) <= 0) continue;
+      --size;
     }
-    while (hull.size() >= 2) {
-      const Point& a = hull[hull.size() - 2];
-      const Point& b = hull.back();
-      if ((b.value - a.value) * (next.time - a.time) > (next.value - a.value) * (b.time - a.time)) break;
-      hull.pop_back();
+    for (; size >= 2; --size) {
+      const Point& a = points[size - 2];
+      const Point& b = points[size - 1];
+      if (rise(a, b) * (next.time - a.time) > rise(a, next) * (b.time - a.time)) break;
     }
-    hull.push_back(next);
+    points[size++] = next;
   }
-  if (hull.size() == 1) return {hull[0].value, 0};
+  points.resize(size);
+}
+
+// The slope of the upper hull's edge over `time`, which must lie within the points' span.
+double slope_over(Points points, double time) {
+  keep_hull<1>(points, 0);
+  if (points.size() == 1) return 0;
   std::size_t right = 1;
-  while (right + 1 < hull.size() && hull[right].time < time) ++right;
-  const Point& a = hull[right - 1];
-  const double slope = (hull[right].value - a.value) / (hull[right].time - a.time);
-  return {a.value - slope * a.time, slope};
+  while (right + 1 < points.size() && points[right].time < time) ++right;
+  return (points[right].value - points[right - 1].value) / (points[right].time - points[right - 1].time);
 }
 
 Line resting_on(const Points& points, double slope) {
@@ -38,30 +47,37 @@ Line resting_on(const Points& points, double slope) {
   return line;
 }
 
-// At most 32 points, each the highest of its stretch once `trend` is taken off.
-Points thinned(const Points& points, double trend) {
-  constexpr std::size_t kKept = 32;
-  Points kept;
-  const std::size_t stretch = (points.size() + kKept - 1) / kKept;
-  for (std::size_t i = 0; i < points.size(); ++i) {
-    const Point& point = points[i];
-    if (i % stretch == 0) kept.push_back(point);
-    if (point.value - kept.back().value > trend * (point.time - kept.back().time)) kept.back() = point;
+template <int kSide>
+double least_from(const Points& floor, double time, Stability stability) {
+  double least = -kInfinity;
+  const auto sagged = [&](const Point& point) {
+    return kSide * point.value - stability.wander / 2 * (point.time - time) * (point.time - time);
+  };
+  const Point* before = nullptr;
+  for (const Point& point : floor) {
+    least = std::max(least, kSide * point.value - stability.drift * std::abs(point.time - time));
+    if (before != nullptr && before->time < time && point.time > time) {
+      const double share = (time - before->time) / (point.time - before->time);
+      least = std::max(least, sagged(*before) + (sagged(point) - sagged(*before)) * share);
+    }
+    before = &point;
   }
-  return kept;
+  return least;
 }
 
 // A floor point, with a ceiling point further from `time` on the same side, limits how fast the offset can fall away.
+// Of many points, only some are tried.
+template <int kSide>
 double least_beyond(const Points& floor, const Points& ceiling, double time, Stability stability) {
-  double least = least_at(floor, time, stability);
-  if (floor.empty() || ceiling.empty()) return least;
-  const double trend = line_over(floor, stability.drift).slope;
-  const Points far_side = negated(thinned(negated(ceiling), -trend));
-  for (const Point& near : thinned(floor, trend)) {
-    for (const Point& far : far_side) {
+  constexpr std::size_t kMostTried = 48;
+  double least = least_from<kSide>(floor, time, stability);
+  for (std::size_t i = 0; i < floor.size(); i += floor.size() / kMostTried + 1) {
+    const Point& near = floor[time > floor.back().time ? floor.size() - 1 - i : i];
+    for (std::size_t j = 0; j < ceiling.size(); j += ceiling.size() / kMostTried + 1) {
+      const Point& far = ceiling[j];
+      if ((time - near.time) * (near.time - far.time) <= 0) continue;
       const double ratio = (time - near.time) / (near.time - far.time);
-      if (!std::isfinite(ratio) || ratio <= 0) continue;
-      least = std::max(least, near.value + (near.value - far.value) * ratio -
+      least = std::max(least, kSide * (near.value + (near.value - far.value) * ratio) -
                                   stability.wander / 2 * (time - near.time) * (time - far.time));
     }
   }
@@ -73,8 +89,8 @@ double least_beyond(const Points& floor, const Points& ceiling, double time, Sta
 Line line_over(const Points& points, double max_slope) {
   if (points.empty()) return {};
   double middle = 0;
-  for (const Point& point : points) middle += point.time / as_real(points.size());
-  return resting_on(points, std::clamp(hull_over(points, middle).slope, -max_slope, max_slope));
+  for (const Point& point : points) middle += point.time;
+  return resting_on(points, std::clamp(slope_over(points, middle / as_real(points.size())), -max_slope, max_slope));
 }
 
 // The room between the two sides is concave in the slope.
@@ -101,26 +117,21 @@ Line line_under(const Points& points, double max_slope) {
   return {-over.value, -over.slope};
 }
 
-double least_at(const Points& floor, double time, Stability stability) {
-  double least = -kInfinity;
-  Points sagged;
-  sagged.reserve(floor.size());
-  for (const Point& point : floor) {
-    const double distance = point.time - time;
-    least = std::max(least, point.value - stability.drift * std::abs(distance));
-    sagged.push_back({distance, point.value - stability.wander / 2 * distance * distance});
-  }
-  const bool between = !sagged.empty() && sagged.front().time < 0 && sagged.back().time > 0;
-  return between ? std::max(least, hull_over(sagged, 0).value) : least;
-}
+void prune_ceiling(Points& ceiling, Stability stability) { keep_hull<-1>(ceiling, stability.wander / 2); }
 
 double most_at(const Points& ceiling, double time, Stability stability) {
-  return -least_at(negated(ceiling), time, stability);
+  return -least_from<-1>(ceiling, time, stability);
+}
+
+Corridor::Corridor(Points floor, Points ceiling, Stability stability) : stability_(stability) {
+  keep_hull<1>(floor, stability.wander / 2);
+  prune_ceiling(ceiling, stability);
+  floor_.assign(floor.begin(), floor.end());
+  ceiling_.assign(ceiling.begin(), ceiling.end());
 }
 
 Interval Corridor::at(double time) const {
-  return {least_beyond(floor, ceiling, time, stability),
-          -least_beyond(negated(ceiling), negated(floor), time, stability)};
+  return {least_beyond<1>(floor_, ceiling_, time, stability_), -least_beyond<-1>(ceiling_, floor_, time, stability_)};
 }
 
 }  // namespace nccl_skew

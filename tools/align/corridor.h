@@ -43,17 +43,23 @@ Line line_under(const Points& points, double max_slope);
 Line line_between(const Points& floor, const Points& ceiling, double max_slope);
 double room_above(Line line, const Points& ceiling);
 
-// The least that the offset can be at `time`, given that it is at least each point; and the most, likewise.
-double least_at(const Points& floor, double time, Stability stability);
+// Drops the points that the others make redundant under that wander. Few are left.
+void prune_ceiling(Points& ceiling, Stability stability);
+// The most that the offset can be at `time`, given that it is at most each point. It is tightest for pruned ones.
 double most_at(const Points& ceiling, double time, Stability stability);
 
-struct Corridor {
-  Points floor;
-  Points ceiling;
-  Stability stability = kCrystals;
+class Corridor {
+ public:
+  Corridor() = default;
+  Corridor(Points floor, Points ceiling, Stability stability);
 
   // Beyond the last reading, the two sides together limit the rate.
   Interval at(double time) const;
+
+ private:
+  Points floor_;
+  Points ceiling_;
+  Stability stability_ = kCrystals;
 };
 
 }  // namespace nccl_skew

@@ -1,8 +1,11 @@
 #include "align/estimate.h"
 
+#include <array>
 #include <span>
+#include <utility>
 
 #include "align/network_fit.h"
+#include "model/key_index.h"
 
 namespace nccl_skew {
 namespace {
@@ -14,6 +17,7 @@ constexpr double kGrossError = 1 * kSecond;
 
 std::vector<double> detrended(std::span<const Point> points, double slope, double middle) {
   std::vector<double> values;
+  values.reserve(points.size());
   for (const Point& point : points) values.push_back(point.value - slope * (point.time - middle));
   return values;
 }
@@ -50,18 +54,98 @@ double range_of(const Series& series, double slope) {
   return most - least;
 }
 
-std::vector<double> fit_rates(const std::vector<Series>& all, const std::vector<Line>& priors, double middle,
-                              double max_rate) {
+// A series in brief, for the leader to fit.
+struct Brief {
+  Gap gap;
+  Index communicator = 0;
+  double doubt = 0;
+
+  auto key() const { return std::tuple(gap.latency_class, communicator, gap.from, gap.to); }
+};
+
+Brief brief_of(const Series& series, double difference, double sigma, double doubt = 0) {
+  return {{series.from, series.to, difference, sigma, series.type == Series::kExits ? -1 : series.size_class},
+          series.communicator,
+          doubt};
+}
+
+// With too few points its sigma is infinite.
+Brief brief_rate(const Series& series, double middle) {
+  const double span = series.points.back().time - series.points.front().time;
+  if (series.points.size() < 6 || span <= 0) return brief_of(series, 0, kInfinity);
+  const bool exits = series.type == Series::kExits;
+  const double slope = exits ? resistant_slope(series.points) : line_under(series.points, kMaxSlope).slope;
+  const double scatter = level_of(series, slope, middle).scatter / std::sqrt(as_real(series.points.size()));
+  // Where ranks leave depends on who came last, which a fault changes for a while.
+  return brief_of(series, -slope, (kStampNoise + 6 * scatter + (exits ? series.transfer / 16 : 0)) / span);
+}
+
+// With only a `pair` of hosts, nothing shows how ranks usually leave.
+Brief brief_level(const Series& series, double slope, double middle, bool pair) {
+  const Level level = level_of(series, slope, middle);
+  const std::size_t count = series.points.size();
+  const double noise = kStampNoise + level.scatter / std::sqrt(as_real(count));
+  if (series.type == Series::kExits) {
+    const double few = count < 4 ? series.transfer / 4 : 0;
+    return brief_of(series, -level.value, noise + series.transfer / 4 + series.disagreement / 2,
+                    level.scatter / 2 + series.disagreement / 2 + few + series.transfer / (pair ? 8 : 100));
+  }
+  // A tenth of its time at 200 Gb/s.
+  const double size_error = series.size_class > 0 ? std::exp2(series.size_class / 4.0) / 250 : 0;
+  return brief_of(series, -level.value, noise + size_error,
+                  (count < kEnoughMessages ? range_of(series, slope) : level.scatter) + size_error);
+}
+
+// A link's latency can be told from the clocks' offset only on a round trip. So a host that only sends or only
+// receives messages of some size loses those links, until there is none left that does.
+void keep_cycles(std::vector<Brief>& all) {
+  struct Node {
+    std::array<int, 2> degrees{};  // out and in
+    std::vector<Index> links;
+  };
+  KeyIndex index;
+  std::vector<Node> nodes;
+  const auto node_of = [&](const Gap& gap, int side) {
+    const auto [place, fresh] = index.add(hash_of(gap.latency_class, side == 0 ? gap.from : gap.to));
+    if (fresh) nodes.emplace_back();
+    return place;
+  };
+  for (Index link = 0; link < all.size(); ++link) {
+    for (int side = 0; side < 2 && all[link].gap.latency_class >= 0; ++side) {
+      const Index node = node_of(all[link].gap, side);
+      ++nodes[node].degrees[side];
+      nodes[node].links.push_back(link);
+    }
+  }
+  std::vector<bool> dropped(all.size());
+  std::vector<Index> suspects(nodes.size());
+  std::iota(suspects.begin(), suspects.end(), 0);
+  while (!suspects.empty()) {
+    Node& node = nodes[suspects.back()];
+    suspects.pop_back();
+    if (node.degrees[0] > 0 && node.degrees[1] > 0) continue;
+    for (const Index link : std::exchange(node.links, {})) {
+      for (int side = 0; side < 2 && !dropped[link]; ++side)
+        --nodes[suspects.emplace_back(node_of(all[link].gap, side))].degrees[side];
+      dropped[link] = true;
+    }
+  }
+  std::erase_if(all, [&](const Brief& brief) { return dropped[&brief - all.data()]; });
+}
+
+std::vector<Brief> gather(Team& team, const std::vector<Series>& series, const auto& make_brief) {
+  std::vector<Brief> briefs;
+  for (const Series& one : series) briefs.push_back(make_brief(one));
+  briefs = team.to_leader(std::move(briefs));
+  std::ranges::sort(briefs, {}, &Brief::key);
+  keep_cycles(briefs);
+  return briefs;
+}
+
+std::vector<double> fit_rates(const std::vector<Brief>& briefs, const std::vector<Line>& priors, double max_rate) {
   std::vector<Gap> edges;
-  for (const Series& series : all) {
-    const double span = series.points.back().time - series.points.front().time;
-    if (series.points.size() < 6 || span <= 0) continue;
-    const bool exits = series.type == Series::kExits;
-    const double slope = exits ? resistant_slope(series.points) : line_under(series.points, kMaxSlope).slope;
-    const double scatter = level_of(series, slope, middle).scatter / std::sqrt(as_real(series.points.size()));
-    // Where ranks leave depends on who came last, which a fault changes for a while.
-    edges.push_back(
-        {series.from, series.to, -slope, (kStampNoise + 6 * scatter + (exits ? series.transfer / 16 : 0)) / span});
+  for (const auto& [gap, communicator, doubt] : briefs) {
+    if (std::isfinite(gap.sigma)) edges.push_back({gap.from, gap.to, gap.difference, gap.sigma});
   }
   std::vector<double> rates;
   rates.reserve(priors.size());
@@ -103,40 +187,28 @@ void bring_near(const std::vector<Gap>& edges, std::vector<double>& priors) {
 
 }  // namespace
 
-std::vector<HostEstimate> estimate_hosts(const std::vector<Series>& series, const std::vector<Line>& priors,
-                                         double middle, double max_rate) {
-  const std::vector<double> rates = fit_rates(series, priors, middle, max_rate);
+std::vector<HostEstimate> estimate_hosts(Team& team, const std::vector<Series>& series, const std::vector<Line>& priors,
+                                         const std::vector<double>& known_offsets, double middle, double max_rate) {
+  std::vector<Brief> briefs = gather(team, series, [&](const Series& one) { return brief_rate(one, middle); });
+  const std::vector<double> rates = team.broadcast(fit_rates(briefs, priors, max_rate));
+  briefs = gather(team, series, [&](const Series& one) {
+    return brief_level(one, rates[one.from] - rates[one.to], middle, priors.size() == 2);
+  });
+
   std::vector<HostEstimate> hosts(priors.size());
   std::vector<Gap> edges;
-  // With two hosts nothing shows how ranks usually leave, or what a link's latency should be.
-  const bool pair = priors.size() == 2;
-  for (const Series& one : series) {
-    const Level level = level_of(one, rates[one.from] - rates[one.to], middle);
-    const double root_count = std::sqrt(as_real(one.points.size()));
-    const bool exits = one.type == Series::kExits;
-    const double size_error =
-        one.size_class > 0 ? std::exp2(one.size_class / 4.0) / 250 : 0;  // a tenth of its time at 200 Gb/s
-    const double sigma =
-        kStampNoise + level.scatter / root_count + (exits ? one.transfer / 4 + one.disagreement / 2 : size_error);
-    edges.push_back({one.from, one.to, -level.value, sigma, exits ? -1 : one.size_class});
-
-    const double few = one.points.size() < 4 ? one.transfer / 4 : 0;
-    const double doubt =
-        exits ? level.scatter / 2 + one.disagreement / 2 + few + one.transfer / (pair ? 8 : 100)
-              : (one.points.size() < kEnoughMessages ? range_of(one, rates[one.from] - rates[one.to]) : level.scatter) +
-                    size_error;
-    for (const Index host : {one.from, one.to}) {
-      hosts[host].doubt = std::min(hosts[host].doubt, kStampNoise + doubt);
-    }
+  for (const Brief& brief : briefs) {
+    edges.push_back(brief.gap);
+    for (const Index host : {brief.gap.from, brief.gap.to})
+      hosts[host].doubt = std::min(hosts[host].doubt, kStampNoise + brief.doubt);
   }
-
   std::vector<double> starts;
-  starts.reserve(priors.size());
-  for (const Line& prior : priors) starts.push_back(prior.value);
+  for (std::size_t host = 0; host < hosts.size(); ++host)
+    starts.push_back(priors[host].value - (std::isinf(hosts[host].doubt) ? known_offsets[host] : 0));
   bring_near(edges, starts);
   const std::vector<double> offsets = fit_network(edges, starts, 1 * kMicrosecond);
   for (std::size_t host = 0; host < hosts.size(); ++host) hosts[host].correction = {offsets[host], rates[host]};
-  return hosts;
+  return team.broadcast(std::move(hosts));
 }
 
 std::optional<double> find_jump(const std::vector<Series>& exits) {

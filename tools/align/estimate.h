@@ -12,10 +12,11 @@ struct HostEstimate {
   double doubt = kInfinity;
 };
 
-// `priors` are the corrections that would hold if the hosts' clocks were right.
-// Evidence of a rate beyond `max_rate` is noise.
-std::vector<HostEstimate> estimate_hosts(const std::vector<Series>& series, const std::vector<Line>& priors,
-                                         double middle, double max_rate);
+// Each shard gives its own series, and all get every host's estimate.
+// `priors` are the corrections that would hold if the hosts' clocks were right. For a host that is in no series, its
+// `known_offsets` is taken off. Evidence of a rate beyond `max_rate` is noise.
+std::vector<HostEstimate> estimate_hosts(Team& team, const std::vector<Series>& series, const std::vector<Line>& priors,
+                                         const std::vector<double>& known_offsets, double middle, double max_rate);
 
 // When ranks began to leave collectives at a new distance from each other, as after a step of an imported clock.
 std::optional<double> find_jump(const std::vector<Series>& exits);

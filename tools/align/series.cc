@@ -1,110 +1,129 @@
 #include "align/series.h"
 
 #include <map>
-#include <set>
 
+#include "model/key_index.h"
 #include "model/proof.h"
 
 namespace nccl_skew {
 namespace {
 
-bool by_time(const Point& a, const Point& b) { return a.time < b.time; }
+// When one host's ranks left an operation.
+struct HostExit {
+  Index host = kNobody;
+  Index operation = 0;
+  double centre = 0;
+  double spread = 0;
+};
 
-// The last rank to arrive has the shortest stay, and measuring that needs no common clock. 0 if unfit.
-Nanos transfer_time(const Job& job, const Operation& operation) {
+struct Exit {
+  // The last rank to arrive has the shortest stay, and measuring that needs no common clock.
+  Nanos transfer = kMaxTime;
+  HostExit hub;     // the lowest host, which the others are compared with
+  Nanos small = 0;  // the transfer of its communicator's small operations, if it is one of them
+
+  void merge(const Exit& more) {
+    transfer = std::min(transfer, more.transfer);
+    if (more.hub.host < hub.host) hub = more.hub;
+  }
+};
+
+bool ends_together(const Job& job, const Operation& operation) {
   // In another tool's trace an all-to-all has true stops. It is worth less than a small all-reduce, and better than
   // nothing.
   const bool together = synchronises(operation.function) || (job.imported && operation.function == Function::kAllToAll);
-  if (!together || operation.mismatched || job.communicators[operation.communicator].hosts < 2) return 0;
-  Nanos shortest = 0;
-  for (const Visit& visit : operation.visits) {
-    const Nanos stay = std::max<Nanos>(visit.leave - visit.arrival, 1);
-    if (visit.usable() && visit.true_stop && (shortest == 0 || stay < shortest)) shortest = stay;
-  }
-  return shortest;
+  return together && !operation.mismatched && job.communicators[operation.communicator].hosts >= 2;
 }
 
-struct Exits {
-  Points points;
-  std::vector<double> spreads;
-};
-
-void add_exits(const Job& job, const Operation& operation, std::map<std::pair<Index, Index>, Exits>& pairs) {
-  std::map<Index, std::vector<double>> leaves;
-  for (const Visit& visit : operation.visits) {
-    if (visit.usable() && visit.true_stop) leaves[job.ranks[visit.rank].host].push_back(as_real(visit.leave));
-  }
-  const auto centre = [](std::vector<double>& times) {
-    std::sort(times.begin(), times.end());
-    return (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
-  };
-  auto& [hub, hub_times] = *leaves.begin();
-  const double hub_leave = centre(hub_times);
-  for (auto& [host, times] : leaves) {
-    if (host == hub) continue;
-    Exits& exits = pairs[{hub, host}];
-    exits.points.push_back({hub_leave, centre(times) - hub_leave});
-    exits.spreads.push_back(std::max(times.back() - times.front(), hub_times.back() - hub_times.front()));
-  }
-}
-
-// A link's latency can be told from the clocks' offset only on a round trip, so links on no cycle are left out.
-void keep_cycles(std::vector<Series>& all) {
-  for (std::size_t before = 0; before != all.size();) {
-    before = all.size();
-    std::set<std::pair<int, Index>> senders;
-    std::set<std::pair<int, Index>> receivers;
-    for (const Series& series : all) {
-      senders.emplace(series.size_class, series.from);
-      receivers.emplace(series.size_class, series.to);
+std::vector<HostExit> find_exits(const Layout& layout, std::vector<Exit>& exits) {
+  std::vector<HostExit> found;
+  std::vector<std::pair<Index, Nanos>> leaves;  // by host
+  for (Index index = 0; index < exits.size(); ++index) {
+    const Operation& operation = layout.operations()[index];
+    if (!ends_together(layout.job(), operation)) continue;
+    leaves.clear();
+    for (const Visit& visit : operation.visits) {
+      if (!visit.usable() || !visit.true_stop) continue;
+      exits[index].transfer = std::min(exits[index].transfer, std::max<Nanos>(visit.leave - visit.arrival, 1));
+      leaves.emplace_back(layout.job().ranks[visit.rank].host, visit.leave);
     }
-    std::erase_if(all, [&](const Series& s) {
-      return !receivers.contains({s.size_class, s.from}) || !senders.contains({s.size_class, s.to});
-    });
+    std::ranges::sort(leaves);
+    for (std::size_t begin = 0, end = 0; begin < leaves.size(); begin = end) {
+      while (end < leaves.size() && leaves[end].first == leaves[begin].first) ++end;
+      const auto time = [&](std::size_t i) { return as_real(leaves[i].second); };
+      found.push_back({leaves[begin].first, index, (time((begin + end) / 2) + time((begin + end - 1) / 2)) / 2,
+                       time(end - 1) - time(begin)});
+      if (begin == 0) exits[index].hub = found.back();
+    }
   }
+  return found;
+}
+
+// Only the small ones count: ranks leave large ones milliseconds apart.
+void choose_small(const Layout& layout, std::vector<Exit>& exits) {
+  std::map<Index, std::vector<std::pair<Nanos, Index>>> by_communicator;
+  for (Index index = 0; index < exits.size(); ++index) {
+    const Operation& operation = layout.operations()[index];
+    if (layout.stewards(operation) && exits[index].transfer != kMaxTime)
+      by_communicator[operation.communicator].emplace_back(exits[index].transfer, index);
+  }
+  for (auto& [communicator, operations] : by_communicator) {
+    const Nanos small = quantile(operations, 0.2).first;
+    for (const auto& [transfer, index] : operations) exits[index].small = transfer <= 3 * small ? small : 0;
+  }
+}
+
+void sort_by_time(Points& points) {
+  std::ranges::sort(points, {}, [](const Point& point) { return std::pair(point.time, point.value); });
 }
 
 }  // namespace
 
-std::vector<Series> exit_series(const Job& job, const Segment& segment) {
-  std::map<Index, std::vector<std::pair<Nanos, const Operation*>>> by_communicator;
-  for (const Operation& operation : segment.operations) {
-    if (const Nanos transfer = transfer_time(job, operation))
-      by_communicator[operation.communicator].emplace_back(transfer, &operation);
-  }
+std::vector<Series> exit_series(const Layout& layout) {
+  std::vector<Exit> exits(layout.operations().size());
+  const std::vector<HostExit> own = find_exits(layout, exits);
+  layout.collect(exits, std::mem_fn(&Exit::merge));
+  choose_small(layout, exits);
+  layout.spread(exits);
+
+  KeyIndex index;
   std::vector<Series> all;
-  for (auto& [communicator, operations] : by_communicator) {
-    // Only the small ones: ranks leave large ones milliseconds apart.
-    const Nanos small = quantile(operations, 0.2).first;
-    std::map<std::pair<Index, Index>, Exits> pairs;
-    for (const auto& [transfer, operation] : operations) {
-      if (transfer <= 3 * small) add_exits(job, *operation, pairs);
+  std::vector<std::vector<double>> spreads;
+  for (const HostExit& one : own) {
+    const auto& [transfer, hub, small] = exits[one.operation];
+    if (small == 0 || one.host == hub.host) continue;
+    const Index communicator = layout.operations()[one.operation].communicator;
+    const auto [place, fresh] = index.add(hash_of(communicator, hub.host, one.host));
+    if (fresh) {
+      all.push_back({Series::kExits, hub.host, one.host, 0, as_real(small), 0, communicator});
+      spreads.emplace_back();
     }
-    for (auto& [hosts, exits] : pairs) {
-      std::sort(exits.points.begin(), exits.points.end(), by_time);
-      all.push_back({Series::kExits, hosts.first, hosts.second, 0, as_real(small), median(exits.spreads),
-                     std::move(exits.points)});
-    }
+    all[place].points.push_back({hub.centre, one.centre - hub.centre});
+    spreads[place].push_back(std::max(one.spread, hub.spread));
+  }
+  for (std::size_t place = 0; place < all.size(); ++place) {
+    sort_by_time(all[place].points);
+    all[place].disagreement = quantile(spreads[place], 0.5);
   }
   return all;
 }
 
-std::vector<Series> one_way_series(const Job& job, const Segment& segment) {
+std::vector<Series> one_way_series(const Layout& layout) {
   constexpr std::size_t kFewestMessages = 4;
-  std::map<std::tuple<Index, Index, int>, Points> links;
-  for (const Wire& wire : segment.wires) {
+  const Job& job = layout.job();
+  KeyIndex index;
+  std::vector<Series> all;
+  for (const Wire& wire : layout.segment().wires) {
     const Index from = job.ranks[wire.from].host;
     const Index to = job.ranks[wire.to].host;
-    if (wire.proves && from != to)
-      links[{from, to, size_class(wire.bytes)}].push_back({as_real(wire.begin), as_real(wire.end - wire.begin)});
+    if (!wire.proves || from == to) continue;
+    const int size = size_class(wire.bytes);
+    const auto [place, fresh] = index.add(hash_of(std::uint64_t{from} << 32 | to, size));
+    if (fresh) all.push_back({Series::kOneWay, from, to, size});
+    all[place].points.push_back({as_real(wire.begin), as_real(wire.end - wire.begin)});
   }
-  std::vector<Series> all;
-  for (auto& [link, points] : links) {
-    if (points.size() < kFewestMessages) continue;
-    std::sort(points.begin(), points.end(), by_time);
-    all.push_back({Series::kOneWay, std::get<0>(link), std::get<1>(link), std::get<2>(link), 0, 0, std::move(points)});
-  }
-  keep_cycles(all);
+  std::erase_if(all, [](const Series& series) { return series.points.size() < kFewestMessages; });
+  for (Series& series : all) sort_by_time(series.points);
   return all;
 }
 

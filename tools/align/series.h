@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "align/corridor.h"
-#include "model/segment.h"
+#include "team/layout.h"
 
 namespace nccl_skew {
 
@@ -20,12 +20,14 @@ struct Series {
   int size_class = 0;       // of the messages
   double transfer = 0;      // of the collectives; ranks may truly leave a good part of that apart
   double disagreement = 0;  // among the ranks of either host
+  Index communicator = 0;   // of the collectives
   Points points;
 };
 
+// Both give the series that end at this shard's hosts.
 // Visits' `arrival` and `leave` must hold times on their host's rough timeline.
-std::vector<Series> exit_series(const Job& job, const Segment& segment);
+std::vector<Series> exit_series(const Layout& layout);
 // Wires' `begin` and `end` must, too.
-std::vector<Series> one_way_series(const Job& job, const Segment& segment);
+std::vector<Series> one_way_series(const Layout& layout);
 
 }  // namespace nccl_skew

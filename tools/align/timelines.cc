@@ -3,30 +3,33 @@
 namespace nccl_skew {
 namespace {
 
-// Samples from just outside the segment steady the fit at its ends.
-constexpr Nanos kMargin = 2 * kSecond;
-
-struct Activity {
-  RawTime first;
-  RawTime last;
-  std::vector<RawTime> times;
-};
-
-// From the piece that holds most of the rank's visits.
-std::optional<TimerMap> fit_timer(const std::vector<TimerPiece>& pieces, Activity& activity, Nanos tick) {
+// From the piece that holds most of the rank's visits, which were seen at `times`.
+std::optional<TimerMap> fit_timer(const std::vector<TimerPiece>& pieces, std::vector<RawTime>& times, Nanos margin,
+                                  Nanos tick) {
   if (pieces.empty()) return std::nullopt;
-  const RawTime middle = quantile(activity.times, 0.5);
-  const auto piece = std::prev(
-      std::partition_point(pieces.begin() + 1, pieces.end(), [&](const TimerPiece& p) { return p.begin <= middle; }));
-  const Nanos margin = std::any_of(piece->samples.begin(), piece->samples.end(), is_probed) ? kProbeReach : kMargin;
-  std::vector<trace::TimerSample> near;
-  std::copy_if(piece->samples.begin(), piece->samples.end(), std::back_inserter(near),
-               [&](const trace::TimerSample& s) {
-                 return time_of(s) >= activity.first - margin && time_of(s) <= activity.last + margin;
-               });
-  const bool enough = std::any_of(near.begin(), near.end(), [](const trace::TimerSample& s) { return bool(s.after); });
-  return TimerMap(enough ? near : piece->samples, tick);
+  const auto [first, last] = std::ranges::minmax(times);
+  const RawTime middle = pieces.size() > 1 ? quantile(times, 0.5) : first;
+  const auto& samples = std::prev(std::partition_point(pieces.begin() + 1, pieces.end(), [&](const TimerPiece& p) {
+                          return p.begin <= middle;
+                        }))->samples;
+  if (std::ranges::any_of(samples, is_probed)) margin = kProbeReach;
+  const auto begin = std::ranges::lower_bound(samples, first - margin, {}, time_of);
+  const std::span near(begin, std::ranges::upper_bound(begin, samples.end(), last + margin, {}, time_of));
+  const bool enough = std::ranges::any_of(near, [](const trace::TimerSample& s) { return bool(s.after); });
+  return TimerMap(enough ? near : samples, tick);
 }
+
+std::optional<Turn> first_after_jump(const Layout& layout, Index rank, const std::vector<TimerPiece>& jumps) {
+  std::ptrdiff_t first = -1;
+  for (const Seat& seat : layout.seats(rank)) {
+    const auto passed = std::ranges::count_if(jumps, [&](const TimerPiece& p) { return p.begin <= seat.visit->seen; });
+    if (first < 0) first = passed;
+    if (passed > first) return layout.operations()[seat.operation].turn();
+  }
+  return std::nullopt;
+}
+
+std::optional<Turn> earlier(std::optional<Turn> a, const std::optional<Turn>& b) { return !a || (b && b < a) ? b : a; }
 
 // A rank that NCCL never stamped has no timer, so its host's clock stands in.
 void stamp_from_cupti(Visit& visit, std::optional<TimerMap>& timer) {
@@ -58,59 +61,60 @@ void place(Visit& visit, const TimerMap& timer, RawTime origin, bool imported) {
 
 }  // namespace
 
-Timelines build_timelines(const Job& job, const std::vector<RawTime>& origins, const Evidence& evidence,
-                          Segment& segment) {
-  std::vector<Activity> activities(job.ranks.size());
-  for (const Operation& operation : segment.operations) {
-    for (const Visit& visit : operation.visits) {
-      if (!visit.usable()) continue;
-      Activity& activity = activities[visit.rank];
-      activity.first = activity.times.empty() ? visit.seen : std::min(activity.first, visit.seen);
-      activity.last = std::max(activity.last, visit.seen);
-      activity.times.push_back(visit.seen);
-    }
-  }
-
-  Timelines lines{.timers = decltype(lines.timers)(job.ranks.size()),
-                  .pieces = decltype(lines.pieces)(job.ranks.size()),
-                  .clocks = decltype(lines.clocks)(job.hosts.size()),
+Timelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origins, Evidence& evidence) {
+  const Job& job = layout.job();
+  Timelines lines{.gpus = ByRank<GpuTimeline>(layout.shard()),
+                  .span = span_of(layout),
+                  .clocks = std::vector<HostClock>(job.hosts.size()),
                   .hosts_present = std::vector<bool>(job.hosts.size())};
-  for (Index rank = 0; rank < job.ranks.size(); ++rank) {
-    if (activities[rank].times.empty()) continue;
-    lines.pieces[rank] = split_at_steps(evidence.timers[rank], job.ranks[rank].tick_ns);
-    lines.timers[rank] = job.imported ? TimerMap::identity(kImportedStampError)
-                                      : fit_timer(lines.pieces[rank], activities[rank], job.ranks[rank].tick_ns);
-    for (TimerPiece& piece : lines.pieces[rank]) piece.samples = {};
-    if (lines.timers[rank]) lines.hosts_present[job.ranks[rank].host] = true;
+  std::vector<RawTime> times;
+  for (const Index rank : layout.shard().ranks()) {
+    if (layout.seats(rank).empty()) continue;
+    times.clear();
+    for (const Seat& seat : layout.seats(rank)) {
+      if (seat.visit->usable()) times.push_back(seat.visit->seen);
+    }
+    GpuTimeline& gpu = lines.gpus[rank];
+    const Nanos tick = job.ranks[rank].tick_ns;
+    sort_samples(evidence.timers[rank]);
+    const std::vector<TimerPiece> pieces = split_at_steps(evidence.timers[rank], tick);
+    for (std::size_t i = 1; i < pieces.size(); ++i) gpu.jumps.push_back({pieces[i].begin, pieces[i].step});
+    if (!gpu.jumps.empty()) lines.jump = earlier(lines.jump, first_after_jump(layout, rank, gpu.jumps));
+    if (times.empty()) continue;
+    gpu.timer = job.imported ? TimerMap::identity(kImportedStampError)
+                             : fit_timer(pieces, times, margin_of(layout.segment().crowded), tick);
   }
+  lines.jump = layout.team().reduce(lines.jump, earlier);
+  for (const Index host : layout.shard().hosts())
+    lines.clocks[host] =
+        HostClock(evidence.clocks[host], origins[host] + lines.span.begin, origins[host] + lines.span.end);
+  return lines;
+}
 
-  lines.from_cupti.resize(job.ranks.size());
-  lines.begin = kInfinity;
-  lines.end = -kInfinity;
-  for (Operation& operation : segment.operations) {
+void place_roughly(const Layout& layout, const std::vector<RawTime>& origins, const Evidence& evidence,
+                   Timelines& lines) {
+  const Job& job = layout.job();
+  for (Operation& operation : layout.operations()) {
     for (Visit& visit : operation.visits) {
+      GpuTimeline& gpu = lines.gpus[visit.rank];
       if (visit.kernel_end && (visit.flaw == Flaw::kUnstamped || visit.flaw == Flaw::kShifted)) {
-        stamp_from_cupti(visit, lines.timers[visit.rank]);
-        lines.from_cupti[visit.rank] = lines.hosts_present[job.ranks[visit.rank].host] = true;
-      } else {
+        stamp_from_cupti(visit, gpu.timer);
+        gpu.from_cupti = true;
+      } else if (visit.kernel_end) {
         visit.kernel_end = {};
       }
-      if (visit.usable() && !lines.timers[visit.rank]) visit.flaw = Flaw::kMisplaced;
-      if (visit.usable()) place(visit, *lines.timers[visit.rank], origins[job.ranks[visit.rank].host], job.imported);
+      if (visit.usable() && !gpu.timer) visit.flaw = Flaw::kMisplaced;
+      if (visit.usable()) place(visit, *gpu.timer, origins[job.ranks[visit.rank].host], job.imported);
     }
-    lines.begin = std::min(lines.begin, as_real(operation.seen));
-    lines.end = std::max(lines.end, as_real(operation.seen));
   }
-  for (Wire& wire : segment.wires) {
+  for (Wire& wire : layout.segment().wires) {
     wire.begin = to_nanos(as_real(wire.ready - origins[job.ranks[wire.from].host]));
     wire.end = to_nanos(as_real(wire.arrived - origins[job.ranks[wire.to].host]));
   }
-  for (Index host = 0; host < job.hosts.size(); ++host) {
-    lines.clocks[host] =
-        HostClock(evidence.clocks[host], origins[host] + to_nanos(lines.begin), origins[host] + to_nanos(lines.end));
-    if (!job.imported && evidence.clocks[host].empty()) lines.hosts_present[host] = false;
+  for (const Index rank : layout.shard().ranks()) {
+    const Index host = job.ranks[rank].host;
+    if (lines.gpus[rank].timer && (job.imported || !evidence.clocks[host].empty())) lines.hosts_present[host] = true;
   }
-  return lines;
 }
 
 }  // namespace nccl_skew

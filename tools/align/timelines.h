@@ -5,26 +5,38 @@
 
 #include "align/host_clock.h"
 #include "align/timer_map.h"
-#include "model/segment.h"
+#include "team/layout.h"
 
 namespace nccl_skew {
 
 // CUPTI's conversion of GPU stamps to host time has been seen 16 µs outside causal limits.
 inline constexpr double kImportedStampError = 16 * kMicrosecond;
 
-struct Timelines {
-  double begin = 0;  // of the segment, in rough time: a host's raw time after its origin
-  double end = 0;
-  std::vector<std::optional<TimerMap>> timers;  // by rank
-  std::vector<std::vector<TimerPiece>> pieces;  // by rank, without their samples
-  std::vector<HostClock> clocks;                // by host
-  std::vector<bool> hosts_present;
-  std::vector<bool> from_cupti;  // by rank: some of its stamps were made from times on its host's clock
+struct GpuTimeline {
+  std::optional<TimerMap> timer;
+  std::vector<TimerPiece> jumps;  // without their samples
+  bool from_cupti = false;        // some of its stamps were made from times on its host's clock
 };
 
-// Fits each timer and host clock, gives visits and wires their rough times, and sets aside stamps that do not fit
-// between their own launch and callback.
-Timelines build_timelines(const Job& job, const std::vector<RawTime>& origins, const Evidence& evidence,
-                          Segment& segment);
+// Of one shard's GPUs and hosts.
+struct Timelines {
+  ByRank<GpuTimeline> gpus;
+  Stretch span;                   // of the segment, in rough time: a host's raw time after its origin
+  std::optional<Turn> jump;       // the first operation, in any shard, that follows a jump of a timer
+  std::vector<HostClock> clocks;  // by host
+  std::vector<bool> hosts_present;
+};
+
+// Samples from this far outside a segment steady the fit at its ends. A crowded one has them closer together, and
+// cannot afford as many.
+constexpr Nanos margin_of(bool crowded) { return crowded ? 300 * kMillisecond : 2 * kSecond; }
+
+// Fits each timer and host clock.
+Timelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origins, Evidence& evidence);
+
+// Gives visits and wires their rough times, and sets aside stamps that do not fit between their own launch and
+// callback.
+void place_roughly(const Layout& layout, const std::vector<RawTime>& origins, const Evidence& evidence,
+                   Timelines& lines);
 
 }  // namespace nccl_skew

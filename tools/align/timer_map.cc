@@ -52,14 +52,24 @@ class Allowed {
 
 }  // namespace
 
+// They come nearly in order, and those from earlier segments are in order already.
+void sort_samples(std::vector<TimerSample>& samples) {
+  const auto time = [](const TimerSample& sample) { return time_of(sample); };
+  const auto unsorted = std::ranges::is_sorted_until(samples, {}, time);
+  if (unsorted == samples.end()) return;
+  const RawTime earliest = time(*std::ranges::min_element(unsorted, samples.end(), {}, time));
+  std::ranges::stable_sort(std::ranges::upper_bound(samples.begin(), unsorted, earliest, {}, time), samples.end(), {},
+                           time);
+}
+
 std::vector<TimerPiece> split_at_steps(std::vector<TimerSample> samples, Nanos tick) {
   constexpr std::size_t kWitnesses = 8;
   std::erase_if(samples, [](const TimerSample& s) { return !time_of(s); });
-  std::stable_sort(samples.begin(), samples.end(),
-                   [](const auto& a, const auto& b) { return time_of(a) < time_of(b); });
+  sort_samples(samples);
   if (samples.empty()) return {};
   for (const TimerSample& sample : samples) tick = std::max(tick, std::min(sample.tick_ns, kSecond));
   std::vector<TimerPiece> pieces(1);
+  pieces[0].samples.reserve(samples.size());
   Allowed allowed(samples.front(), tick);
   for (std::size_t i = 0; i < samples.size(); ++i) {
     if (allowed.miss(samples[i]) == 0) {
@@ -105,20 +115,25 @@ TimerMap::TimerMap(std::span<const TimerSample> samples, Nanos tick) {
   tick_ = tick;
   for (const TimerSample& sample : samples) {
     tick_ = std::max(tick_, std::min(sample.tick_ns, kSecond));
-    grain = std::gcd(grain, static_cast<std::uint64_t>(sample.stamp - samples.front().stamp));
+    const auto distance = static_cast<std::uint64_t>(sample.stamp - samples.front().stamp);
+    if (grain == 0 || distance % grain != 0) grain = std::gcd(grain, distance);
   }
   if (samples.size() >= 16) tick_ = std::max(tick_, static_cast<Nanos>(std::min<std::uint64_t>(grain, 4096)));
 
+  Points floor;
+  Points ceiling;
+  floor.reserve(samples.size());
+  ceiling.reserve(samples.size());
   for (const TimerSample& sample : samples) {
-    if (sample.after) corridor_.floor.push_back(point(sample.stamp, sample.after));
-    if (sample.before) corridor_.ceiling.push_back(point(sample.stamp + tick_of(sample, tick_), sample.before));
+    if (sample.after) floor.push_back(point(sample.stamp, sample.after));
+    if (sample.before) ceiling.push_back(point(sample.stamp + tick_of(sample, tick_), sample.before));
   }
-  std::sort(corridor_.ceiling.begin(), corridor_.ceiling.end(),
-            [](const Point& a, const Point& b) { return a.time < b.time; });
+  if (!std::ranges::is_sorted(ceiling, {}, &Point::time)) std::ranges::sort(ceiling, {}, &Point::time);
 
   // Callbacks hug the truth from one side. Launches are far from it on the other.
-  line_ = line_between(corridor_.floor, corridor_.ceiling, kCrystals.drift);
-  line_.value += std::min(room_above(line_, corridor_.ceiling) / 2, kLeastPollingDelay);
+  line_ = line_between(floor, ceiling, kCrystals.drift);
+  line_.value += std::min(room_above(line_, ceiling) / 2, kLeastPollingDelay);
+  corridor_ = Corridor(std::move(floor), std::move(ceiling), kCrystals);
   if (std::any_of(samples.begin(), samples.end(), is_probed)) follow_probe(samples);
 }
 

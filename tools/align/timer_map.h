@@ -19,6 +19,8 @@ struct TimerPiece {
   std::vector<trace::TimerSample> samples;
 };
 
+void sort_samples(std::vector<trace::TimerSample>& samples);
+
 // A sample that contradicts those before it starts a new piece if those after it agree, and is dropped if not.
 std::vector<TimerPiece> split_at_steps(std::vector<trace::TimerSample> samples, Nanos tick);
 

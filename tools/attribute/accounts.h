@@ -2,13 +2,14 @@
 #pragma once
 
 #include <deque>
-#include <unordered_map>
 
 #include "attribute/excess.h"
+#include "model/key_index.h"
+#include "team/team.h"
 
 namespace nccl_skew {
 
-struct Account {
+struct AccountKey {
   enum Type {
     kWork,   // a rank's own work before one kind of operation
     kRole,   // what a whole pipeline stage works longer than the others
@@ -19,37 +20,71 @@ struct Account {
   Index subject = 0;  // a rank, a role's first rank, or a communicator
   Link link;
   std::uint64_t site = 0;  // equal for accounts that can be compared
-  Excess excess;
-  Histogram
-      first_messages;  // a link's excess on each operation's first sampled message, which is not the worst of many
 
-  Total wait = 0;
-  Total transfer_excess = 0;       // of a group's members, also where a link was charged for it
-  std::uint32_t most_waiters = 0;  // in one operation
-  std::vector<Index> chain;
-  double chain_weight = 0;
+  auto operator<=>(const AccountKey&) const = default;
 };
 
-class Accounts {
- public:
-  Index open(Account::Type type, Index subject, std::uint64_t site, Link link = {}) {
-    const auto [at, fresh] =
-        indices_.try_emplace(hash_of(type, subject, site, link.to, link.channel), static_cast<Index>(all_.size()));
-    if (fresh) all_.push_back({type, subject, link, site});
-    return at->second;
-  }
-  Account& operator[](Index index) { return all_[index]; }
-  const std::deque<Account>& all() const { return all_; }
+// One shard measures its excesses. Any may charge it with wait.
+struct Account : AccountKey {
+  Total wait = 0;
+  double chain_weight = 0;
+  std::uint32_t most_waiters = 0;  // in one operation
+  std::vector<Index> chain;
 
- private:
-  std::deque<Account> all_;
-  std::unordered_map<std::uint64_t, Index> indices_;
+  Excess excess;
+  // A link's excess on each operation's first sampled message, which is not the worst of many.
+  Histogram first_messages;
+  Total transfer_excess = 0;  // of a group's members, also where a link was charged for it
+
+  // Keeps the weightier chain.
+  void offer_chain(const std::vector<Index>& other, double weight) {
+    if (weight < chain_weight || (weight == chain_weight && other >= chain)) return;
+    chain = other;
+    chain_weight = weight;
+  }
+  auto members() {
+    return std::tie(static_cast<AccountKey&>(*this), wait, chain_weight, most_waiters, chain, excess, first_messages,
+                    transfer_excess);
+  }
 };
 
 // Time that is owed to an account.
 struct Charge {
   Index account = kNobody;
   Nanos amount = 0;
+};
+
+// A charge as it passes between shards, which number their accounts differently.
+struct NamedCharge {
+  AccountKey account;
+  Nanos amount = 0;
+
+  void keep_larger(const NamedCharge& other) {
+    if (std::tie(other.amount, account) > std::tie(amount, other.account)) *this = other;
+  }
+};
+
+class Accounts {
+ public:
+  Index open(const AccountKey& key);
+  Account& operator[](Index index) { return all_[index]; }
+  std::size_t size() const { return all_.size(); }
+
+  NamedCharge name(Charge charge) const {
+    return charge.amount > 0 ? NamedCharge{all_[charge.account], charge.amount} : NamedCharge{};
+  }
+  Charge adopt(const NamedCharge& named) {
+    return named.amount > 0 ? Charge{open(named.account), named.amount} : Charge{};
+  }
+
+  // Merges all shards' into the leader's.
+  void hand_in(Team& team);
+  // In the order of their keys.
+  std::vector<const Account*> of_type(AccountKey::Type type) const;
+
+ private:
+  std::deque<Account> all_;
+  KeyIndex index_;
 };
 
 }  // namespace nccl_skew

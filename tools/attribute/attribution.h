@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attribute/clock_judge.h"
+#include "attribute/counts.h"
 #include "attribute/ledger.h"
 #include "attribute/work.h"
 #include "model/source.h"
@@ -10,17 +11,17 @@ namespace nccl_skew {
 
 class Attribution {
  public:
-  Attribution(const Job& job, const Options& options);
+  Attribution(const Shard& shard, const Options& options);
 
   // Fills in each visit's release and blame.
-  void add(Segment& segment, const Alignment& alignment);
+  void add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment);
+  void hand_in();
   Report conclude(const Losses& losses) const;
 
  private:
-  void count(const Operation& operation);
-  void count_skew(const Operation& operation, const Alignment& alignment);
   void add_warnings(Report& report, const Losses& losses) const;
 
+  Team& team_;
   const Job& job_;
   const Options& options_;
   Accounts accounts_;
@@ -28,10 +29,8 @@ class Attribution {
   NetworkMeter network_;
   WorkMeter work_;
   Ledger ledger_;
-  ClockJudge clocks_;
-  Report totals_;
-  bool timed_ = false;
-  std::uint64_t mismatched_ = 0;
+  Counts counts_;
+  std::optional<ClockJudge> clocks_;  // the leader's
 };
 
 }  // namespace nccl_skew

@@ -4,7 +4,6 @@
 
 #include <map>
 
-#include "attribute/network.h"
 #include "attribute/questions.h"
 #include "model/proof.h"
 
@@ -12,9 +11,9 @@ namespace nccl_skew {
 namespace {
 
 // A visit's size is what one rank gives to an all-gather, or gets from a reduce-scatter.
-double bus_bytes(const Job& job, const Operation& operation) {
-  const double ranks = as_real(operation.visits.size());
-  const double bytes = as_real(operation.visits.back().bytes);
+double bus_bytes(const Job& job, const Operation& operation, const Outcome& outcome) {
+  const double ranks = as_real(operation.size);
+  const double bytes = as_real(outcome.back_work.bytes);
   switch (operation.function) {
     case Function::kAllReduce:
       return bytes * 2 * (ranks - 1) / ranks;
@@ -48,6 +47,7 @@ class Tallies {
     return tally;
   }
   const std::map<std::uint64_t, Tally>& all() const { return all_; }
+  auto members() { return std::tie(all_); }
   const std::pair<const std::uint64_t, Tally>& main() const {
     return *std::max_element(all_.begin(), all_.end(), moved_less);
   }
@@ -81,40 +81,63 @@ void compare(const std::map<Subject, Tallies>& subjects, Take take) {
   }
 }
 
+template <class Subject>
+void hand_in_tallies(Team& team, std::map<Subject, Tallies>& subjects) {
+  std::vector<std::pair<Subject, Tallies>> leaving;
+  while (!team.leads() && !subjects.empty()) {
+    auto node = subjects.extract(subjects.begin());
+    leaving.emplace_back(node.key(), std::move(node.mapped()));
+  }
+  team.hand_in(leaving, [&](auto& one) { subjects.insert(std::move(one)); });
+}
+
+// A communicator is tallied by its steward, and a link by its receiver's shard.
 class BandwidthExaminer : public Examiner {
  public:
-  BandwidthExaminer(const Job& job, const Options& options)
-      : job_(job), options_(options), networked_(job.communicators.size()) {}
+  explicit BandwidthExaminer(const Shard& shard)
+      : team_(shard.team()), job_(shard.job()), networked_(job_.communicators.size()) {}
 
-  void observe(const Segment& segment, const Alignment& /*alignment*/) override {
+  void observe(const Layout& layout, std::span<const Outcome> outcomes) override {
+    const auto& operations = layout.operations();
     // The operations of one kernel share their stamps, so they are taken together, under the largest.
-    std::map<std::pair<Index, std::uint64_t>, std::pair<const Operation*, double>> kernels;
-    for (const Operation& operation : segment.operations) {
-      if (!measurable(operation)) continue;
-      const Visit& visit = operation.visits.back();
-      if (visit.batch_size == 1) {
-        add(operation, bus_bytes(job_, operation));
+    std::map<std::tuple<Index, Index, std::uint64_t>, std::pair<std::size_t, double>> kernels;
+    for (std::size_t i = 0; i < operations.size(); ++i) {
+      const Outcome& outcome = outcomes[i];
+      if (!layout.stewards(operations[i]) || !measurable(operations[i], outcome)) continue;
+      if (outcome.back_work.batch_size == 1) {
+        add(operations[i], outcome, bus_bytes(job_, operations[i], outcome));
         continue;
       }
-      auto& [largest, bytes] = kernels[{visit.rank, visit.batch}];
-      if (largest == nullptr || visit.bytes > largest->visits.back().bytes) largest = &operation;
-      bytes += bus_bytes(job_, operation);
+      const std::tuple kernel(operations[i].communicator, outcome.back.rank, outcome.back_work.batch);
+      auto& [largest, bytes] = kernels.try_emplace(kernel, i, 0).first->second;
+      if (outcome.back_work.bytes > outcomes[largest].back_work.bytes) largest = i;
+      bytes += bus_bytes(job_, operations[i], outcome);
     }
-    for (const auto& [key, kernel] : kernels) add(*kernel.first, kernel.second);
+    for (const auto& [key, kernel] : kernels) add(operations[kernel.first], outcomes[kernel.first], kernel.second);
 
-    for (const Wire& wire : segment.wires) {
-      const Operation& operation = segment.operations[wire.operation];
-      networked_[operation.communicator] = true;
-      if (!wire.free || !wire.proves || wire.end <= wire.begin || operation.first || !options_.wants(operation))
+    auto link = links_.end();
+    for (const Wire& wire : layout.segment().wires) {
+      const Operation& operation = operations[wire.operation];
+      networked_[operation.communicator] = 1;
+      if (!wire.free || !wire.proves || wire.end <= wire.begin || operation.first || !outcomes[wire.operation].wanted)
         continue;
+      if (const Link own{wire.from, wire.to, wire.channel}; link == links_.end() || link->first != own)
+        link = links_.try_emplace(own).first;
       const std::uint64_t kind = hash_of(size_class(wire.bytes), operation.function == Function::kAllToAll);
-      links_[{wire.from, wire.to, wire.channel}].add(kind, as_real(wire.bytes), wire.end - wire.begin).sample = {
-          .function = operation.function, .bytes = wire.bytes};
+      link->second.add(kind, as_real(wire.bytes), wire.end - wire.begin).sample = {.function = operation.function,
+                                                                                   .bytes = wire.bytes};
     }
   }
 
+  void hand_in() override {
+    const std::vector<char> all = team_.to_leader(networked_);
+    for (std::size_t i = 0; i < all.size(); ++i) networked_[i % networked_.size()] |= all[i];
+    hand_in_tallies(team_, communicators_);
+    hand_in_tallies(team_, links_);
+  }
+
   void conclude(Report& report) const override {
-    for (Index i = 0; i < networked_.size(); ++i) report.communicators[i].networked = networked_[i];
+    for (Index i = 0; i < networked_.size(); ++i) report.communicators[i].networked = networked_[i] != 0;
     compare(communicators_, [&](Index index, const Tallies::Tally& tally, const Bandwidth& bandwidth) {
       CommunicatorRow& row = report.communicators[index];
       // Where a stop is only thread 0's, the transfer's end is unknown.
@@ -131,35 +154,35 @@ class BandwidthExaminer : public Examiner {
   }
 
  private:
-  bool measurable(const Operation& operation) const {
-    const bool message = operation.function == Function::kSendRecv && operation.visits.back().true_stop;
-    return fully_measured(operation) && !operation.first && options_.wants(operation) &&
-           operation.visits.back().bytes > 0 && (message || synchronises(operation.function));
+  static bool measurable(const Operation& operation, const Outcome& outcome) {
+    const bool message = operation.function == Function::kSendRecv && outcome.back.true_stop;
+    return outcome.measured && !operation.first && outcome.wanted && outcome.back_work.bytes > 0 &&
+           (message || synchronises(operation.function));
   }
 
-  void add(const Operation& operation, double bytes) {
-    const Visit& visit = operation.visits.back();
-    const Nanos time = transfer_time(operation);
+  void add(const Operation& operation, const Outcome& outcome, double bytes) {
+    const Outcome::Work& work = outcome.back_work;
+    const Nanos time = outcome.transfer();
     if (time <= 0) return;
-    const std::uint64_t kind = hash_of(operation.function, size_class(visit.bytes), operation.visits.size(),
-                                       job_.communicators[operation.communicator].hosts, visit.true_stop);
+    const std::uint64_t kind = hash_of(operation.function, size_class(work.bytes), operation.size,
+                                       job_.communicators[operation.communicator].hosts, outcome.back.true_stop);
     Tallies::Tally& tally = communicators_[operation.communicator].add(kind, bytes, time);
-    tally.sample = {.function = operation.function, .bytes = visit.true_stop ? visit.bytes : 0};
-    tally.algorithm = visit.algorithm;
-    tally.protocol = visit.protocol;
+    tally.sample = {.function = operation.function, .bytes = outcome.back.true_stop ? work.bytes : 0};
+    tally.algorithm = work.algorithm;
+    tally.protocol = work.protocol;
   }
 
+  Team& team_;
   const Job& job_;
-  const Options& options_;
-  std::vector<bool> networked_;
+  std::vector<char> networked_;
   std::map<Index, Tallies> communicators_;
   std::map<Link, Tallies> links_;
 };
 
 }  // namespace
 
-std::unique_ptr<Examiner> make_bandwidth_examiner(const Job& job, const Options& options) {
-  return std::make_unique<BandwidthExaminer>(job, options);
+std::unique_ptr<Examiner> make_bandwidth_examiner(const Shard& shard) {
+  return std::make_unique<BandwidthExaminer>(shard);
 }
 
 }  // namespace nccl_skew

@@ -18,8 +18,8 @@ constexpr double kOrdinaryNtp = 2 * kMillisecond;  // between two hosts
 bool is_leap_offset(double offset) { return std::abs(std::abs(offset) - kTaiMinusUtc) < 50 * kMillisecond; }
 
 // How far from true time a host's daemon says that it is, at most. ptp4l states only its last residual.
-std::optional<double> claimed_error(const trace::SyncStatus* status) {
-  if (status == nullptr || status->state != SyncState::kLocked) return std::nullopt;
+std::optional<double> claimed_error(const std::optional<trace::SyncStatus>& status) {
+  if (!status || status->state != SyncState::kLocked) return std::nullopt;
   return status->bound_ns >= 0 ? as_real(status->bound_ns) : std::abs(as_real(status->offset_ns)) + kMicrosecond;
 }
 
@@ -139,7 +139,7 @@ void ClockJudge::observe(const Alignment& alignment) {
     present.push_back(host);
     Record& record = hosts_[host];
     record.source = own.source;
-    if (own.status != nullptr) record.status = *own.status;
+    if (own.status) record.status = own.status;
     for (const ClockStep& step : own.steps) {
       if (record.steps.size() < kStepsKept &&
           (record.steps.empty() || step.time > record.steps.back().time + kMillisecond))
@@ -227,7 +227,7 @@ Finding ClockJudge::host_finding(Index host, const Report& report) const {
                         job_.hosts[1].name, name, describe_offset(offset, bounds), how)
           : fmt::format("{}'s {} is {}{}; that skew is not real", name, clock, describe_offset(offset, bounds), how);
 
-  if (const auto claim = claimed_error(record.status ? &*record.status : nullptr);
+  if (const auto claim = claimed_error(record.status);
       claim && culprit != kNobody && seen.proven && finding.kind == Kind::kOffset) {
     finding.advice = fmt::format(
         "{} reports locked within {}, but {} is {} {}. That is the signature of path asymmetry or a delay attack, "

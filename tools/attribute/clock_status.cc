@@ -15,7 +15,7 @@ void ClockStatuses::Matter::add(Index host, const std::string& text) {
 
 void ClockStatuses::observe(const Alignment& alignment) {
   for (Index host = 0; host < alignment.hosts.size(); ++host) {
-    for (const trace::SyncStatus& status : alignment.hosts[host].statuses) {
+    for (const trace::SyncStatus& status : alignment.hosts[host].troubles) {
       if (!status.problem.empty()) phcs_[status.phc].add(host, status.problem);
       if (status.state == SyncState::kUnlocked || status.state == SyncState::kHoldover)
         daemons_[status.state].add(host, status.daemon);

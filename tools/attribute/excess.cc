@@ -6,7 +6,7 @@ namespace {
 constexpr std::size_t kKept = 64;
 
 bool larger(const Occurrence& a, const Occurrence& b) { return std::tie(a.size, a.time) > std::tie(b.size, b.time); }
-int half_octave(Nanos size) { return Histogram::bucket_of(size) / (Histogram::kPerOctave / 2); }
+int half_octave_of(Nanos size) { return Histogram::bucket_of(size) / (Histogram::kPerOctave / 2); }
 
 std::vector<std::uint64_t> distances(const std::vector<Occurrence>& occurrences) {
   std::vector<std::uint64_t> found;
@@ -44,13 +44,13 @@ void Excess::add(Occurrence occurrence) {
   sizes_.add(occurrence.size);
   if (occurrence.size < kSmallestExcess) return;
   keep(occurrence);
-  extend(half_octave(occurrence.size), {occurrence, occurrence});
+  extend(Span::of(occurrence, occurrence));
 }
 
 void Excess::merge(const Excess& other) {
   sizes_.merge(other.sizes_);
   for (const Occurrence& occurrence : other.largest_) keep(occurrence);
-  for (const auto& [bucket, span] : other.spans_) extend(bucket, span);
+  for (const Span& span : other.spans_) extend(span);
 }
 
 void Excess::keep(const Occurrence& occurrence) {
@@ -63,10 +63,21 @@ void Excess::keep(const Occurrence& occurrence) {
   std::push_heap(largest_.begin(), largest_.end(), larger);
 }
 
-void Excess::extend(int bucket, const Span& span) {
-  Span& own = spans_.emplace(bucket, span).first->second;
-  if (span.first.time < own.first.time) own.first = span.first;
-  if (span.last.time > own.last.time) own.last = span.last;
+Excess::Span Excess::Span::of(const Occurrence& first, const Occurrence& last) {
+  return {first.time, first.size, last.time, first.ordinal, last.ordinal, half_octave_of(first.size)};
+}
+
+void Excess::Span::extend(const Span& other) {
+  if (other.first_time < first_time)
+    std::tie(first_time, first_size, first_ordinal) = std::tie(other.first_time, other.first_size, other.first_ordinal);
+  if (other.last_time <= last_time) return;
+  last_time = other.last_time;
+  last_ordinal = other.last_ordinal;
+}
+
+void Excess::extend(const Span& span) {
+  const auto own = std::ranges::find_if(spans_, [&](const Span& s) { return s.half_octave == span.half_octave; });
+  own != spans_.end() ? own->extend(span) : spans_.push_back(span);
 }
 
 std::vector<Occurrence> Excess::occurrences_from(Nanos size) const {
@@ -82,15 +93,14 @@ Timing Excess::timing_from(Nanos size) const {
   if (occurrences.empty()) return {};
   const bool all_kept = occurrences.size() < kKept;
   if (all_kept) trim_strays(occurrences);
-  Span span{occurrences.front(), occurrences.back()};
-  for (auto at = spans_.lower_bound(half_octave(size)); !all_kept && at != spans_.end(); ++at) {
-    if (at->second.first.time < span.first.time) span.first = at->second.first;
-    if (at->second.last.time > span.last.time) span.last = at->second.last;
+  Span span = Span::of(occurrences.front(), occurrences.back());
+  for (const Span& other : spans_) {
+    if (!all_kept && other.half_octave >= half_octave_of(size)) span.extend(other);
   }
   const double count = as_real(all_kept ? occurrences.size() : sizes_.count_from(Histogram::bucket_of(size)));
-  const double chances = std::abs(as_real(span.last.ordinal) - as_real(span.first.ordinal)) + 1;
+  const double chances = std::abs(as_real(span.last_ordinal) - as_real(span.first_ordinal)) + 1;
 
-  Timing timing{span.first.time - span.first.size, span.last.time};
+  Timing timing{span.first_time - span.first_size, span.last_time};
   if (count <= 2) {
     timing.pattern = Pattern::kOneOff;
   } else if (count >= 0.75 * chances) {

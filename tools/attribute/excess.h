@@ -1,7 +1,6 @@
 // How much longer than its peers something took, each time: a rank's own work, a link's message, a group's transfer.
 #pragma once
 
-#include <map>
 #include <vector>
 
 #include "model/report.h"
@@ -14,10 +13,10 @@ inline constexpr Nanos kSmallestExcess = 8 * kMicrosecond;
 struct Occurrence {
   Nanos time = 0;
   Nanos size = 0;
+  Nanos usual = 0;  // what it exceeded
   Origin origin = Origin::kNone;
   bool certain = false;  // measured between true stamps, or larger than the error bound
-  Nanos usual = 0;       // what it exceeded
-  std::uint64_t ordinal = 0;
+  std::uint64_t ordinal : 48 = 0;
 };
 
 struct Timing {
@@ -36,18 +35,27 @@ class Excess {
   // The largest 64 at most, in time order.
   std::vector<Occurrence> occurrences_from(Nanos size) const;
   Timing timing_from(Nanos size) const;
+  auto members() { return std::tie(sizes_, largest_, spans_); }
 
  private:
+  // The first and last occurrences of a half octave of sizes.
   struct Span {
-    Occurrence first;
-    Occurrence last;
+    Nanos first_time;
+    Nanos first_size;
+    Nanos last_time;
+    std::uint64_t first_ordinal;
+    std::uint64_t last_ordinal : 48;
+    int half_octave : 16;
+
+    static Span of(const Occurrence& first, const Occurrence& last);
+    void extend(const Span& other);
   };
   void keep(const Occurrence& occurrence);
-  void extend(int bucket, const Span& span);
+  void extend(const Span& span);
 
   Histogram sizes_;
   std::vector<Occurrence> largest_;  // a heap with the smallest on top
-  std::map<int, Span> spans_;        // by half octave
+  std::vector<Span> spans_;
 };
 
 }  // namespace nccl_skew

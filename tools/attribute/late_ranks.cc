@@ -83,11 +83,11 @@ void add_moving_finding(const Job& job, const Accounts& accounts, const Roles& r
                         std::vector<Finding>& findings) {
   constexpr std::size_t kFewestMoments = 6;
   std::map<std::uint64_t, Suspect> pools;
-  for (const Account& account : accounts.all()) {
-    if (account.type != Account::kWork || named.contains(account.subject)) continue;
-    Suspect& pool = pools[hash_of(roles.of(account.subject), account.site)];
-    pool.accounts.push_back(&account);
-    pool.excess.merge(account.excess);
+  for (const Account* account : accounts.of_type(Account::kWork)) {
+    if (named.contains(account->subject)) continue;
+    Suspect& pool = pools[hash_of(roles.of(account->subject), account->site)];
+    pool.accounts.push_back(account);
+    pool.excess.merge(account->excess);
   }
   std::vector<const Suspect*> moving;
   std::set<Index> ranks;
@@ -126,8 +126,9 @@ void add_moving_finding(const Job& job, const Accounts& accounts, const Roles& r
 
 void add_role_findings(const Job& job, const Accounts& accounts, const Roles& roles, const WorkMeter& work,
                        std::vector<Finding>& findings) {
-  for (const Account& account : accounts.all()) {
-    if (account.type != Account::kRole || !work.role_totals().contains(account.subject)) continue;
+  for (const Account* stage : accounts.of_type(Account::kRole)) {
+    const Account& account = *stage;
+    if (!work.role_totals().contains(account.subject)) continue;
     const WorkMeter::RoleTotals& totals = work.role_totals().at(account.subject);
     const double share = as_real(totals.excess) / as_real(totals.work - totals.excess);
     const double each = as_real(totals.excess) / as_real(totals.gaps);

@@ -1,24 +1,36 @@
 #include "attribute/link_table.h"
 
+#include "team/team.h"
+
 namespace nccl_skew {
 
-void LinkTable::add(const Wire& wire) {
-  const Link link{wire.from, wire.to, wire.channel};
-  Record& record = links_[link];
+void LinkTable::Record::add(const Wire& wire) {
   const Nanos time = wire.end - wire.begin;
-  Nanos& baseline = record.baselines.try_emplace(size_class(wire.bytes), time).first->second;
-  baseline = std::min(baseline, time);
-  record.row.link = link;
-  record.row.one_way.add(time);
-  record.row.jitter.add(time - baseline);
-  if (wire.from_nic != 0) record.row.from_nic_id = wire.from_nic;
-  if (wire.to_nic != 0) record.row.to_nic_id = wire.to_nic;
+  const int size = size_class(wire.bytes);
+  auto baseline = std::ranges::find(baselines, size, &std::pair<int, Nanos>::first);
+  if (baseline == baselines.end()) baseline = baselines.emplace(baseline, size, time);
+  baseline->second = std::min(baseline->second, time);
+  one_way.add(time);
+  jitter.add(time - baseline->second);
+  if (wire.from_nic != 0) from_nic = wire.from_nic;
+  if (wire.to_nic != 0) to_nic = wire.to_nic;
+}
+
+LinkTable::Record& LinkTable::record_of(const Link& link) {
+  const auto [place, fresh] = index_.add(hash_of(link.from, link.to, link.channel));
+  return fresh ? records_.emplace_back(Record{link}) : records_[place];
+}
+
+void LinkTable::hand_in(Team& team) {
+  team.hand_in(records_, [&](Record& record) { record_of(record.link) = std::move(record); });
 }
 
 std::vector<LinkRow> LinkTable::rows() const {
   std::vector<LinkRow> found;
-  found.reserve(links_.size());
-  for (const auto& [link, record] : links_) found.push_back(record.row);
+  found.reserve(records_.size());
+  for (const Record& record : records_)
+    found.push_back({record.link, record.one_way, record.jitter, record.from_nic, record.to_nic});
+  std::ranges::sort(found, {}, &LinkRow::link);
   return found;
 }
 

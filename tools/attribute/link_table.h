@@ -1,8 +1,9 @@
 // Each link's one-way times, and their jitter.
 #pragma once
 
-#include <map>
+#include <deque>
 
+#include "model/key_index.h"
 #include "model/report.h"
 
 namespace nccl_skew {
@@ -10,18 +11,31 @@ namespace nccl_skew {
 // A net plugin that completes receives early shows times of zero or less.
 inline bool measurable(const Wire& wire) { return wire.free && (wire.proves || wire.end - wire.begin > kMicrosecond); }
 
+class Team;
+
 class LinkTable {
  public:
-  void add(const Wire& wire);
+  struct Record {
+    Link link;
+    Histogram one_way;
+    Histogram jitter;
+    std::uint32_t from_nic = 0;
+    std::uint32_t to_nic = 0;
+    std::vector<std::pair<int, Nanos>> baselines;  // the fastest so far, by size class
+
+    void add(const Wire& wire);
+  };
+
+  Record& record_of(const Link& link);
+  void add(const Wire& wire) { record_of({wire.from, wire.to, wire.channel}).add(wire); }
+  // No two shards may have the same link.
+  void hand_in(Team& team);
   // Sorted by link.
   std::vector<LinkRow> rows() const;
 
  private:
-  struct Record {
-    LinkRow row;
-    std::map<int, Nanos> baselines;  // the fastest so far, by size class
-  };
-  std::map<Link, Record> links_;
+  KeyIndex index_;
+  std::deque<Record> records_;
 };
 
 }  // namespace nccl_skew

@@ -1,33 +1,20 @@
 #include "attribute/network.h"
 
 #include "model/proof.h"
+#include "team/pool.h"
 
 namespace nccl_skew {
 namespace {
 
-// A slowdown that lasts a whole segment still shows against earlier ones, and fades as it becomes the norm.
-double remembered(std::unordered_map<std::uint64_t, double>& usual, std::uint64_t site, double now) {
-  const auto [at, fresh] = usual.emplace(site, now);
-  return at->second = std::min(now, at->second * 1.01);
-}
-
-std::uint64_t site_of(const Job& job, const Operation& operation, const Wire& wire) {
-  const bool crowded = operation.function == Function::kAllToAll;  // many flows share each NIC
-  return hash_of(size_class(wire.bytes), crowded, job.ranks[wire.from].host == job.ranks[wire.to].host);
-}
-
 // 0 when there is nothing to compare it with: an all-to-all's sizes differ every time.
-std::uint64_t site_of(const Job& job, const Operation& operation) {
-  const Visit& last = operation.visits.back();
-  const bool message = is_message(last.function) && last.true_stop;
-  if (!fully_measured(operation) || operation.first || !(message || synchronises(operation.function))) return 0;
-  const Communicator& communicator = job.communicators[operation.communicator];
-  const int hosts = message ? (job.ranks[last.rank].host == job.ranks[operation.visits.front().rank].host ? 1 : 2)
-                            : communicator.hosts;
+std::uint64_t site_of(const Job& job, const Operation& operation, const Outcome& outcome) {
+  const Outcome::Work& last = outcome.back_work;
+  const bool message = is_message(last.function) && outcome.back.true_stop;
   // Without a size, as in some imported traces, transfers cannot be compared.
-  return last.bytes == 0 ? 0
-                         : hash_of(operation.function, last.algorithm, last.protocol, last.bytes, last.batch_size,
-                                   operation.visits.size(), hosts);
+  if (!(message || synchronises(operation.function)) || last.bytes == 0) return 0;
+  const int hosts = message ? (job.ranks[outcome.back.rank].host == job.ranks[outcome.front.rank].host ? 1 : 2)
+                            : job.communicators[operation.communicator].hosts;
+  return hash_of(operation.function, last.algorithm, last.protocol, last.bytes, last.batch_size, operation.size, hosts);
 }
 
 struct Usual {
@@ -36,121 +23,168 @@ struct Usual {
   double bytes = 0;
 };
 
+double weight_of(std::uint64_t bytes) { return as_real(std::max<std::uint64_t>(bytes, 4096)); }
+
 }  // namespace
 
-Nanos transfer_time(const Operation& operation) {
-  const auto& visits = operation.visits;
-  const Visit& last =
-      *std::max_element(visits.begin(), visits.end(), [](const Visit& a, const Visit& b) { return a.ready < b.ready; });
-  if (is_message(last.function)) return visits.back().leave - last.ready;
-  if (last.true_stop) return last.leave - last.ready;
-  return std::max_element(visits.begin(), visits.end(),
-                          [](const Visit& a, const Visit& b) { return a.leave < b.leave; })
-             ->leave -
-         last.ready;
+struct NetworkMeter::Baselines {
+  std::vector<Index> places;  // of each wire's site, or kNobody if it is not measurable
+  std::vector<std::uint64_t> sites;
+  std::vector<Usual> usual;
+};
+
+// A slowdown that lasts a whole segment still shows against earlier ones, and fades as it becomes the norm.
+double NetworkMeter::remembered(std::uint64_t site, double now) {
+  const auto [at, fresh] = usual_.emplace(site, now);
+  return at->second = std::min(now, at->second * 1.01);
 }
 
-// Returns each operation's slowest link.
-std::vector<Charge> NetworkMeter::measure_links(const Segment& segment, NetworkState& state) {
-  std::unordered_map<std::uint64_t, std::vector<std::pair<Nanos, std::uint64_t>>> samples;
-  for (const Wire& wire : segment.wires) {
-    if (measurable(wire))
-      samples[site_of(job_, segment.operations[wire.operation], wire)].emplace_back(wire.end - wire.begin, wire.bytes);
+NetworkMeter::Baselines NetworkMeter::find_baselines(const Layout& layout) {
+  struct Sample {
+    Nanos time;
+    std::uint64_t bytes;
+
+    auto operator<=>(const Sample&) const = default;
+  };
+  Pool<Sample> samples;
+  Baselines baselines;
+  baselines.places.reserve(layout.segment().wires.size());
+  for (const Wire& wire : layout.segment().wires) {
+    const bool crowded = layout.operations()[wire.operation].function == Function::kAllToAll;  // flows share each NIC
+    const std::uint64_t site =
+        hash_of(size_class(wire.bytes), crowded, job_.ranks[wire.from].host == job_.ranks[wire.to].host);
+    baselines.places.push_back(measurable(wire) ? samples.add(site, {wire.end - wire.begin, wire.bytes}) : kNobody);
+    if (baselines.places.back() == baselines.sites.size()) baselines.sites.push_back(site);
   }
-  std::unordered_map<std::uint64_t, Usual> usual;
-  for (auto& [site, all] : samples) {
+  baselines.usual = samples.settle(shard_.team(), [&](std::uint64_t site, std::vector<Sample>& all) {
     // Below the median, which may be a slow link's when there are only two.
     const auto [time, bytes] = quantile(all, 0.3);
-    usual[site] = {remembered(usual_, site, as_real(time)), 0, as_real(std::max<std::uint64_t>(bytes, 4096))};
-  }
-
-  // The steps of one operation are delayed together, so a link gets one sample from each: its worst.
-  std::vector<Charge> slowest(segment.operations.size());
-  std::map<std::pair<Index, Link>, std::vector<Charge>> harms;  // by communicator and link
-  std::map<Index, const Wire*> worst;
-  const auto excess_of = [&](const Wire& wire) {
-    const Usual& expected = usual.at(site_of(job_, segment.operations[wire.operation], wire));
-    return wire.end - wire.begin -
-           to_nanos(expected.time * as_real(std::max<std::uint64_t>(wire.bytes, 4096)) / expected.bytes);
-  };
-  for (auto wire = segment.wires.begin(); wire != segment.wires.end();) {
-    const Index index = wire->operation;
-    const Operation& operation = segment.operations[index];
-    const bool wanted = options_.wants(operation) && !operation.first;
-    for (worst.clear(); wire != segment.wires.end() && wire->operation == index; ++wire) {
-      if (!measurable(*wire)) continue;
-      has_links_[operation.communicator] = true;
-      if (wanted) links_.add(*wire);
-      const Index account = accounts_.open(Account::kLink, wire->from, site_of(job_, operation, *wire),
-                                           {wire->from, wire->to, wire->channel});
-      const Wire*& known = worst[account];
-      if (known == nullptr && wanted) accounts_[account].first_messages.add(excess_of(*wire));
-      if (known == nullptr || excess_of(*wire) > excess_of(*known)) known = &*wire;
-    }
-    for (const auto& [account, sample] : worst) {
-      const Nanos excess = excess_of(*sample);
-      if (wanted) accounts_[account].excess.add({sample->end, excess, Origin::kNone, sample->proves});
-      if (excess > slowest[index].amount) slowest[index] = {account, excess};
-      harms[{operation.communicator, accounts_[account].link}].push_back(
-          {account, excess < kSmallestExcess ? 0 : to_nanos(as_real(excess) * std::max(sample->steps, 1U))});
-    }
-  }
-  for (auto& [key, amounts] : harms) {
-    // What recurs, and not one stray message.
-    std::sort(amounts.begin(), amounts.end(), [](const Charge& a, const Charge& b) { return a.amount > b.amount; });
-    harms_[key] = amounts[std::min(std::max<std::size_t>(amounts.size() / 12, 3), amounts.size() - 1)];
-  }
-  for (const auto& [key, harm] : harms_) {
-    Charge& trouble = state.trouble[key.first];
-    if (harm.amount > trouble.amount) trouble = harm;
-  }
-  return slowest;
+    return Usual{remembered(site, as_real(time)), 0, weight_of(bytes)};
+  });
+  return baselines;
 }
 
-NetworkState NetworkMeter::measure(const Segment& segment) {
-  NetworkState state;
-  const std::vector<Charge> slowest = measure_links(segment, state);
-
-  std::unordered_map<std::uint64_t, std::vector<double>> times;
-  for (const Operation& operation : segment.operations) {
-    if (const std::uint64_t site = site_of(job_, operation)) times[site].push_back(as_real(transfer_time(operation)));
+// The steps of one operation are delayed together, so a link gets one sample from each: its worst.
+void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> outcomes, std::span<const Wire> wires,
+                                const Baselines& baselines, std::vector<NamedCharge>& slowest) {
+  struct Worst {
+    Index place;  // of its site
+    Index account;
+    const Wire* wire = nullptr;  // of the operation in hand
+    Nanos excess = 0;
+  };
+  struct Harm {
+    Index communicator;
+    Charge charge;
+    std::uint64_t site;
+  };
+  const Link link{wires.front().from, wires.front().to, wires.front().channel};
+  LinkTable::Record* record = nullptr;
+  std::vector<Worst> sites;
+  std::vector<Harm> harms;
+  harms.reserve(wires.size());
+  for (auto wire = wires.begin(); wire != wires.end();) {
+    const Index index = wire->operation;
+    const Operation& operation = layout.operations()[index];
+    const bool wanted = outcomes[index].wanted && !operation.first;
+    for (; wire != wires.end() && wire->operation == index; ++wire) {
+      const Index place = baselines.places[&*wire - layout.segment().wires.data()];
+      if (place == kNobody) continue;
+      if (wanted && record == nullptr) record = &links_.record_of(link);
+      if (wanted) record->add(*wire);
+      auto site = std::ranges::find(sites, place, &Worst::place);
+      if (site == sites.end())
+        site = sites.insert(site, {place, accounts_.open({Account::kLink, link.from, link, baselines.sites[place]})});
+      const Usual& usual = baselines.usual[place];
+      const Nanos excess = wire->end - wire->begin - to_nanos(usual.time * weight_of(wire->bytes) / usual.bytes);
+      if (site->wire == nullptr && wanted) accounts_[site->account].first_messages.add(excess);
+      if (site->wire == nullptr || excess > site->excess) *site = {place, site->account, &*wire, excess};
+    }
+    for (auto& [place, account, sample, excess] : sites) {
+      if (sample == nullptr) continue;
+      if (wanted) accounts_[account].excess.add({.time = sample->end, .size = excess, .certain = sample->proves});
+      if (excess >= slowest[index].amount) slowest[index].keep_larger(accounts_.name({account, excess}));
+      const Nanos harm = excess < kSmallestExcess ? 0 : to_nanos(as_real(excess) * std::max(sample->steps, 1U));
+      harms.push_back({operation.communicator, {account, harm}, baselines.sites[place]});
+      sample = nullptr;
+    }
   }
-  std::unordered_map<std::uint64_t, Usual> usual;
-  for (auto& [site, all] : times) {
+  std::ranges::sort(harms, {}, [](const Harm& h) { return std::tuple(h.communicator, -h.charge.amount, h.site); });
+  for (std::size_t begin = 0, end = 0; begin < harms.size(); begin = end) {
+    while (end < harms.size() && harms[end].communicator == harms[begin].communicator) ++end;
+    // What recurs, and not one stray message.
+    const Harm& harm = harms[std::min(begin + std::max<std::size_t>((end - begin) / 12, 3), end - 1)];
+    const auto [place, fresh] = harm_index_.add(hash_of(harm.communicator, link.from, link.to, link.channel));
+    (fresh ? harms_.emplace_back() : harms_[place]) = {harm.communicator, harm.charge};
+  }
+}
+
+void NetworkMeter::find_trouble() {
+  std::map<Index, NamedCharge> worst;
+  for (const auto& [communicator, harm] : harms_) worst[communicator].keep_larger(accounts_.name(harm));
+  const std::vector<std::pair<Index, NamedCharge>> own(worst.begin(), worst.end());
+  for (const auto& [communicator, harm] : shard_.team().to_all(own)) worst[communicator].keep_larger(harm);
+  for (const auto& [communicator, harm] : worst) trouble_[communicator] = accounts_.adopt(harm);
+}
+
+NetworkState NetworkMeter::measure(const Layout& layout, std::span<const Outcome> outcomes) {
+  const auto& operations = layout.operations();
+  const Baselines baselines = find_baselines(layout);
+  std::vector<NamedCharge> slowest(operations.size());  // each operation's link
+  const std::span<const Wire> wires = layout.segment().wires;
+  const auto link_of = [&](std::size_t i) { return std::tie(wires[i].to, wires[i].from, wires[i].channel); };
+  for (std::size_t begin = 0, end = 0; begin < wires.size(); begin = end) {
+    while (end < wires.size() && link_of(end) == link_of(begin)) ++end;
+    measure_link(layout, outcomes, wires.subspan(begin, end - begin), baselines, slowest);
+  }
+  layout.collect(slowest, std::mem_fn(&NamedCharge::keep_larger));
+  find_trouble();
+
+  const auto judged = [&](std::size_t i) {
+    return outcomes[i].measured && !operations[i].first && layout.stewards(operations[i]);
+  };
+  Pool<double> times;
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    if (const std::uint64_t site = judged(i) ? site_of(job_, operations[i], outcomes[i]) : 0)
+      times.add(site, as_real(outcomes[i].transfer()));
+  }
+  const std::vector<Usual> usual = times.settle(shard_.team(), [&](std::uint64_t site, std::vector<double>& all) {
     const double middle = quantile(all, 0.4);
-    usual[site] = {remembered(usual_, site, middle), middle - quantile(all, 0.1)};
-  }
+    return Usual{remembered(site, middle), middle - quantile(all, 0.1)};
+  });
 
-  state.excess_transfers.resize(segment.operations.size());
-  for (std::size_t i = 0; i < segment.operations.size(); ++i) {
-    const Operation& operation = segment.operations[i];
-    if (!fully_measured(operation) || operation.first) continue;
-    const Nanos transfer = transfer_time(operation);
-    Charge& charge = state.excess_transfers[i];
-    if (const std::uint64_t site = site_of(job_, operation)) {
-      const Usual& expected = usual.at(site);
+  std::vector<NamedCharge> charges(operations.size());
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    if (!judged(i)) continue;
+    const Operation& operation = operations[i];
+    const Nanos transfer = outcomes[i].transfer();
+    NamedCharge& charge = charges[i];
+    if (const std::uint64_t site = site_of(job_, operation, outcomes[i])) {
+      const Usual& expected = usual[times.find(site)];
       const Nanos excess = transfer - to_nanos(expected.time);
-      charge.account = accounts_.open(Account::kGroup, operation.communicator, site);
       // A transfer's time also depends on which rank came last, by up to a third in a ring.
       const bool notable =
           as_real(excess) > std::max({as_real(kSmallestExcess), 4 * expected.noise, expected.time / 3});
-      if (notable) charge.amount = excess;
-      const Nanos recorded = notable ? excess : std::min(excess, kSmallestExcess - 1);
-      if (options_.wants(operation)) {
-        Account& group = accounts_[charge.account];
-        group.excess.add({.time = operation.visits.back().leave, .size = recorded, .usual = to_nanos(expected.time)});
-        group.transfer_excess += Total{charge.amount} * std::ssize(operation.visits);
+      charge = {{Account::kGroup, operation.communicator, {}, site}, notable ? excess : 0};
+      Account& group = accounts_[accounts_.open(charge.account)];
+      if (outcomes[i].wanted) {
+        group.excess.add({outcomes[i].back.leave, notable ? excess : std::min(excess, kSmallestExcess - 1),
+                          to_nanos(expected.time)});
+        group.transfer_excess += Total{charge.amount} * operation.size;
       }
     }
     // A link that was slow from the start has no history to differ from, so its own excess stands in.
-    const Charge trouble = state.trouble[operation.communicator];
+    const Charge trouble = trouble_[operation.communicator].value_or(Charge{});
     if (slowest[i].amount >= kSmallestExcess && (trouble.amount > 0 || 4 * slowest[i].amount >= charge.amount)) {
       const Nanos least = trouble.amount > 0 ? std::min(slowest[i].amount, std::max<Nanos>(transfer, 0)) : 0;
       charge = {slowest[i].account, std::max(charge.amount, least)};
     } else if (trouble.amount > 0) {
-      charge.account = trouble.account;
+      charge.account = accounts_[trouble.account];
     }
   }
+  layout.spread(charges);
+  NetworkState state{.trouble = trouble_};
+  for (const NamedCharge& charge : charges) state.excess_transfers.push_back(accounts_.adopt(charge));
   return state;
 }
 

@@ -6,46 +6,46 @@
 
 #include "attribute/accounts.h"
 #include "attribute/link_table.h"
+#include "team/layout.h"
 
 namespace nccl_skew {
 
 struct NetworkState {
   std::vector<Charge> excess_transfers;  // by operation
-  // By communicator: its worst link, and how much that can add to one operation.
-  std::unordered_map<Index, Charge> trouble;
+  // By communicator, if its links are measured: the worst, and how much that can add to one operation.
+  std::span<const std::optional<Charge>> trouble;
+
+  std::optional<Charge> trouble_of(Index communicator) const { return trouble[communicator]; }
 };
 
 class NetworkMeter {
  public:
-  NetworkMeter(const Job& job, const Options& options, Accounts& accounts)
-      : job_(job), options_(options), accounts_(accounts), has_links_(job.communicators.size()) {}
+  NetworkMeter(const Shard& shard, Accounts& accounts)
+      : shard_(shard), job_(shard.job()), accounts_(accounts), trouble_(job_.communicators.size()) {}
 
-  NetworkState measure(const Segment& segment);
+  NetworkState measure(const Layout& layout, std::span<const Outcome> outcomes);
+  void hand_in() { links_.hand_in(shard_.team()); }
 
-  bool has_links(Index communicator) const { return has_links_[communicator]; }
+  bool has_links(Index communicator) const { return trouble_[communicator].has_value(); }
   std::vector<LinkRow> rows() const { return links_.rows(); }
 
  private:
-  std::vector<Charge> measure_links(const Segment& segment, NetworkState& state);
+  struct Baselines;
+  Baselines find_baselines(const Layout& layout);
+  void measure_link(const Layout& layout, std::span<const Outcome> outcomes, std::span<const Wire> wires,
+                    const Baselines& baselines, std::vector<NamedCharge>& slowest);
+  void find_trouble();
+  double remembered(std::uint64_t site, double now);
 
+  const Shard& shard_;
   const Job& job_;
-  const Options& options_;
   Accounts& accounts_;
   LinkTable links_;
   // By communicator and link, from the last segment that sampled it. A live one is too short to sample them all.
-  std::map<std::pair<Index, Link>, Charge> harms_;
-  std::vector<bool> has_links_;
-  std::unordered_map<std::uint64_t, double> usual_;  // by site, from earlier segments
+  KeyIndex harm_index_;
+  std::vector<std::pair<Index, Charge>> harms_;
+  std::vector<std::optional<Charge>> trouble_;
+  std::unordered_map<std::uint64_t, double> usual_;  // from earlier segments, by the sites whose keys this shard owns
 };
-
-// Every member is traced and has usable stamps, and they agree on what they are doing.
-inline bool fully_measured(const Operation& operation) {
-  return operation.whole && !operation.mismatched &&
-         std::all_of(operation.visits.begin(), operation.visits.end(),
-                     [](const Visit& visit) { return visit.usable(); });
-}
-
-// From the start of the last channel to the end. With a true stop it is read from one GPU's timer.
-Nanos transfer_time(const Operation& operation);
 
 }  // namespace nccl_skew

@@ -128,14 +128,18 @@ std::vector<Outlier> find_gross(const std::vector<const Histogram*>& members,
   double samples = 0;
   for (const Histogram* member : members) samples += as_real(member->count());
   const Nanos by_chance = to_nanos(as_real(median(quantiles(members, 0.9))) * std::sqrt(0.1 * samples / 1e-3));
+  std::vector<std::size_t> descending(members.size());
+  std::iota(descending.begin(), descending.end(), 0);
+  std::ranges::sort(descending, std::greater(), [&](std::size_t i) { return maxima[i]; });
   for (std::size_t i = 0; i < members.size(); ++i) {
     if (maxima[i] < std::max(kSmallest, by_chance) || maxima[i] / kFactor < ordinary) continue;
     // Two separate stalls are two findings. More are lateness that moves about.
     std::vector<std::uint32_t> rivals;
-    for (std::size_t other = 0; other < members.size() && rivals.size() < 2; ++other) {
+    for (const std::size_t other : descending) {
+      if (rivals.size() == 2 || maxima[other] <= maxima[i] / kFactor) break;
       const bool known =
           groups[other] == groups[i] || std::find(rivals.begin(), rivals.end(), groups[other]) != rivals.end();
-      if (!known && maxima[other] > maxima[i] / kFactor) rivals.push_back(groups[other]);
+      if (!known) rivals.push_back(groups[other]);
     }
     if (rivals.size() < 2) outliers.push_back(describe(i, *members[i], Histogram::bucket_of(maxima[i] / 4)));
   }

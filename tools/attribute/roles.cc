@@ -6,17 +6,28 @@ namespace nccl_skew {
 
 // A send with no receive beside it passes work down a pipeline. Exchanges between equals come in pairs.
 // A stage is then whatever collectives connect without spanning two stages of one pipeline.
-void Roles::learn(const Segment& segment) {
-  for (const Operation& operation : segment.operations) {
-    const Visit& first = operation.visits.front();
-    if (!is_message(first.function)) {
+void Roles::learn(const Layout& layout, std::span<const Outcome> outcomes) {
+  std::vector<Index> collectives;
+  std::vector<std::pair<Index, Index>> neighbours;
+  for (std::size_t i = 0; i < outcomes.size(); ++i) {
+    const Operation& operation = layout.operations()[i];
+    const Outcome& outcome = outcomes[i];
+    if (!layout.stewards(operation)) continue;
+    if (!is_message(outcome.front_work.function)) {
+      if (!collective_[operation.communicator]) collectives.push_back(operation.communicator);
       collective_[operation.communicator] = true;
-    } else if (operation.visits.size() == 2 && !first.paired) {
-      pipelines_.join(first.rank, operation.visits.back().rank);
-      pipelined_ = true;
+    } else if (operation.size == 2 && !outcome.front_work.paired &&
+               pipelines_.find(outcome.front.rank) != pipelines_.find(outcome.back.rank)) {
+      pipelines_.join(outcome.front.rank, outcome.back.rank);
+      neighbours.emplace_back(outcome.front.rank, outcome.back.rank);
     }
   }
-  if (!pipelined_) return;
+  collectives = layout.team().to_all(collectives);
+  neighbours = layout.team().to_all(neighbours);
+  for (const Index communicator : collectives) collective_[communicator] = true;
+  for (const auto& [sender, receiver] : neighbours) pipelines_.join(sender, receiver);
+  pipelined_ = pipelined_ || !neighbours.empty();
+  if (!pipelined_ || (collectives.empty() && neighbours.empty())) return;
 
   DisjointSets stages(job_.ranks.size());
   for (Index index = 0; index < job_.communicators.size(); ++index) {

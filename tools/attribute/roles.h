@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "model/segment.h"
+#include "team/layout.h"
 
 namespace nccl_skew {
 
@@ -12,7 +12,9 @@ class Roles {
   explicit Roles(const Job& job)
       : job_(job), pipelines_(job.ranks.size()), collective_(job.communicators.size()), roles_(job.ranks.size()) {}
 
-  void learn(const Segment& segment);
+  // Every shard learns the roles of all ranks.
+  void learn(const Layout& layout, std::span<const Outcome> outcomes);
+  bool pipelined() const { return pipelined_; }
   // The role's lowest rank.
   Index of(Index rank) const { return roles_[rank]; }
   std::vector<Index> members(Index role) const;

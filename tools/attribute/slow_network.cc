@@ -170,13 +170,12 @@ void add_group_findings(const Job& job, const Accounts& accounts, const NetworkM
   // A communicator that has no like is compared with its own history.
   std::set<Index> named;
   for (const Suspect& suspect : suspects) named.insert(suspect.accounts.front()->subject);
-  const auto groups = std::count_if(accounts.all().begin(), accounts.all().end(),
-                                    [](const Account& a) { return a.type == Account::kGroup; });
-  for (const Account& account : accounts.all()) {
-    if (account.type != Account::kGroup || named.contains(account.subject)) continue;
-    if (const auto mode = find_second_mode(account.excess.sizes(), kFalseAlarmChance / as_real(groups))) {
-      suspects.push_back({{&account}, account.excess, *mode});
-      named.insert(account.subject);
+  const std::vector<const Account*> groups = accounts.of_type(Account::kGroup);
+  for (const Account* account : groups) {
+    if (named.contains(account->subject)) continue;
+    if (const auto mode = find_second_mode(account->excess.sizes(), kFalseAlarmChance / as_real(groups.size()))) {
+      suspects.push_back({{account}, account->excess, *mode});
+      named.insert(account->subject);
     }
   }
   for (const Suspect& suspect : suspects) {

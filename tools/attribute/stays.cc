@@ -1,130 +1,129 @@
 #include "attribute/stays.h"
 
-#include <span>
-
-#include "attribute/network.h"
 #include "model/proof.h"
 
 namespace nccl_skew {
 namespace {
 
+bool waits_for_all(Function function) { return function == Function::kAllToAll || synchronises(function); }
+
 // Whether `waiter` cannot finish without `other`. Other waits are possible, since buffers fill.
-bool must_wait(const Operation& operation, const Visit& waiter, const Visit& other) {
-  switch (operation.function) {
-    case Function::kAllToAll:
-      return true;
+bool must_wait(Function function, const Visit& waiter, const Releaser& other) {
+  switch (function) {
     case Function::kBroadcast:
     case Function::kScatter:
-      return other.position == other.peer;
+      return other.root;
     case Function::kReduce:
     case Function::kGather:
       return waiter.position == waiter.peer;
     case Function::kSendRecv:
       return waiter.function == Function::kRecv;
     default:
-      return synchronises(operation.function);
+      return waits_for_all(function);
   }
 }
 
 // A stay is released by the latest arrival that it needs, or that came before it left.
-void release(const Operation& operation, std::span<Stay> stays, Index first) {
-  std::vector<Index> order(stays.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto arrival = [&](Index i) { return stays[i].visit->arrival; };
-  std::sort(order.begin(), order.end(),
-            [&](Index a, Index b) { return std::pair(arrival(a), a) < std::pair(arrival(b), b); });
-  const auto root = std::find_if(order.begin(), order.end(),
-                                 [&](Index i) { return stays[i].visit->position == stays[i].visit->peer; });
-  for (Stay& stay : stays) {
-    Visit& visit = *stay.visit;
-    auto latest = std::partition_point(order.begin(), order.end(),
-                                       [&](Index i) { return arrival(i) <= std::max(visit.leave, visit.arrival); }) -
-                  1;
-    if (root != order.end() && root > latest && must_wait(operation, visit, *stays[*root].visit)) latest = root;
-    if (must_wait(operation, visit, *stays[order.back()].visit)) latest = order.end() - 1;
-    if (arrival(*latest) <= visit.arrival) continue;
-    visit.release = arrival(*latest);
-    stay.releaser = first + *latest;
-  }
-}
-
-std::uint64_t kind_of(const Operation& operation) {
-  return hash_of(operation.communicator, operation.visits.front().signature);
+Releaser* find_releaser(Function function, const Visit& visit, std::span<Releaser> all, Releaser* root) {
+  if (must_wait(function, visit, all.back())) return &all.back();
+  Releaser* latest = &std::ranges::upper_bound(all, std::max(visit.leave, visit.arrival), {}, &Releaser::arrival)[-1];
+  return root != nullptr && root > latest && must_wait(function, visit, *root) ? root : latest;
 }
 
 // In a tree the root stops when the upward half is done, and the way down takes about as long. The way up is short
 // when a rank near the root comes last, so it is taken from the slower operations of each kind.
-std::unordered_map<std::uint64_t, Nanos> downward_times(const Segment& segment) {
-  std::unordered_map<std::uint64_t, std::vector<Nanos>> upward;
-  for (const Operation& operation : segment.operations) {
-    if (synchronises(operation.function) && !operation.visits.front().true_stop && fully_measured(operation)) {
-      upward[kind_of(operation)].push_back(transfer_time(operation));
-    }
+std::vector<Nanos> downward_times(const Layout& layout, std::span<const Outcome> outcomes) {
+  const auto& operations = layout.operations();
+  const auto kind_of = [&](std::size_t i) {
+    return hash_of(operations[i].communicator, outcomes[i].front_work.signature);
+  };
+  KeyIndex kinds;
+  std::vector<std::vector<Nanos>> upward;
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    const Outcome& outcome = outcomes[i];
+    if (!outcome.measured || outcome.front.true_stop || !synchronises(operations[i].function) ||
+        !layout.stewards(operations[i]))
+      continue;
+    const auto [kind, fresh] = kinds.add(kind_of(i));
+    (fresh ? upward.emplace_back() : upward[kind]).push_back(outcome.transfer());
   }
-  std::unordered_map<std::uint64_t, Nanos> times;
-  for (auto& [kind, all] : upward) times[kind] = std::max<Nanos>(quantile(all, 0.9), 0);
+  for (std::vector<Nanos>& all : upward) all = {std::max<Nanos>(quantile(all, 0.9), 0)};
+  std::vector<Nanos> times(operations.size());
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    if (const Index kind = outcomes[i].early_stops ? kinds.find(kind_of(i)) : kNobody; kind != kNobody)
+      times[i] = upward[kind].front();
+  }
+  layout.spread(times);
   return times;
 }
 
-void settle_finishes(const Operation& operation, Nanos downward, std::span<Stay> stays) {
-  constexpr double kSlowBytesPerNanosecond = 10;
-  constexpr Nanos kLatency = 20 * kMicrosecond;
-  Nanos last_stop = std::numeric_limits<Nanos>::min();
-  for (const Stay& stay : stays) last_stop = std::max(last_stop, stay.visit->leave);
-  const bool tree = synchronises(operation.function);
-  for (Stay& stay : stays) {
-    const Visit& visit = *stay.visit;
-    if (visit.true_stop) continue;
-    stay.finish = std::max(tree ? last_stop : visit.leave, visit.release);
-    stay.hidden = kLatency + std::max(downward, to_nanos(as_real(visit.bytes) / kSlowBytesPerNanosecond));
+// When each send's data had all come, as far as sampled messages show.
+std::vector<Nanos> receipts(const Layout& layout, std::span<const Outcome> outcomes) {
+  std::vector<Nanos> times(outcomes.size(), kMinTime);
+  if (std::ranges::count(layout.operations(), Function::kSendRecv, &Operation::function) == 0) return times;
+  for (const Wire& wire : layout.segment().wires) {
+    if (layout.operations()[wire.operation].function == Function::kSendRecv &&
+        wire.to == outcomes[wire.operation].back.rank)
+      times[wire.operation] = std::max(times[wire.operation], wire.end);
+  }
+  return times;
+}
+
+void list_arrivals(const Layout& layout, std::span<const Outcome> outcomes, Index rank, const RankAlignment& alignment,
+                   Stays& stays) {
+  std::vector<Stay>& own = stays.by_rank[rank];
+  own.reserve(layout.seats(rank).size());
+  for (const auto& [visit, operation] : layout.seats(rank)) {
+    visit->release = visit->arrival;
+    if (visit->usable())
+      own.push_back({visit, nullptr, operation, visit->arrival, visit->leave, 0, {.arrival = visit->arrival}});
+  }
+  if (!std::ranges::is_sorted(own, {}, &Stay::release)) std::ranges::stable_sort(own, {}, &Stay::release);
+  for (Index index = 0; index < own.size(); ++index) {
+    const Visit& visit = *own[index].visit;
+    const Outcome& outcome = outcomes[own[index].operation];
+    if (!outcome.comparable || (waits_for_all(visit.function) && outcome.last_to_arrive.rank != rank)) continue;
+    stays.releasers[own[index].operation].push_back({visit.arrival, visit.order(), rank, index,
+                                                     visit.position == visit.peer, alignment.error.upper,
+                                                     alignment.host_error.upper});
   }
 }
 
 }  // namespace
 
-bool comparable(const Operation& operation) {
-  const auto& visits = operation.visits;
-  return !operation.mismatched && visits.size() >= 2 &&
-         std::all_of(visits.begin(), visits.end(), [](const Visit& v) { return v.usable(); });
-}
+Stays list_stays(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment) {
+  constexpr double kSlowBytesPerNanosecond = 10;
+  constexpr Nanos kLatency = 20 * kMicrosecond;
+  Stays stays{ByRank<std::vector<Stay>>(layout.shard()), std::vector<std::vector<Releaser>>(outcomes.size())};
+  for (const Index rank : layout.shard().ranks()) list_arrivals(layout, outcomes, rank, alignment.ranks[rank], stays);
+  layout.agree(stays.releasers,
+               [](auto& into, const auto& more) { into.insert(into.end(), more.begin(), more.end()); });
+  std::vector<Releaser*> roots;
+  for (std::vector<Releaser>& all : stays.releasers) {
+    std::ranges::sort(all, {}, [](const Releaser& r) { return std::tie(r.arrival, r.order, r.stay); });
+    const auto root = std::ranges::find_if(all, &Releaser::root);
+    roots.push_back(root != all.end() ? &*root : nullptr);
+  }
 
-std::vector<Stay> list_stays(Segment& segment) {
-  std::vector<Stay> stays;
-  const auto downward = downward_times(segment);
-  auto wire = segment.wires.begin();
-  for (Index index = 0; index < segment.operations.size(); ++index) {
-    Operation& operation = segment.operations[index];
-    const auto first = static_cast<Index>(stays.size());
-    for (Visit& visit : operation.visits) {
-      visit.release = visit.arrival;
-      if (visit.usable()) stays.push_back({.visit = &visit, .operation = index, .finish = visit.leave});
-    }
-    const std::span own = std::span(stays).subspan(first);
-    if (comparable(operation)) release(operation, own, first);
-    settle_finishes(operation, downward.contains(kind_of(operation)) ? downward.at(kind_of(operation)) : 0, own);
-    Nanos first_finish = std::numeric_limits<Nanos>::max();
-    for (const Stay& stay : own) first_finish = std::min(first_finish, stay.finish);
-    for (Stay& stay : own) stay.lag = synchronises(operation.function) ? stay.finish - first_finish : 0;
-    // A receive cannot have finished before its data came.
-    for (; wire != segment.wires.end() && wire->operation == index; ++wire) {
-      if (operation.function == Function::kSendRecv && !own.empty() && own.back().visit->rank == wire->to &&
-          !own.back().visit->true_stop) {
-        own.back().finish = std::max(own.back().finish, wire->end);
+  const std::vector<Nanos> downward = downward_times(layout, outcomes);
+  const std::vector<Nanos> received = receipts(layout, outcomes);
+  for (std::vector<Stay>& own : stays.by_rank) {
+    for (Stay& stay : own) {
+      Visit& visit = *stay.visit;
+      const Index index = stay.operation;
+      if (!stays.releasers[index].empty()) {
+        const Function function = is_message(visit.function) ? Function::kSendRecv : visit.function;
+        Releaser* releaser = find_releaser(function, visit, stays.releasers[index], roots[index]);
+        if (releaser->arrival > visit.arrival) visit.release = stay.release = (stay.releaser = releaser)->arrival;
       }
+      if (visit.true_stop) continue;
+      stay.finish = std::max(synchronises(visit.function) ? outcomes[index].last_stop : visit.leave, visit.release);
+      stay.hidden = kLatency + std::max(downward[index], to_nanos(as_real(visit.bytes) / kSlowBytesPerNanosecond));
+      // A receive cannot have finished before its data came.
+      if (visit.order() == outcomes[index].back.order) stay.finish = std::max(stay.finish, received[index]);
     }
   }
   return stays;
-}
-
-std::vector<Index> by_arrival(const std::vector<Stay>& stays) {
-  std::vector<std::pair<Nanos, Index>> keyed;
-  keyed.reserve(stays.size());
-  for (Index i = 0; i < stays.size(); ++i) keyed.emplace_back(stays[i].visit->arrival, i);
-  std::sort(keyed.begin(), keyed.end());
-  std::vector<Index> order;
-  order.reserve(keyed.size());
-  for (const auto& [arrival, index] : keyed) order.push_back(index);
-  return order;
 }
 
 }  // namespace nccl_skew

@@ -1,32 +1,76 @@
 // Who could release whom: each function's dependencies, applied to a segment.
 #pragma once
 
-#include <vector>
+#include <array>
 
 #include "attribute/accounts.h"
+#include "team/layout.h"
 
 namespace nccl_skew {
+
+// An arrival on a critical path, and what delayed it since its parent.
+struct Node {
+  enum Cause {
+    kOwn,  // its rank's own work since the previous operation, beyond its peers'
+    kRole,
+    kNetwork,   // lateness that a slow link explains
+    kTransfer,  // the previous operation's
+    kCauses,
+  };
+  // The same in every shard.
+  struct Name {
+    std::uint32_t segment = 0;
+    Index rank = 0;
+    Index stay = 0;
+  };
+  Node* parent = nullptr;
+  Nanos arrival = 0;
+  Name name;
+  bool known = true;  // else it has yet to be fetched
+  std::array<Index, kCauses> accounts{};
+  std::array<Nanos, kCauses> amounts{};
+
+  void charge(int cause, Charge charge) {
+    std::tie(accounts[cause], amounts[cause]) = std::tie(charge.account, charge.amount);
+  }
+  // A node comes after its parent.
+  auto place() const { return std::tie(name.segment, arrival, name.rank, name.stay); }
+};
+
+// An arrival that may end others' waits. It may be another shard's.
+struct Releaser {
+  Nanos arrival = 0;
+  std::int32_t order = 0;
+  Index rank = 0;
+  Index stay = 0;  // among its rank's
+  bool root = false;
+  double error = 0;  // the most that its stamps can be late, against the reference host and against its own
+  double host_error = 0;
+  Node* node = nullptr;  // here
+};
 
 // A visit with usable stamps, and what attribution knows of it.
 struct Stay {
   Visit* visit = nullptr;
+  Releaser* releaser = nullptr;  // whose arrival ended its wait
   Index operation = 0;
-  Index releaser = kNobody;  // the stay whose arrival ended its wait
-  Nanos finish = 0;          // the stop, or where that is only thread 0's, the latest known to precede the true finish
-  Nanos hidden = 0;          // how much later than `finish` it may plausibly have finished
-  Nanos lag = 0;             // how long after the operation's first rank it finished
-  Charge own;                // its own work since the previous operation, beyond its peers'
-  Charge role;
-  Charge network;  // lateness that a slow link explains
+  Nanos release = 0;
+  Nanos finish = 0;  // the stop, or where that is only thread 0's, the latest known to precede the true finish
+  Nanos hidden = 0;  // how much later than `finish` it may plausibly have finished
+  Node node;
 };
 
-// By operation, and within one by position. Also sets each visit's release.
-std::vector<Stay> list_stays(Segment& segment);
+struct Stays {
+  ByRank<std::vector<Stay>> by_rank;             // in the order of their arrival
+  std::vector<std::vector<Releaser>> releasers;  // by operation, likewise
+};
 
-// Indices of the stays in the order of their arrival.
-std::vector<Index> by_arrival(const std::vector<Stay>& stays);
+// Also sets each visit's release.
+Stays list_stays(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment);
 
-// Its stamps can be set against each other. A member may be missing, but none has stamps that were set aside.
-bool comparable(const Operation& operation);
+// The earliest `finish` in an operation that synchronises.
+inline Nanos first_finish(const Outcome& outcome) {
+  return std::min(outcome.first_true_stop, outcome.early_stops ? outcome.last_stop : kMaxTime);
+}
 
 }  // namespace nccl_skew

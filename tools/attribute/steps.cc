@@ -100,47 +100,73 @@ class StepLog {
 
 class StepExaminer : public Examiner {
  public:
-  StepExaminer(const Job& job, const Options& options)
-      : options_(options),
-        from_start_(job.detail.empty() || job.detail.front().begin <= 0),
-        ranks_(as_real(options.ranks.empty() ? std::ssize(job.ranks)
+  StepExaminer(const Shard& shard, const Options& options)
+      : shard_(shard),
+        options_(options),
+        from_start_(shard.job().detail.empty() || shard.job().detail.front().begin <= 0),
+        ranks_(as_real(options.ranks.empty() ? std::ssize(shard.job().ranks)
                                              : std::count(options.ranks.begin(), options.ranks.end(), true))),
-        counted_until_(job.ranks.size(), std::numeric_limits<Nanos>::min()) {}
+        counted_until_(shard, kMinTime) {}
 
-  void observe(const Segment& segment, const Alignment& /*alignment*/) override {
-    if (keeper_ == kNobody) choose_keeper(segment);
-    // Time is counted in the order of the GPUs, and the pattern is sought in the order of the program.
-    std::vector<std::pair<Nanos, const Operation*>> order;
-    for (const Operation& operation : segment.operations) {
-      std::optional<Nanos> release;
-      for (const Visit& visit : operation.visits) {
-        if (visit.usable()) release = std::max(release.value_or(visit.arrival), visit.arrival);
-      }
-      order.emplace_back(release.value_or(operation.seen), &operation);
+  // Time is counted in the order of the GPUs, and the pattern is sought in the order of the program.
+  void observe(const Layout& layout, std::span<const Outcome> outcomes) override {
+    Team& team = shard_.team();
+    if (keeper_ == kNobody) choose_keeper(layout);
+    const auto moment_of = [&](Index i) {
+      const Operation& operation = layout.operations()[i];
+      return Moment(outcomes[i].last_to_arrive ? outcomes[i].last_to_arrive.time : operation.seen, operation.turn());
+    };
+    std::vector<Mark> marks;
+    if (shard_.has(keeper_)) {
+      for (const auto& [visit, i] : layout.seats(keeper_))
+        marks.push_back({moment_of(i), visit->serial, beat_of(*visit)});
+      std::ranges::stable_sort(marks, {}, &Mark::moment);
     }
-    std::sort(order.begin(), order.end());
-    std::vector<std::pair<std::uint64_t, Beat>> beats;
-    for (const auto& [release, operation] : order) {
-      count(*operation);
-      connecting_ = connecting_ || operation->first;
-      for (const Visit& visit : operation->visits) {
-        if (visit.rank == keeper_) beats.emplace_back(visit.serial, beat_of(visit));
-      }
+    marks = team.broadcast(std::move(marks), shard_.home_of(keeper_));
+
+    std::vector<std::pair<Nanos, Index>> order;
+    for (Index i = 0; i < outcomes.size(); ++i) order.emplace_back(moment_of(i).first, i);
+    std::ranges::sort(order);
+    std::vector<Spent> spent(marks.size() + 1);  // up to each mark, and after the last
+    std::size_t next = 0;
+    for (const auto& [release, i] : order) {
+      while (next < marks.size() && marks[next].moment < moment_of(i)) ++next;
+      count(layout.operations()[i], outcomes[i], spent[next]);
     }
-    std::stable_sort(beats.begin(), beats.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
-    for (const auto& [serial, beat] : beats) add(beat);
+    const std::vector<Spent> all = team.to_leader(std::move(spent));
+    if (team.leads()) keep_time(std::move(marks), all);
   }
 
   void conclude(Report& report) const override {
     const std::optional<StepLog> log = log_ ? log_ : learn();
     if (log) report.steps = log->result();
     if (!report.steps) return;
-    report.steps->early_stops = 10 * early_bytes_ > bytes_;
+    report.steps->early_stops = 10 * spent_.early_bytes > spent_.bytes;
     for (Finding& finding : report.findings) date(*report.steps, finding);
   }
 
  private:
   static constexpr std::size_t kLearningBeats = 1 << 17;
+
+  using Moment = std::pair<Nanos, Turn>;  // an operation's release, and its turn
+  // One of the keeper's operations.
+  struct Mark {
+    Moment moment;
+    std::uint64_t serial = 0;
+    Beat beat;
+  };
+  struct Spent {
+    Total wait = 0;
+    Total transfer = 0;
+    Total bytes = 0;
+    Total early_bytes = 0;
+    bool connecting = false;  // a step in which NCCL connects is not timed
+
+    void add(const Spent& more) {
+      *this = {wait + more.wait, transfer + more.transfer, bytes + more.bytes, early_bytes + more.early_bytes,
+               connecting || more.connecting};
+    }
+  };
 
   static void date(const Steps& steps, Finding& finding) {
     if (finding.cause != Cause::kArrivalJitter && finding.cause != Cause::kNetworkJitter) return;
@@ -154,41 +180,50 @@ class StepExaminer : public Examiner {
     }
   }
 
-  void choose_keeper(const Segment& segment) {
-    for (const Operation& operation : segment.operations) {
-      for (const Visit& visit : operation.visits) keeper_ = std::min(keeper_, visit.rank);
-    }
+  void choose_keeper(const Layout& layout) {
+    const auto first = std::ranges::find_if(shard_.ranks(), [&](Index rank) { return !layout.seats(rank).empty(); });
+    keeper_ = shard_.team().least(first != shard_.ranks().end() ? *first : kNobody);
   }
 
   // Time that a rank's operations overlap is counted once.
-  void count(const Operation& operation) {
-    Nanos last_stop = std::numeric_limits<Nanos>::min();
-    for (const Visit& visit : operation.visits)
-      last_stop = visit.usable() ? std::max(last_stop, visit.leave) : last_stop;
+  void count(const Operation& operation, const Outcome& outcome, Spent& spent) {
+    spent.connecting = spent.connecting || operation.first;
     for (const Visit& visit : operation.visits) {
       if (!visit.usable() || !options_.wants_rank(visit.rank)) continue;
       const bool early = !visit.true_stop && synchronises(operation.function);
       Nanos& counted = counted_until_[visit.rank];
       const Nanos begin = std::max(counted, visit.arrival);
       const Nanos release = std::max(begin, visit.release);
-      counted = std::max(release, early ? last_stop : visit.leave);
-      wait_ += as_real(release - begin) / ranks_;
-      transfer_ += as_real(counted - release) / ranks_;
-      bytes_ += as_real(visit.bytes);
-      if (!visit.true_stop) early_bytes_ += as_real(visit.bytes);
+      counted = std::max(release, early ? outcome.last_stop : visit.leave);
+      spent.wait += release - begin;
+      spent.transfer += counted - release;
+      spent.bytes += visit.bytes;
+      if (!visit.true_stop) spent.early_bytes += visit.bytes;
     }
   }
 
-  Beat beat_of(const Visit& visit) {
+  static Beat beat_of(const Visit& visit) {
     const bool uneven = visit.function == Function::kAllToAll;
-    return {hash_of(visit.communicator, visit.function, uneven ? 0 : visit.peer, uneven ? 0 : visit.bytes),
-            visit.bytes,
-            visit.sequence,
-            std::max(visit.leave, visit.release),
-            wait_,
-            transfer_,
-            std::exchange(connecting_, false) || visit.follows_hole,
-            visit.usable()};
+    return {.signature = hash_of(visit.communicator, visit.function, uneven ? 0 : visit.peer, uneven ? 0 : visit.bytes),
+            .bytes = visit.bytes,
+            .sequence = visit.sequence,
+            .time = std::max(visit.leave, visit.release),
+            .follows_hole = visit.follows_hole,
+            .timed = visit.usable()};
+  }
+
+  // `spent` has each shard's in turn.
+  void keep_time(std::vector<Mark> marks, const std::vector<Spent>& spent) {
+    for (std::size_t mark = 0; mark <= marks.size(); ++mark) {
+      for (std::size_t i = mark; i < spent.size(); i += marks.size() + 1) spent_.add(spent[i]);
+      if (mark == marks.size()) break;
+      Beat& beat = marks[mark].beat;
+      beat.wait = as_real(spent_.wait) / ranks_;
+      beat.transfer = as_real(spent_.transfer) / ranks_;
+      beat.follows_hole = std::exchange(spent_.connecting, false) || beat.follows_hole;
+    }
+    std::ranges::stable_sort(marks, {}, &Mark::serial);
+    for (const Mark& mark : marks) add(mark.beat);
   }
 
   void add(const Beat& now) {
@@ -212,16 +247,14 @@ class StepExaminer : public Examiner {
     return log;
   }
 
+  const Shard& shard_;
   const Options& options_;
   bool from_start_;
   double ranks_;
-  std::vector<Nanos> counted_until_;
+  ByRank<Nanos> counted_until_;
   Index keeper_ = kNobody;
-  bool connecting_ = false;  // since the last beat; a step in which NCCL connects is not timed
-  double wait_ = 0;
-  double transfer_ = 0;
-  double bytes_ = 0;
-  double early_bytes_ = 0;
+  // The rest is the leader's.
+  Spent spent_;              // by all ranks since the start, but for `connecting`, which is since the last beat
   std::vector<Beat> beats_;  // until the cadence is known
   // Live analysis concludes often, and a few more beats would not change the answer.
   mutable std::optional<Cadence> cadence_;
@@ -231,8 +264,8 @@ class StepExaminer : public Examiner {
 
 }  // namespace
 
-std::unique_ptr<Examiner> make_step_examiner(const Job& job, const Options& options) {
-  return std::make_unique<StepExaminer>(job, options);
+std::unique_ptr<Examiner> make_step_examiner(const Shard& shard, const Options& options) {
+  return std::make_unique<StepExaminer>(shard, options);
 }
 
 }  // namespace nccl_skew

@@ -6,18 +6,25 @@
 namespace nccl_skew {
 namespace {
 
-using Pools = std::map<std::uint64_t, std::vector<Suspect>>;
+// One account, or several with their sizes merged.
+struct Candidate {
+  std::span<const Account* const> accounts;
+  Histogram merged;
+
+  const Histogram& sizes() const { return accounts.size() == 1 ? accounts.front()->excess.sizes() : merged; }
+};
+using Pools = std::map<std::uint64_t, std::vector<Candidate>>;
 
 // Those of the candidates that stand out in their pool.
-std::vector<Suspect> examine(Pools& pools, const Comparison& comparison, bool allow_gross) {
+std::vector<Suspect> examine(const Pools& pools, const Comparison& comparison, bool allow_gross) {
   std::size_t tests = 0;
   for (const auto& [key, pool] : pools) tests += pool.size();
   std::vector<Suspect> found;
-  for (auto& [key, pool] : pools) {
+  for (const auto& [key, pool] : pools) {
     std::vector<const Histogram*> members;
     std::vector<std::uint32_t> neighbours;
-    for (const Suspect& candidate : pool) {
-      members.push_back(&candidate.excess.sizes());
+    for (const Candidate& candidate : pool) {
+      members.push_back(&candidate.sizes());
       if (allow_gross) neighbours.push_back(comparison.neighbours(*candidate.accounts.front()));
     }
     std::vector<Outlier> outliers =
@@ -27,8 +34,9 @@ std::vector<Suspect> examine(Pools& pools, const Comparison& comparison, bool al
       outliers.insert(outliers.end(), gross.begin(), gross.end());
     }
     for (const Outlier& outlier : outliers) {
-      found.push_back(pool[outlier.member]);
-      found.back().outlier = outlier;
+      const auto accounts = pool[outlier.member].accounts;
+      Suspect& suspect = found.emplace_back(Suspect{{accounts.begin(), accounts.end()}, {}, outlier});
+      for (const Account* account : accounts) suspect.excess.merge(account->excess);
     }
   }
   return found;
@@ -39,15 +47,11 @@ double weight_of(const Suspect& suspect) { return as_real(suspect.outlier.count)
 }  // namespace
 
 std::vector<Suspect> find_suspects(const Accounts& accounts, Account::Type type, const Comparison& comparison) {
+  std::vector<const Account*> all = accounts.of_type(type);
+  std::erase_if(all, [](const Account* account) { return account->excess.sizes().count() == 0; });
   Pools by_site;
-  std::map<std::uint64_t, Suspect> subjects;
-  for (const Account& account : accounts.all()) {
-    if (account.type != type || account.excess.sizes().count() == 0) continue;
-    by_site[hash_of(comparison.peers(account), account.site)].push_back({{&account}, account.excess});
-    Suspect& whole = subjects[comparison.subject(account)];
-    whole.accounts.push_back(&account);
-    whole.excess.merge(account.excess);
-  }
+  for (const Account* const& account : all)
+    by_site[hash_of(comparison.peers(*account), account->site)].push_back({{&account, 1}});
   std::map<std::uint64_t, Suspect> found;
   for (Suspect& suspect : examine(by_site, comparison, false)) {
     const auto [at, fresh] = found.emplace(comparison.subject(*suspect.accounts.front()), suspect);
@@ -59,11 +63,15 @@ std::vector<Suspect> find_suspects(const Accounts& accounts, Account::Type type,
 
   // A fault may be spread too thinly to show at any one site. Subjects are comparable if they have the same sites.
   Pools by_subject;
-  for (auto& [subject, whole] : subjects) {
+  for (std::size_t begin = 0, end = 0; begin < all.size(); begin = end) {
+    while (end < all.size() && comparison.subject(*all[end]) == comparison.subject(*all[begin])) ++end;
+    Candidate whole{std::span(all).subspan(begin, end - begin)};
     std::uint64_t sites = 0;
-    for (const Account* account : whole.accounts) sites ^= account->site;
-    by_subject[hash_of(comparison.peers(*whole.accounts.front()), comparison.neighbours ? 0 : sites)].push_back(
-        std::move(whole));
+    for (const Account* account : whole.accounts) {
+      sites ^= account->site;
+      if (whole.accounts.size() > 1) whole.merged.merge(account->excess.sizes());
+    }
+    by_subject[hash_of(comparison.peers(*all[begin]), comparison.neighbours ? 0 : sites)].push_back(std::move(whole));
   }
   for (Suspect& suspect : examine(by_subject, comparison, bool(comparison.neighbours))) {
     suspect.outlier.peer_spread = kInfinity;  // sites of little work would make the peers look closer than they are

@@ -9,7 +9,7 @@ namespace {
 
 class UnseenExaminer : public Examiner {
  public:
-  explicit UnseenExaminer(const Job& job) : job_(job) {}
+  explicit UnseenExaminer(const Shard& shard) : team_(shard.team()), job_(shard.job()) {}
 
   void take(const Aside& aside) override {
     constexpr std::size_t kMostLibraries = 8;
@@ -17,12 +17,20 @@ class UnseenExaminer : public Examiner {
     if (bypass != nullptr && libraries_.size() < kMostLibraries) libraries_.insert(bypass->library);
   }
 
-  void observe(const Segment& segment, const Alignment& /*alignment*/) override {
-    for (const Operation& operation : segment.operations) {
-      visits_ += as_real(operation.visits.size());
-      for (const Visit& visit : operation.visits) bytes_ += as_real(visit.bytes);
+  void observe(const Layout& layout, std::span<const Outcome> outcomes) override {
+    for (std::size_t i = 0; i < outcomes.size(); ++i) {
+      const Operation& operation = layout.operations()[i];
+      if (!layout.stewards(operation)) continue;
+      visits_ += operation.size;
+      bytes_ += outcomes[i].bytes;
       last_ = std::max(last_, operation.seen);
     }
+  }
+
+  void hand_in() override {
+    visits_ = team_.reduce(visits_, std::plus());
+    bytes_ = team_.reduce(bytes_, std::plus());
+    last_ = team_.most(last_);
   }
 
   void conclude(Report& report) const override {
@@ -55,10 +63,9 @@ class UnseenExaminer : public Examiner {
     const Nanos length = *report.last_heard - begin;
     if (length < kShortestRun) return {};
     const double seconds = as_real(job_.ranks.size()) * as_real(length) / as_real(kSecond);
-    if (visits_ < 0.1 * seconds && bytes_ < 1e6 * seconds) {
+    if (as_real(visits_) < 0.1 * seconds && as_real(bytes_) < 1e6 * seconds) {
       return fmt::format("the communicators were nearly silent, with {} a rank in {}",
-                         format_count(static_cast<std::uint64_t>(visits_ / as_real(job_.ranks.size())), "operation"),
-                         format_duration(as_real(length)));
+                         format_count(visits_ / job_.ranks.size(), "operation"), format_duration(as_real(length)));
     }
     const Nanos quiet = *report.last_heard - std::max(last_, begin);
     if (quiet < kShortestRun || quiet < length / 5 * 4) return {};
@@ -66,15 +73,16 @@ class UnseenExaminer : public Examiner {
                        format_duration(as_real(length)));
   }
 
+  Team& team_;
   const Job& job_;
   std::set<std::string> libraries_;
-  double visits_ = 0;
-  double bytes_ = 0;
+  std::uint64_t visits_ = 0;
+  Total bytes_ = 0;
   Nanos last_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Examiner> make_unseen_examiner(const Job& job) { return std::make_unique<UnseenExaminer>(job); }
+std::unique_ptr<Examiner> make_unseen_examiner(const Shard& shard) { return std::make_unique<UnseenExaminer>(shard); }
 
 }  // namespace nccl_skew

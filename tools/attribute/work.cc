@@ -1,8 +1,9 @@
 #include "attribute/work.h"
 
-#include <unordered_set>
+#include <utility>
 
 #include "model/proof.h"
+#include "team/pool.h"
 
 namespace nccl_skew {
 namespace {
@@ -18,152 +19,189 @@ Origin origin_of(const Visit& visit, Nanos excess) {
 
 }  // namespace
 
-std::vector<WorkMeter::Gap> WorkMeter::find_gaps(const Segment& segment, const std::vector<Index>& order,
-                                                 const std::vector<Stay>& stays) {
-  // An operation without usable stamps hides how long the rank waited in it.
-  std::unordered_set<std::uint64_t> unseen;
-  for (const Operation& operation : segment.operations) {
-    for (const Visit& visit : operation.visits) {
-      if (!visit.usable() || (!visit.true_stop && !fully_measured(operation)))
-        unseen.insert(hash_of(visit.rank, visit.serial));
-    }
-  }
+struct WorkMeter::Gaps {
+  ByRank<std::vector<Gap>> by_rank;
+  Pool<Nanos> lengths;  // by twins
+  // Of each set of twins: its key, and that of its role and site.
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> keys;
+};
 
-  std::vector<Gap> gaps;
-  for (const Index index : order) {
-    const Stay& stay = stays[index];
+void WorkMeter::find_gaps(const Layout& layout, std::span<const Outcome> outcomes, Index rank, std::vector<Stay>& stays,
+                          Gaps& gaps) {
+  // An operation without usable stamps hides how long the rank waited in it.
+  KeyIndex unseen;
+  for (const auto& [visit, operation] : layout.seats(rank)) {
+    if (!visit->usable() || (!visit->true_stop && !outcomes[operation].measured)) unseen.add(visit->serial);
+  }
+  Worker& previous = ranks_[rank];
+  gaps.by_rank[rank].reserve(stays.size());
+  for (Stay& stay : stays) {
     const Visit& visit = *stay.visit;
-    Previous& previous = previous_[visit.rank];
     // An operation that lacks a member is given up on late, and so comes after its successors.
-    if (previous.known && stay.finish < previous.finish && !segment.operations[stay.operation].whole) continue;
-    const std::uint64_t signature = visit.signature;
+    if (previous.known && stay.finish < previous.finish && !layout.operations()[stay.operation].whole) continue;
     const bool fresh_kernel = !previous.known || previous.batch != visit.batch;
-    if (previous.known && fresh_kernel && !visit.follows_hole &&
-        !unseen.contains(hash_of(visit.rank, visit.batch - 1))) {
-      const std::uint64_t site = hash_of(signature, previous.signature);
-      gaps.push_back({hash_of(roles_.of(visit.rank), site, visit.turn), site, index, visit.rank,
-                      std::max<Nanos>(visit.arrival - previous.finish, 0), previous});
+    if (previous.known && fresh_kernel && !visit.follows_hole && unseen.find(visit.batch - 1) == kNobody) {
+      const std::uint64_t site = hash_of(visit.signature, previous.signature);
+      const std::uint64_t place = hash_of(roles_.of(rank), site);
+      const std::uint64_t key = hash_of(place, visit.turn);
+      const Nanos length = std::max<Nanos>(visit.arrival - previous.finish, 0);
+      const Index twins = gaps.lengths.add(key, length);
+      if (twins == gaps.keys.size()) gaps.keys.emplace_back(key, place);
+      const auto [own_site, fresh] = previous.site_index.add(site);
+      if (fresh) previous.sites.emplace_back();
+      gaps.by_rank[rank].push_back({&stay, twins, own_site, length, previous.tail});
     }
-    if (fresh_kernel) previous.signature = signature;
+    if (fresh_kernel) previous.signature = visit.signature;
     previous.batch = visit.batch;
     if (!previous.known || stay.finish >= previous.finish) {
-      previous.hidden = stay.hidden;
-      previous.hidden_by_host = synchronises(visit.function);
-      previous.communicator = visit.communicator;
+      previous.tail = {stay.hidden, visit.communicator, synchronises(visit.function)};
+      previous.finish = stay.finish;
     }
-    previous.finish = previous.known ? std::max(previous.finish, stay.finish) : stay.finish;
     previous.known = true;
   }
-  return gaps;
 }
 
-void WorkMeter::compare_twins(std::vector<Gap*>& twins, const NetworkState& network, std::vector<Stay>& stays) const {
-  std::vector<Nanos> lengths;
-  lengths.reserve(twins.size());
-  for (const Gap* gap : twins) lengths.push_back(gap->length);
-  // A replica that has fallen far behind meets its twins in the previous segment.
-  if (const auto earlier = earlier_twins_.find(twins.front()->twins); earlier != earlier_twins_.end()) {
-    lengths.insert(lengths.end(), earlier->second.second, earlier->second.first);
+std::vector<WorkMeter::Twins> WorkMeter::compare_twins(Gaps& gaps) {
+  const auto earlier = std::exchange(earlier_twins_, {});
+  std::vector<Twins> all = gaps.lengths.settle(shard_.team(), [&](std::uint64_t key, std::vector<Nanos>& lengths) {
+    const std::size_t count = lengths.size();
+    // A replica that has fallen far behind meets its twins in the previous segment.
+    if (const auto found = earlier.find(key); found != earlier.end())
+      lengths.insert(lengths.end(), found->second.second, found->second.first);
+    const Twins twins{quantile(lengths, 0.5), lengths.size() >= 2};
+    earlier_twins_[key] = {twins.usual, count};
+    return twins;
+  });
+
+  using Usual = std::pair<Nanos, std::uint64_t>;  // of twins that several shards may tell of
+  Pool<Usual> usuals;
+  for (std::size_t i = 0; i < all.size(); ++i) usuals.add(gaps.keys[i].second, {all[i].usual, gaps.keys[i].first});
+  const auto ordinary = usuals.settle(shard_.team(), [](std::uint64_t, std::vector<Usual>& values) {
+    std::ranges::sort(values);
+    values.erase(std::unique(values.begin(), values.end()), values.end());
+    return quantile(values, 0.75).first;
+  });
+  for (std::size_t i = 0; i < all.size(); ++i) all[i].ordinary = ordinary[usuals.find(gaps.keys[i].second)];
+  return all;
+}
+
+// After a stop that was only thread 0's, the end of that operation looks like work. What it can explain is taken off.
+void WorkMeter::discount_tails(Index host, const NetworkState& network, Gaps& gaps) const {
+  const auto discount = [&](Gap& gap, Nanos shared) {
+    const Charge slow_link = network.trouble_of(gap.tail.communicator).value_or(Charge{});
+    if (shared > gap.tail.hidden + 3 * slow_link.amount || shared < 0) return;
+    gap.length -= shared;
+    if (slow_link.amount > 0 && shared > 0) gap.stay->node.charge(Node::kNetwork, {slow_link.account, shared});
+  };
+  std::vector<std::tuple<std::uint64_t, Nanos, Gap*>> alike;
+  for (const Index rank : shard_.ranks_on(host)) {
+    for (Gap& gap : gaps.by_rank[rank]) {
+      if (gap.tail.hidden == 0) continue;
+      gap.tail.by_host
+          ? void(alike.emplace_back(std::uint64_t{gap.twins} << 32 | gap.tail.communicator, gap.length, &gap))
+          : discount(gap, gap.length);
+    }
   }
-  const Nanos usual = quantile(lengths, 0.5);
-  std::map<std::pair<Index, Index>, std::vector<Nanos>> by_host;
-  const auto place = [&](const Gap* gap) { return std::pair(job_.ranks[gap->rank].host, gap->previous.communicator); };
-  for (Gap* gap : twins) {
-    gap->usual = usual;
-    gap->excess = gap->length - usual;
-    gap->compared = lengths.size() >= 2;
-    if (gap->previous.hidden > 0 && gap->previous.hidden_by_host) by_host[place(gap)].push_back(gap->excess);
+  std::ranges::sort(alike);
+  for (std::size_t begin = 0, end = 0; begin < alike.size(); begin = end) {
+    while (end < alike.size() && std::get<0>(alike[end]) == std::get<0>(alike[begin])) ++end;
+    for (std::size_t i = begin; i < end; ++i)
+      discount(*std::get<2>(alike[i]), std::get<1>(alike[(begin + end - 1) / 2]));
   }
-  // After a stop that was only thread 0's, the end of that operation looks like work. What it can explain is taken off.
-  for (Gap* gap : twins) {
-    const Previous& previous = gap->previous;
-    if (previous.hidden == 0) continue;
-    const Nanos shared = previous.hidden_by_host ? quantile(by_host[place(gap)], 0.5) : gap->excess;
-    const auto trouble = network.trouble.find(previous.communicator);
-    const Charge slow_link = trouble != network.trouble.end() ? trouble->second : Charge{};
-    if (shared > previous.hidden + 3 * slow_link.amount || shared < 0) continue;
-    gap->excess -= shared;
-    if (slow_link.amount > 0 && shared > 0) stays[gap->stay].network = {slow_link.account, shared};
+}
+
+// It leaves the usual length in the gap.
+void WorkMeter::charge(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network, Index rank,
+                       Gap& gap, const Twins& twins) {
+  Stay& stay = *gap.stay;
+  const Operation& operation = layout.operations()[stay.operation];
+  const Nanos excess = gap.length;
+  // When all ranks stop for a checkpoint or an evaluation, they do not stop for equally long.
+  const bool pause =
+      twins.usual >= kShortestPause && twins.usual / kPauseFactor > twins.ordinary && excess < twins.usual;
+  gap.length = pause ? twins.ordinary : twins.usual;
+  if (operation.first) return;
+  Worker& worker = ranks_[rank];
+  Site& site = worker.sites[gap.site];
+  if (options_.wants_time(stay.node.arrival)) {
+    if (site.totals.gaps++ == 0) site.totals.begin = stay.node.arrival;
+    site.totals.end = stay.node.arrival;
+    site.totals.work += gap.length;
   }
+  if (!twins.compared || pause) return;
+  if (site.account == kNobody)
+    site.account = accounts_.open({Account::kWork, rank, {}, worker.site_index.keys()[gap.site]});
+  stay.node.charge(Node::kOwn, {site.account, std::max<Nanos>(excess, 0)});
+  if (!outcomes[stay.operation].wanted) return;
+  Excess& record = accounts_[site.account].excess;
+  if (excess < kSmallestExcess) return record.add({.size = excess});
+  // Two ranks that exchange unnamed messages may be stages of a pipeline, and no twins at all.
+  const bool certain = operation.whole && stay.visit->function != Function::kSendRecv && excess > 2 * gap.tail.hidden &&
+                       (gap.tail.hidden == 0 || network.trouble_of(gap.tail.communicator));
+  record.add({stay.node.arrival, excess, twins.usual, origin_of(*stay.visit, excess), certain});
 }
 
 // Stages have no twins in each other, so their totals over the run are compared. Only the work that makes up the
 // pipeline counts: what a stage does once a step, such as tying embeddings, is its own affair.
-void WorkMeter::compare_roles(const Segment& segment, const std::vector<Gap>& gaps, std::vector<Stay>& stays) {
+void WorkMeter::compare_roles(Gaps& gaps) {
   constexpr std::uint64_t kRareFactor = 12;
-  for (const Gap& gap : gaps) {
-    const Stay& stay = stays[gap.stay];
-    if (segment.operations[stay.operation].first || !options_.wants_time(stay.visit->arrival)) continue;
-    RoleTotals& totals = site_totals_[gap.rank][gap.site];
-    if (totals.gaps++ == 0) totals.begin = stay.visit->arrival;
-    totals.end = stay.visit->arrival;
-    totals.work += gap.usual;
-  }
-  std::vector<RoleTotals> by_rank(job_.ranks.size(), {.begin = std::numeric_limits<Nanos>::max()});
-  std::map<Index, std::vector<std::pair<Total, Index>>> members;
-  for (Index rank = 0; rank < by_rank.size(); ++rank) {
+  struct Member {
+    RoleTotals totals;
+    Index rank = 0;
+  };
+  Pool<Member> members;
+  for (const Index rank : shard_.ranks()) {
     std::uint64_t most = 0;
-    for (const auto& [site, totals] : site_totals_[rank]) most = std::max(most, totals.gaps);
-    RoleTotals& sum = by_rank[rank];
-    for (const auto& [site, totals] : site_totals_[rank]) {
+    for (const Site& site : ranks_[rank].sites) most = std::max(most, site.totals.gaps);
+    RoleTotals sum{.begin = kMaxTime};
+    for (const auto& [account, totals] : ranks_[rank].sites) {
       if (totals.gaps * kRareFactor < most) continue;
       sum = {sum.work + totals.work, 0, sum.gaps + totals.gaps, std::min(sum.begin, totals.begin),
              std::max(sum.end, totals.end)};
     }
-    if (sum.work > 0) members[roles_.of(rank)].emplace_back(sum.work, rank);
+    if (sum.work > 0) members.add(roles_.of(rank), {sum, rank});
   }
-  auto& roles = role_totals_;
-  roles.clear();
+  std::vector<Member> owned;  // each role's middle member, under the role's rank
+  members.settle(shard_.team(), [&](std::uint64_t role, std::vector<Member>& all) {
+    const auto middle = all.begin() + (std::ssize(all) - 1) / 2;
+    std::ranges::nth_element(all, middle, {}, [](const Member& m) { return std::tie(m.totals.work, m.rank); });
+    owned.push_back({middle->totals, static_cast<Index>(role)});
+    return 0;
+  });
+  role_totals_.clear();
   std::vector<Total> works;
-  works.reserve(members.size());
-  for (auto& [role, ranks] : members) works.push_back((roles[role] = by_rank[quantile(ranks, 0.5).second]).work);
+  for (const auto& [totals, role] : shard_.team().to_all(owned)) works.push_back((role_totals_[role] = totals).work);
   const Total usual = median(works);
-  for (auto& [role, totals] : roles) totals.excess = totals.work - usual;
+  for (auto& [role, totals] : role_totals_) totals.excess = totals.work - usual;
 
-  for (const Gap& gap : gaps) {
-    const auto role = roles.find(roles_.of(gap.rank));
-    if (role == roles.end() || role->second.excess <= 0) continue;
-    const Nanos part = to_nanos(as_real(gap.usual) * as_real(role->second.excess) / as_real(role->second.work));
-    const Index account = accounts_.open(Account::kRole, role->first, 0);
-    stays[gap.stay].role = {account, part};
-    if (gap.rank == role->first)
-      accounts_[account].excess.add({stays[gap.stay].visit->arrival, part, origin_of(*stays[gap.stay].visit, part)});
+  for (const Index rank : shard_.ranks()) {
+    const auto role = role_totals_.find(roles_.of(rank));
+    if (role == role_totals_.end() || role->second.excess <= 0 || gaps.by_rank[rank].empty()) continue;
+    const Index account = accounts_.open({Account::kRole, role->first});
+    for (const Gap& gap : gaps.by_rank[rank]) {
+      const Nanos part = to_nanos(as_real(gap.length) * as_real(role->second.excess) / as_real(role->second.work));
+      gap.stay->node.charge(Node::kRole, {account, part});
+      if (rank == role->first)
+        accounts_[account].excess.add({gap.stay->node.arrival, part, 0, origin_of(*gap.stay->visit, part)});
+    }
   }
 }
 
-void WorkMeter::measure(const Segment& segment, const NetworkState& network, const std::vector<Index>& order,
-                        std::vector<Stay>& stays) {
-  std::vector<Gap> gaps = find_gaps(segment, order, stays);
-  std::unordered_map<std::uint64_t, std::vector<Gap*>> twins;
-  for (Gap& gap : gaps) twins[gap.twins].push_back(&gap);
-  std::unordered_map<std::uint64_t, std::vector<Nanos>> usuals;
-  for (auto& [key, group] : twins) {
-    compare_twins(group, network, stays);
-    usuals[hash_of(roles_.of(group.front()->rank), group.front()->site)].push_back(group.front()->usual);
+void WorkMeter::measure(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network,
+                        Stays& stays) {
+  Gaps gaps{ByRank<std::vector<Gap>>(shard_)};
+  for (const Index rank : shard_.ranks()) find_gaps(layout, outcomes, rank, stays.by_rank[rank], gaps);
+  const std::vector<Twins> twins = compare_twins(gaps);
+  for (const Index host : shard_.hosts()) {
+    for (const Index rank : shard_.ranks_on(host)) {
+      for (Gap& gap : gaps.by_rank[rank]) gap.length -= twins[gap.twins].usual;
+    }
+    discount_tails(host, network, gaps);
+    for (const Index rank : shard_.ranks_on(host)) {
+      for (Gap& gap : gaps.by_rank[rank]) charge(layout, outcomes, network, rank, gap, twins[gap.twins]);
+    }
   }
-  earlier_twins_.clear();
-  for (const auto& [key, group] : twins) earlier_twins_[key] = {group.front()->usual, group.size()};
-  std::unordered_map<std::uint64_t, Nanos> normal;
-  for (auto& [site, lengths] : usuals) normal[site] = quantile(lengths, 0.75);
-
-  for (Gap& gap : gaps) {
-    Stay& stay = stays[gap.stay];
-    const Operation& operation = segment.operations[stay.operation];
-    // When all ranks stop for a checkpoint or an evaluation, they do not stop for equally long.
-    const Nanos ordinary = normal[hash_of(roles_.of(gap.rank), gap.site)];
-    gap.pause = gap.usual >= kShortestPause && gap.usual / kPauseFactor > ordinary && gap.excess < gap.usual;
-    if (gap.pause) gap.usual = ordinary;
-    if (!gap.compared || gap.pause || operation.first) continue;
-    stay.own = {accounts_.open(Account::kWork, gap.rank, gap.site), std::max<Nanos>(gap.excess, 0)};
-    if (!options_.wants(operation)) continue;
-    // Two ranks that exchange unnamed messages may be stages of a pipeline, and no twins at all.
-    const bool certain = operation.whole && stay.visit->function != Function::kSendRecv &&
-                         gap.excess > 2 * gap.previous.hidden &&
-                         (gap.previous.hidden == 0 || network.trouble.contains(gap.previous.communicator));
-    accounts_[stay.own.account].excess.add(
-        {stay.visit->arrival, gap.excess, origin_of(*stay.visit, gap.excess), certain, gap.usual});
-  }
-  compare_roles(segment, gaps, stays);
+  if (roles_.pipelined()) compare_roles(gaps);
 }
 
 }  // namespace nccl_skew

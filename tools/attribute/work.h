@@ -24,54 +24,65 @@ class WorkMeter {
     Nanos end = 0;
   };
 
-  WorkMeter(const Job& job, const Options& options, const Roles& roles, Accounts& accounts)
-      : job_(job),
-        options_(options),
-        roles_(roles),
-        accounts_(accounts),
-        previous_(job.ranks.size()),
-        site_totals_(job.ranks.size()) {}
+  WorkMeter(const Shard& shard, const Options& options, const Roles& roles, Accounts& accounts)
+      : shard_(shard), options_(options), roles_(roles), accounts_(accounts), ranks_(shard) {}
 
   // Fills in each stay's charges.
-  void measure(const Segment& segment, const NetworkState& network, const std::vector<Index>& order,
-               std::vector<Stay>& stays);
+  void measure(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network, Stays& stays);
 
   const std::map<Index, RoleTotals>& role_totals() const { return role_totals_; }
 
  private:
-  struct Previous {
+  // How an operation's end may be hidden in the work after it.
+  struct Tail {
+    Nanos hidden = 0;
+    Index communicator = 0;
+    bool by_host = false;  // the way down a tree delays a host's ranks alike
+  };
+  struct Site {
+    Index account = kNobody;
+    RoleTotals totals;
+  };
+  struct Worker {
+    // Of its previous operation.
     bool known = false;
     Nanos finish = 0;
-    Nanos hidden = 0;
-    bool hidden_by_host = false;  // the way down a tree delays a host's ranks alike
-    Index communicator = 0;
+    Tail tail;
     std::uint64_t signature = 0;
     std::uint64_t batch = 0;
+
+    KeyIndex site_index;
+    std::vector<Site> sites;
   };
   struct Gap {
-    std::uint64_t twins;
-    std::uint64_t site;
-    Index stay;
-    Index rank;
-    Nanos length;
-    Previous previous;
-    Nanos usual = 0;
-    Nanos excess = 0;
-    bool compared = false;
-    bool pause = false;
+    Stay* stay;
+    Index twins;   // among the segment's
+    Index site;    // among the rank's
+    Nanos length;  // and once it is compared, its excess
+    Tail tail;
   };
+  struct Twins {
+    Nanos usual = 0;
+    bool compared = false;
+    Nanos ordinary = 0;  // at the same site, at other times
+  };
+  struct Gaps;
 
-  std::vector<Gap> find_gaps(const Segment& segment, const std::vector<Index>& order, const std::vector<Stay>& stays);
-  void compare_twins(std::vector<Gap*>& twins, const NetworkState& network, std::vector<Stay>& stays) const;
-  void compare_roles(const Segment& segment, const std::vector<Gap>& gaps, std::vector<Stay>& stays);
+  void find_gaps(const Layout& layout, std::span<const Outcome> outcomes, Index rank, std::vector<Stay>& stays,
+                 Gaps& gaps);
+  std::vector<Twins> compare_twins(Gaps& gaps);
+  void discount_tails(Index host, const NetworkState& network, Gaps& gaps) const;
+  void charge(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network, Index rank,
+              Gap& gap, const Twins& twins);
+  void compare_roles(Gaps& gaps);
 
-  const Job& job_;
+  const Shard& shard_;
   const Options& options_;
   const Roles& roles_;
   Accounts& accounts_;
-  std::vector<Previous> previous_;
-  std::unordered_map<std::uint64_t, std::pair<Nanos, std::size_t>> earlier_twins_;  // their median and number
-  std::vector<std::map<std::uint64_t, RoleTotals>> site_totals_;                    // by rank
+  ByRank<Worker> ranks_;
+  // Their median and number, where this shard owns their key.
+  std::unordered_map<std::uint64_t, std::pair<Nanos, std::size_t>> earlier_twins_;
   std::map<Index, RoleTotals> role_totals_;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <charconv>
+#include <thread>
 
 #include "analysis.h"
 #include "attribute/baseline.h"
@@ -11,6 +12,7 @@
 #include "cli/report.h"
 #include "cli/values.h"
 #include "html/report_page.h"
+#include "mpi/launch.h"
 #include "present/explain.h"
 #include "read/open.h"
 #include "read/topology.h"
@@ -40,9 +42,12 @@ std::optional<Nanos> parse_positive(std::string_view option, const std::string& 
 }
 
 // All of the good run is used, whatever part of the other is chosen.
+Report analyse_baseline(const OpenedJob& good) {
+  return analyse(*good.source, {.stretches = good.source->job().detail});
+}
+
 void add_baseline(const OpenedJob& good, Report& result) {
-  const Options options{.stretches = good.source->job().detail};
-  result.baseline = compare_with_baseline(result, analyse(*good.source, options));
+  result.baseline = compare_with_baseline(result, analyse_baseline(good));
   const Job& job = good.source->job();
   if (job.id == result.job.id && job.started == result.job.started)
     result.warnings.emplace_back("the baseline is this same job; --baseline-job chooses another");
@@ -51,9 +56,20 @@ void add_baseline(const OpenedJob& good, Report& result) {
   }
 }
 
+// What the processes after the first do. An `observer` is never called there, and only has the segments sent.
+void assist(const ReportArguments& arguments, const OpenedJob& opened, const OpenedJob& good, Options options) {
+  if (opened.source) {
+    choose_members(arguments.selection, opened.source->job(), options);
+    SegmentObserver observer;
+    if (arguments.format == "html" || !arguments.explain.empty()) observer = [](const Segment&, const Alignment&) {};
+    analyse(*opened.source, options, observer);
+  }
+  if (good.source) analyse_baseline(good);
+}
+
 }  // namespace
 
-int report(const ReportArguments& arguments) {
+int report(const ReportArguments& arguments, Transport* transport) {
   const Selection& selection = arguments.selection;
   Options options = parse_options(selection);
   options.price_per_gpu_hour = arguments.price;
@@ -67,12 +83,18 @@ int report(const ReportArguments& arguments) {
   if (explains && arguments.format == "html")
     throw UsageError("--explain is for text and json; the HTML report shows the worst collectives");
 
-  const auto topology = arguments.topology.empty() ? std::nullopt : std::optional(read_topology(arguments.topology));
-  const OpenedJob opened = open_job(selection.paths, selection.job, last);
+  const bool leads = transport == nullptr || transport->me() == 0;
+  const auto topology =
+      arguments.topology.empty() || !leads ? std::nullopt : std::optional(read_topology(arguments.topology));
+  const OpenedJob opened = open_job(selection.paths, selection.job, last, transport);
   OpenedJob good;
   if (!arguments.baseline.empty() || !arguments.baseline_job.empty())
     good = open_job(arguments.baseline.empty() ? selection.paths : std::vector{arguments.baseline},
-                    arguments.baseline_job);
+                    arguments.baseline_job, std::nullopt, transport);
+  if (!leads) {
+    assist(arguments, opened, good, options);
+    return kDone;
+  }
   choose_members(selection, opened.source->job(), options);
   std::optional<html::ReportPage> page;
   if (arguments.format == "html") page.emplace(opened.source->job(), options);
@@ -81,10 +103,10 @@ int report(const ReportArguments& arguments) {
     if (!path.empty()) inputs.push_back(path);
   }
   Output output(arguments.output, inputs);
-  Report result = analyse(*opened.source, options, [&](const Segment& segment, const Alignment& alignment) {
-    if (explains) explanation.observe(segment, alignment);
-    if (page) page->observe(segment, alignment);
-  });
+  const SegmentObserver observer = [&](const Segment& segment, const Alignment& alignment) {
+    explains ? explanation.observe(segment, alignment) : page->observe(segment, alignment);
+  };
+  Report result = analyse(*opened.source, options, explains || page ? observer : SegmentObserver());
   result.warnings.insert(result.warnings.end(), opened.warnings.begin(), opened.warnings.end());
   if (topology) group_by_switch(*topology, result);
   if (good.source) add_baseline(good, result);
@@ -111,6 +133,19 @@ int report(const ReportArguments& arguments) {
 
 namespace {
 
+int report_as_launched(const ReportArguments& arguments) {
+  const std::unique_ptr<Transport> transport = join_launch();
+  if (!transport) return report(arguments);
+  try {
+    return report(arguments, transport.get());
+  } catch (const std::exception& error) {
+    // Most errors are every process's, and once is enough.
+    if (transport->me() != 0) std::this_thread::sleep_for(std::chrono::seconds(1));
+    abandon_launch(*transport, error.what(),
+                   dynamic_cast<const UsageError*>(&error) != nullptr ? kWrongUsage : kFailed);
+  }
+}
+
 Command describe() {
   const auto arguments = std::make_shared<ReportArguments>();
   const std::vector<Option> options{
@@ -131,7 +166,7 @@ Command describe() {
        .type = "LIMIT",
        .commas = true}};
   return {"report", "Say who made whom wait, and why", selection_options(arguments->selection, options),
-          [arguments] { return report(*arguments); }};
+          [arguments] { return report_as_launched(*arguments); }};
 }
 const Registration kReport(30, describe);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/selection.h"
+#include "team/transport.h"
 
 namespace nccl_skew::cli {
 
@@ -18,6 +19,7 @@ struct ReportArguments {
   std::string topology;
   std::string hang_timeout;
 };
-int report(const ReportArguments& arguments);
+// With a `transport`, every process calls it and the first writes the report.
+int report(const ReportArguments& arguments, Transport* transport = nullptr);
 
 }  // namespace nccl_skew::cli

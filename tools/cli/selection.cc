@@ -14,7 +14,8 @@ std::vector<Option> selection_options(Selection& selection, const std::vector<Op
       {"--ranks", &selection.ranks, "Only these ranks' waits, such as 0-7,16", "LIST"},
       {"--comm", &selection.communicators, "Only this communicator, by name or start of id; may be repeated", "NAME"},
       {"--clock-tolerance", &selection.clock_tolerance, "A clock within this is never a finding (default: 10us)",
-       "TIME"}};
+       "TIME"},
+      {"--threads", &selection.threads, "Use this many threads (default: one for each core)", "N"}};
   options.insert(options.end(), others.begin(), others.end());
   return options;
 }

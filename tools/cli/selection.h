@@ -13,6 +13,7 @@ struct Selection {
   std::string ranks;
   std::vector<std::string> communicators;
   std::string clock_tolerance = "10us";
+  std::optional<double> threads;
 };
 
 // The options that fill in `selection`, and then `others`.

@@ -7,6 +7,7 @@
 
 #include "model/error.h"
 #include "model/format.h"
+#include "model/parallel.h"
 
 namespace nccl_skew::cli {
 namespace {
@@ -62,6 +63,12 @@ Options parse_options(const Selection& selection) {
   if (!selection.to.empty()) options.to = parse_duration("--to", selection.to);
   if (options.from > options.to) throw UsageError("--from is after --to");
   parse_ranges(selection.ranks);
+  if (const auto threads = selection.threads) {
+    constexpr double kMostThreads = 1024;
+    if (*threads < 1 || *threads > kMostThreads || *threads != std::floor(*threads))
+      throw UsageError("--threads must be a whole number from 1 to 1024");
+    set_thread_count(static_cast<std::size_t>(*threads));
+  }
   return options;
 }
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "match/matcher.h"
+#include "match/dealer.h"
 #include "nccl_skew/trace/codec.h"
 
 namespace nccl_skew::collect {
@@ -42,7 +42,7 @@ LiveJob::LiveJob(RecordedJob recorded, std::vector<Feed*> feeds, const Options& 
       feeds_(std::move(feeds)),
       reader_(job_, std::move(recorded.streams)),
       analysis_(
-          job_, options, [this](const Segment& segment, const Alignment&) { count(segment); }, window),
+          shard_, options, [this](const Segment& segment, const Alignment&) { count(segment); }, window),
       totals_(totals) {
   for (Index process = 0; process < feeds_.size(); ++process) {
     for (const auto& [number, chunk] : feeds_[process]->identity_chunks) read(process, chunk.bytes);
@@ -63,9 +63,9 @@ void LiveJob::take(const Visit& visit) {
   }
 }
 
-void LiveJob::take(Index process, trace::Transfer transfer) {
+void LiveJob::take(Index process, const trace::Transfer& transfer) {
   if (late_ || transfer.steps.empty() || is_skimmed(reader_.stream(process).host, transfer.steps.front().begun)) return;
-  analysis_.intake().take(process, std::move(transfer));
+  analysis_.intake().take(process, transfer);
 }
 
 // Members end an operation together, so they all keep it or all leave it out. The hole blames nobody.
@@ -113,7 +113,7 @@ void LiveJob::read_up_to(Nanos limit) {
   for (Index process = 0; process < feeds_.size(); ++process) {
     Feed& feed = *feeds_[process];
     for (; !feed.queue.empty() && job_time(process, feed.queue.front().end) <= limit; feed.queue.pop_front()) {
-      late_ = position_ && job_time(process, feed.queue.front().end) < *position_ - Matcher::kLive.horizon;
+      late_ = position_ && job_time(process, feed.queue.front().end) < *position_ - kLive.horizon;
       read(process, feed.queue.front().bytes);
       feed.queued_bytes -= feed.queue.front().bytes.size();
     }
@@ -132,7 +132,7 @@ std::optional<Nanos> LiveJob::readable_to(Nanos now) const {
     if (now - feed.heard < kPatience && !(feed.closed && feed.queue.empty())) slowest = std::min(slowest, vouched);
   }
   // One process that is sending an old backlog must not stop the analysis of the others.
-  return fastest ? std::optional(std::clamp(slowest, *fastest - Matcher::kLive.horizon, *fastest)) : std::nullopt;
+  return fastest ? std::optional(std::clamp(slowest, *fastest - kLive.horizon, *fastest)) : std::nullopt;
 }
 
 // False when there was nothing to do.
@@ -176,7 +176,7 @@ void LiveJob::finish() {
 }
 
 JobView LiveJob::view(const std::string& id) const {
-  Report report = analysis_.conclude(reader_.losses(analysis_.origins()));
+  Report report = analysis_.conclude(reader_.losses(analysis_.origins(), shard_.team()));
   double analysed = 0;
   double all = 0;
   for (const Slice& slice : slices_) {

@@ -6,6 +6,7 @@
 #include "collect/feed.h"
 #include "collect/overview.h"
 #include "read/record_reader.h"
+#include "team/shard.h"
 
 namespace nccl_skew::collect {
 
@@ -35,7 +36,7 @@ class LiveJob : private Intake {
     std::uint64_t all;  // with the visits that were skimmed before it
   };
   void take(const Visit& visit) override;
-  void take(Index process, trace::Transfer transfer) override;
+  void take(Index process, const trace::Transfer& transfer) override;
   void count(const Segment& segment);
   bool is_skimmed(Index host, RawTime time) const;
   std::optional<Nanos> readable_to(Nanos now) const;
@@ -47,6 +48,8 @@ class LiveJob : private Intake {
   const Job job_;
   const Nanos window_;
   const std::vector<Feed*> feeds_;
+  Team team_;
+  const Shard shard_{job_, team_};
   RecordReader reader_;
   Analysis analysis_;
   std::optional<Nanos> position_;

@@ -1,36 +1,106 @@
-// NCCL runs an all-to-all as a kernel full of sends and receives, and announces only those.
+// NCCL runs an all-to-all as a kernel full of sends and receives, and announces only those. A communicator's steward
+// recognises them, and each shard merges its own visits.
+#include <array>
 #include <map>
 #include <set>
-#include <unordered_map>
 
 #include "match/screen.h"
+#include "match/wires.h"
+#include "model/key_index.h"
 
 namespace nccl_skew {
 namespace {
 
-bool is_exchange(const Operation& operation) {
-  return operation.function == Function::kSendRecv && is_message(operation.visits.front().function);
-}
 bool to_self(const Visit& visit) { return is_message(visit.function) && visit.peer == visit.position; }
+
+// A send or a receive, as far as the steward needs it.
+struct Side {
+  bool present = false;
+  bool paired = false;
+  bool to_self = false;
+  bool named = false;  // NCCL says that it is part of an all-to-all
+  Index rank = 0;
+  std::int32_t position = 0;
+  std::int32_t peer = 0;
+  std::uint64_t batch = 0;
+};
+using Sides = std::array<Side, 2>;
+
+struct Fate {
+  bool dropped = false;
+  std::optional<Operation> merged_into;  // without visits
+};
 
 // Most of the ranks send to at least half of their peers. With two or three ranks a pipeline looks the same, unless
 // the kernels also copy to self or NCCL names the call.
-bool is_all_to_all(const Job& job, const std::vector<Operation*>& messages) {
-  const std::size_t size = job.communicators[messages.front()->communicator].members.size();
+bool is_all_to_all(std::size_t size, const std::vector<Index>& messages, const std::vector<Sides>& sides) {
   std::map<Index, std::uint64_t> batches;
   std::map<Index, std::set<std::int32_t>> peers;
   bool declared = false;
-  for (const Operation* message : messages) {
-    for (const Visit& visit : message->visits) {
-      if (batches.emplace(visit.rank, visit.batch).first->second != visit.batch) return false;
-      if (visit.function == Function::kSend && !to_self(visit)) peers[visit.rank].insert(visit.peer);
-      declared = declared || to_self(visit) || (visit.flags & trace::Operation::kPartOfAllToAll) != 0;
+  for (const Index message : messages) {
+    for (const Side& side : sides[message]) {
+      if (!side.present) continue;
+      if (batches.emplace(side.rank, side.batch).first->second != side.batch) return false;
+      declared = declared || side.to_self || side.named;
     }
+    if (const Side& send = sides[message][0]; send.present && !send.to_self) peers[send.rank].insert(send.peer);
   }
   const std::size_t needed = std::max<std::size_t>(size / 2, std::min<std::size_t>(size - 1, 3));
   const auto dense = static_cast<std::size_t>(
       std::count_if(peers.begin(), peers.end(), [&](const auto& p) { return p.second.size() >= needed; }));
   return (declared || size >= 3) && 2 * dense > batches.size();
+}
+
+Operation describe_merged(const std::vector<Operation>& operations, const std::vector<Index>& messages,
+                          const std::vector<Sides>& sides) {
+  const Operation& first = operations[messages.front()];
+  Operation merged{.communicator = first.communicator,
+                   .function = Function::kAllToAll,
+                   .sequence = first.sequence,
+                   .seen = first.seen,
+                   .whole = true};
+  std::map<std::int32_t, const Side*> members;
+  for (const Index message : messages) {
+    merged.seen = std::max(merged.seen, operations[message].seen);
+    merged.whole = merged.whole && operations[message].whole;
+    merged.first = merged.first || operations[message].first;
+    for (const Side& side : sides[message]) {
+      if (side.present && !side.to_self) members.emplace(side.position, &side);
+    }
+  }
+  merged.size = static_cast<std::uint32_t>(members.size());
+  merged.first_rank = members.begin()->second->rank;
+  merged.first_serial = members.begin()->second->batch;
+  return merged;
+}
+
+std::vector<Fate> decide(const Layout& layout, const std::vector<Sides>& sides) {
+  const auto& operations = layout.operations();
+  std::vector<Fate> fates(operations.size());
+  DisjointSets kernels(operations.size());
+  KeyIndex batches;
+  std::vector<Index> first_in_batch;
+  std::vector<Index> paired;
+  for (Index i = 0; i < operations.size(); ++i) {
+    if (!layout.stewards(operations[i])) continue;
+    for (const Side& side : sides[i]) {
+      fates[i].dropped = fates[i].dropped || side.to_self;
+      if (!side.paired) continue;
+      const auto [batch, fresh] = batches.add(hash_of(operations[i].communicator, side.rank, side.batch));
+      if (fresh) first_in_batch.push_back(i);
+      kernels.join(i, first_in_batch[batch]);
+    }
+    if (sides[i][0].paired || sides[i][1].paired) paired.push_back(i);
+  }
+  std::map<Index, std::vector<Index>> groups;
+  for (const Index i : paired) groups[kernels.find(i)].push_back(i);
+  for (const auto& [first, messages] : groups) {
+    const std::size_t size = layout.job().communicators[operations[first].communicator].members.size();
+    if (messages.size() < 2 || !is_all_to_all(size, messages, sides)) continue;
+    const Operation merged = describe_merged(operations, messages, sides);
+    for (const Index message : messages) fates[message] = {false, merged};
+  }
+  return fates;
 }
 
 // A kernel is timed by whichever of its messages have usable stamps.
@@ -46,69 +116,89 @@ void absorb(Visit& into, const Visit& part) {
   }
 }
 
-Operation merge(const Job& job, const std::vector<Operation*>& messages) {
-  Operation merged{messages.front()->communicator, Function::kAllToAll, messages.front()->sequence};
-  merged.whole = true;
-  std::map<std::int32_t, Visit> visits;
-  for (const Operation* message : messages) {
-    merged.seen = std::max(merged.seen, message->seen);
-    merged.whole = merged.whole && message->whole;
-    merged.first = merged.first || message->first;
-    for (const Visit& part : message->visits) {
-      if (to_self(part)) continue;
-      const auto [at, fresh] = visits.emplace(part.position, part);
-      if (fresh) at->second.bytes = 0;
-      absorb(at->second, part);
-    }
-  }
-  for (auto& [position, visit] : visits) {
+void finish_merged(const Job& job, Operation& merged) {
+  for (Visit& visit : merged.visits) {
     visit.function = Function::kAllToAll;
     visit.all_started = visit.start;  // its messages run in rounds, so a later start is not a late channel
     visit.true_stop = job.imported;
     visit.serial = visit.batch + visit.batch_size - 1;
     visit.signature = hash_of(Function::kAllToAll, job.communicators[visit.communicator].members.size());
     visit.turn = hash_of(job.communicators[visit.communicator].kind, merged.sequence);
-    merged.visits.push_back(visit);
   }
-  return merged;
+  merged.sort_visits();
+}
+
+void carry_out(const Job& job, std::vector<Fate> fates, Segment& segment) {
+  std::vector<Operation> kept;
+  std::vector<Index> moved_to(fates.size(), kNobody);
+  KeyIndex merges;
+  std::vector<Index> merged;  // in `kept`
+  KeyIndex members;
+  std::vector<Index> seats;  // in their merged operation
+  for (Index i = 0; i < fates.size(); ++i) {
+    if (fates[i].dropped) continue;
+    moved_to[i] = static_cast<Index>(kept.size());
+    if (!fates[i].merged_into) {
+      kept.push_back(std::move(segment.operations[i]));
+      continue;
+    }
+    const auto [merge, fresh] = merges.add(fates[i].merged_into->id());
+    if (fresh) {
+      merged.push_back(moved_to[i]);
+      kept.push_back(std::move(*fates[i].merged_into));
+    }
+    auto& visits = kept[moved_to[i] = merged[merge]].visits;
+    for (const Visit& part : segment.operations[i].visits) {
+      if (to_self(part)) continue;
+      const auto [member, first] = members.add(std::uint64_t{merge} << 32 | part.rank);
+      if (first) {
+        seats.push_back(static_cast<Index>(visits.size()));
+        visits.emplace_back(part).bytes = 0;
+      }
+      absorb(visits[seats[member]], part);
+    }
+  }
+  for (const Index index : merged) finish_merged(job, kept[index]);
+
+  std::vector<Index> order(kept.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](Index index) { return kept[index].turn(); });
+  std::vector<Index> places(kept.size());
+  segment.operations.clear();
+  for (const Index index : order) {
+    places[index] = static_cast<Index>(segment.operations.size());
+    segment.operations.push_back(std::move(kept[index]));
+  }
+  std::erase_if(segment.wires, [&](const Wire& wire) { return moved_to[wire.operation] == kNobody; });
+  for (Wire& wire : segment.wires) wire.operation = places[moved_to[wire.operation]];
+  sort_wires(segment);
 }
 
 }  // namespace
 
-void gather_all_to_alls(const Job& job, Segment& segment) {
-  auto& operations = segment.operations;
-  DisjointSets kernels(operations.size());
-  std::unordered_map<std::uint64_t, Index> first_in_batch;
-  for (Index i = 0; i < operations.size(); ++i) {
-    if (!is_exchange(operations[i])) continue;
-    for (const Visit& visit : operations[i].visits) {
-      if (visit.paired) kernels.join(i, first_in_batch.emplace(hash_of(visit.rank, visit.batch), i).first->second);
-    }
-  }
-  if (first_in_batch.empty()) return;
-  std::map<Index, std::vector<Operation*>> groups;
-  for (Index i = 0; i < operations.size(); ++i) {
-    if (is_exchange(operations[i])) groups[kernels.find(i)].push_back(&operations[i]);
-  }
-  std::erase_if(groups,
-                [&](const auto& group) { return group.second.size() < 2 || !is_all_to_all(job, group.second); });
+void gather_all_to_alls(Layout& layout) {
+  const auto& operations = layout.operations();
+  const bool any_paired = std::ranges::any_of(operations, [](const Operation& operation) {
+    return operation.function == Function::kSendRecv && std::ranges::any_of(operation.visits, &Visit::paired);
+  });
+  if (!layout.team().any(any_paired)) return;
 
-  std::vector<Operation> kept;
-  std::vector<Index> moved_to(operations.size(), kNobody);
+  std::vector<Sides> sides(operations.size());
   for (Index i = 0; i < operations.size(); ++i) {
-    const auto group = groups.find(kernels.find(i));
-    if (group != groups.end() && group->first != i) {
-      moved_to[i] = moved_to[group->first];
-    } else if (group != groups.end() || !to_self(operations[i].visits.front())) {
-      moved_to[i] = static_cast<Index>(kept.size());
-      kept.push_back(group != groups.end() ? merge(job, group->second) : std::move(operations[i]));
+    for (const Visit& visit : operations[i].visits) {
+      if (!is_message(visit.function)) break;
+      sides[i][visit.order()] = {
+          true,       visit.paired,   to_self(visit), (visit.flags & trace::Operation::kPartOfAllToAll) != 0,
+          visit.rank, visit.position, visit.peer,     visit.batch};
     }
   }
-  operations = std::move(kept);
-  for (Wire& wire : segment.wires) wire.operation = moved_to[wire.operation];
-  std::erase_if(segment.wires, [](const Wire& wire) { return wire.operation == kNobody; });
-  std::stable_sort(segment.wires.begin(), segment.wires.end(),
-                   [](const Wire& a, const Wire& b) { return a.operation < b.operation; });
+  layout.collect(sides, [](Sides& into, const Sides& more) {
+    for (std::size_t i = 0; i < into.size(); ++i) into[i] = more[i].present ? more[i] : into[i];
+  });
+  std::vector<Fate> fates = decide(layout, sides);
+  layout.spread(fates);
+  carry_out(layout.job(), std::move(fates), layout.segment());
+  layout = Layout(layout.shard(), layout.segment());
 }
 
 }  // namespace nccl_skew

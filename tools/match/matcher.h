@@ -1,10 +1,8 @@
-// Matches visits into operations by communicator and sequence, never by time, and deals them out in segments.
+// Matches visits into operations by communicator and sequence, never by time.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "match/wires.h"
 #include "model/source.h"
@@ -13,22 +11,17 @@ namespace nccl_skew {
 
 class Matcher : public Intake {
  public:
-  struct Pacing {
-    Nanos horizon;    // an operation is given up as incomplete when a member's record is this much behind the others'
-    Nanos write_lag;  // a record may be read this long after its operation ended
-    bool prompt;      // segments go as soon as they can be aligned at all
-  };
-  static constexpr Pacing kAfterwards{120 * kSecond, 3 * kSecond, false};
-  // A live reader goes by heartbeats, which vouch for all that ended before them.
-  static constexpr Pacing kLive{10 * kSecond, 100 * kMillisecond, true};
-
-  Matcher(const Job& job, const std::vector<RawTime>& origins, Pacing pacing = kAfterwards);
+  Matcher(const Shard& shard, const std::vector<RawTime>& origins);
 
   void take(const Visit& visit) override;
-  void take(Index process, trace::Transfer transfer) override;
+  void take(Index process, const trace::Transfer& transfer) override { wiring_.take(process, transfer); }
+  void end(Index rank) override { just_ended_.push_back(rank); }
 
-  // The next segment, if enough has been read: up to `read_to`, or without it, everything.
-  std::optional<Segment> next_segment(std::optional<Nanos> read_to);
+  // Takes out the operations that wait for no member, and gives up those last seen before `horizon`. Each goes to
+  // every shard that has a visit of it, and to its steward.
+  std::vector<Operation> settle(Nanos horizon);
+
+  Wiring& wiring() { return wiring_; }
 
  private:
   struct Key {
@@ -41,27 +34,48 @@ class Matcher : public Intake {
     auto operator<=>(const Key&) const = default;
   };
   struct KeyHash {
-    std::size_t operator()(const Key& k) const {
-      return hash_of(k.communicator, k.function, k.sender, k.receiver, k.sequence);
+    std::size_t operator()(const Key& k) const noexcept {
+      return hash_of(std::uint64_t{k.communicator} << 8 | static_cast<unsigned>(k.function),
+                     static_cast<std::uint64_t>(k.sender) << 32 ^ static_cast<std::uint32_t>(k.receiver), k.sequence);
     }
   };
+  // Who has come to an operation.
+  struct Roll {
+    std::uint32_t size = 0;
+    std::uint32_t ended = 0;  // of those, the ranks whose traces have
+    Nanos seen = kMinTime;
+    std::uint64_t least_bytes = UINT64_MAX;
+    std::uint64_t most_bytes = 0;
+    bool unfinished = false;
+    Algorithm algorithm = Algorithm::kUnknown;  // these are of the first
+    std::int32_t order = INT32_MAX;
+    Index rank = 0;
+    std::uint64_t serial = 0;
 
-  std::size_t expected_visits(const Key& key) const;
-  void complete(Operation operation);
-  void give_up_before(Nanos time);
-  std::size_t segment_length(std::size_t begin, std::size_t end) const;
-  std::size_t ripe_length(std::size_t settled, std::optional<Nanos> read_to) const;
-  std::size_t extend_over_batches(std::size_t length);
-  void mark_first(Operation& operation);
+    void merge(const Roll& more);
+  };
+  struct Call {
+    Key key;
+    Roll roll;
+  };
+  struct Pending {
+    std::vector<Visit> visits;
+    Roll roll;
+    Roll elsewhere;  // at its steward, while it settles
+  };
 
+  void note_ended();
+  std::size_t awaited(const Key& key) const;
+  Operation finish(const Key& key, const Roll& roll, std::vector<Visit> visits) const;
+
+  const Shard& shard_;
   const Job& job_;
   const std::vector<RawTime>& origins_;
-  const Pacing pacing_;
-  std::unordered_map<Key, Operation, KeyHash> pending_;
-  std::vector<Operation> matched_;
-  std::size_t sorted_ = 0;
-  Transfers transfers_;
-  std::unordered_set<std::uint64_t> kinds_seen_;
+  std::unordered_map<Key, Pending, KeyHash> pending_;
+  std::vector<Index> just_ended_;
+  std::vector<bool> ended_;            // by rank
+  std::vector<std::size_t> ended_in_;  // by communicator
+  Wiring wiring_;
 };
 
 }  // namespace nccl_skew

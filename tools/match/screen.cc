@@ -1,8 +1,8 @@
 #include "match/screen.h"
 
 #include <span>
-#include <unordered_map>
 
+#include "model/key_index.h"
 #include "model/proof.h"
 
 namespace nccl_skew {
@@ -51,6 +51,7 @@ void describe_batch(const Job& job, Visits batch) {
 // another operation's slot in NCCL's ring, unless that kernel's are the wrong ones: stale, from before its launch.
 void check_order(Visits visits) {
   std::vector<Nanos> offsets;
+  offsets.reserve(visits.size());
   for (const Visit* visit : visits) {
     if (visit->usable()) offsets.push_back(wrapping_sub(visit->stop.ns, visit->seen.ns));
   }
@@ -58,6 +59,7 @@ void check_order(Visits visits) {
   constexpr Nanos kSlack = 50 * kMillisecond;   // for drift and slow polling
 
   std::vector<Visits> batches;
+  batches.reserve(visits.size());
   for_each_batch(visits, [&](Visits batch) { batches.push_back(batch); });
   const Visit* next = nullptr;
   std::size_t since_next = 0;
@@ -87,30 +89,33 @@ void check_order(Visits visits) {
 
 }  // namespace
 
-void Screen::apply(Segment& segment) {
-  std::vector<std::vector<Visit*>> by_process(job_.ranks.size());
-  for (Operation& operation : segment.operations) {
-    for (Visit& visit : operation.visits) by_process[job_.ranks[visit.rank].process].push_back(&visit);
-  }
-  std::unordered_map<std::uint64_t, std::vector<Visit*>> by_communicator;
-  for (Index process = 0; process < by_process.size(); ++process) {
-    auto& visits = by_process[process];
-    std::sort(visits.begin(), visits.end(), [](const Visit* a, const Visit* b) { return a->serial < b->serial; });
-    for_each_batch(visits, [&](Visits batch) { describe_batch(job_, batch); });
-
-    if (!job_.imported) {
-      by_communicator.clear();
-      for (Visit* visit : visits) by_communicator[hash_of(visit->rank, visit->communicator)].push_back(visit);
-      for (auto& [key, own] : by_communicator) check_order(own);
-    }
-
+void Screen::apply(const Layout& layout) {
+  std::vector<Visit*> visits;
+  KeyIndex memberships;
+  std::vector<std::vector<Visit*>> by_membership;
+  layout.for_each_process([&](Index process, std::span<const Seat> seats) {
+    visits.clear();
+    for (const Seat& seat : seats) visits.push_back(seat.visit);
     for_each_batch(visits, [&](Visits batch) {
+      describe_batch(job_, batch);
       const bool hole = batch.front()->serial != last_serial_[process] + 1 || batch.front()->serial == 1;
       for (Visit* visit : batch) visit->follows_hole = hole;
       // An operation that was given up comes long after its turn.
       last_serial_[process] = std::max(last_serial_[process], batch.back()->serial);
     });
-  }
+    if (job_.imported) return;
+
+    memberships.clear();
+    for (Visit* visit : visits) {
+      const Index place = memberships.add(std::uint64_t{visit->rank} << 32 | visit->communicator).first;
+      if (place == by_membership.size()) by_membership.emplace_back();
+      by_membership[place].push_back(visit);
+    }
+    for (auto& own : std::span(by_membership).first(memberships.keys().size())) {
+      check_order(own);
+      own.clear();
+    }
+  });
 }
 
 }  // namespace nccl_skew

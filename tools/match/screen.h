@@ -1,9 +1,7 @@
 // Looks at each rank's visits in their own order, before any clock is known.
 #pragma once
 
-#include <vector>
-
-#include "model/segment.h"
+#include "team/layout.h"
 
 namespace nccl_skew {
 
@@ -12,7 +10,7 @@ class Screen {
   explicit Screen(const Job& job) : job_(job), last_serial_(job.ranks.size()) {}
 
   // Finds batches, holes, stamps that belong to another operation, and what each stop proves.
-  void apply(Segment& segment);
+  void apply(const Layout& layout);
 
  private:
   const Job& job_;
@@ -20,6 +18,6 @@ class Screen {
 };
 
 // Replaces the messages of each all-to-all by one operation, and drops those that a rank sends to itself.
-void gather_all_to_alls(const Job& job, Segment& segment);
+void gather_all_to_alls(Layout& layout);
 
 }  // namespace nccl_skew

@@ -1,15 +1,40 @@
+// Joins the two ends of each sampled network step.
 #pragma once
 
-#include <map>
-
-#include "model/segment.h"
+#include "team/layout.h"
 
 namespace nccl_skew {
 
-// By process and operation serial.
-using Transfers = std::vector<std::map<std::uint64_t, std::vector<trace::Transfer>>>;
+class Wiring {
+ public:
+  explicit Wiring(const Job& job) : steps_(job.ranks.size()) {}
 
-// Joins the two ends of each sampled network step of these operations, and takes their transfers out of `transfers`.
-std::vector<Wire> pair_wires(const Job& job, const std::vector<Operation>& operations, Transfers& transfers);
+  void take(Index process, const trace::Transfer& transfer);
+  std::size_t held() const { return held_; }
+  // Gives the segment its wires, and forgets their steps.
+  void connect(const Layout& layout);
+
+ private:
+  struct Step {
+    std::uint64_t serial;
+    RawTime begun;
+    RawTime ended;
+    std::uint32_t index;
+    std::uint32_t bytes;
+    std::uint32_t planned;
+    std::uint32_t nic;
+    std::int32_t peer;
+    std::uint8_t channel;
+    bool send;
+  };
+  struct Ends;
+  void sort_out(const Layout& layout, Index process, std::span<const Seat> seats, Ends& ends);
+
+  std::vector<std::vector<Step>> steps_;  // by process
+  std::size_t held_ = 0;
+};
+
+// Restores a shard's order of wires.
+void sort_wires(Segment& segment);
 
 }  // namespace nccl_skew

@@ -1,7 +1,7 @@
 // What alignment learned about the clocks during one segment.
 #pragma once
 
-#include <span>
+#include <optional>
 #include <vector>
 
 #include "model/job.h"
@@ -29,9 +29,8 @@ struct HostAlignment {
   std::vector<RawTime> raw;     // its raw clock at each of them
   double doubt = kInfinity;     // how far the estimate may plausibly be off; the bounds are often far wider
   std::vector<ClockStep> steps;
-  // Both are valid while the segment is.
-  const trace::SyncStatus* status = nullptr;    // the latest about `source`
-  std::span<const trace::SyncStatus> statuses;  // all from around the segment
+  std::optional<trace::SyncStatus> status;  // the latest about `source`
+  std::vector<trace::SyncStatus> troubles;  // the first report of each, from around the segment
 };
 
 struct RankAlignment {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <tuple>
 #include <vector>
 
 #include "model/numbers.h"
@@ -36,6 +37,7 @@ class Histogram {
     return nth(static_cast<std::uint64_t>(std::llround(share * as_real(count_ == 0 ? 0 : count_ - 1))));
   }
   Nanos median_from(int bucket) const;
+  auto members() { return std::tie(buckets_, count_, max_); }
 
  private:
   Bucket& bucket(int index);

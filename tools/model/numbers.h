@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -14,6 +15,8 @@ namespace nccl_skew {
 
 // Wait summed over 100,000 GPUs passes 64 bits in a day.
 using Total = __int128_t;
+inline constexpr Nanos kMinTime = std::numeric_limits<Nanos>::min();
+inline constexpr Nanos kMaxTime = std::numeric_limits<Nanos>::max();
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Saturates at 36 years, so that a few of them can be added safely.
@@ -66,7 +69,10 @@ constexpr std::uint64_t hash_of(Parts... parts) {
 
 // Sizes within a quarter of an octave share a class. So do all up to 4 KiB, where latency is all that counts.
 inline int size_class(std::uint64_t bytes) {
-  return bytes <= 4096 ? 0 : static_cast<int>(4 * std::log2(as_real(bytes)));
+  if (bytes <= 4096) return 0;
+  const int octave = static_cast<int>(std::bit_width(bytes)) - 1;
+  const std::uint64_t top = bytes << (63 - octave) >> 32;  // from 2^31, against that times the fourth roots of two
+  return 4 * octave + (top > 2553802833 ? 1 : 0) + (top > 3037000499 ? 1 : 0) + (top > 3611622602 ? 1 : 0);
 }
 
 class DisjointSets {

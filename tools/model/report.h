@@ -30,17 +30,19 @@ struct Options {
     const auto holds = [&](const Stretch& stretch) { return time >= stretch.begin && time <= stretch.end; };
     return time >= from && time <= to && (stretches.empty() || std::any_of(stretches.begin(), stretches.end(), holds));
   }
+  bool wants_communicator(Index communicator) const { return communicators.empty() || communicators[communicator]; }
+  // For an observer, which has all of its visits.
   bool wants(const Operation& operation) const {
     const auto& visits = operation.visits;
     const auto usable = std::find_if(visits.begin(), visits.end(), [](const Visit& v) { return v.usable(); });
     return wants_time(usable != visits.end() ? usable->arrival : operation.seen) &&
-           (communicators.empty() || communicators[operation.communicator]) &&
+           wants_communicator(operation.communicator) &&
            std::any_of(visits.begin(), visits.end(), [&](const Visit& v) { return wants_rank(v.rank); });
   }
 };
 
 enum class Cause { kArrivalJitter, kNetworkJitter, kClockError, kHang };
-enum class Origin { kNone, kHost, kGpu, kUnknown };
+enum class Origin : std::uint8_t { kNone, kHost, kGpu, kUnknown };
 enum class Pattern { kSteady, kPeriodic, kIntermittent, kOneOff };
 // What a finding follows, or what is wrong with a clock, or what is at the root of a hang.
 enum class Kind {
@@ -126,6 +128,11 @@ struct Waits {
     arrival_jitter += blame.arrival_jitter;
     network_jitter += blame.network_jitter;
     unresolved += blame.unresolved;
+  }
+  void add(const Waits& more) {
+    arrival_jitter += more.arrival_jitter;
+    network_jitter += more.network_jitter;
+    unresolved += more.unresolved;
   }
 };
 

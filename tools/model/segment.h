@@ -32,9 +32,9 @@ struct Blame {
   Index culprit = kNobody;     // the rank at the root of the largest part
 };
 
-// One rank's part in one operation.
+// One rank's part in one operation. There are millions at a time, so what is used together lies together.
 struct Visit {
-  // From the reader.
+  // From the reader, but for the three that matching adds.
   Index rank = 0;
   Index communicator = 0;
   std::int32_t position = 0;  // its rank within the communicator
@@ -43,33 +43,12 @@ struct Visit {
   Algorithm algorithm = Algorithm::kUnknown;
   Protocol protocol = Protocol::kUnknown;
   Flaw flaw = Flaw::kNone;
-  std::uint32_t flags = 0;
-  std::uint64_t sequence = 0;
-  std::uint64_t serial = 0;
-  std::uint64_t batch = 0;
-  std::uint64_t bytes = 0;
-  RawTime called;
-  RawTime launched;
-  RawTime enqueued;
-  RawTime seen;
-  GpuTime start;
-  GpuTime all_started;
-  GpuTime stop;
-  bool every_channel = true;  // contributed to those stamps
-  GpuTime synced;             // where NCCL stamps a kernel's phases: the end of the initial sync,
-  GpuTime computed;           // and of the compute, each on the last channel. Else zero.
-  // For an operation that NCCL did not stamp, its kernel's span from CUPTI. Alignment makes stamps of them.
-  RawTime kernel_start;
-  RawTime kernel_end;
-
-  // From matching.
-  GpuTime finished_by;          // a stamp that cannot precede the true finish, or zero
-  std::uint64_t signature = 0;  // what its kernel does; the same for ranks that do the same work
-  std::uint64_t turn = 0;       // which time it does so
-  std::uint16_t batch_size = 1;
+  bool every_channel = true;  // contributed to the stamps
   bool true_stop = false;     // the stop is the true finish
   bool follows_hole = false;  // the operation before it is lost, so the time since is not all this rank's own work
   bool paired = false;        // its kernel both sends and receives
+  std::uint32_t flags = 0;
+  std::uint16_t batch_size = 1;
 
   // From alignment, in job time.
   Nanos arrival = 0;
@@ -81,7 +60,42 @@ struct Visit {
   Nanos release = 0;
   Blame blame;
 
+  // From matching.
+  std::uint64_t signature = 0;  // what its kernel does; the same for ranks that do the same work
+  std::uint64_t turn = 0;       // which time it does so
+  GpuTime finished_by;          // a stamp that cannot precede the true finish, or zero
+
+  // From the reader.
+  std::uint64_t sequence = 0;
+  std::uint64_t serial = 0;
+  std::uint64_t batch = 0;
+  std::uint64_t bytes = 0;
+  RawTime called;
+  RawTime launched;
+  RawTime enqueued;
+  RawTime seen;
+  GpuTime start;
+  GpuTime all_started;
+  GpuTime stop;
+  GpuTime synced;    // where NCCL stamps a kernel's phases: the end of the initial sync,
+  GpuTime computed;  // and of the compute, each on the last channel. Else zero.
+  // For an operation that NCCL did not stamp, its kernel's span from CUPTI. Alignment makes stamps of them.
+  RawTime kernel_start;
+  RawTime kernel_end;
+
   bool usable() const { return flaw == Flaw::kNone; }
+  // Within its operation: by position, except that a send comes before its receive.
+  std::int32_t order() const { return is_message(function) ? (function == Function::kSend ? 0 : 1) : position; }
+};
+
+// An operation's place among all others, which every shard agrees on.
+struct Turn {
+  Nanos seen = 0;
+  Index rank = 0;  // these are of its first visit
+  std::uint64_t serial = 0;
+  std::uint64_t sequence = 0;
+
+  auto operator<=>(const Turn&) const = default;
 };
 
 // A collective, an all-to-all, or a send with its receive.
@@ -89,11 +103,21 @@ struct Operation {
   Index communicator = 0;
   Function function = Function::kUnknown;
   std::uint64_t sequence = 0;
-  std::vector<Visit> visits;  // by position; a send comes before its receive
+  std::vector<Visit> visits;  // in order. A shard has only those of its own ranks, and an observer has all.
   Nanos seen = 0;             // roughly when it ended, from the job's start
   bool whole = false;         // every member has finished it
   bool mismatched = false;    // the members disagree on its size
   bool first = false;         // of its kind, so NCCL may have connected on demand
+  std::uint32_t size = 0;     // its visits, in all shards
+  Index first_rank = 0;       // these are of the first of them
+  Algorithm algorithm = Algorithm::kUnknown;
+  std::uint64_t first_serial = 0;
+
+  Turn turn() const { return {seen, first_rank, first_serial, sequence}; }
+  std::uint64_t id() const { return hash_of(communicator, function, sequence, first_rank, first_serial, seen); }
+  void sort_visits() {
+    if (!std::ranges::is_sorted(visits, {}, &Visit::order)) std::ranges::stable_sort(visits, {}, &Visit::order);
+  }
 };
 
 // One network message with both of its ends.
@@ -117,9 +141,15 @@ struct Wire {
 };
 
 struct Segment {
-  std::vector<Operation> operations;  // by `seen`
-  std::vector<Wire> wires;            // by operation
+  std::vector<Operation> operations;  // by turn
+  // A shard has those that end at its own ranks, by receiver, sender, channel and operation. An observer has all, by
+  // operation.
+  std::vector<Wire> wires;
+  bool crowded = false;  // it was cut short to save memory
 };
+
+// The most visits in a segment, give or take a quarter. It sets how much memory the analysis takes.
+inline std::size_t segment_visits(const Job& job) { return std::max<std::size_t>(96 * job.ranks.size(), 1 << 18); }
 
 // A record of another subject than operations and clocks.
 struct Aside {

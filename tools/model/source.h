@@ -1,6 +1,7 @@
 // Where a job's records come from: our own traces, or another tool's.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,7 +15,9 @@ class Intake {
  public:
   virtual ~Intake() = default;
   virtual void take(const Visit& visit) = 0;
-  virtual void take(Index process, trace::Transfer transfer) = 0;
+  virtual void take(Index process, const trace::Transfer& transfer) = 0;
+  // Nothing more will come of this rank, so no operation need wait for it.
+  virtual void end(Index /*rank*/) {}
 };
 
 // What the source knows to be missing, and how far each rank came.
@@ -24,6 +27,15 @@ struct Losses {
   std::vector<std::string> warnings;
   std::vector<Standing> standings;  // by rank; empty for another tool's files
   std::vector<UtcMark> utc;
+};
+
+class Shard;
+class Transport;
+
+// Who can read what, of a source that can be read in parts.
+struct Readers {
+  std::vector<Index> processes;  // by host
+  Transport* transport = nullptr;
 };
 
 class Source {
@@ -37,6 +49,10 @@ class Source {
 
   // Complete once everything has been read.
   virtual Losses losses() const = 0;
+
+  // If it has these, each shard can read its own `part`. Parts advance together, and the leader's has all the losses.
+  virtual const Readers* readers() const { return nullptr; }
+  virtual std::unique_ptr<Source> part(const Shard& /*shard*/) const { return nullptr; }
 };
 
 }  // namespace nccl_skew

@@ -49,7 +49,8 @@ bool ChunkCursor::find_chunk() {
 const trace::ChunkHeader* ChunkCursor::peek() {
   if (!header_ && !ended_ && offset_ < end_) {
     try {
-      const std::string bytes = bytes_here(trace::kHeaderBytes);
+      const std::string bytes = following_.size() == trace::kHeaderBytes ? following_ : bytes_here(trace::kHeaderBytes);
+      following_.clear();
       ended_ = bytes.empty();
       if (!ended_) header_ = trace::parse_header(bytes);
     } catch (const trace::FormatError& error) {
@@ -59,13 +60,17 @@ const trace::ChunkHeader* ChunkCursor::peek() {
   return header_ ? &*header_ : nullptr;
 }
 
+std::string ChunkCursor::unpack() {
+  const std::size_t size = trace::kHeaderBytes + header_->stored_bytes;
+  const std::string bytes = bytes_here(size + trace::kHeaderBytes);
+  following_.assign(bytes, std::min(size, bytes.size()));
+  std::string records = trace::unpack(bytes);
+  if (records.size() != header_->decoded_bytes) throw trace::FormatError("changed while it was being read");
+  return records;
+}
+
 void ChunkCursor::read(const std::function<void(trace::Record&)>& take) {
-  try {
-    trace::decode_records(trace::unpack(bytes_here(trace::kHeaderBytes + header_->stored_bytes)), take);
-    skip();
-  } catch (const trace::FormatError& error) {
-    note_damage(error.what());
-  }
+  if (guard([&] { trace::decode_records(unpack(), take); })) skip();
 }
 
 void ChunkCursor::skip() {

@@ -25,6 +25,20 @@ class ChunkCursor {
   // Both move on to the next chunk.
   void read(const std::function<void(trace::Record&)>& take);
   void skip();
+  // For reading a chunk in parts: its records' bytes. It throws FormatError, so call it within `guard`.
+  std::string unpack();
+  // Takes a FormatError for damage at this chunk, which ends the walk. False if there was one.
+  bool guard(const auto& work) {
+    try {
+      work();
+      return true;
+    } catch (const trace::FormatError& error) {
+      note_damage(error.what());
+      return false;
+    }
+  }
+  // Another that starts here.
+  ChunkCursor fork() const { return ChunkCursor(path_, offset_, end_); }
   void park() { file_ = FileDescriptor(); }
 
   std::uint64_t offset() const { return offset_; }
@@ -41,6 +55,7 @@ class ChunkCursor {
   std::uint64_t offset_;
   std::uint64_t end_;
   std::optional<trace::ChunkHeader> header_;
+  std::string following_;  // the next header, which came with this chunk
   bool ended_ = false;
   std::string damage_;
 };

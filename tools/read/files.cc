@@ -81,20 +81,26 @@ std::vector<std::string> files_under(const std::string& folder) {
   return found;
 }
 
-Inputs find_inputs(const std::vector<std::string>& paths) {
-  std::vector<Candidate> candidates;
+std::vector<Listed> list_inputs(const std::vector<std::string>& paths) {
+  std::vector<Listed> files;
   for (const std::string& path : paths) {
     std::error_code error;
     const fs::file_status status = fs::status(path, error);
     if (error) throw Error(fmt::format("{}: {}", path, error.message()));
     if (fs::is_directory(status)) {
-      for (std::string& file : files_under(path)) candidates.push_back({std::move(file), false});
+      for (std::string& file : files_under(path)) files.push_back({std::move(file), false});
     } else if (fs::is_regular_file(status)) {
-      candidates.push_back({path, true});
+      files.push_back({path, true});
     } else {
       throw Error(path + ": not a file or a folder");
     }
   }
+  return files;
+}
+
+Inputs identify(const std::vector<Listed>& files) {
+  std::vector<Candidate> candidates;
+  for (const auto& [path, named] : files) candidates.push_back({path, named});
   parallel_for(candidates.size(), [&](std::size_t index) { examine(candidates[index]); });
 
   Inputs inputs;
@@ -107,6 +113,15 @@ Inputs find_inputs(const std::vector<std::string>& paths) {
       inputs.warnings.push_back(std::move(file.problem));
     }
   }
+  return inputs;
+}
+
+std::string describe_left_out(const InputFile& file) {
+  return file.path + ": left out, since it cannot be combined with nccl-skew's own traces";
+}
+
+Inputs find_inputs(const std::vector<std::string>& paths) {
+  Inputs inputs = identify(list_inputs(paths));
   if (inputs.files.empty())
     throw Error(inputs.warnings.empty() ? paths.front() + ": no traces in this folder" : inputs.warnings.front());
   return inputs;

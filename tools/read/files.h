@@ -24,8 +24,19 @@ inline constexpr int kMaxFolderDepth = 8;
 // In order of their names. Throws Error.
 std::vector<std::string> files_under(const std::string& folder);
 
-// Throws for a path that is missing, and for a named file that is empty or foreign. Foreign files in a folder are
-// passed over.
+struct Listed {
+  std::string path;
+  bool named;
+};
+
+// It opens no file. Throws for a path that is missing.
+std::vector<Listed> list_inputs(const std::vector<std::string>& paths);
+// A file that is empty or foreign gets a warning if it was named or looks meant for us.
+Inputs identify(const std::vector<Listed>& files);
+// Both. It throws if no file is of use.
 Inputs find_inputs(const std::vector<std::string>& paths);
+
+// The warning for another tool's file that was named beside our own traces.
+std::string describe_left_out(const InputFile& file);
 
 }  // namespace nccl_skew

@@ -124,6 +124,7 @@ std::vector<std::vector<Leg>> plan_itinerary(RecordedJob& recorded, const Shelf&
   for (const Stream& stream : recorded.streams) {
     const Volumes& volumes = shelf.streams.at(stream.id);
     std::vector<Leg>& legs = itinerary.emplace_back();
+    if (!shelf.has(volumes)) continue;
     if (begin > 0) {
       if (!volumes.detail.empty()) legs = legs_since(volumes.detail, timetable.raw_time(stream.host, begin));
       continue;

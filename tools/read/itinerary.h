@@ -10,8 +10,8 @@ struct Leg {
   bool after_gap = false;
 };
 
-// The legs of each stream: everything, or only what the `last` of the run needs. It sets the job's `detail`, and
-// moves its hosts' origins by their drift up to where reading begins.
+// The legs of each stream that this process reads: everything, or only what the `last` of the run needs. It sets the
+// job's `detail`, and moves its hosts' origins by their drift up to where reading begins.
 std::vector<std::vector<Leg>> plan_itinerary(RecordedJob& recorded, const Shelf& shelf, std::optional<Nanos> last);
 
 }  // namespace nccl_skew

@@ -12,7 +12,7 @@ constexpr Nanos kPatience = 10 * kSecond;
 
 class KernelTimes final : public Source, Intake {
  public:
-  explicit KernelTimes(std::unique_ptr<Source> source) : source_(std::move(source)) {}
+  KernelTimes(std::unique_ptr<Source> source, Team& team) : source_(std::move(source)), team_(team) {}
 
   const Job& job() const override { return source_->job(); }
   Losses losses() const override { return source_->losses(); }
@@ -41,7 +41,7 @@ class KernelTimes final : public Source, Intake {
       });
       if (read_to) gpu.kernels.forget_before(origin + (*read_to - 2 * kPatience));
     }
-    return settled;
+    return team_.least(settled);
   }
 
  private:
@@ -74,9 +74,13 @@ class KernelTimes final : public Source, Intake {
     }
     intake_->take(visit);
   }
-  void take(Index process, trace::Transfer transfer) override { intake_->take(process, std::move(transfer)); }
+  void take(Index process, const trace::Transfer& transfer) override { intake_->take(process, transfer); }
+  void end(Index rank) override {
+    if (!gpus_.contains(rank)) intake_->end(rank);
+  }
 
   std::unique_ptr<Source> source_;
+  Team& team_;
   std::map<Index, Gpu> gpus_;  // of the ranks that record kernels
   // During `advance`.
   Intake* intake_ = nullptr;
@@ -86,8 +90,8 @@ class KernelTimes final : public Source, Intake {
 
 }  // namespace
 
-std::unique_ptr<Source> with_kernel_times(std::unique_ptr<Source> source) {
-  return std::make_unique<KernelTimes>(std::move(source));
+std::unique_ptr<Source> with_kernel_times(std::unique_ptr<Source> source, Team& team) {
+  return std::make_unique<KernelTimes>(std::move(source), team);
 }
 
 }  // namespace nccl_skew

@@ -3,10 +3,11 @@
 #include <memory>
 
 #include "model/source.h"
+#include "team/team.h"
 
 namespace nccl_skew {
 
 // Gives operations that have no usable stamps the times of their kernels, where a trace has them.
-std::unique_ptr<Source> with_kernel_times(std::unique_ptr<Source> source);
+std::unique_ptr<Source> with_kernel_times(std::unique_ptr<Source> source, Team& team);
 
 }  // namespace nccl_skew

@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "model/error.h"
 #include "model/format.h"
 #include "read/captures.h"
-#include "read/kernel_times.h"
+#include "read/shared_shelf.h"
 #include "read/trace_source.h"
 
 namespace nccl_skew {
@@ -22,8 +24,10 @@ std::string list_jobs(const std::vector<RecordedJob>& jobs) {
   return jobs.size() > kListed ? fmt::format("{} and {} older", list, jobs.size() - kListed) : list;
 }
 
-OpenedJob open_recorded(std::vector<RecordedJob> jobs, const Shelf& shelf, const std::string& id,
-                        std::optional<Nanos> last, std::vector<std::string> warnings) {
+OpenedJob open_recorded(std::vector<RecordedJob> jobs, Shelf shelf, const std::string& id, std::optional<Nanos> last,
+                        std::vector<std::string> warnings) {
+  std::ranges::sort(warnings);
+  warnings.erase(std::unique(warnings.begin(), warnings.end()), warnings.end());
   const auto find = [&](auto matches) { return std::find_if(jobs.begin(), jobs.end(), matches); };
   // A process that made only a communicator of its own is no job to report on.
   auto chosen = find([&](const RecordedJob& job) {
@@ -38,21 +42,28 @@ OpenedJob open_recorded(std::vector<RecordedJob> jobs, const Shelf& shelf, const
   jobs.erase(chosen);
   if (!jobs.empty() && id.empty())
     warnings.push_back("this is the newest job; --job chooses one of the others: " + list_jobs(jobs));
-  return {with_kernel_times(open_trace_source(std::move(recorded), shelf, last)), std::move(warnings)};
+  return {open_trace_source(std::move(recorded), std::move(shelf), last), std::move(warnings)};
 }
 
 }  // namespace
 
-OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job_id, std::optional<Nanos> last) {
+OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job_id, std::optional<Nanos> last,
+                   Transport* transport) {
+  if (transport != nullptr) {
+    std::vector<std::string> problems;
+    Shelf shelf = shelve_together(*transport, paths, problems);
+    if (std::vector<RecordedJob> jobs = catalog_jobs(std::exchange(shelf.identities, {})); !jobs.empty())
+      return open_recorded(std::move(jobs), std::move(shelf), job_id, last, std::move(problems));
+    if (transport->me() != 0) return {};
+  }
   Inputs inputs = find_inputs(paths);
   std::vector<std::string> problems = std::move(inputs.warnings);
-  const Shelf shelf = shelve(inputs.files, problems);
-  if (std::vector<RecordedJob> jobs = catalog_jobs(shelf.identities); !jobs.empty()) {
+  Shelf shelf = shelve(inputs.files, problems);
+  if (std::vector<RecordedJob> jobs = catalog_jobs(std::exchange(shelf.identities, {})); !jobs.empty()) {
     for (const InputFile& file : inputs.files) {
-      if (file.named && file.kind != FileKind::kTrace)
-        problems.push_back(file.path + ": left out, since it cannot be combined with nccl-skew's own traces");
+      if (file.named && file.kind != FileKind::kTrace) problems.push_back(describe_left_out(file));
     }
-    return open_recorded(std::move(jobs), shelf, job_id, last, std::move(problems));
+    return open_recorded(std::move(jobs), std::move(shelf), job_id, last, std::move(problems));
   }
   std::vector<Capture> captures = read_captures(inputs.files, problems);
   if (captures.empty()) {

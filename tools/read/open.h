@@ -14,7 +14,9 @@ struct OpenedJob {
 };
 
 // Of several jobs, the one with this id, or the newest if it is empty. With `last`, only that much of its end is read.
-// Throws Error.
-OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job_id, std::optional<Nanos> last = {});
+// With a `transport`, all its processes call this. Another tool's files are then opened by the first alone, and the
+// others get no source. Throws Error.
+OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job_id, std::optional<Nanos> last = {},
+                   Transport* transport = nullptr);
 
 }  // namespace nccl_skew

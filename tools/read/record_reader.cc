@@ -13,6 +13,12 @@ Series series_of(const Visit& visit) {
   return {visit.communicator, visit.function, is_message(visit.function) ? visit.peer : -1};
 }
 
+void add_note(std::set<std::string>& notes, const std::string& text) {
+  constexpr std::size_t kMaxNotes = 32;
+  notes.insert(text);
+  if (notes.size() > kMaxNotes) notes.erase(std::prev(notes.end()));
+}
+
 Aside aside_of(Index process, const Stream& stream, trace::Record record) {
   Aside aside{process, stream.host, {}, std::move(record)};
   for (const auto& [gpu, rank] : stream.ranks) {
@@ -26,10 +32,16 @@ Aside aside_of(Index process, const Stream& stream, trace::Record record) {
 
 }  // namespace
 
-RecordReader::RecordReader(const Job& job, std::vector<Stream> streams) : job_(job), progress_(job.ranks.size()) {
+RecordReader::RecordReader(const Job& job, std::vector<Stream> streams) : job_(job) {
   for (Stream& stream : streams) {
     by_pid_[{stream.host, stream.pid}] = static_cast<Index>(processes_.size());
-    processes_.push_back({std::move(stream)});
+    Process& process = processes_.emplace_back();
+    process.number = job.ranks[stream.ranks.begin()->second].process;
+    for (const auto& [communicator, membership] : std::exchange(stream.memberships, {})) {
+      process.communicators.add(communicator);
+      process.members.push_back({membership});
+    }
+    process.stream = std::move(stream);
   }
 }
 
@@ -44,11 +56,12 @@ void RecordReader::take(Index process, trace::Record& record, Intake& intake, Ev
   const Stream& own = stream(process);
   if (const auto* operation = std::get_if<trace::Operation>(&record)) {
     take(processes_[process], *operation, intake);
-  } else if (auto* transfer = std::get_if<trace::Transfer>(&record)) {
+  } else if (const auto* transfer = std::get_if<trace::Transfer>(&record)) {
     const Index owner = owner_of(process, transfer->owner_pid);
-    if (owner != kNobody) intake.take(owner, std::move(*transfer));
+    if (owner != kNobody) intake.take(processes_[owner].number, *transfer);
   } else if (const auto* timer = std::get_if<trace::TimerSample>(&record)) {
-    if (own.ranks.contains(timer->gpu)) evidence.timers[own.ranks.at(timer->gpu)].push_back(*timer);
+    if (const auto rank = own.ranks.find(timer->gpu); rank != own.ranks.end())
+      evidence.timers[rank->second].push_back(*timer);
   } else if (const auto* clock = std::get_if<trace::ClockSample>(&record)) {
     evidence.clocks[own.host].push_back(*clock);
     note_utc(own.host, *clock);
@@ -60,10 +73,9 @@ void RecordReader::take(Index process, trace::Record& record, Intake& intake, Ev
   } else if (const auto* stalled = std::get_if<trace::StalledTransfer>(&record)) {
     take(process, *stalled);
   } else if (const auto* note = std::get_if<trace::Note>(&record)) {
-    constexpr std::size_t kMaxNotes = 32;
-    if (notes_.size() < kMaxNotes) notes_.insert(note->text);
+    add_note(notes_, note->text);
   } else {
-    evidence.asides.push_back(aside_of(process, own, std::move(record)));
+    evidence.asides.push_back(aside_of(processes_[process].number, own, std::move(record)));
   }
 }
 
@@ -77,12 +89,12 @@ void RecordReader::note_utc(Index host, const trace::ClockSample& sample) {
 }
 
 void RecordReader::take(Process& process, const trace::Operation& record, Intake& intake) {
-  const auto found = process.stream.memberships.find(record.communicator);
-  if (found == process.stream.memberships.end()) return;
-  const Membership& member = found->second;
-  Visit visit{.rank = member.rank,
-              .communicator = member.communicator,
-              .position = member.position,
+  const Index place = process.communicators.find(record.communicator);
+  if (place == kNobody) return;
+  Member& member = process.members[place];
+  Visit visit{.rank = member.membership.rank,
+              .communicator = member.membership.communicator,
+              .position = member.membership.position,
               .peer = record.peer,
               .function = record.function,
               .algorithm = record.algorithm,
@@ -96,7 +108,7 @@ void RecordReader::take(Process& process, const trace::Operation& record, Intake
               .launched = record.launched,
               .enqueued = record.enqueued,
               .seen = record.seen};
-  process.stamps.read(record, job_.ranks[member.rank].nccl_version, visit);
+  member.stamps.read(record, job_.ranks[visit.rank].nccl_version, visit);
   const bool running = (record.flags & trace::Operation::kOpen) != 0;
   if (!running) intake.take(visit);
   if (running || (record.flags & trace::Operation::kAbandoned) != 0) {
@@ -104,20 +116,21 @@ void RecordReader::take(Process& process, const trace::Operation& record, Intake
     if (process.open.size() >= kMaxOpen) process.open.erase(process.open.begin());
     Open& open = process.open[record.serial];
     open.visit = visit;
+    open.member = place;
     open.started = !record.channels.empty();
     open.handed_on = !running;
     if (!running) open.abandoned = std::max(process.heartbeat.at, record.seen);
     return;
   }
-  process.open.erase(record.serial);
-  Progress& progress = progress_[member.rank];
-  progress.last = std::max(progress.last, record.seen);
-  if (record.sequence > 0) progress.longest = std::max(progress.longest, record.seen - record.enqueued);
-  if (!record.channels.empty()) {
-    std::uint64_t& kernel = progress.last_kernel[visit.communicator];
-    kernel = std::max(kernel, record.batch);
-  }
-  Finished& last = progress.finished[series_of(visit)];
+  if (!process.open.empty()) process.open.erase(record.serial);
+  member.progressed = std::max(member.progressed, record.seen);
+  if (record.sequence > 0) member.longest = std::max(member.longest, record.seen - record.enqueued);
+  if (!record.channels.empty()) member.last_kernel = std::max(member.last_kernel, record.batch);
+  const Series series = series_of(visit);
+  const auto [own, fresh] =
+      member.series.add(static_cast<std::uint64_t>(std::get<2>(series)) << 8 | static_cast<unsigned>(visit.function));
+  if (fresh) member.finished.emplace_back(series, Finished{});
+  Finished& last = member.finished[own].second;
   if (record.sequence >= last.sequence) last = {record.sequence, record.bytes};
 }
 
@@ -139,52 +152,68 @@ void RecordReader::end(Index process, Intake& intake, const std::string& damage)
   for (auto& [serial, open] : processes_[process].open) {
     if (!std::exchange(open.handed_on, true)) intake.take(open.visit);
   }
+  for (const auto& [gpu, rank] : processes_[process].stream.ranks) intake.end(rank);
 }
 
-std::vector<Standing> RecordReader::standings(const std::vector<RawTime>& origins) const {
-  std::vector<Standing> all(job_.ranks.size());
-  const bool any_open =
-      std::any_of(processes_.begin(), processes_.end(), [](const Process& p) { return !p.open.empty(); });
-  for (const Process& process : processes_) {
-    const auto time = [&](RawTime raw) { return to_nanos(as_real(raw - origins[process.stream.host])); };
-    for (const auto& [gpu, rank] : process.stream.ranks) {
-      const Progress& progress = progress_[rank];
-      Standing& standing = all[rank];
-      if (process.heartbeat.at) {
-        standing.first_heard = time(process.first_heartbeat);
-        standing.heard = time(process.heartbeat.at);
-      }
-      standing.closed = process.heartbeat.closed;
-      standing.progressed = progress.last ? time(progress.last) : 0;
-      standing.longest = progress.longest;
-      if (any_open) standing.finished.insert(progress.finished.begin(), progress.finished.end());
+// How one process's trace ends.
+struct RecordReader::Ending {
+  Index process = 0;
+  trace::Heartbeat heartbeat;
+  std::string damage;
+  std::map<Index, Standing> standings;  // by rank
+};
+
+RecordReader::Ending RecordReader::ending_of(const Process& process, RawTime origin, bool with_finished) {
+  const auto time = [&](RawTime raw) { return to_nanos(as_real(raw - origin)); };
+  Ending ending{process.number, process.heartbeat, process.damage};
+  std::map<Index, RawTime> progressed;
+  for (const Member& member : process.members) {
+    const Index rank = member.membership.rank;
+    Standing& standing = ending.standings[rank];
+    if (process.heartbeat.at) {
+      standing.first_heard = time(process.first_heartbeat);
+      standing.heard = time(process.heartbeat.at);
     }
-    for (const auto& [serial, open] : process.open) {
-      const Visit& visit = open.visit;
-      // A communicator's kernels run in order, so it has ended if a later one has, and only its stamps are lost.
-      const auto& kernels = progress_[visit.rank].last_kernel;
-      if (const auto last = kernels.find(visit.communicator); last != kernels.end() && last->second > visit.batch)
-        continue;
-      all[visit.rank].unfinished.push_back({series_of(visit), visit.sequence, visit.bytes, visit.peer, open.started,
-                                            time(std::max(visit.seen, visit.enqueued)),
-                                            open.abandoned ? std::optional(time(open.abandoned)) : std::nullopt,
-                                            open.transfers});
-    }
+    standing.closed = process.heartbeat.closed;
+    const RawTime last = progressed[rank] = std::max(progressed[rank], member.progressed);
+    standing.progressed = last ? time(last) : 0;
+    standing.longest = std::max(standing.longest, member.longest);
+    if (with_finished) standing.finished.insert(member.finished.begin(), member.finished.end());
   }
-  return all;
+  for (const auto& [serial, open] : process.open) {
+    const Visit& visit = open.visit;
+    // A communicator's kernels run in order, so it has ended if a later one has, and only its stamps are lost.
+    if (process.members[open.member].last_kernel > visit.batch) continue;
+    ending.standings[visit.rank].unfinished.push_back(
+        {series_of(visit), visit.sequence, visit.bytes, visit.peer, open.started,
+         time(std::max(visit.seen, visit.enqueued)),
+         open.abandoned ? std::optional(time(open.abandoned)) : std::nullopt, open.transfers});
+  }
+  return ending;
 }
 
-Losses RecordReader::losses(const std::vector<RawTime>& origins) const {
-  Losses losses{.warnings = {notes_.begin(), notes_.end()}, .standings = standings(origins), .utc = utc_};
+Losses RecordReader::losses(const std::vector<RawTime>& origins, Team& team) const {
+  const bool any_open = team.any(std::ranges::any_of(processes_, [](const Process& p) { return !p.open.empty(); }));
+  std::vector<Ending> endings;
+  for (const Process& process : processes_)
+    endings.push_back(ending_of(process, origins[process.stream.host], any_open));
+  endings = team.to_leader(std::move(endings));
+  std::ranges::sort(endings, {}, &Ending::process);
+  std::set<std::string> notes;
+  for (const std::string& note : team.to_leader<std::string>({notes_.begin(), notes_.end()})) add_note(notes, note);
+
+  Losses losses{.warnings = {notes.begin(), notes.end()}, .utc = team.to_leader(utc_)};
+  if (!team.leads()) return losses;
+  losses.standings.resize(job_.ranks.size());
   std::vector<Index> cut;
   std::uint64_t hidden_broadcasts = 0;
-  for (const Process& process : processes_) {
-    losses.dropped_records += process.heartbeat.dropped_operations + process.heartbeat.dropped_events;
-    hidden_broadcasts = std::max(hidden_broadcasts, process.heartbeat.hidden_broadcasts);
-    if (!process.damage.empty()) {
-      losses.warnings.push_back(process.damage);
-    } else if (!process.heartbeat.closed) {
-      for (const auto& [gpu, rank] : process.stream.ranks) cut.push_back(rank);
+  for (auto& [process, heartbeat, damage, standings] : endings) {
+    losses.dropped_records += heartbeat.dropped_operations + heartbeat.dropped_events;
+    hidden_broadcasts = std::max(hidden_broadcasts, heartbeat.hidden_broadcasts);
+    if (!damage.empty()) losses.warnings.push_back(damage);
+    for (auto& [rank, standing] : standings) {
+      losses.standings[rank] = std::move(standing);
+      if (damage.empty() && !heartbeat.closed) cut.push_back(rank);
     }
   }
   if (!cut.empty()) {

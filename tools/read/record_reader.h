@@ -2,17 +2,18 @@
 #pragma once
 
 #include <set>
-#include <unordered_map>
 
+#include "model/key_index.h"
 #include "model/source.h"
 #include "read/catalog.h"
 #include "read/stamps.h"
+#include "team/team.h"
 
 namespace nccl_skew {
 
 class RecordReader {
  public:
-  // It keeps a reference to `job`. A process is an index into `streams`.
+  // It keeps a reference to `job`. A process is an index into `streams`, which are all those of some hosts.
   RecordReader(const Job& job, std::vector<Stream> streams);
 
   // Each process's records must come in the order of its trace.
@@ -22,38 +23,43 @@ class RecordReader {
   // Its trace has ended: what is still open is handed on as unfinished. `damage` says why it ended early, if it did.
   void end(Index process, Intake& intake, const std::string& damage = {});
 
-  // Both may be asked at any time.
-  Losses losses(const std::vector<RawTime>& origins) const;
-  std::vector<Standing> standings(const std::vector<RawTime>& origins) const;
+  // The leader gets those of all the team's readers. It may be asked at any time.
+  Losses losses(const std::vector<RawTime>& origins, Team& team) const;
 
   const Stream& stream(Index process) const { return processes_[process].stream; }
 
  private:
   struct Open {
     Visit visit;
+    Index member = 0;
     bool started = false;
     bool handed_on = false;
     RawTime abandoned;
     std::vector<trace::StalledTransfer> transfers;
   };
+  // A rank in a communicator.
+  struct Member {
+    Membership membership;
+    StampReader stamps;
+    RawTime progressed;
+    Nanos longest = 0;
+    std::uint64_t last_kernel = 0;  // that was seen to end
+    KeyIndex series;                // its function and peer
+    std::vector<std::pair<Series, Finished>> finished;
+  };
   struct Process {
     Stream stream;
+    Index number = 0;  // among the job's
+    KeyIndex communicators;
+    std::vector<Member> members;
     std::map<std::uint64_t, Open> open;  // by serial, until the finished record replaces it
-    StampReader stamps;
     trace::Heartbeat heartbeat;
     RawTime first_heartbeat;
     std::string damage;
   };
-  struct SeriesHash {
-    std::size_t operator()(const Series& s) const { return hash_of(std::get<0>(s), std::get<1>(s), std::get<2>(s)); }
-  };
-  struct Progress {
-    RawTime last;
-    Nanos longest = 0;
-    std::unordered_map<Index, std::uint64_t> last_kernel;  // that was seen to end, by communicator
-    std::unordered_map<Series, Finished, SeriesHash> finished;
-  };
+  struct Ending;
 
+  static Ending ending_of(const Process& process, RawTime origin, bool with_finished);
   void take(Process& process, const trace::Operation& record, Intake& intake);
   void take(Index process, const trace::StalledTransfer& transfer);
   void note_utc(Index host, const trace::ClockSample& sample);
@@ -61,7 +67,6 @@ class RecordReader {
 
   const Job& job_;
   std::vector<Process> processes_;
-  std::vector<Progress> progress_;                          // by rank
   std::map<std::pair<Index, std::int64_t>, Index> by_pid_;  // and host
   std::set<std::string> notes_;
   std::vector<UtcMark> utc_;

@@ -3,116 +3,128 @@
 #include <filesystem>
 #include <set>
 
+#include "model/parallel.h"
+#include "model/progress.h"
 #include "nccl_skew/trace/rotation.h"
 
 namespace nccl_skew {
 namespace {
 
+// Of one process's files.
 class Shelver {
  public:
-  void add(const std::string& path, std::vector<std::string>& problems) {
+  Identity identity;
+  Volumes volumes;
+
+  void add(const std::string& path) {
     ChunkCursor cursor(path);
     const trace::ChunkHeader* header = cursor.peek();
-    if (header == nullptr)
-      return problems.push_back(cursor.damage().empty() ? path + ": the file is empty" : cursor.damage());
-    Process& process = processes_[header->stream];
-    if (process.identity.stream == 0) process.order = processes_.size();
-    process.identity.stream = header->stream;
-    process.path = path;
+    if (header == nullptr) return;
     const RawTime started = header->end;
     std::uint64_t identities = 0;
     for (; header != nullptr && header->section == trace::Section::kIdentity; header = cursor.peek(), ++identities)
-      take_identity(cursor, process);
+      take_identity(cursor);
     if (header == nullptr) {
-      if (!cursor.damage().empty()) process.volumes.damage = cursor.damage();
+      if (!cursor.damage().empty()) volumes.damage = cursor.damage();
       return;
     }
     if (header->number == trace::kSummaryChunk && identities > 0)
-      return process.volumes.summaries.push_back({path, cursor.offset()});
+      return volumes.summaries.push_back({path, cursor.offset()});
 
     std::error_code error;
     const std::uint64_t size = std::filesystem::file_size(path, error);
     const Extent body{path, cursor.offset(), error ? 0 : size};
     const bool from_start = header->number <= identities || (identities > 0 && header->begin - started < kSecond);
-    const Volume& volume = process.volumes.detail.emplace_back(Volume{body, *header, last_landmark(body), from_start});
+    const Volume& volume = volumes.detail.emplace_back(Volume{body, *header, last_landmark(body), from_start});
     const auto first = volume.last ? first_landmark(body) : std::nullopt;
     for (const Extent& extent : first&& volume.last ? find_identities(body, *first, *volume.last) : std::vector{body}) {
       ChunkCursor within(path, extent.begin, extent.end);
       while (const trace::ChunkHeader* next = within.peek())
-        next->section == trace::Section::kIdentity ? take_identity(within, process) : within.skip();
-      if (!within.damage().empty() && extent.end < body.end) process.volumes.damage = within.damage();
+        next->section == trace::Section::kIdentity ? take_identity(within) : within.skip();
+      if (!within.damage().empty() && extent.end < body.end) volumes.damage = within.damage();
     }
   }
 
-  Shelf finish(std::vector<std::string>& problems) {
-    std::map<std::size_t, Process*> in_order;
-    for (auto& [stream, process] : processes_) in_order[process.order] = &process;
-    Shelf shelf;
-    for (const auto& [order, process] : in_order) {
-      Volumes& volumes = process->volumes;
-      if (process->identity.communicators.empty()) {
-        problems.push_back(volumes.damage.empty() ? process->path + ": the trace names no communicator"
-                                                  : volumes.damage);
-        continue;
-      }
-      volumes.born = process->identity.communicators.begin()->second.created;
-      volumes.born_utc = process->identity.communicators.begin()->second.created_utc;
-      drop_copies(volumes.detail);
-      shelf.streams[process->identity.stream] = std::move(volumes);
-      shelf.identities.push_back(std::move(process->identity));
-    }
-    return shelf;
+  void finish() {
+    if (identity.communicators.empty()) return;
+    volumes.born = identity.communicators.begin()->second.created;
+    volumes.born_utc = identity.communicators.begin()->second.created_utc;
+    drop_copies(volumes.detail);
   }
 
  private:
-  struct Process {
-    std::size_t order = 0;
-    std::string path;
-    Identity identity;
-    Volumes volumes;
-    std::set<std::uint64_t> chunks;  // of identities, which every part repeats
-  };
-
-  static void take_identity(ChunkCursor& cursor, Process& process) {
+  void take_identity(ChunkCursor& cursor) {
     constexpr std::size_t kMaxRemarks = 4096;
     const std::uint64_t number = cursor.peek()->number;
-    if (process.chunks.contains(number)) return cursor.skip();
+    if (chunks_.contains(number)) return cursor.skip();
     cursor.read([&](trace::Record& record) {
-      process.identity.take(record);
+      identity.take(record);
       const bool named = std::holds_alternative<trace::Process>(record) || std::holds_alternative<trace::Gpu>(record) ||
                          std::holds_alternative<trace::Communicator>(record);
-      if (!named && process.volumes.remarks.size() < kMaxRemarks) process.volumes.remarks.push_back(std::move(record));
+      if (!named && volumes.remarks.size() < kMaxRemarks) volumes.remarks.push_back(std::move(record));
     });
-    if (cursor.damage().empty()) process.chunks.insert(number);
+    if (cursor.damage().empty()) chunks_.insert(number);
   }
 
   // Of two copies of a trace, the longer is kept.
-  static void drop_copies(std::vector<Volume>& volumes) {
-    std::stable_sort(volumes.begin(), volumes.end(), [](const Volume& a, const Volume& b) {
+  static void drop_copies(std::vector<Volume>& all) {
+    std::stable_sort(all.begin(), all.end(), [](const Volume& a, const Volume& b) {
       return std::pair(a.first.number, b.body.end) < std::pair(b.first.number, a.body.end);
     });
     std::optional<std::uint64_t> reached;
     std::vector<Volume> kept;
-    for (Volume& volume : volumes) {
+    for (Volume& volume : all) {
       const std::uint64_t last = volume.last ? volume.last->header.number : volume.first.number;
       if (reached && last <= *reached) continue;
       reached = last;
       kept.push_back(std::move(volume));
     }
-    volumes = std::move(kept);
+    all = std::move(kept);
   }
 
-  std::map<std::uint64_t, Process> processes_;  // by stream
+  std::set<std::uint64_t> chunks_;  // of identities, which every part repeats
 };
 
 }  // namespace
 
 Shelf shelve(const std::vector<InputFile>& files, std::vector<std::string>& problems) {
-  Shelver shelver;
-  for (const InputFile& file : files) {
-    if (file.kind == FileKind::kTrace) shelver.add(file.path, problems);
+  const ProgressTask task("opening", 2 * files.size());
+  std::vector<std::optional<std::uint64_t>> streams(files.size());
+  std::vector<std::string> faults(files.size());
+  parallel_for(files.size(), [&](std::size_t i) {
+    ++g_progress.done;
+    if (files[i].kind != FileKind::kTrace) return;
+    ChunkCursor cursor(files[i].path);
+    if (const trace::ChunkHeader* header = cursor.peek()) streams[i] = header->stream;
+    if (!streams[i]) faults[i] = cursor.damage().empty() ? files[i].path + ": the file is empty" : cursor.damage();
+  });
+  std::map<std::uint64_t, std::vector<std::size_t>> by_stream;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (streams[i]) by_stream[*streams[i]].push_back(i);
   }
-  return shelver.finish(problems);
+
+  const std::vector<std::pair<std::uint64_t, std::vector<std::size_t>>> processes(by_stream.begin(), by_stream.end());
+  std::vector<Shelver> shelvers(processes.size());
+  parallel_for(processes.size(), [&](std::size_t process) {
+    shelvers[process].identity.stream = processes[process].first;
+    for (const std::size_t i : processes[process].second) shelvers[process].add(files[i].path);
+    shelvers[process].finish();
+    g_progress.done += processes[process].second.size();
+  });
+  Shelf shelf;
+  for (std::size_t process = 0; process < processes.size(); ++process) {
+    Shelver& shelver = shelvers[process];
+    if (shelver.identity.communicators.empty()) {
+      const std::size_t last = processes[process].second.back();
+      const std::string& damage = shelver.volumes.damage;
+      faults[last] = damage.empty() ? files[last].path + ": the trace names no communicator" : damage;
+      continue;
+    }
+    shelf.streams[shelver.identity.stream] = std::move(shelver.volumes);
+    shelf.identities.push_back(std::move(shelver.identity));
+  }
+  std::ranges::copy_if(faults, std::back_inserter(problems), [](const std::string& fault) { return !fault.empty(); });
+  return shelf;
 }
 
 }  // namespace nccl_skew

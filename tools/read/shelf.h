@@ -4,6 +4,7 @@
 #include "read/catalog.h"
 #include "read/files.h"
 #include "read/seek.h"
+#include "team/transport.h"
 
 namespace nccl_skew {
 
@@ -24,11 +25,16 @@ struct Volumes {
   std::string damage;                  // among those
   RawTime born;                        // when it made its first communicator
   WallTime born_utc;
+  Index reader = 0;  // the process that reads them
 };
 
 struct Shelf {
-  std::vector<Identity> identities;
+  std::vector<Identity> identities;  // by stream
   std::map<std::uint64_t, Volumes> streams;
+  Transport* transport = nullptr;  // if there are several readers
+  std::shared_ptr<void> borrowed;  // keeps copies of other readers' files
+
+  bool has(const Volumes& volumes) const { return transport == nullptr || volumes.reader == transport->me(); }
 };
 
 // Files that cannot be read at all are added to `problems`.

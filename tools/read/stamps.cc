@@ -11,25 +11,30 @@ bool StampReader::Shift::affects(std::uint64_t batch, std::uint32_t channel) con
 }
 
 void StampReader::read(const trace::Operation& record, int nccl_version, Visit& visit) {
-  Shift& shift = shifts_[record.communicator];
   if ((record.flags & trace::Operation::kToSelf) != 0 && nccl_version < nccl_release(2, 31)) {
-    shift.after_batch = std::min(shift.after_batch, record.batch);
-    shift.parts = std::clamp(record.planned_channels, std::max(shift.parts, 1U), 256U);
+    shift_.after_batch = std::min(shift_.after_batch, record.batch);
+    shift_.parts = std::clamp(record.planned_channels, std::max(shift_.parts, 1U), 256U);
   }
+  Shift shift = shift_;
   for (const trace::ChannelSpan& span : record.channels) shift.channels = std::max(shift.channels, span.channel + 1U);
+  shift_.channels = shift.channels;
 
   std::size_t used = 0;
+  bool zero = false;
+  bool reversed = false;
+  trace::ChannelSpan all{.start = {kMaxTime}};
+  GpuTime all_started;
   for (const trace::ChannelSpan& span : record.channels) {
     if (shift.affects(record.batch, span.channel)) continue;
-    if (!span.start || !span.stop) {
-      visit.flaw = Flaw::kZero;
-    } else if (span.stop < span.start && visit.usable()) {
-      visit.flaw = Flaw::kStopBeforeStart;
-    }
-    visit.start = used++ == 0 ? span.start : std::min(visit.start, span.start);
-    visit.all_started = std::max(visit.all_started, span.start);
-    visit.stop = std::max(visit.stop, span.stop);
+    ++used;
+    zero |= !span.start || !span.stop;
+    reversed |= span.stop.ns < span.start.ns;
+    all.start.ns = std::min(all.start.ns, span.start.ns);
+    all.stop.ns = std::max(all.stop.ns, span.stop.ns);
+    all_started.ns = std::max(all_started.ns, span.start.ns);
   }
+  if (used > 0) std::tie(visit.start, visit.all_started, visit.stop) = std::tie(all.start, all_started, all.stop);
+  visit.flaw = zero ? Flaw::kZero : reversed ? Flaw::kStopBeforeStart : Flaw::kNone;
   for (const trace::KernelPhase& phase : record.phases) {
     if (phase.phase == 0) visit.synced = std::max(visit.synced, phase.stop);
     if (phase.phase == 1) visit.computed = std::max(visit.computed, phase.stop);

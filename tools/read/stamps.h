@@ -1,13 +1,11 @@
 // Reduces an operation's channels to one arrival and one leaving.
 #pragma once
 
-#include <map>
-
 #include "model/segment.h"
 
 namespace nccl_skew {
 
-// One for each process. It must see the records in the order of the trace.
+// One for each membership of a communicator. It must see the records in the order of the trace.
 class StampReader {
  public:
   void read(const trace::Operation& record, int nccl_version, Visit& visit);
@@ -22,7 +20,7 @@ class StampReader {
 
     bool affects(std::uint64_t batch, std::uint32_t channel) const;
   };
-  std::map<std::uint32_t, Shift> shifts_;  // by communicator
+  Shift shift_;
 };
 
 }  // namespace nccl_skew

@@ -36,6 +36,23 @@ class RecordEncoder {
   CodecState state_;
 };
 
+// Reads a chunk a record at a time. It keeps nothing of a chunk, so one can serve many in turn.
+class RecordDecoder {
+ public:
+  // Takes the first record off `bytes`. It is null if of an unknown kind, and reused for a later one. A chunk starts
+  // with a fresh `state`. Throws FormatError.
+  Record* next(std::string_view& bytes, CodecState& state);
+
+ private:
+  // The commonest kinds keep their memory.
+  Record operation_{std::in_place_type<Operation>};
+  Record transfer_{std::in_place_type<Transfer>};
+  Record other_;
+};
+
+// As many of the first records as fit in `size` bytes. Throws FormatError.
+std::string_view whole_records(std::string_view bytes, std::size_t size);
+
 // Skips records of unknown kinds. The record passed on is reused for the next. Throws FormatError.
 void decode_records(std::string_view bytes, const std::function<void(Record&)>& take);
 

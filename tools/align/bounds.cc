@@ -1,0 +1,247 @@
+#include "align/bounds.h"
+
+#include <utility>
+
+#include "align/constraints.h"
+#include "team/time_weights.h"
+
+namespace nccl_skew {
+namespace {
+
+constexpr std::size_t kKnots = 7;  // moments at which the shortest paths are found
+
+// Knots go where operations are, since bounds are tight only between pieces of evidence.
+std::vector<double> choose_knots(const Layout& layout, const std::vector<Outcome>& outcomes,
+                                 const Placement& placement) {
+  const auto& operations = layout.operations();
+  TimeWeights counts;
+  for (const Operation& operation : operations) {
+    if (layout.stewards(operation)) counts.add(operation.seen, 1);
+  }
+  const double total = as_real(counts.before(layout.team(), {kMaxTime})[0]);
+  std::vector<std::uint64_t> places;
+  for (std::size_t knot = 0; knot < kKnots; ++knot)
+    places.push_back(static_cast<std::uint64_t>((0.08 + 0.84 * as_real(knot) / (kKnots - 1)) * total) + 1);
+  const Stretch span = placement.lines.span;
+
+  using Choices = std::vector<std::pair<Turn, double>>;
+  Choices choices;
+  for (const Nanos after : counts.reaching(layout.team(), places, span.begin, span.end + 1)) {
+    std::size_t i = std::ranges::lower_bound(operations, after - 1, {}, &Operation::seen) - operations.begin();
+    const auto fit = [&](const Outcome& o) { return o.first_usable && o.first_usable.order == o.front.order; };
+    while (i < operations.size() && !(layout.stewards(operations[i]) && fit(outcomes[i]))) ++i;
+    choices.push_back(i < operations.size() ? std::pair(operations[i].turn(), as_real(outcomes[i].front.leave))
+                                            : std::pair(Turn{kMaxTime}, placement.end));
+  }
+  choices = layout.team().reduce(std::move(choices), [](Choices best, const Choices& more) {
+    for (std::size_t knot = 0; knot < kKnots; ++knot) best[knot] = std::min(best[knot], more[knot]);
+    return best;
+  });
+  std::vector<double> knots;
+  for (const auto& [turn, time] : choices) knots.push_back(time);
+  std::ranges::sort(knots);
+  return knots;
+}
+
+// What a message says of two hosts' clocks. It visits the receiver's shard and then the sender's, to read each.
+struct Message {
+  Index from;
+  Index to;
+  Point ceiling;
+  HostClock::Reading at_receiver;
+};
+
+// One clock's errors at the knots.
+struct Sides {
+  Points floor;
+  Points ceiling;
+
+  // Moves an estimate that causality rules out. Returns how far, and moves its bounds along.
+  double move_inside(double wanted, bool to_middle) {
+    Interval allowed;
+    for (const Point& point : floor) allowed.lower = std::max(allowed.lower, point.value);
+    for (const Point& point : ceiling) allowed.upper = std::min(allowed.upper, point.value);
+    const bool outside = wanted < allowed.lower || wanted > allowed.upper;
+    const bool halfway = outside && allowed.finite() && (to_middle || allowed.lower > allowed.upper);
+    const double shift =
+        halfway ? (allowed.lower + allowed.upper) / 2 : std::min(std::max(wanted, allowed.lower), allowed.upper);
+    for (Point& point : floor) point.value -= shift;
+    for (Point& point : ceiling) point.value -= shift;
+    return shift;
+  }
+};
+
+class Bounder {
+ public:
+  Bounder(const Layout& layout, Placement& placement)
+      : layout_(layout),
+        shard_(layout.shard()),
+        team_(layout.team()),
+        job_(layout.job()),
+        placement_(placement),
+        stability_(job_.imported ? kSteeredClocks : kCrystals),
+        out_{.hosts = std::vector<Corridor>(job_.hosts.size()), .gpus = ByRank<Corridor>(shard_)} {}
+
+  Bounds run() {
+    out_.reference = placement_.choose_reference(shard_);
+    allow_for_estimates();
+    gather_inequalities();
+    find_violations();
+    obey(solve());
+    return std::move(out_);
+  }
+
+ private:
+  // An error is the estimate minus the truth, so it moves by as much as the estimates do, beside the clocks themselves.
+  void allow_for_estimates() {
+    Interval rates{0, 0};
+    const auto include = [&](double rate) { rates = {std::min(rates.lower, rate), std::max(rates.upper, rate)}; };
+    for (const Index rank : shard_.ranks()) {
+      const auto& timer = placement_.lines.gpus[rank].timer;
+      if (!timer) continue;
+      const Index host = job_.ranks[rank].host;
+      include(placement_.hosts[host].correction.slope);
+      include(placement_.hosts[host].correction.slope - timer->rate());
+      out_.bend = std::max(out_.bend, timer->bend(placement_.raw_time(host, placement_.begin),
+                                                  placement_.raw_time(host, placement_.end)));
+    }
+    out_.bend = team_.most(out_.bend);
+    const double fastest = team_.most(rates.upper);
+    stability_.drift += fastest - team_.least(rates.lower);
+  }
+
+  void gather_inequalities() {
+    std::vector<Outcome> outcomes = collect_outcomes(layout_);
+    set_aside_acausal(layout_, outcomes);
+    knots_ = choose_knots(layout_, outcomes, placement_);
+    // These errors are not smooth, so each edge carries them.
+    const double fuzz = job_.imported ? 2 * kImportedStampError : 2 * out_.bend;
+    const Constraints constraints(layout_, outcomes, placement_, out_.reference, fuzz);
+    Causality causality(placement_.begin, placement_.end, stability_);
+    messages_.resize(team_.size());
+    for (const Index host : shard_.hosts()) {
+      constraints.add(host, causality);
+      causality.drain([&](Index from, Index to, Points& ceiling) {
+        note_messages(from, to, ceiling);
+        prune_ceiling(ceiling, stability_);
+        for (std::size_t knot = 0; knot < kKnots; ++knot)
+          add_inequality(inequalities_[knot], from, to, most_at(ceiling, knots_[knot], stability_));
+      });
+      for (const Index rank : shard_.ranks_on(host)) {
+        for (std::size_t knot = 0; knot < kKnots && placement_.lines.gpus[rank].timer; ++knot) {
+          const Interval error = job_.imported ? Interval{0, 0} : placement_.timer_error(rank, knots_[knot]);
+          add_inequality(inequalities_[knot], host, gpu_clock(job_, rank), error.upper);
+          add_inequality(inequalities_[knot], gpu_clock(job_, rank), host, -error.lower);
+        }
+      }
+    }
+  }
+
+  void note_messages(Index from_clock, Index to_clock, const Points& ceiling) {
+    const auto host_of = [&](Index clock) {
+      return clock < job_.hosts.size() || !job_.imported ? clock : job_.ranks[clock - job_.hosts.size()].host;
+    };
+    const Index from = host_of(from_clock);
+    const Index to = host_of(to_clock);
+    if (from >= job_.hosts.size() || to >= job_.hosts.size()) return;
+    for (const Point& point : ceiling) messages_[shard_.home_of_host(to)].push_back({from, to, point});
+  }
+
+  void find_violations() {
+    const std::vector<bool>& present = placement_.lines.hosts_present;
+    std::vector<std::vector<Message>> onward(team_.size());
+    for (Message& message : team_.route(std::move(messages_))) {
+      message.at_receiver = placement_.read_clock(message.to, message.ceiling.time);
+      if (present[message.to]) onward[shard_.home_of_host(message.from)].push_back(message);
+    }
+    for (const auto& [from, to, ceiling, at_receiver] : team_.route(std::move(onward))) {
+      const HostClock::Reading at_sender = placement_.read_clock(from, ceiling.time);
+      const double size =
+          as_real(at_sender.value - at_receiver.value) - ceiling.value - at_sender.error - at_receiver.error;
+      if (size > 0 && present[from]) out_.violations.push_back({from, to, to_nanos(ceiling.time), size});
+    }
+  }
+
+  // Knots are dealt to members from the last, since the leader has other work.
+  std::size_t solver_of(std::size_t knot) const { return team_.size() - 1 - knot % team_.size(); }
+
+  // Returns each knot's errors of this shard's hosts, and then of its GPUs.
+  std::vector<std::vector<Interval>> solve() {
+    using ByKnot = std::array<std::vector<Inequality>, kKnots>;
+    std::vector<ByKnot> parts(team_.size());
+    for (std::size_t knot = 0; knot < kKnots; ++knot) parts[solver_of(knot)][knot] = std::move(inequalities_[knot]);
+    parts = team_.exchange(std::move(parts));
+
+    std::vector<std::array<std::vector<Interval>, kKnots>> answers(team_.size());
+    const std::size_t hosts = job_.hosts.size();
+    for (std::size_t knot = 0; knot < kKnots && !out_.contradictory; ++knot) {
+      if (solver_of(knot) != team_.me()) continue;
+      std::vector<Inequality> all = std::move(parts[0][knot]);
+      for (ByKnot& part : std::span(parts).subspan(1))
+        std::ranges::copy(std::exchange(part[knot], {}), std::back_inserter(all));
+      const std::vector<Interval> errors = bound_errors(hosts + job_.ranks.size(), all, out_.reference);
+      out_.contradictory = errors.empty();
+      for (Index clock = 0; clock < errors.size(); ++clock)
+        answers[clock < hosts ? shard_.home_of_host(clock) : shard_.home_of(clock - hosts)][knot].push_back(
+            errors[clock]);
+    }
+    answers = team_.exchange(std::move(answers));
+    out_.contradictory = team_.any(out_.contradictory);
+    std::vector<std::vector<Interval>> own;
+    for (std::size_t knot = 0; knot < kKnots && !out_.contradictory; ++knot)
+      own.push_back(std::move(answers[solver_of(knot)][knot]));
+    return own;
+  }
+
+  void obey(const std::vector<std::vector<Interval>>& errors) {
+    const auto sides_of = [&](std::size_t clock) {
+      Sides sides;
+      sides.floor.reserve(kKnots);
+      sides.ceiling.reserve(kKnots);
+      for (std::size_t knot = 0; knot < errors.size(); ++knot) {
+        const Interval error = errors[knot][clock];
+        if (std::isfinite(error.lower)) sides.floor.push_back({knots_[knot], error.lower});
+        if (std::isfinite(error.upper)) sides.ceiling.push_back({knots_[knot], error.upper});
+      }
+      return sides;
+    };
+    std::vector<std::pair<Index, HostEstimate>> changed;
+    for (std::size_t place = 0; place < shard_.hosts().size(); ++place) {
+      const Index host = shard_.hosts()[place];
+      HostEstimate estimate = placement_.hosts[host];
+      Sides sides = sides_of(place);
+      const double moved = placement_.lines.hosts_present[host] ? sides.move_inside(0, std::isinf(estimate.doubt)) : 0;
+      out_.hosts[host] = {std::move(sides.floor), std::move(sides.ceiling), stability_};
+      estimate.correction.value -= moved;
+      // Evidence that causality overruled was worse than it looked, and no longer says where in the bounds the truth
+      // is.
+      if (const Interval range = out_.hosts[host].at((placement_.begin + placement_.end) / 2);
+          std::abs(moved) > kMicrosecond && range.finite())
+        estimate.doubt = std::max({estimate.doubt, std::abs(moved), (range.upper - range.lower) / 8});
+      if (moved != 0) changed.emplace_back(host, estimate);
+      for (const Index rank : shard_.ranks_on(host)) {
+        Sides own = sides_of(shard_.hosts().size() + shard_.slot_of(rank));
+        placement_.shifts[rank] = own.move_inside(moved, false) - moved;
+        out_.gpus[rank] = {std::move(own.floor), std::move(own.ceiling), stability_};
+      }
+    }
+    for (const auto& [host, estimate] : team_.to_all(changed)) placement_.hosts[host] = estimate;
+  }
+
+  const Layout& layout_;
+  const Shard& shard_;
+  Team& team_;
+  const Job& job_;
+  Placement& placement_;
+  Stability stability_;
+  Bounds out_;
+  std::vector<double> knots_;
+  std::array<std::vector<Inequality>, kKnots> inequalities_;
+  std::vector<std::vector<Message>> messages_;  // by member
+};
+
+}  // namespace
+
+Bounds find_bounds(const Layout& layout, Placement& placement) { return Bounder(layout, placement).run(); }
+
+}  // namespace nccl_skew

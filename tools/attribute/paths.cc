@@ -1,0 +1,117 @@
+#include "attribute/paths.h"
+
+#include <utility>
+
+#include "model/proof.h"
+
+namespace nccl_skew {
+namespace {
+
+std::uint64_t key_of(Node::Name name) { return hash_of(std::uint64_t{name.rank} << 32 | name.stay, name.segment); }
+
+}  // namespace
+
+struct Paths::Copy {
+  Node::Name name;
+  std::optional<Node::Name> parent;
+  Nanos arrival = 0;
+  std::array<NamedCharge, Node::kCauses> charges;
+};
+
+std::pair<Node*, bool> Paths::Store::add(Node::Name name) {
+  const auto [place, fresh] = index.add(key_of(name));
+  if (fresh) nodes.push_back({.name = name, .known = false});
+  return {&nodes[place], fresh};
+}
+
+Node* Paths::find(Node::Name name, Stays& stays) {
+  if (name.segment == segment_ && shard_.has(name.rank)) return &stays.by_rank[name.rank][name.stay].node;
+  const auto [node, fresh] = others_.add(name);
+  if (fresh) missing_.push_back(node);
+  return node;
+}
+
+void Paths::extend(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network, Stays& stays) {
+  ++segment_;
+  for (const Index rank : shard_.ranks()) {
+    Head& head = heads_[rank];
+    const auto resume = [&](const Stay& stay) {
+      if (stay.releaser != nullptr) head.node = stay.releaser->node;
+      head.transfer = network.excess_transfers[stay.operation];
+      // Ranks behind a slow link finish last.
+      if (head.transfer.amount > 0 && synchronises(layout.operations()[stay.operation].function))
+        head.transfer.amount += stay.finish - first_finish(outcomes[stay.operation]);
+    };
+    const Stay* waiting = nullptr;  // the stay with the latest release, until it is past
+    for (Index index = 0; Stay & stay : stays.by_rank[rank]) {
+      if (Releaser* releaser = stay.releaser; releaser != nullptr && releaser->node == nullptr)
+        releaser->node = find({segment_, releaser->rank, releaser->stay}, stays);
+      if (waiting != nullptr && waiting->release < stay.node.arrival) resume(*std::exchange(waiting, nullptr));
+      stay.node.name = {segment_, rank, index++};
+      stay.node.parent = head.node;
+      stay.node.charge(Node::kTransfer, head.transfer);
+      head = {&stay.node};
+      if (waiting == nullptr || stay.release >= waiting->release) waiting = &stay;
+    }
+    if (waiting != nullptr) resume(*waiting);
+  }
+  fetch(stays);
+}
+
+// Each path, as far back as it is known here and has not been sent before.
+std::vector<Paths::Copy> Paths::copy_paths(const std::vector<Node::Name>& names, Stays& stays, KeyIndex& sent) {
+  std::vector<Copy> copies;
+  for (const Node::Name name : names) {
+    for (const Node* node = find(name, stays); node != nullptr && node->known && sent.add(key_of(node->name)).second;
+         node = node->parent) {
+      Copy& copy = copies.emplace_back(Copy{node->name, std::nullopt, node->arrival});
+      if (node->parent != nullptr) copy.parent = node->parent->name;
+      for (int cause = 0; cause < Node::kCauses; ++cause)
+        copy.charges[cause] = accounts_.name({node->accounts[cause], node->amounts[cause]});
+    }
+  }
+  return copies;
+}
+
+// Every round reaches at least one arrival further back.
+void Paths::fetch(Stays& stays) {
+  Team& team = shard_.team();
+  std::vector<KeyIndex> sent(team.size());
+  for (int round = 0; round <= kMaxSteps; ++round) {
+    std::erase_if(missing_, [](const Node* node) { return node->known; });
+    if (!team.any(!missing_.empty())) return;
+    std::vector<std::vector<Node::Name>> requests(team.size());
+    for (const Node* node : std::exchange(missing_, {}))
+      requests[shard_.home_of(node->name.rank)].push_back(node->name);
+    requests = team.exchange(std::move(requests));
+    std::vector<std::vector<Copy>> replies;
+    for (std::size_t member = 0; member < team.size(); ++member)
+      replies.push_back(copy_paths(requests[member], stays, sent[member]));
+    for (const Copy& copy : team.route(std::move(replies))) {
+      Node& node = *find(copy.name, stays);
+      if (std::exchange(node.known, true)) continue;
+      node.parent = copy.parent ? find(*copy.parent, stays) : nullptr;
+      node.arrival = copy.arrival;
+      for (int cause = 0; cause < Node::kCauses; ++cause) node.charge(cause, accounts_.adopt(copy.charges[cause]));
+    }
+  }
+  missing_.clear();
+}
+
+void Paths::keep() {
+  Store kept;
+  for (Head& head : heads_) {
+    Node** link = &head.node;
+    for (const Node* node = std::exchange(*link, nullptr);
+         node != nullptr && node->known && node->name.segment == segment_; node = node->parent) {
+      const auto [copy, fresh] = kept.add(node->name);
+      *link = copy;
+      if (!fresh) break;
+      *copy = *node;
+      *(link = &copy->parent) = nullptr;
+    }
+  }
+  others_ = std::move(kept);
+}
+
+}  // namespace nccl_skew

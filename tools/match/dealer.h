@@ -1,0 +1,48 @@
+// Deals matched operations out in segments. Every shard cuts at the same time.
+#pragma once
+
+#include <optional>
+#include <unordered_set>
+
+#include "team/layout.h"
+
+namespace nccl_skew {
+
+struct Pacing {
+  Nanos horizon;    // an operation is given up as incomplete when a member's record is this much behind the others'
+  Nanos write_lag;  // a record may be read this long after its operation ended
+  bool prompt;      // segments go as soon as they can be aligned at all
+};
+inline constexpr Pacing kAfterwards{120 * kSecond, 3 * kSecond, false};
+// A live reader goes by heartbeats, which vouch for all that ended before them.
+inline constexpr Pacing kLive{10 * kSecond, 100 * kMillisecond, true};
+
+class Dealer {
+ public:
+  Dealer(const Shard& shard, Pacing pacing) : shard_(shard), team_(shard.team()), pacing_(pacing) {}
+
+  void add(std::vector<Operation> operations);
+  // The next segment, if enough has been read: up to `read_to`, or without it, everything. `steps` is how many network
+  // steps this shard holds, which take memory too.
+  std::optional<Segment> next_segment(std::optional<Nanos> read_to, std::size_t steps);
+  void mark_firsts(const Layout& layout);
+
+ private:
+  struct Cut {
+    Nanos time;
+    bool crowded = false;
+  };
+  std::optional<Cut> choose_cut(std::optional<Nanos> read_to, std::size_t steps) const;
+  std::size_t count_before(Nanos time) const;
+  Nanos last_before(Nanos time) const;
+  std::size_t extend_over_batches(Nanos cut);
+
+  const Shard& shard_;
+  Team& team_;
+  const Pacing pacing_;
+  std::vector<Operation> waiting_;  // by turn
+  bool batched_ = false;            // some kernel has served several operations
+  std::unordered_set<std::uint64_t> kinds_seen_;
+};
+
+}  // namespace nccl_skew

@@ -1,0 +1,115 @@
+#include "read/walk.h"
+
+#include <utility>
+
+#include "nccl_skew/trace/rotation.h"
+
+namespace nccl_skew {
+namespace {
+
+bool is_sample(const trace::Record& record) {
+  return std::holds_alternative<trace::TimerSample>(record) || std::holds_alternative<trace::ClockSample>(record);
+}
+
+}  // namespace
+
+Walk::Walk(std::vector<Leg> legs, std::string damage, std::size_t window)
+    : legs_(std::move(legs)), damage_(std::move(damage)), window_(window) {}
+
+const trace::ChunkHeader* Walk::next_chunk() {
+  for (;;) {
+    const trace::ChunkHeader* header = cursor_.peek();
+    if (header == nullptr) {
+      if (!cursor_.damage().empty()) damage_ = cursor_.damage();
+      ended_ = next_leg_ == legs_.size();
+      if (ended_) return nullptr;
+      const Leg& leg = legs_[next_leg_++];
+      cursor_ = ChunkCursor(leg.extent.path, leg.extent.begin, leg.extent.end);
+      gap_ = gap_ || leg.after_gap;
+      repeats_until_ = reached_;
+    } else if (header->section == trace::Section::kIdentity ||
+               (header->number != trace::kSummaryChunk && header->number <= repeats_until_)) {
+      cursor_.skip();
+    } else {
+      if (done_ == 0) position_ = header->section == trace::Section::kOperations ? header->begin : header->end;
+      return header;
+    }
+  }
+}
+
+void Walk::start() {
+  next_chunk();
+  cursor_.park();
+}
+
+// False if it stopped in the middle.
+bool Walk::read_chunk(RawTime limit, std::size_t& quota, trace::RecordDecoder& decoder, Listener& listener) {
+  constexpr std::size_t kNotWorthKeeping = 1024;
+  const trace::ChunkHeader header = *cursor_.peek();
+  const bool sampled = header.number == sampled_ahead_ && header.number != trace::kSummaryChunk;
+  if (done_ == 0) state_ = {};
+  std::string whole;
+  std::string_view records = std::string_view(next_records_).substr(used_);
+  while (done_ < header.decoded_bytes) {
+    if (records.empty()) {
+      whole = cursor_.unpack();
+      records = std::string_view(whole).substr(done_);
+    }
+    const std::size_t before = records.size();
+    trace::Record* record = decoder.next(records, state_);
+    done_ += before - records.size();
+    quota -= std::min(quota, before - records.size());
+    if (record == nullptr || (sampled && is_sample(*record))) continue;
+    const auto* operation = std::get_if<trace::Operation>(record);
+    if (operation != nullptr) position_ = std::max(position_, std::min(operation->seen, header.end));
+    listener.take(*record);
+    if (operation == nullptr || (position_ <= limit && quota > 0) || header.decoded_bytes - done_ < kNotWorthKeeping)
+      continue;
+    if (!whole.empty()) next_records_ = records = trace::whole_records(records, window_);
+    used_ = next_records_.size() - records.size();
+    return false;
+  }
+  return true;
+}
+
+// Operations are aligned with the samples that were written after them.
+void Walk::read_clocks_ahead(trace::RecordDecoder& decoder, Listener& listener) {
+  constexpr int kMostSkipped = 256;
+  if (sampled_ahead_ > reached_) return;
+  ChunkCursor ahead = cursor_.fork();
+  const trace::ChunkHeader* header = ahead.peek();
+  for (int skipped = 0; header != nullptr && header->section != trace::Section::kClocks; header = ahead.peek()) {
+    if (++skipped > kMostSkipped) return;
+    ahead.skip();
+  }
+  if (header == nullptr) return;
+  sampled_ahead_ = header->number;
+  ahead.guard([&] {
+    const std::string bytes = ahead.unpack();
+    trace::CodecState state;
+    for (std::string_view records = bytes; !records.empty();) {
+      if (trace::Record* record = decoder.next(records, state); record != nullptr && is_sample(*record))
+        listener.take(*record);
+    }
+  });
+}
+
+void Walk::advance(RawTime limit, std::size_t quota, trace::RecordDecoder& decoder, Listener& listener) {
+  for (const trace::ChunkHeader* header = next_chunk(); header != nullptr && position_ <= limit && quota > 0;
+       header = next_chunk()) {
+    if (std::exchange(gap_, false)) listener.skip();
+    reached_ = header->number;
+    const std::uint64_t size = trace::kHeaderBytes + header->stored_bytes;
+    bool finished = true;
+    const bool sound = cursor_.guard([&] { finished = read_chunk(limit, quota, decoder, listener); });
+    if (!finished) break;
+    done_ = used_ = 0;
+    std::string().swap(next_records_);
+    bytes_read_ += size;
+    if (sound) cursor_.skip();
+  }
+  if (!ended_ && (done_ > 0 || quota == 0)) read_clocks_ahead(decoder, listener);
+  cursor_.park();
+}
+
+}  // namespace nccl_skew
