@@ -1,2 +1,2 @@
-# Open MPI's launcher and library. No headers are needed.
-need_packages openmpi-bin
+# Open MPI's launcher and library, and GNU time.
+need_packages openmpi-bin time

@@ -1,8 +1,10 @@
+import re
 import signal
 import subprocess
 import time
 
 import pytest
+from pseudo_terminal import Terminal
 
 COMMANDS = {
     "report": ["report", "--format", "json"],
@@ -33,3 +35,18 @@ def test_a_signal_leaves_the_folder_as_it_was(tool, job, tmp_path, command, numb
         process.send_signal(number)
         assert process.wait(60) == -number
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == old
+
+
+def test_a_slow_report_shows_progress_until_ctrl_c(tool, job, tmp_path):
+    with Terminal([tool.path, "report", job, "-o", tmp_path / "out"]) as terminal:
+        # It is let run for a moment at a time, so that it is slow on any machine.
+        while not re.fullmatch(r"[a-z ]+: \d+%, \d+ \w+ left", terminal.screen()):
+            terminal.process.send_signal(signal.SIGCONT)
+            time.sleep(0.003)
+            terminal.process.send_signal(signal.SIGSTOP)
+            assert terminal.read(0.2), terminal.written
+        terminal.process.send_signal(signal.SIGCONT)
+        terminal.press_ctrl_c()
+        assert terminal.finish() == -signal.SIGINT
+        assert terminal.screen() in ("", "^C")
+    assert list(tmp_path.iterdir()) == []
