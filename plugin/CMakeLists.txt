@@ -14,7 +14,7 @@ foreach(plugin nccl-profiler-skew nccl-net-skew)
   target_link_options(${plugin} PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete LINKER:--gc-sections)
   if(NOT NCCL_SKEW_SANITIZE)
-    target_link_options(${plugin} PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,defs)
+    target_link_options(${plugin} PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,defs LINKER:--as-needed)
   endif()
   install(TARGETS ${plugin} LIBRARY DESTINATION lib)
 endforeach()

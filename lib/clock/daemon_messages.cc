@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
 
 namespace nccl_skew::clock {
 namespace {
@@ -98,7 +98,10 @@ Nanos chrony_seconds(std::string_view bytes, std::size_t offset) {
   const auto word = static_cast<std::uint32_t>(number_at(bytes, offset, 4));
   const int exponent = static_cast<std::int32_t>(word) >> 25;
   const int coefficient = static_cast<std::int32_t>(word << 7) >> 7;
-  return std::llround(std::clamp(std::ldexp(coefficient, exponent - 25) * 1e9, -0x1p58, 0x1p58));
+  // Without ldexp and llround, for which the plugin would need libm.
+  const auto power = std::bit_cast<double>(static_cast<std::uint64_t>(1023 + exponent - 25) << 52);
+  const double nanoseconds = std::clamp(coefficient * power * 1e9, -0x1p58, 0x1p58);
+  return static_cast<Nanos>(nanoseconds + (nanoseconds < 0 ? -0.5 : 0.5));
 }
 
 // An address, else the four letters of a reference clock.

@@ -1,7 +1,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "local_socket.h"
 #include "nccl_skew/clock/choice.h"
@@ -113,7 +112,7 @@ Claim Ptp4lWatch::interpret(const PtpFacts& facts) {
                                                      : facts.ports.front();
   if (std::exchange(ingress_, facts.ingress) != facts.ingress) ingress_changed_ = now;
   // The offset stays at its last value when Sync messages stop.
-  const auto sync_interval = static_cast<Nanos>(std::ldexp(1e9, std::clamp(port.log_sync_interval, -8, 8)));
+  const Nanos sync_interval = (kSecond >> 8) << (8 + std::clamp(port.log_sync_interval, -8, 8));
   const bool fresh = facts.ingress != 0 && now - ingress_changed_ <= std::max(2 * kSecond, 4 * sync_interval);
 
   Claim claim{.leads = !facts.follows && in_state(PtpPort::kMaster) != facts.ports.end()};

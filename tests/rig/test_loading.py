@@ -87,4 +87,4 @@ def test_installed_files_have_their_names_and_need_only_libc(build, tmp_path):
         needed = re.findall(
             r"NEEDED.*\[(.*?)\.so", subprocess.check_output(["readelf", "-d", tmp_path / library], text=True)
         )
-        assert set(needed) <= {"libc", "libm", "libdl", "libpthread", "ld-linux-x86-64"}
+        assert set(needed) <= {"libc", "libdl", "libpthread", "ld-linux-x86-64"}
