@@ -1,11 +1,11 @@
 // NVTX marks under Nsight, and with NCCL_SKEW_CUPTI=1 a thread that records kernel activity.
 #include "record/companion.h"
 
-#include <condition_variable>
 #include <mutex>
 
 #include "activity/digest.h"
 #include "activity/marks.h"
+#include "nccl_skew/condition.h"
 #include "nccl_skew/file.h"
 #include "record/thread.h"
 
@@ -80,7 +80,7 @@ class ActivityCompanion final : public Companion {
   std::once_flag started_;
   std::atomic<bool> running_{false};
   std::mutex mutex_;
-  std::condition_variable changed_;
+  Condition changed_;
   KernelDigest digest_;
   std::uint64_t finishes_asked_ = 0;
   std::uint64_t finishes_done_ = 0;

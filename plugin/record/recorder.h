@@ -3,11 +3,11 @@
 
 #include <array>
 #include <atomic>
-#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "nccl_skew/condition.h"
 #include "nccl_skew/trace/stream_writer.h"
 #include "record/assembler.h"
 #include "record/companion.h"
@@ -109,7 +109,7 @@ class Recorder final : public trace::Recording {
   std::vector<std::unique_ptr<Companion>> companions_;
 
   std::mutex mutex_;
-  std::condition_variable changed_;
+  Condition changed_;
   Requests requests_;
   std::uint64_t finishes_asked_ = 0;
   std::uint64_t finishes_done_ = 0;

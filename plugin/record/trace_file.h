@@ -2,11 +2,11 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <deque>
 #include <mutex>
 #include <string>
 
+#include "nccl_skew/condition.h"
 #include "nccl_skew/file.h"
 #include "nccl_skew/time.h"
 
@@ -36,7 +36,7 @@ class TraceFile {
   const std::uint64_t limit_;
   RawTime busy_since_;  // when the call to the disk that is in progress began
   std::mutex mutex_;
-  std::condition_variable changed_;
+  Condition changed_;
   std::deque<std::string> backlog_;
   std::size_t backlog_bytes_ = 0;
   std::atomic<bool> failed_{false};

@@ -1,12 +1,12 @@
 // Sends chunks to a collector from a thread of its own, and holds each until the collector has stored it.
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "nccl_skew/condition.h"
 #include "nccl_skew/trace/record_type.h"
 #include "nccl_skew/wire/client.h"
 
@@ -56,7 +56,7 @@ class Uplink {
   Nanos pause_ = kFirstPause;  // the thread's own
 
   std::mutex mutex_;
-  std::condition_variable changed_;
+  Condition changed_;
   std::deque<Chunk> spool_;
   std::size_t spool_bytes_ = 0;
   std::vector<Chunk> identities_;  // kept for a collector that starts again with an empty folder

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <mutex>
 #include <utility>
 #include <vector>
 
+#include "nccl_skew/condition.h"
 #include "nccl_skew/time.h"
 
 namespace nccl_skew::collect {
@@ -22,7 +22,7 @@ class Mailbox {
     if (weight_ + weight > capacity_) return false;
     weight_ += weight;
     items_.push_back(std::move(item));
-    posted_.notify_one();
+    posted_.notify_all();
     return true;
   }
 
@@ -37,7 +37,7 @@ class Mailbox {
  private:
   const std::size_t capacity_;
   std::mutex mutex_;
-  std::condition_variable posted_;
+  Condition posted_;
   std::vector<Item> items_;
   std::size_t weight_ = 0;
 };
