@@ -16,6 +16,7 @@
 #include "cli/net_variables.h"
 #include "cli/output.h"
 #include "cli/report.h"
+#include "cli/torchrun.h"
 #include "model/error.h"
 #include "nccl_skew/file.h"
 #include "nccl_skew/nccl_faults.h"
@@ -95,10 +96,13 @@ std::string shell_quoted(std::string_view text) {
 }
 
 std::string plugin_directory() {
-  const fs::path directory = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib";
-  if (!fs::exists(directory / kProfilerLibrary))
-    throw Error(fmt::format("{} is not in {}; reinstall nccl-skew", kProfilerLibrary, directory.string()));
-  return directory;
+  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  // pip puts the plugins in a folder of their own.
+  for (const fs::path& place : {prefix / "libexec/nccl-skew", prefix / "lib"}) {
+    if (fs::exists(place / kProfilerLibrary)) return place;
+  }
+  throw Error(fmt::format("{0} is in neither {1}/lib nor {1}/libexec/nccl-skew; reinstall nccl-skew", kProfilerLibrary,
+                          prefix.string()));
 }
 
 namespace {
@@ -151,7 +155,7 @@ int run(const RunArguments& arguments) {
   setenv("NCCL_SKEW_DIR", directory.c_str(), 1);
   for (const auto& [name, value] : arguments.net ? net_variables() : Variables{})
     setenv(name.c_str(), value.c_str(), 1);
-  if (arguments.all_ranks) setenv(kBroadcastVariable, "0", 0);
+  if (arguments.all_ranks || is_one_node_torchrun(arguments.command)) setenv(kBroadcastVariable, "0", 0);
 
   const std::set<std::string> old_traces = traces_in(directory);
   const int status = execute(arguments.command);
@@ -203,7 +207,8 @@ Command describe_run() {
           {directory_option(arguments->directory),
            net_option(arguments->net),
            {"--all-ranks", &arguments->all_ranks,
-            "The command starts every rank of the job, so NCCL_ALLGATHERV_ENABLE=0 is safe to set"}},
+            "The command starts every rank of the job, so NCCL_ALLGATHERV_ENABLE=0 is safe to set (implied by a "
+            "torchrun of one node)"}},
           [arguments] { return run(*arguments); },
           "The command follows --, as in: nccl-skew run -- torchrun --nproc-per-node 8 train.py",
           &arguments->command};
