@@ -1,14 +1,30 @@
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(simdjson REQUIRED)
-find_package(SQLite3 REQUIRED)
-find_package(ZLIB REQUIRED)
 
-# The plugin carries zstd and xxHash inside, since the job's process may have its own.
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-find_path(ZSTD_INCLUDE_DIR zstd.h REQUIRED)
-find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
+set(NCCL_SKEW_BUNDLE OFF CACHE STRING
+  "ON: download the libraries and build them in. OFF: use the system's. AUTO: the system's if the download fails.")
+if(NOT NCCL_SKEW_BUNDLE MATCHES "^(ON|OFF|AUTO)$")
+  message(FATAL_ERROR "NCCL_SKEW_BUNDLE is \"${NCCL_SKEW_BUNDLE}\"; it must be ON, OFF or AUTO")
+endif()
+
+set(bundled OFF)
+if(NCCL_SKEW_BUNDLE)
+  include(${CMAKE_CURRENT_LIST_DIR}/Download.cmake)
+  skew_download_sources(failure)
+  if(NOT failure)
+    set(bundled ON)
+  elseif(NCCL_SKEW_BUNDLE STREQUAL "AUTO")
+    message(WARNING "${failure}\nTrying this system's libraries instead.")
+  else()
+    message(FATAL_ERROR "${failure}")
+  endif()
+endif()
+
+if(bundled)
+  add_link_options(-static-libstdc++ -static-libgcc LINKER:--gc-sections)
+  add_subdirectory(${CMAKE_CURRENT_LIST_DIR}/bundled)
+else()
+  include(${CMAKE_CURRENT_LIST_DIR}/SystemLibraries.cmake)
+endif()
 
 # Optional: only the rig and the code that runs on a GPU need CUDA's headers.
 set(NCCL_SKEW_CUDA_DIR "" CACHE PATH "A CUDA 13 toolkit, or the nvidia/cu13 folder of NVIDIA's wheels")

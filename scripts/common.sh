@@ -23,13 +23,13 @@ need_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" > /dev/null
 }
 
-# A private Python with the test and lint tools.
+# need_python FOLDER REQUIREMENTS: a private Python with those tools.
 need_python() {
-  cmp -s scripts/requirements.txt "$deps/venv/requirements.txt" && return
-  say "Installing the Python tools of scripts/requirements.txt into build/deps/venv"
-  python3 -m venv "$deps/venv"
-  "$deps/venv/bin/pip" install -q --disable-pip-version-check -r scripts/requirements.txt
-  cp scripts/requirements.txt "$deps/venv/"
+  cmp -s "$2" "$deps/$1/requirements.txt" && return
+  say "Installing the Python tools of $2 into build/deps/$1"
+  python3 -m venv "$deps/$1"
+  "$deps/$1/bin/pip" install -q --disable-pip-version-check -r "$2"
+  cp "$2" "$deps/$1/requirements.txt"
 }
 
 # need_wheels FOLDER REQUIREMENT...
@@ -68,21 +68,26 @@ run_ctest_threaded() {
 
 run_pytest() { "$deps/venv/bin/python" -m pytest -q --build build/release "$@"; }
 
-# The rig needs NCCL 2.28.9 and the CUDA 13 headers. A toolkit that has them is used; otherwise the wheels are.
-prepare() {
-  need_packages g++ cmake ninja-build gdb python3 python3-venv libcli11-dev libfmt-dev libgtest-dev libsimdjson-dev \
-    libasio-dev libbenchmark-dev libsodium-dev prometheus-cpp-dev libsqlite3-dev libxxhash-dev libzstd-dev zlib1g-dev
-  need_python
+# Sets $cuda to CUDA 13: a toolkit if there is one, otherwise the wheels.
+need_cuda() {
+  need_python venv scripts/requirements.txt
   cuda=${CUDA_HOME:-/usr/local/cuda}
-  nccl=$cuda
-  if ! grep -qs 'define NCCL_VERSION_CODE 22809' "$nccl/include/nccl.h"; then
-    need_nccl 2.28.9
-    nccl=$deps/nccl-2.28.9/nvidia/nccl
-  fi
   if ! grep -qs 'define CUDART_VERSION *13' "$cuda/include/cuda_runtime_api.h"; then
     need_wheels cuda nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 \
       nvidia-cuda-cccl==13.0.85 nvidia-cuda-cupti==13.0.85 nvidia-nvtx==13.0.85
     cuda=$deps/cuda/nvidia/cu13
+  fi
+}
+
+# The rig needs NCCL 2.28.9. A toolkit that has it is used; otherwise the wheel is.
+prepare() {
+  need_packages g++ cmake ninja-build gdb python3 python3-venv libcli11-dev libfmt-dev libgtest-dev libsimdjson-dev \
+    libasio-dev libbenchmark-dev libsodium-dev prometheus-cpp-dev libsqlite3-dev libxxhash-dev libzstd-dev zlib1g-dev
+  need_cuda
+  nccl=${CUDA_HOME:-/usr/local/cuda}
+  if ! grep -qs 'define NCCL_VERSION_CODE 22809' "$nccl/include/nccl.h"; then
+    need_nccl 2.28.9
+    nccl=$deps/nccl-2.28.9/nvidia/nccl
   fi
   # The real programs that each subject's tests run.
   local needs

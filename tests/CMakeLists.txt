@@ -1,4 +1,3 @@
-find_package(GTest REQUIRED)
 include(GoogleTest)
 
 # THREADED marks the tests that ThreadSanitizer builds and runs.

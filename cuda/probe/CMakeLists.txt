@@ -8,6 +8,13 @@ if(NOT NCCL_SKEW_NVCC)
   return()
 endif()
 
+# A toolkit may be half removed, or too old for the system's compiler. That need not stop an installation.
+execute_process(COMMAND ${NCCL_SKEW_NVCC} -E -x cu /dev/null RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE reason)
+if(failed)
+  message(WARNING "The globaltimer probe is left out, since ${NCCL_SKEW_NVCC} does not work (${failed}):\n${reason}")
+  return()
+endif()
+
 # Code for every GPU from Volta on that this nvcc knows, and PTX of the oldest for those that come later.
 execute_process(COMMAND ${NCCL_SKEW_NVCC} --list-gpu-code OUTPUT_VARIABLE known COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "[0-9]+" architectures "${known}")

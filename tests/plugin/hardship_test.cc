@@ -35,6 +35,7 @@ bool was_not_allowed(const Outcome& outcome) {
   return WIFEXITED(outcome.status) && WEXITSTATUS(outcome.status) == kNotAllowed;
 }
 
+#ifdef SECCOMP_USER_NOTIF_FLAG_CONTINUE
 // From here a chunk's write blocks in the kernel, as on a hard NFS mount, until it is let through by the result.
 int hang_the_disk() {
   return filter_system_calls(
@@ -56,6 +57,10 @@ void mend_the_disk(int listener) {
     }
   }).detach();
 }
+#else  // kernel headers from before Linux 5.5
+int hang_the_disk() { _exit(kNotAllowed); }
+void mend_the_disk(int /*listener*/) {}
+#endif
 
 constexpr int kChannels = 32;
 
@@ -78,7 +83,9 @@ void await_operations(std::uint64_t count) {
 void await_blocked_on_stderr() {
   for (;; usleep(10'000)) {
     for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-      if (read_small_file(task.path() / "syscall").starts_with(std::to_string(SYS_write) + " 0x2 ")) return;
+      // By the first argument alone: under qemu-user the call has another architecture's number.
+      const std::string call = read_small_file(task.path() / "syscall");
+      if (call.substr(call.find(' ') + 1).starts_with("0x2 ")) return;
     }
   }
 }

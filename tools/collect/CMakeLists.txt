@@ -1,6 +1,3 @@
-find_package(prometheus-cpp REQUIRED)
-find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
-
 skew_sources(sources .)
 add_library(skew_collect STATIC ${sources})
 target_include_directories(skew_collect SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})

@@ -6,7 +6,6 @@ get_filename_component(root ../../.. ABSOLUTE)
 set(NCCL_SKEW_SANITIZE fuzzer,address,undefined)
 include(${root}/cmake/Options.cmake)
 include(${root}/cmake/Dependencies.cmake)
-find_library(SODIUM_LIBRARY sodium REQUIRED)
 include_directories(${root}/include ${root}/tools)
 
 function(skew_fuzzer name)
