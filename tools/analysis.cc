@@ -9,6 +9,7 @@
 #include "match/dealer.h"
 #include "match/matcher.h"
 #include "match/screen.h"
+#include "model/memory.h"
 #include "model/parallel.h"
 #include "model/progress.h"
 
@@ -36,7 +37,7 @@ class Analysis::Stages {
 
   void digest(std::optional<Nanos> read_to) {
     pass_on_asides();
-    dealer_.add(matcher_.settle(read_to ? *read_to - pacing_.horizon : kMaxTime));
+    dealer_.add(matcher_.settle(read_to ? *read_to - pacing_.horizon : kMaxTime), matcher_.batched());
     while (auto segment = dealer_.next_segment(read_to, matcher_.wiring().held())) process(std::move(*segment));
     // An idle or hung job gives no segments, and its clocks are still sampled.
     if (read_to) aligner_.forget(evidence_, *read_to - pacing_.horizon - (window_ ? 0 : kAfterwards.horizon));
@@ -77,7 +78,7 @@ class Analysis::Stages {
     attributions_.front().add(layout, outcomes, alignment);
     for (const auto& examiner : examiners_) examiner->observe(layout, outcomes);
     if (!observer_) return;
-    assemble(team_, layout.segment());
+    assemble(layout);
     if (team_.leads()) observer_(layout.segment(), alignment);
   }
 
@@ -107,6 +108,7 @@ class Analysis::Stages {
       layout = Layout(shard_, segment);
     }
     aligner_.forget(evidence_, span.end, segment.crowded);
+    if (!observer_) matcher_.recycle(segment);
   }
 
   const Shard& shard_;
@@ -136,6 +138,8 @@ void Analysis::digest(std::optional<Nanos> read_to) { stages_->digest(read_to); 
 
 void Analysis::hand_in() {
   stages_->evidence_ = {};
+  Segment none;
+  stages_->matcher_.recycle(none);
   stages_->attributions_.front().hand_in();
   for (const auto& examiner : stages_->examiners_) examiner->hand_in();
 }
@@ -147,6 +151,7 @@ Report Analysis::conclude(const Losses& losses) const {
 }
 
 Report analyse(Source& source, const Options& options, const SegmentObserver& observer) {
+  keep_freed_memory();
   const Readers* readers = source.readers();
   std::size_t threads = 1;
   if (readers != nullptr) {
@@ -157,6 +162,11 @@ Report analyse(Source& source, const Options& options, const SegmentObserver& ob
   const ProgressTask task("analysing", 0);
   Team::run(threads, readers != nullptr ? readers->transport : nullptr, [&](Team& team) {
     const Shard shard(source.job(), team, readers != nullptr ? readers->processes : std::vector<Index>());
+    constexpr std::size_t kManyRanks = 256;
+    constexpr std::size_t kBytesPerVisit = 1200;  // at the peak, with what its rank keeps over the run
+    if (readers != nullptr && source.job().ranks.size() >= kManyRanks)
+      prefer_huge_pages(segment_visits(source.job()) / source.job().ranks.size() * shard.ranks().size() *
+                        kBytesPerVisit);
     std::unique_ptr<Source> part = source.part(shard);
     Source& own = part ? *part : source;
     Analysis analysis(shard, options, observer);

@@ -124,8 +124,10 @@ bool print_one_machine(const Setup& setup) {
       {"Time, ten times the run", lengthy.seconds / small.seconds, 12},
       {"Memory, ten times the run", lengthy.peak_bytes / small.peak_bytes, 1.5},
       {"Time, one thread against all", cases[3].run.seconds / small.seconds}};
-  if (shape.network)
+  if (shape.network) {
+    figures.insert(figures.begin() + 1, {"The same, without network events", millions_a_second(cases[4]), 1, true});
     figures.push_back({"Time, with network events against without", large.seconds / cases[4].run.seconds});
+  }
   return print_figures(figures) && std::all_of(cases.begin(), cases.end(), [](const Case& one) { return one.right; });
 }
 

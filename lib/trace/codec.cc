@@ -156,19 +156,29 @@ void get_channels(FieldReader& from, std::vector<ChannelSpan>& channels) {
   const std::uint64_t layout = in.get_unsigned();
   ChannelSpan first;
   ChannelSpan::fields(first, from);
-  // A copy can stay in registers, since the channels cannot alias it.
-  ByteReader own = in;
-  const auto scaled = [&] {
-    return static_cast<Nanos>(static_cast<std::uint64_t>(own.get_signed()) << (layout >> 1) % 64);
+  const auto scaled = [shift = (layout >> 1) % 64](std::int64_t value) {
+    return static_cast<Nanos>(static_cast<std::uint64_t>(value) << shift);
   };
   const std::span all(channels);
   all[0] = first;
-  for (std::size_t i = 1; i < all.size(); ++i) {
-    all[i].channel = static_cast<std::uint8_t>((layout & 1) != 0 ? first.channel + i : own.get_unsigned());
-    all[i].start = first.start + scaled();
-    all[i].stop = first.stop + scaled();
+  if ((layout & 1) == 0) {
+    for (ChannelSpan& span : all.subspan(1)) {
+      from.get(span.channel);
+      span.start = first.start + scaled(in.get_signed());
+      span.stop = first.stop + scaled(in.get_signed());
+    }
+    return;
   }
-  in = own;
+  constexpr std::size_t kRun = 32;  // channels
+  std::array<std::int64_t, 2 * kRun> values;
+  for (std::size_t begin = 1; begin < all.size(); begin += kRun) {
+    const std::size_t count = std::min(kRun, all.size() - begin);
+    in.get_run(std::span(values).first(2 * count));
+    for (std::size_t i = 0; i < count; ++i) {
+      all[begin + i] = {static_cast<std::uint8_t>(first.channel + begin + i), first.start + scaled(values[2 * i]),
+                        first.stop + scaled(values[2 * i + 1])};
+    }
+  }
 }
 
 void put_operation(FieldWriter& out, CodecState& state, const Operation& op) {
@@ -290,9 +300,13 @@ Record* RecordDecoder::next(std::string_view& bytes, CodecState& state) {
     get_transfer(body, state, std::get<Transfer>(transfer_));
     return &transfer_;
   }
-  std::optional<CodecState> own;
-  FieldReader fields(body, code <= kLastChainedKind ? state : own.emplace());
-  return get_record(code, fields, other_) ? &other_ : nullptr;
+  const auto get_other = [&](CodecState& times) {
+    FieldReader fields(body, times);
+    return get_record(code, fields, other_) ? &other_ : nullptr;
+  };
+  if (code <= kLastChainedKind) return get_other(state);
+  CodecState own;
+  return get_other(own);
 }
 
 std::string_view whole_records(std::string_view bytes, std::size_t size) {

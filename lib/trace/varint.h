@@ -1,7 +1,11 @@
 // LEB128 integers, with zigzag coding for signed ones.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <cstring>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -58,9 +62,38 @@ class ByteReader {
     throw FormatError("damaged: a record ends inside a number");
   }
 
-  std::int64_t get_signed() {
-    const std::uint64_t coded = get_unsigned();
+  static std::int64_t to_signed(std::uint64_t coded) {
     return static_cast<std::int64_t>(coded >> 1 ^ (0 - (coded & 1)));
+  }
+  std::int64_t get_signed() { return to_signed(get_unsigned()); }
+
+  // Where each value starts is found for many at once, so that one need not wait for the one before.
+  void get_run(std::span<std::int64_t> values) {
+    constexpr std::size_t kWindow = 64;
+    constexpr std::uint64_t kHighBits = 0x8080808080808080;
+    for (std::size_t i = 0; i < values.size();) {
+      const auto* bytes = reinterpret_cast<const unsigned char*>(rest_.data());
+      const std::size_t size = std::min({rest_.size(), kWindow, 2 * (values.size() - i)});
+      std::uint64_t ends = 0;  // a bit for each byte that ends a value
+      for (std::size_t next = 0; next < size && size >= 8; next += 8) {
+        const std::size_t at = std::min(next, size - 8);
+        std::uint64_t word = 0;
+        std::memcpy(&word, bytes + at, sizeof word);
+        ends |= (~word & kHighBits) * 0x0002040810204081 >> 56 << at;
+      }
+      std::size_t begin = 0;
+      for (const std::size_t single = std::min<std::size_t>(std::countr_one(ends), values.size() - i); begin < single;
+           ++begin)
+        values[i++] = to_signed(bytes[begin]);
+      for (ends = begin < kWindow ? ends >> begin << begin : 0; ends != 0 && i < values.size(); ends &= ends - 1) {
+        const auto last = static_cast<std::size_t>(std::countr_zero(ends));
+        if (last > begin + 1) break;
+        values[i++] = to_signed((bytes[begin] & 0x7fU) | std::uint64_t{bytes[last]} << 7 * (last - begin));
+        begin = last + 1;
+      }
+      rest_.remove_prefix(begin);
+      if (i < values.size()) values[i++] = get_signed();
+    }
   }
 
   // The length of something whose items each take a byte or more, so that a wrong one allocates little.

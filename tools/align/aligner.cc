@@ -6,27 +6,26 @@ namespace nccl_skew {
 namespace {
 
 Segment split_off(Segment& segment, Turn turn) {
-  auto& operations = segment.operations;
-  const auto from = std::ranges::lower_bound(operations, turn, {}, &Operation::turn);
-  const auto first = static_cast<Index>(from - operations.begin());
-  Segment rest{.operations = {std::make_move_iterator(from), std::make_move_iterator(operations.end())},
-               .crowded = segment.crowded};
-  operations.erase(from, operations.end());
-  const auto later = [&](const Wire& wire) { return wire.operation >= first; };
-  std::ranges::copy_if(segment.wires, std::back_inserter(rest.wires), later);
-  std::erase_if(segment.wires, later);
-  for (Wire& wire : rest.wires) wire.operation -= first;
+  std::vector<Index> earlier;
+  std::vector<Index> later;
+  for (Index i = 0; i < segment.operations.size(); ++i)
+    (segment.operations[i].turn() < turn ? earlier : later).push_back(i);
+  Segment rest{std::vector<Operation>(segment.operations.size()), segment.wires, segment.crowded};
+  for (const Index i : later) rest.operations[i] = std::move(segment.operations[i]);
+  rearrange(segment, earlier);
+  rearrange(rest, later);
   return rest;
 }
 
 // Another tool's traces are analysed by one shard, which has every visit.
 std::optional<Turn> find_imported_jump(const Layout& layout) {
-  const auto& operations = layout.operations();
   const auto jump = find_jump(exit_series(layout));
   if (!jump) return std::nullopt;
+  const auto& operations = layout.operations();
+  const auto& order = layout.by_turn();
   const auto first =
-      std::ranges::find_if(operations, [&](const Operation& op) { return as_real(op.visits.front().leave) > *jump; });
-  return first == operations.begin() || first == operations.end() ? std::nullopt : std::optional(first->turn());
+      std::ranges::find_if(order, [&](Index i) { return as_real(operations[i].visits.front().leave) > *jump; });
+  return first == order.begin() || first == order.end() ? std::nullopt : std::optional(operations[*first].turn());
 }
 
 }  // namespace
@@ -48,13 +47,7 @@ std::variant<Alignment, Segment> Aligner::align(const Layout& layout, Evidence& 
     return Alignment{.hosts = std::vector<HostAlignment>(job_.hosts.size()),
                      .ranks = std::vector<RankAlignment>(job_.ranks.size())};
   }
-  placement.place_events(layout);
   Bounds bounds = find_bounds(layout, placement);
-  placement.place_events(layout);
-  // From here on a wire begins when both ends were ready, which is what its link is judged by.
-  for (Wire& wire : layout.segment().wires) {
-    if (wire.free) wire.begin = std::max(wire.begin, to_nanos(placement.job_time(job_.ranks[wire.to].host, wire.free)));
-  }
   Alignment alignment = describe_alignment(shard_, placement, std::move(bounds), evidence);
 
   for (Index host = 0; host < job_.hosts.size(); ++host) {
@@ -75,9 +68,13 @@ void Aligner::forget(Evidence& evidence, Nanos before, bool crowded) const {
     samples.erase(std::remove_if(samples.begin(), kept, [&](const auto& sample) { return time(sample) < limit; }),
                   kept);
   };
-  const Nanos reach = margin_of(crowded) * 5 / 2;
+  const Nanos reach = crowded ? margin_of(true) : 5 * kSecond;
   for (const Index rank : shard_.ranks()) {
     auto& samples = evidence.timers[rank];
+    // They are nearly in order, and among many short segments not worth moving after each.
+    const RawTime limit = origins_[job_.ranks[rank].host] + (before - (crowded ? 2 : 1) * reach);
+    if (samples.empty() || time_of(samples.front()) >= limit) continue;
+    prefetch(samples);
     trim(samples, job_.ranks[rank].host, time_of, std::ranges::any_of(samples, is_probed) ? kProbeReach : reach);
   }
   for (const Index host : shard_.hosts()) {

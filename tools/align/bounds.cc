@@ -15,9 +15,10 @@ std::vector<double> choose_knots(const Layout& layout, const std::vector<Outcome
                                  const Placement& placement) {
   const auto& operations = layout.operations();
   TimeWeights counts;
-  for (const Operation& operation : operations) {
-    if (layout.stewards(operation)) counts.add(operation.seen, 1);
-  }
+  std::vector<Index> own;
+  std::ranges::copy_if(layout.by_turn(), std::back_inserter(own),
+                       [&](Index i) { return layout.stewards(operations[i]); });
+  for (const Index i : own) counts.add(operations[i].seen, 1);
   const double total = as_real(counts.before(layout.team(), {kMaxTime})[0]);
   std::vector<std::uint64_t> places;
   for (std::size_t knot = 0; knot < kKnots; ++knot)
@@ -27,11 +28,12 @@ std::vector<double> choose_knots(const Layout& layout, const std::vector<Outcome
   using Choices = std::vector<std::pair<Turn, double>>;
   Choices choices;
   for (const Nanos after : counts.reaching(layout.team(), places, span.begin, span.end + 1)) {
-    std::size_t i = std::ranges::lower_bound(operations, after - 1, {}, &Operation::seen) - operations.begin();
-    const auto fit = [&](const Outcome& o) { return o.first_usable && o.first_usable.order == o.front.order; };
-    while (i < operations.size() && !(layout.stewards(operations[i]) && fit(outcomes[i]))) ++i;
-    choices.push_back(i < operations.size() ? std::pair(operations[i].turn(), as_real(outcomes[i].front.leave))
-                                            : std::pair(Turn{kMaxTime}, placement.end));
+    const auto from = std::ranges::lower_bound(own, after - 1, {}, [&](Index i) { return operations[i].seen; });
+    const auto fit = std::find_if(from, own.end(), [&](Index i) {
+      return outcomes[i].first_usable && outcomes[i].first_usable.order == outcomes[i].front.order;
+    });
+    choices.push_back(fit != own.end() ? std::pair(operations[*fit].turn(), as_real(outcomes[*fit].front.leave))
+                                       : std::pair(Turn{kMaxTime}, placement.end));
   }
   choices = layout.team().reduce(std::move(choices), [](Choices best, const Choices& more) {
     for (std::size_t knot = 0; knot < kKnots; ++knot) best[knot] = std::min(best[knot], more[knot]);
@@ -83,9 +85,10 @@ class Bounder {
         out_{.hosts = std::vector<Corridor>(job_.hosts.size()), .gpus = ByRank<Corridor>(shard_)} {}
 
   Bounds run() {
+    std::vector<Outcome> outcomes = placement_.place_events(layout_);
     out_.reference = placement_.choose_reference(shard_);
     allow_for_estimates();
-    gather_inequalities();
+    gather_inequalities(std::move(outcomes));
     find_violations();
     obey(solve());
     return std::move(out_);
@@ -110,8 +113,7 @@ class Bounder {
     stability_.drift += fastest - team_.least(rates.lower);
   }
 
-  void gather_inequalities() {
-    std::vector<Outcome> outcomes = collect_outcomes(layout_);
+  void gather_inequalities(std::vector<Outcome> outcomes) {
     set_aside_acausal(layout_, outcomes);
     knots_ = choose_knots(layout_, outcomes, placement_);
     // These errors are not smooth, so each edge carries them.
@@ -225,7 +227,10 @@ class Bounder {
         out_.gpus[rank] = {std::move(own.floor), std::move(own.ceiling), stability_};
       }
     }
-    for (const auto& [host, estimate] : team_.to_all(changed)) placement_.hosts[host] = estimate;
+    std::vector<double> moved(job_.hosts.size());
+    for (const auto& [host, estimate] : team_.to_all(changed))
+      moved[host] = std::exchange(placement_.hosts[host], estimate).correction.value - estimate.correction.value;
+    placement_.move_events(layout_, moved);
   }
 
   const Layout& layout_;

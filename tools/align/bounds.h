@@ -16,7 +16,7 @@ struct Bounds {
   std::vector<Violation> violations;
 };
 
-// The segment's events must have been placed, and must be again afterwards.
+// It also gives the segment's events their final times.
 Bounds find_bounds(const Layout& layout, Placement& placement);
 
 }  // namespace nccl_skew

@@ -45,11 +45,12 @@ class Causality {
   // Calls each(from, to, points) for every pair, with a ceiling on their difference. Then it forgets them.
   void drain(const auto& each) {
     Points points;
+    const std::vector<std::uint64_t> pairs = pairs_.keys();
     for (std::size_t place = 0; place < tightest_.size(); ++place) {
       points.clear();
       std::ranges::copy_if(tightest_[place], std::back_inserter(points),
                            [](const Point& p) { return p.value < kInfinity; });
-      each(static_cast<Index>(pairs_.keys()[place] >> 32), static_cast<Index>(pairs_.keys()[place]), points);
+      each(static_cast<Index>(pairs[place] >> 32), static_cast<Index>(pairs[place]), points);
     }
     pairs_.clear();
     tightest_.clear();

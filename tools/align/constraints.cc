@@ -64,6 +64,7 @@ Constraints::Constraints(const Layout& layout, const std::vector<Outcome>& outco
   choose_witnesses(outcomes, reference_host);
   layout.spread(witnesses_);
   for (const Index rank : layout.shard().ranks()) {
+    prefetch(layout.seats(rank));
     for (const Seat& seat : layout.seats(rank)) {
       for (Witness& witness : witnesses_[seat.operation]) {
         if (witness.rank == rank && seat.visit->usable() && witness.clock == kNobody) witness = testimony(*seat.visit);
@@ -118,6 +119,8 @@ void Constraints::add(Index host, Causality& causality) const {
       causality.precedes(arriving.clock, arriving.arrival, finishing.clock, finishing.finish);
   };
   for (const Index rank : layout_.shard().ranks_on(host)) {
+    prefetch_visits(layout_.seats(rank), Visit::kTimes | Visit::kWork);
+    prefetch(layout_.wires_to(rank));
     for (const Seat& seat : layout_.seats(rank)) {
       if (!seat.visit->usable()) continue;
       const Witness own = testimony(*seat.visit);

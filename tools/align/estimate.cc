@@ -59,6 +59,7 @@ struct Brief {
   Gap gap;
   Index communicator = 0;
   double doubt = 0;
+  bool exits = false;
 
   auto key() const { return std::tuple(gap.latency_class, communicator, gap.from, gap.to); }
 };
@@ -66,7 +67,8 @@ struct Brief {
 Brief brief_of(const Series& series, double difference, double sigma, double doubt = 0) {
   return {{series.from, series.to, difference, sigma, series.type == Series::kExits ? -1 : series.size_class},
           series.communicator,
-          doubt};
+          doubt,
+          series.type == Series::kExits};
 }
 
 // With too few points its sigma is infinite.
@@ -142,22 +144,52 @@ std::vector<Brief> gather(Team& team, const std::vector<Series>& series, const a
   return briefs;
 }
 
-std::vector<double> fit_rates(const std::vector<Brief>& briefs, const std::vector<Line>& priors, double max_rate) {
+// A communicator's exits are all measured against one host, and share that host's error. When they are many they would
+// outvote everything else that is known of it. So they get a node of their own, to which the host is one more member.
+std::vector<double> fit_hosts(std::vector<Brief> briefs, std::vector<double> priors, double least_spread) {
+  constexpr std::size_t kMany = 64;
+  const std::size_t hosts = priors.size();
   std::vector<Gap> edges;
-  for (const auto& [gap, communicator, doubt] : briefs) {
-    if (std::isfinite(gap.sigma)) edges.push_back({gap.from, gap.to, gap.difference, gap.sigma});
+  const auto hub_of = [&](std::size_t i) {
+    return std::tie(briefs[i].exits, briefs[i].communicator, briefs[i].gap.from);
+  };
+  for (std::size_t begin = 0, end = 0; begin < briefs.size(); begin = end) {
+    while (end < briefs.size() && hub_of(end) == hub_of(begin)) ++end;
+    const std::span members = std::span(briefs).subspan(begin, end - begin);
+    if (members.front().exits && members.size() >= kMany) {
+      const auto node = static_cast<Index>(priors.size());
+      const Index hub = members.front().gap.from;
+      std::vector<double> places;
+      std::vector<double> sigmas;
+      for (Brief& member : members) {
+        member.gap.from = node;
+        places.push_back(priors[member.gap.to] - member.gap.difference);
+        sigmas.push_back(member.gap.sigma);
+      }
+      priors.push_back(median(places));
+      edges.push_back({node, hub, 0, median(sigmas)});
+    }
+    for (const Brief& member : members) edges.push_back(member.gap);
   }
+  std::vector<double> values = fit_network(edges, priors, least_spread);
+  values.resize(hosts);
+  return values;
+}
+
+std::vector<double> fit_rates(std::vector<Brief> briefs, const std::vector<Line>& priors, double max_rate) {
+  for (Brief& brief : briefs) brief.gap.latency_class = -1;
   std::vector<double> rates;
   rates.reserve(priors.size());
   for (const Line& prior : priors) rates.push_back(std::abs(prior.slope) <= max_rate ? prior.slope : 0);
   // A rate from noisy edges can be far worse than the clocks' own, so an edge counts only if it could improve on them.
   constexpr double kClockRateError = 10e-6;
-  std::erase_if(edges, [&](const Gap& edge) {
-    return std::abs(edge.difference) > max_rate || edge.sigma > max_rate / 4 ||
+  std::erase_if(briefs, [&](const Brief& brief) {
+    const Gap& edge = brief.gap;
+    return std::isinf(edge.sigma) || std::abs(edge.difference) > max_rate || edge.sigma > max_rate / 4 ||
            (edge.sigma > kClockRateError &&
             std::abs(edge.difference - (rates[edge.to] - rates[edge.from])) < 3 * edge.sigma);
   });
-  return fit_network(edges, rates, 0.2e-6);
+  return fit_hosts(std::move(briefs), rates, 0.2e-6);
 }
 
 // Spreads outward from one host, and moves any prior that is grossly wrong.
@@ -206,7 +238,7 @@ std::vector<HostEstimate> estimate_hosts(Team& team, const std::vector<Series>& 
   for (std::size_t host = 0; host < hosts.size(); ++host)
     starts.push_back(priors[host].value - (std::isinf(hosts[host].doubt) ? known_offsets[host] : 0));
   bring_near(edges, starts);
-  const std::vector<double> offsets = fit_network(edges, starts, 1 * kMicrosecond);
+  const std::vector<double> offsets = fit_hosts(std::move(briefs), starts, 1 * kMicrosecond);
   for (std::size_t host = 0; host < hosts.size(); ++host) hosts[host].correction = {offsets[host], rates[host]};
   return team.broadcast(std::move(hosts));
 }

@@ -53,7 +53,7 @@ class Fit {
 
  private:
   double slack(const Gap& edge) const { return values_[edge.to] - values_[edge.from] - edge.difference; }
-  double latency(const Gap& edge) const { return edge.latency_class < 0 ? 0 : latencies_.at(edge.latency_class); }
+  double latency(const Gap& edge) const { return edge.latency_class < 0 ? 0 : latencies_[edge.latency_class]; }
   double residual(const Gap& edge) const { return slack(edge) - latency(edge); }
 
   void estimate_latencies() {
@@ -62,9 +62,9 @@ class Fit {
       if (edge.latency_class >= 0) slacks[edge.latency_class].push_back(slack(edge));
     }
     for (auto& [type, values] : slacks) {
-      std::sort(values.begin(), values.end());
       // With two edges, a round trip, only their mean is known.
-      const double middle = values.size() == 2 ? (values[0] + values[1]) / 2 : values[(values.size() - 1) / 2];
+      const double middle = values.size() == 2 ? (values[0] + values[1]) / 2 : quantile(values, 0.5);
+      latencies_.resize(std::max<std::size_t>(latencies_.size(), type + 1));
       latencies_[type] = std::max(middle, 0.0);
     }
   }
@@ -114,11 +114,13 @@ class Fit {
     Vector scaled(size);
     double previous = 0;
     double first = 0;
+    // Later rounds go on from here, so a large graph need not be solved as finely in each.
+    const double enough = size > 128 ? 1e-5 : 1e-16;
     for (std::size_t step = 0; step < std::min<std::size_t>(2 * size, 400); ++step) {
       for (std::size_t i = 0; i < size; ++i) scaled[i] = rest[i] / diagonal[i];
       const double energy = dot(rest, scaled);
       if (step == 0) first = energy;
-      if (!(energy > 1e-16 * first)) return;
+      if (!(energy > enough * first)) return;
       for (std::size_t i = 0; i < size; ++i)
         direction[i] = scaled[i] + (step == 0 ? 0 : energy / previous) * direction[i];
       const Vector applied = apply(direction);
@@ -137,7 +139,7 @@ class Fit {
   Vector edge_weights_;
   Vector prior_weights_;
   Vector support_;
-  std::map<int, double> latencies_;
+  Vector latencies_;  // by class
   double spread_ = 0;
   double finest_ = kInfinity;
 };

@@ -21,7 +21,19 @@ std::vector<Reading> read_all(const Shard& shard, const Timelines& lines, const 
   return readings;
 }
 
+void widen(Stretch& span, const Operation& operation) {
+  for (const Visit& visit : operation.visits) {
+    if (visit.usable()) span = {std::min(span.begin, visit.arrival), std::max(span.end, visit.leave)};
+  }
+}
+
 }  // namespace
+
+void Placement::set_span(Team& team, Stretch own) {
+  begin = as_real(team.least(own.begin));
+  end = as_real(team.most(own.end));
+  if (begin > end) begin = end = middle;
+}
 
 void Placement::estimate(const Layout& layout, const std::vector<double>& known_offsets) {
   const auto readings = read_all(layout.shard(), lines, [&](Index host) { return origins[host] + to_nanos(middle); });
@@ -42,30 +54,58 @@ void Placement::estimate(const Layout& layout, const std::vector<double>& known_
     hosts[host].correction = {hosts[host].correction.value - own.value, hosts[host].correction.slope - own.slope};
 }
 
-void Placement::place_events(const Layout& layout) {
+std::vector<Outcome> Placement::place_events(const Layout& layout) {
+  std::vector<Outcome> outcomes(layout.operations().size());
   Stretch span{kMaxTime, kMinTime};
-  for (Operation& operation : layout.operations()) {
+  for_each_operation<Visit::kTimes | Visit::kWork>(layout.operations(), [&](Index index, Operation& operation) {
     for (Visit& visit : operation.visits) {
       if (!visit.usable()) continue;
-      const Index host = job.ranks[visit.rank].host;
-      const TimerMap& timer = *lines.gpus[visit.rank].timer;
-      const double shift = shifts[visit.rank];
-      const auto place = [&](GpuTime stamp) {
-        return to_nanos(job_time(host, timer.raw_after(origins[host], stamp)) - shift);
-      };
-      visit.arrival = place(visit.start);
-      visit.ready = place(visit.all_started);
-      visit.leave = place(visit.stop);
-      if (visit.launched) visit.launch = to_nanos(job_time(host, visit.launched));
-      span = {std::min(span.begin, visit.arrival), std::max(span.end, visit.leave)};
+      const Line& line = hosts[job.ranks[visit.rank].host].correction;
+      const auto correct = [&](Nanos& time) { time += to_nanos(line.at(as_real(time) - middle)); };
+      correct(visit.arrival);
+      correct(visit.ready);
+      correct(visit.leave);
+      if (visit.launched) correct(visit.launch);
     }
-  }
-  begin = as_real(layout.team().least(span.begin));
-  end = as_real(layout.team().most(span.end));
-  if (begin > end) begin = end = middle;
+    outcomes[index].add(operation);
+    widen(span, operation);
+  });
+  layout.collect(outcomes, std::mem_fn(&Outcome::merge));
+  set_span(layout.team(), span);
   for (Wire& wire : layout.segment().wires) {
     wire.begin = to_nanos(job_time(job.ranks[wire.from].host, wire.ready));
     wire.end = to_nanos(job_time(job.ranks[wire.to].host, wire.arrived));
+  }
+  return outcomes;
+}
+
+void Placement::move_events(const Layout& layout, const std::vector<double>& moved) {
+  bool gross = false;
+  for (const Index rank : layout.shard().ranks()) {
+    const Nanos with_host = to_nanos(moved[job.ranks[rank].host]);
+    const Nanos in_all = to_nanos(moved[job.ranks[rank].host] + shifts[rank]);
+    if (with_host == 0 && in_all == 0) continue;
+    gross = gross || std::abs(as_real(in_all)) > (end - begin) / 1000;
+    prefetch_visits(layout.seats(rank), Visit::kTimes);
+    for (const Seat& seat : layout.seats(rank)) {
+      Visit& visit = *seat.visit;
+      if (!visit.usable()) continue;
+      for (Nanos* time : {&visit.arrival, &visit.ready, &visit.leave}) *time -= in_all;
+      if (visit.launch != 0) visit.launch -= with_host;
+    }
+  }
+  if (layout.team().any(gross)) {
+    Stretch span{kMaxTime, kMinTime};
+    for_each_operation<Visit::kTimes>(layout.operations(),
+                                      [&](Index, const Operation& operation) { widen(span, operation); });
+    set_span(layout.team(), span);
+  }
+  // From here on a wire begins when both ends were ready, which is what its link is judged by.
+  for (Wire& wire : layout.segment().wires) {
+    const Index to = job.ranks[wire.to].host;
+    wire.begin -= to_nanos(moved[job.ranks[wire.from].host]);
+    wire.end -= to_nanos(moved[to]);
+    if (wire.free) wire.begin = std::max(wire.begin, to_nanos(job_time(to, wire.free)));
   }
 }
 

@@ -35,8 +35,12 @@ struct Placement {
 
   // Finds `present` and `hosts`. `known_offsets` are each host's at the last segment's end.
   void estimate(const Layout& layout, const std::vector<double>& known_offsets);
-  // Gives visits and wires their job times, and finds `begin` and `end`.
-  void place_events(const Layout& layout);
+  // Turns visits' and wires' rough times into job times, and finds `begin` and `end`. Returns the operations'
+  // outcomes, without the conclusions, and whole only at their stewards.
+  std::vector<Outcome> place_events(const Layout& layout);
+  // Follows each host's estimate, which has `moved` back by some, and each GPU's `shifts`.
+  void move_events(const Layout& layout, const std::vector<double>& moved);
+  void set_span(Team& team, Stretch own);
   // The host with the median clock.
   Index choose_reference(const Shard& shard) const;
 };

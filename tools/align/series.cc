@@ -96,7 +96,8 @@ std::vector<Series> exit_series(const Layout& layout) {
     const auto [place, fresh] = index.add(hash_of(communicator, hub.host, one.host));
     if (fresh) {
       all.push_back({Series::kExits, hub.host, one.host, 0, as_real(small), 0, communicator});
-      spreads.emplace_back();
+      all.back().points.reserve(16);
+      spreads.emplace_back().reserve(16);
     }
     all[place].points.push_back({hub.centre, one.centre - hub.centre});
     spreads[place].push_back(std::max(one.spread, hub.spread));
@@ -120,6 +121,7 @@ std::vector<Series> one_way_series(const Layout& layout) {
     const int size = size_class(wire.bytes);
     const auto [place, fresh] = index.add(hash_of(std::uint64_t{from} << 32 | to, size));
     if (fresh) all.push_back({Series::kOneWay, from, to, size});
+    if (fresh) all.back().points.reserve(32);
     all[place].points.push_back({as_real(wire.begin), as_real(wire.end - wire.begin)});
   }
   std::erase_if(all, [](const Series& series) { return series.points.size() < kFewestMessages; });

@@ -3,15 +3,18 @@
 namespace nccl_skew {
 namespace {
 
-// From the piece that holds most of the rank's visits, which were seen at `times`.
-std::optional<TimerMap> fit_timer(const std::vector<TimerPiece>& pieces, std::vector<RawTime>& times, Nanos margin,
-                                  Nanos tick) {
-  if (pieces.empty()) return std::nullopt;
-  const auto [first, last] = std::ranges::minmax(times);
-  const RawTime middle = pieces.size() > 1 ? quantile(times, 0.5) : first;
-  const auto& samples = std::prev(std::partition_point(pieces.begin() + 1, pieces.end(), [&](const TimerPiece& p) {
-                          return p.begin <= middle;
-                        }))->samples;
+// Of several, the piece that holds most of the rank's visits.
+const TimerPiece& main_piece(const std::vector<TimerPiece>& pieces, std::span<const Seat> seats) {
+  if (pieces.size() == 1) return pieces.front();
+  std::vector<RawTime> times;
+  for (const Seat& seat : seats) {
+    if (seat.visit->usable()) times.push_back(seat.visit->seen);
+  }
+  return std::ranges::upper_bound(pieces.begin() + 1, pieces.end(), median(times), {}, &TimerPiece::begin)[-1];
+}
+
+TimerMap fit_timer(const std::vector<trace::TimerSample>& samples, RawTime first, RawTime last, Nanos margin,
+                   Nanos tick) {
   if (std::ranges::any_of(samples, is_probed)) margin = kProbeReach;
   const auto begin = std::ranges::lower_bound(samples, first - margin, {}, time_of);
   const std::span near(begin, std::ranges::upper_bound(begin, samples.end(), last + margin, {}, time_of));
@@ -20,8 +23,10 @@ std::optional<TimerMap> fit_timer(const std::vector<TimerPiece>& pieces, std::ve
 }
 
 std::optional<Turn> first_after_jump(const Layout& layout, Index rank, const std::vector<TimerPiece>& jumps) {
+  std::vector<Seat> seats = layout.seats(rank);
+  std::ranges::stable_sort(seats, {}, [&](const Seat& seat) { return layout.operations()[seat.operation].turn(); });
   std::ptrdiff_t first = -1;
-  for (const Seat& seat : layout.seats(rank)) {
+  for (const Seat& seat : seats) {
     const auto passed = std::ranges::count_if(jumps, [&](const TimerPiece& p) { return p.begin <= seat.visit->seen; });
     if (first < 0) first = passed;
     if (passed > first) return layout.operations()[seat.operation].turn();
@@ -47,6 +52,7 @@ void place(Visit& visit, const TimerMap& timer, RawTime origin, bool imported) {
   visit.arrival = to_nanos(arrival);
   visit.ready = to_nanos(timer.raw_after(origin, visit.all_started));
   visit.leave = to_nanos(leave);
+  if (visit.launched) visit.launch = to_nanos(as_real(visit.launched - origin));
   if (imported) return;
   // Only some stops are timed, so the last one may follow `seen` by as long as channels differ.
   constexpr double kEarly = 50 * kMicrosecond;
@@ -67,22 +73,24 @@ Timelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origin
                   .span = span_of(layout),
                   .clocks = std::vector<HostClock>(job.hosts.size()),
                   .hosts_present = std::vector<bool>(job.hosts.size())};
-  std::vector<RawTime> times;
   for (const Index rank : layout.shard().ranks()) {
-    if (layout.seats(rank).empty()) continue;
-    times.clear();
-    for (const Seat& seat : layout.seats(rank)) {
-      if (seat.visit->usable()) times.push_back(seat.visit->seen);
-    }
+    const std::vector<Seat>& seats = layout.seats(rank);
+    if (seats.empty()) continue;
+    for (const Seat* seat : {&seats.front(), &seats.back()}) seat->visit->prefetch(Visit::kTimes | Visit::kStamps);
+    prefetch(evidence.timers[rank]);
     GpuTimeline& gpu = lines.gpus[rank];
     const Nanos tick = job.ranks[rank].tick_ns;
     sort_samples(evidence.timers[rank]);
     const std::vector<TimerPiece> pieces = split_at_steps(evidence.timers[rank], tick);
     for (std::size_t i = 1; i < pieces.size(); ++i) gpu.jumps.push_back({pieces[i].begin, pieces[i].step});
     if (!gpu.jumps.empty()) lines.jump = earlier(lines.jump, first_after_jump(layout, rank, gpu.jumps));
-    if (times.empty()) continue;
-    gpu.timer = job.imported ? TimerMap::identity(kImportedStampError)
-                             : fit_timer(pieces, times, margin_of(layout.segment().crowded), tick);
+    if (std::ranges::none_of(seats, [](const Seat& seat) { return seat.visit->usable(); })) continue;
+    if (job.imported) gpu.timer = TimerMap::identity(kImportedStampError);
+    if (job.imported || pieces.empty()) continue;
+    const RawTime origin = origins[job.ranks[rank].host];
+    gpu.timer = fit_timer(
+        main_piece(pieces, seats).samples, std::min(seats.front().visit->seen, origin + lines.span.begin),
+        std::max(seats.back().visit->seen, origin + lines.span.end), margin_of(layout.segment().crowded), tick);
   }
   lines.jump = layout.team().reduce(lines.jump, earlier);
   for (const Index host : layout.shard().hosts())
@@ -94,9 +102,12 @@ Timelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origin
 void place_roughly(const Layout& layout, const std::vector<RawTime>& origins, const Evidence& evidence,
                    Timelines& lines) {
   const Job& job = layout.job();
-  for (Operation& operation : layout.operations()) {
-    for (Visit& visit : operation.visits) {
-      GpuTimeline& gpu = lines.gpus[visit.rank];
+  for (const Index rank : layout.shard().ranks()) {
+    GpuTimeline& gpu = lines.gpus[rank];
+    const RawTime origin = origins[job.ranks[rank].host];
+    prefetch_visits(layout.seats(rank), Visit::kTimes | Visit::kWork | Visit::kStamps);
+    for (const Seat& seat : layout.seats(rank)) {
+      Visit& visit = *seat.visit;
       if (visit.kernel_end && (visit.flaw == Flaw::kUnstamped || visit.flaw == Flaw::kShifted)) {
         stamp_from_cupti(visit, gpu.timer);
         gpu.from_cupti = true;
@@ -104,7 +115,7 @@ void place_roughly(const Layout& layout, const std::vector<RawTime>& origins, co
         visit.kernel_end = {};
       }
       if (visit.usable() && !gpu.timer) visit.flaw = Flaw::kMisplaced;
-      if (visit.usable()) place(visit, *gpu.timer, origins[job.ranks[visit.rank].host], job.imported);
+      if (visit.usable()) place(visit, *gpu.timer, origin, job.imported);
     }
   }
   for (Wire& wire : layout.segment().wires) {

@@ -54,12 +54,14 @@ class Allowed {
 
 // They come nearly in order, and those from earlier segments are in order already.
 void sort_samples(std::vector<TimerSample>& samples) {
-  const auto time = [](const TimerSample& sample) { return time_of(sample); };
-  const auto unsorted = std::ranges::is_sorted_until(samples, {}, time);
-  if (unsorted == samples.end()) return;
-  const RawTime earliest = time(*std::ranges::min_element(unsorted, samples.end(), {}, time));
-  std::ranges::stable_sort(std::ranges::upper_bound(samples.begin(), unsorted, earliest, {}, time), samples.end(), {},
-                           time);
+  constexpr std::ptrdiff_t kNear = 32;
+  for (auto next = samples.begin(); next != samples.end(); ++next) {
+    const TimerSample sample = *next;
+    auto place = next;
+    for (; place != samples.begin() && time_of(place[-1]) > time_of(sample); --place) *place = place[-1];
+    *place = sample;
+    if (next - place > kNear) return void(std::ranges::stable_sort(samples, {}, time_of));
+  }
 }
 
 std::vector<TimerPiece> split_at_steps(std::vector<TimerSample> samples, Nanos tick) {

@@ -8,9 +8,8 @@
 
 namespace nccl_skew {
 
-inline RawTime time_of(const trace::TimerSample& sample) { return sample.after ? sample.after : sample.before; }
-
-inline bool is_probed(const trace::TimerSample& sample) { return sample.before && sample.after && sample.tick_ns > 0; }
+inline constexpr auto time_of = [](const trace::TimerSample& s) { return s.after ? s.after : s.before; };
+inline constexpr auto is_probed = [](const trace::TimerSample& s) { return s.before && s.after && s.tick_ns > 0; };
 
 // Samples between which the timer did not jump.
 struct TimerPiece {

@@ -47,6 +47,9 @@ class Tallies {
     return tally;
   }
   const std::map<std::uint64_t, Tally>& all() const { return all_; }
+  void prefetch() const {
+    for (const auto& [kind, tally] : all_) nccl_skew::prefetch(tally.rates.buckets());
+  }
   auto members() { return std::tie(all_); }
   const std::pair<const std::uint64_t, Tally>& main() const {
     return *std::max_element(all_.begin(), all_.end(), moved_less);
@@ -122,7 +125,7 @@ class BandwidthExaminer : public Examiner {
       if (!wire.free || !wire.proves || wire.end <= wire.begin || operation.first || !outcomes[wire.operation].wanted)
         continue;
       if (const Link own{wire.from, wire.to, wire.channel}; link == links_.end() || link->first != own)
-        link = links_.try_emplace(own).first;
+        (link = links_.try_emplace(own).first)->second.prefetch();
       const std::uint64_t kind = hash_of(size_class(wire.bytes), operation.function == Function::kAllToAll);
       link->second.add(kind, as_real(wire.bytes), wire.end - wire.begin).sample = {.function = operation.function,
                                                                                    .bytes = wire.bytes};

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <set>
-
 #include "model/format.h"
 
 namespace nccl_skew {
@@ -43,14 +41,6 @@ std::string describe_offset(double offset, Interval bounds) {
 std::string format_step(Nanos size) {
   const double length = std::abs(as_real(size));
   return length >= 100 * kSecond ? fmt::format("{:.0f} s", length / kSecond) : format_duration(length);
-}
-
-std::vector<Index> ranks_on(const Job& job, const std::set<Index>& hosts) {
-  std::vector<Index> ranks;
-  for (Index rank = 0; rank < job.ranks.size(); ++rank) {
-    if (hosts.contains(job.ranks[rank].host)) ranks.push_back(rank);
-  }
-  return ranks;
 }
 
 }  // namespace
@@ -169,7 +159,8 @@ Index ClockJudge::likelier_culprit(Index host) const {
   return evidence(0) == evidence(1) ? kNobody : evidence(0) > evidence(1) ? 0 : 1;
 }
 
-Finding ClockJudge::host_finding(Index host, const Report& report) const {
+Finding ClockJudge::host_finding(Index host, const std::vector<std::vector<Index>>& residents,
+                                 const Report& report) const {
   const Record& seen = hosts_[host];
   const Index culprit = hosts_.size() == 2 ? likelier_culprit(host) : host;
   const double sign = culprit == host || culprit == kNobody ? 1 : -1;
@@ -184,7 +175,7 @@ Finding ClockJudge::host_finding(Index host, const Report& report) const {
   Finding finding{.cause = Cause::kClockError,
                   .kind = Kind::kOffset,
                   .proven = seen.proven,
-                  .ranks = ranks_on(job_, culprit == kNobody ? std::set<Index>{0, 1} : std::set{culprit}),
+                  .ranks = residents[culprit == kNobody ? 0 : culprit],
                   .clock_link = job_.imported ? "imported"
                                 : on_phc      ? "phc"
                                               : "system",
@@ -192,6 +183,10 @@ Finding ClockJudge::host_finding(Index host, const Report& report) const {
                   .end = seen.last.time,
                   .size = to_nanos(std::abs(offset)),
                   .false_skew = report.hosts[host].false_skew};
+  if (culprit == kNobody) {
+    finding.ranks.insert(finding.ranks.end(), residents[1].begin(), residents[1].end());
+    std::ranges::sort(finding.ranks);
+  }
   const char* clock = on_phc ? "PHC" : "clock";
   const auto step = std::find_if(record.steps.begin(), record.steps.end(),
                                  [&](const ClockStep& s) { return as_real(s.size) * offset > offset * offset / 2; });
@@ -300,10 +295,12 @@ void ClockJudge::warn_of_steps(Report& report) const {
 }
 
 void ClockJudge::conclude(Report& report) const {
+  std::vector<std::vector<Index>> residents(hosts_.size());
+  for (Index rank = 0; rank < job_.ranks.size(); ++rank) residents[job_.ranks[rank].host].push_back(rank);
   for (Index host = 0; host < hosts_.size(); ++host) {
     const Record& record = hosts_[host];
     const bool other_side_counted = hosts_.size() == 2 && host == 1 && hosts_[0].sightings >= 2;
-    if (record.sightings >= 2 && !other_side_counted) report.findings.push_back(host_finding(host, report));
+    if (record.sightings >= 2 && !other_side_counted) report.findings.push_back(host_finding(host, residents, report));
     report.hosts[host].source = record.source;
     report.hosts[host].status = record.status;
   }

@@ -28,7 +28,9 @@ void Counts::count_operation(const Operation& operation, const Outcome& outcome)
 
 void Counts::count_visits(const Layout& layout, std::span<const Outcome> outcomes, Index rank) {
   RankRow& row = row_of(rank);
-  for (const auto& [visit, operation] : layout.seats(rank)) {
+  prefetch(row.skew.buckets());
+  prefetch_visits(layout.seats(rank), Visit::kTimes | Visit::kBlame);
+  for (const auto& [visit, serial, operation] : layout.seats(rank)) {
     const Outcome& outcome = outcomes[operation];
     if (!outcome.wanted) continue;
     if (!visit->usable()) {
@@ -56,6 +58,7 @@ void Counts::count_false_skew(const Layout& layout, std::span<const Outcome> out
     const auto instant =
         std::min(std::ranges::lower_bound(instants, outcomes[i].last_to_arrive.time) - instants.begin(),
                  std::ssize(instants) - 1);
+    for (const Visit& visit : operations[i].visits) visit.prefetch(Visit::kTimes);
     for (const Visit& visit : operations[i].visits) {
       const HostAlignment& host = alignment.hosts[job_.ranks[visit.rank].host];
       each(visit.rank, host.present ? host.offsets[instant].estimate : 0);

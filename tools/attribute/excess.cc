@@ -59,6 +59,7 @@ void Excess::keep(const Occurrence& occurrence) {
     std::pop_heap(largest_.begin(), largest_.end(), larger);
     largest_.pop_back();
   }
+  if (largest_.size() == largest_.capacity()) largest_.reserve(std::min(kKept, largest_.size() * 3 / 2 + 2));
   largest_.push_back(occurrence);
   std::push_heap(largest_.begin(), largest_.end(), larger);
 }

@@ -35,6 +35,11 @@ class Excess {
   // The largest 64 at most, in time order.
   std::vector<Occurrence> occurrences_from(Nanos size) const;
   Timing timing_from(Nanos size) const;
+  void prefetch() const {
+    nccl_skew::prefetch(sizes_.buckets());
+    nccl_skew::prefetch(spans_);
+    if (!largest_.empty()) touch(largest_.data());
+  }
   auto members() { return std::tie(sizes_, largest_, spans_); }
 
  private:

@@ -50,7 +50,7 @@ class KernelExaminer final : public Examiner {
 
     constexpr Nanos kLongestKernel = 60 * kSecond;
     for (auto& [rank, gpu] : gpus_) {
-      for (const auto& [visit, i] : layout.seats(rank)) {
+      for (const auto& [visit, serial, i] : layout.seats(rank)) {
         if (outcomes[i].wanted && !operations[i].first) tally(gpu, *visit, caused[i]);
       }
       for (const Seat& seat : layout.seats(rank)) gpu.kernels.forget_before(seat.visit->seen - kLongestKernel);
@@ -121,7 +121,7 @@ class KernelExaminer final : public Examiner {
     const std::string kept = name.substr(0, kLongestName);
     KeyIndex& known = names_by_host_[host];
     const std::uint64_t key = std::hash<std::string>()(kept);
-    if (known.keys().size() < kMaxNames) known.add(key);
+    if (known.size() < kMaxNames) known.add(key);
     return &*names_.insert(known.find(key) != kNobody ? kept : "another kernel").first;
   }
 

@@ -19,7 +19,7 @@ class Ledger {
         counted_until_(shard, kMinTime),
         debts_(shard.job().ranks.size()) {}
 
-  // Fills in each visit's blame, and charges the accounts.
+  // Fills in each visit's release and blame, and charges the accounts.
   void settle(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment,
               const NetworkState& network, Stays& stays);
   void hand_in();

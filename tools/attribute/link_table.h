@@ -24,6 +24,11 @@ class LinkTable {
     std::vector<std::pair<int, Nanos>> baselines;  // the fastest so far, by size class
 
     void add(const Wire& wire);
+    void prefetch() const {
+      nccl_skew::prefetch(one_way.buckets());
+      nccl_skew::prefetch(jitter.buckets());
+      nccl_skew::prefetch(baselines);
+    }
   };
 
   Record& record_of(const Link& link);

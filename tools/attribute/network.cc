@@ -33,6 +33,22 @@ struct NetworkMeter::Baselines {
   std::vector<Usual> usual;
 };
 
+struct NetworkMeter::Scratch {
+  struct Worst {
+    Index place;  // of its site
+    Index account;
+    const Wire* wire = nullptr;  // of the operation in hand
+    Nanos excess = 0;
+  };
+  struct Harm {
+    Index communicator;
+    Charge charge;
+    std::uint64_t site;
+  };
+  std::vector<Worst> sites;
+  std::vector<Harm> harms;
+};
+
 // A slowdown that lasts a whole segment still shows against earlier ones, and fades as it becomes the norm.
 double NetworkMeter::remembered(std::uint64_t site, double now) {
   const auto [at, fresh] = usual_.emplace(site, now);
@@ -66,23 +82,13 @@ NetworkMeter::Baselines NetworkMeter::find_baselines(const Layout& layout) {
 
 // The steps of one operation are delayed together, so a link gets one sample from each: its worst.
 void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> outcomes, std::span<const Wire> wires,
-                                const Baselines& baselines, std::vector<NamedCharge>& slowest) {
-  struct Worst {
-    Index place;  // of its site
-    Index account;
-    const Wire* wire = nullptr;  // of the operation in hand
-    Nanos excess = 0;
-  };
-  struct Harm {
-    Index communicator;
-    Charge charge;
-    std::uint64_t site;
-  };
+                                const Baselines& baselines, std::vector<NamedCharge>& slowest, Scratch& scratch) {
   const Link link{wires.front().from, wires.front().to, wires.front().channel};
   LinkTable::Record* record = nullptr;
-  std::vector<Worst> sites;
-  std::vector<Harm> harms;
-  harms.reserve(wires.size());
+  auto& [sites, harms] = scratch;
+  sites.clear();
+  harms.clear();
+  prefetch(wires);
   for (auto wire = wires.begin(); wire != wires.end();) {
     const Index index = wire->operation;
     const Operation& operation = layout.operations()[index];
@@ -90,11 +96,14 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
     for (; wire != wires.end() && wire->operation == index; ++wire) {
       const Index place = baselines.places[&*wire - layout.segment().wires.data()];
       if (place == kNobody) continue;
-      if (wanted && record == nullptr) record = &links_.record_of(link);
+      if (wanted && record == nullptr) (record = &links_.record_of(link))->prefetch();
       if (wanted) record->add(*wire);
-      auto site = std::ranges::find(sites, place, &Worst::place);
-      if (site == sites.end())
+      auto site = std::ranges::find(sites, place, [](const Scratch::Worst& w) { return w.place; });
+      if (site == sites.end()) {
         site = sites.insert(site, {place, accounts_.open({Account::kLink, link.from, link, baselines.sites[place]})});
+        prefetch(accounts_[site->account].first_messages.buckets());
+        accounts_[site->account].excess.prefetch();
+      }
       const Usual& usual = baselines.usual[place];
       const Nanos excess = wire->end - wire->begin - to_nanos(usual.time * weight_of(wire->bytes) / usual.bytes);
       if (site->wire == nullptr && wanted) accounts_[site->account].first_messages.add(excess);
@@ -109,11 +118,12 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
       sample = nullptr;
     }
   }
-  std::ranges::sort(harms, {}, [](const Harm& h) { return std::tuple(h.communicator, -h.charge.amount, h.site); });
+  std::ranges::sort(harms, {},
+                    [](const Scratch::Harm& h) { return std::tuple(h.communicator, -h.charge.amount, h.site); });
   for (std::size_t begin = 0, end = 0; begin < harms.size(); begin = end) {
     while (end < harms.size() && harms[end].communicator == harms[begin].communicator) ++end;
     // What recurs, and not one stray message.
-    const Harm& harm = harms[std::min(begin + std::max<std::size_t>((end - begin) / 12, 3), end - 1)];
+    const Scratch::Harm& harm = harms[std::min(begin + std::max<std::size_t>((end - begin) / 12, 3), end - 1)];
     const auto [place, fresh] = harm_index_.add(hash_of(harm.communicator, link.from, link.to, link.channel));
     (fresh ? harms_.emplace_back() : harms_[place]) = {harm.communicator, harm.charge};
   }
@@ -121,7 +131,9 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
 
 void NetworkMeter::find_trouble() {
   std::map<Index, NamedCharge> worst;
-  for (const auto& [communicator, harm] : harms_) worst[communicator].keep_larger(accounts_.name(harm));
+  for (const auto& [communicator, harm] : harms_) {
+    if (NamedCharge& known = worst[communicator]; harm.amount >= known.amount) known.keep_larger(accounts_.name(harm));
+  }
   const std::vector<std::pair<Index, NamedCharge>> own(worst.begin(), worst.end());
   for (const auto& [communicator, harm] : shard_.team().to_all(own)) worst[communicator].keep_larger(harm);
   for (const auto& [communicator, harm] : worst) trouble_[communicator] = accounts_.adopt(harm);
@@ -132,10 +144,11 @@ NetworkState NetworkMeter::measure(const Layout& layout, std::span<const Outcome
   const Baselines baselines = find_baselines(layout);
   std::vector<NamedCharge> slowest(operations.size());  // each operation's link
   const std::span<const Wire> wires = layout.segment().wires;
+  Scratch scratch;
   const auto link_of = [&](std::size_t i) { return std::tie(wires[i].to, wires[i].from, wires[i].channel); };
   for (std::size_t begin = 0, end = 0; begin < wires.size(); begin = end) {
     while (end < wires.size() && link_of(end) == link_of(begin)) ++end;
-    measure_link(layout, outcomes, wires.subspan(begin, end - begin), baselines, slowest);
+    measure_link(layout, outcomes, wires.subspan(begin, end - begin), baselines, slowest, scratch);
   }
   layout.collect(slowest, std::mem_fn(&NamedCharge::keep_larger));
   find_trouble();

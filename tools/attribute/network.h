@@ -31,9 +31,10 @@ class NetworkMeter {
 
  private:
   struct Baselines;
+  struct Scratch;
   Baselines find_baselines(const Layout& layout);
   void measure_link(const Layout& layout, std::span<const Outcome> outcomes, std::span<const Wire> wires,
-                    const Baselines& baselines, std::vector<NamedCharge>& slowest);
+                    const Baselines& baselines, std::vector<NamedCharge>& slowest, Scratch& scratch);
   void find_trouble();
   double remembered(std::uint64_t site, double now);
 

@@ -40,12 +40,16 @@ struct Baseline {
 Baseline baseline_at(const std::vector<const Histogram*>& members, int bucket) {
   std::vector<double> rates;
   rates.reserve(members.size());
-  for (const Histogram* member : members)
-    rates.push_back(as_real(member->count_from(bucket)) / as_real(std::max<std::uint64_t>(member->count(), 1)));
-  Baseline baseline{1.5 * median(rates)};
+  std::vector<std::pair<double, double>> counts;  // hits and tries
+  counts.reserve(members.size());
   for (const Histogram* member : members) {
-    baseline.hits += baseline.capped(as_real(member->count_from(bucket)), as_real(member->count()));
-    baseline.tries += as_real(member->count());
+    const auto [hits, tries] = counts.emplace_back(as_real(member->count_from(bucket)), as_real(member->count()));
+    rates.push_back(hits / std::max(tries, 1.0));
+  }
+  Baseline baseline{1.5 * quantile(rates, 0.5)};
+  for (const auto& [hits, tries] : counts) {
+    baseline.hits += baseline.capped(hits, tries);
+    baseline.tries += tries;
   }
   return baseline;
 }
@@ -93,6 +97,8 @@ std::vector<Outlier> find_recurring(const std::vector<const Histogram*>& members
     // Being always a little slower is no fault, but it lifts ordinary noise over every threshold more often.
     const Nanos lean = std::clamp<Nanos>(own.quantile(0.5), 0, kSmallestExcess);
     std::optional<int> best_bucket;
+    // An outlier's size is one of its own values.
+    if (own.max() < notable) continue;
     for (int bucket = Histogram::bucket_of(kSmallestExcess); as_real(own.count_from(bucket)) >= kFewest;
          bucket += kThresholdStride) {
       if (!baselines.contains(bucket)) baselines[bucket] = baseline_at(members, bucket);
@@ -153,7 +159,7 @@ std::optional<Outlier> find_second_mode(const Histogram& pooled, double chance) 
   std::uint64_t nonzero = 0;
   for (const Histogram::Bucket& bucket : pooled.buckets()) {
     if (bucket.index == 0) continue;
-    magnitudes.emplace_back(std::abs(bucket.mean()), bucket.count);
+    magnitudes.emplace_back(std::abs(bucket.mean()), std::uint64_t{bucket.count});
     nonzero += bucket.count;
   }
   std::sort(magnitudes.begin(), magnitudes.end());

@@ -34,6 +34,7 @@ Node* Paths::find(Node::Name name, Stays& stays) {
 void Paths::extend(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network, Stays& stays) {
   ++segment_;
   for (const Index rank : shard_.ranks()) {
+    prefetch(stays.by_rank[rank]);
     Head& head = heads_[rank];
     const auto resume = [&](const Stay& stay) {
       if (stay.releaser != nullptr) head.node = stay.releaser->node;

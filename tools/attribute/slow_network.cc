@@ -48,27 +48,32 @@ Finding link_finding(const Suspects& suspects, Kind kind, const std::string& sub
   return finding;
 }
 
-// Takes out the largest set of links that have one key in common and lead to several others.
-template <class Key>
-std::optional<std::pair<Index, Suspects>> take_sharing(Suspects& suspects, Key key) {
+// Takes out, largest first, the sets of links that have one host in common and lead to several others.
+std::vector<std::pair<Index, Suspects>> take_sharing(const Job& job, Suspects& suspects) {
+  const auto hosts_of = [&](const Suspect* s) {
+    return std::set{job.ranks[link_of(s).from].host, job.ranks[link_of(s).to].host};
+  };
   std::map<Index, Suspects> touching;
-  std::map<Index, std::set<std::pair<Index, Index>>> directions;
   for (const Suspect* suspect : suspects) {
-    const Index from = key(link_of(suspect).from);
-    const Index to = key(link_of(suspect).to);
-    for (const Index end : std::set{from, to}) {
-      touching[end].push_back(suspect);
-      directions[end].emplace(std::min(from, to), std::max(from, to));
+    for (const Index host : hosts_of(suspect)) touching[host].push_back(suspect);
+  }
+  std::set<std::pair<std::ptrdiff_t, Index>> queue;  // by the count that each last had, most first
+  for (const auto& [host, links] : touching) queue.emplace(-std::ssize(links), host);
+  std::set<const Suspect*> taken;
+  const auto is_taken = [&](const Suspect* suspect) { return taken.contains(suspect); };
+  std::vector<std::pair<Index, Suspects>> found;
+  while (!queue.empty()) {
+    const Index host = queue.extract(queue.begin()).value().second;
+    Suspects& links = touching[host];
+    if (std::erase_if(links, is_taken) > 0) {
+      queue.emplace(-std::ssize(links), host);
+    } else if (std::ranges::any_of(links, [&](const Suspect* s) { return hosts_of(s) != hosts_of(links.front()); })) {
+      taken.insert(links.begin(), links.end());
+      found.emplace_back(host, std::move(links));
     }
   }
-  std::erase_if(touching, [&](const auto& entry) { return directions[entry.first].size() < 2; });
-  if (touching.empty()) return std::nullopt;
-  auto best = *std::max_element(touching.begin(), touching.end(),
-                                [](const auto& a, const auto& b) { return a.second.size() < b.second.size(); });
-  std::erase_if(suspects, [&](const Suspect* s) {
-    return std::find(best.second.begin(), best.second.end(), s) != best.second.end();
-  });
-  return best;
+  std::erase_if(suspects, is_taken);
+  return found;
 }
 
 // Most of one's slow moments fall near the other's, and they are not simply slow all the time.
@@ -89,8 +94,7 @@ bool slow_together(const Suspect& a, const Suspect& b) {
 }
 
 void add_host_findings(const Job& job, Suspects& rest, std::vector<Finding>& findings) {
-  while (const auto shared = take_sharing(rest, [&](Index rank) { return job.ranks[rank].host; })) {
-    const auto& [host, links] = *shared;
+  for (const auto& [host, links] : take_sharing(job, rest)) {
     std::set<Index> own;
     for (const Suspect* suspect : links)
       own.insert(job.ranks[link_of(suspect).from].host == host ? link_of(suspect).from : link_of(suspect).to);

@@ -24,7 +24,8 @@ bool must_wait(Function function, const Visit& waiter, const Releaser& other) {
 }
 
 // A stay is released by the latest arrival that it needs, or that came before it left.
-Releaser* find_releaser(Function function, const Visit& visit, std::span<Releaser> all, Releaser* root) {
+Releaser* find_releaser(const Visit& visit, std::span<Releaser> all, Releaser* root) {
+  const Function function = is_message(visit.function) ? Function::kSendRecv : visit.function;
   if (must_wait(function, visit, all.back())) return &all.back();
   Releaser* latest = &std::ranges::upper_bound(all, std::max(visit.leave, visit.arrival), {}, &Releaser::arrival)[-1];
   return root != nullptr && root > latest && must_wait(function, visit, *root) ? root : latest;
@@ -73,12 +74,21 @@ void list_arrivals(const Layout& layout, std::span<const Outcome> outcomes, Inde
                    Stays& stays) {
   std::vector<Stay>& own = stays.by_rank[rank];
   own.reserve(layout.seats(rank).size());
-  for (const auto& [visit, operation] : layout.seats(rank)) {
-    visit->release = visit->arrival;
-    if (visit->usable())
-      own.push_back({visit, nullptr, operation, visit->arrival, visit->leave, 0, {.arrival = visit->arrival}});
+  prefetch_visits(layout.seats(rank), Visit::kTimes);
+  for (const auto& [visit, serial, operation] : layout.seats(rank)) {
+    if (!visit->usable()) {
+      visit->release = visit->arrival;
+      continue;
+    }
+    own.push_back({.visit = visit,
+                   .operation = operation,
+                   .plain = visit->true_stop && waits_for_all(visit->function),
+                   .release = visit->arrival,
+                   .finish = visit->leave,
+                   .node = {.arrival = visit->arrival}});
   }
-  if (!std::ranges::is_sorted(own, {}, &Stay::release)) std::ranges::stable_sort(own, {}, &Stay::release);
+  const auto arrival = [](const Stay& stay) { return stay.release; };
+  if (!std::ranges::is_sorted(own, {}, arrival)) std::ranges::stable_sort(own, {}, arrival);
   for (Index index = 0; index < own.size(); ++index) {
     const Visit& visit = *own[index].visit;
     const Outcome& outcome = outcomes[own[index].operation];
@@ -108,16 +118,19 @@ Stays list_stays(const Layout& layout, std::span<const Outcome> outcomes, const 
   const std::vector<Nanos> downward = downward_times(layout, outcomes);
   const std::vector<Nanos> received = receipts(layout, outcomes);
   for (std::vector<Stay>& own : stays.by_rank) {
+    prefetch(own);
+    for (const Stay& stay : own) {
+      if (!stay.plain) stay.visit->prefetch(Visit::kTimes | Visit::kWork);
+    }
     for (Stay& stay : own) {
-      Visit& visit = *stay.visit;
+      const Visit& visit = *stay.visit;
       const Index index = stay.operation;
-      if (!stays.releasers[index].empty()) {
-        const Function function = is_message(visit.function) ? Function::kSendRecv : visit.function;
-        Releaser* releaser = find_releaser(function, visit, stays.releasers[index], roots[index]);
-        if (releaser->arrival > visit.arrival) visit.release = stay.release = (stay.releaser = releaser)->arrival;
+      if (const std::span all(stays.releasers[index]); !all.empty()) {
+        Releaser* releaser = stay.plain ? &all.back() : find_releaser(visit, all, roots[index]);
+        if (releaser->arrival > stay.release) stay.release = (stay.releaser = releaser)->arrival;
       }
-      if (visit.true_stop) continue;
-      stay.finish = std::max(synchronises(visit.function) ? outcomes[index].last_stop : visit.leave, visit.release);
+      if (stay.plain || visit.true_stop) continue;
+      stay.finish = std::max(synchronises(visit.function) ? outcomes[index].last_stop : visit.leave, stay.release);
       stay.hidden = kLatency + std::max(downward[index], to_nanos(as_real(visit.bytes) / kSlowBytesPerNanosecond));
       // A receive cannot have finished before its data came.
       if (visit.order() == outcomes[index].back.order) stay.finish = std::max(stay.finish, received[index]);

@@ -54,6 +54,7 @@ struct Stay {
   Visit* visit = nullptr;
   Releaser* releaser = nullptr;  // whose arrival ended its wait
   Index operation = 0;
+  bool plain = false;  // it waits for all, and its stop is true
   Nanos release = 0;
   Nanos finish = 0;  // the stop, or where that is only thread 0's, the latest known to precede the true finish
   Nanos hidden = 0;  // how much later than `finish` it may plausibly have finished
@@ -65,7 +66,6 @@ struct Stays {
   std::vector<std::vector<Releaser>> releasers;  // by operation, likewise
 };
 
-// Also sets each visit's release.
 Stays list_stays(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment);
 
 // The earliest `finish` in an operation that synchronises.

@@ -118,20 +118,34 @@ class StepExaminer : public Examiner {
     };
     std::vector<Mark> marks;
     if (shard_.has(keeper_)) {
-      for (const auto& [visit, i] : layout.seats(keeper_))
-        marks.push_back({moment_of(i), visit->serial, beat_of(*visit)});
+      for (const auto& [visit, serial, i] : layout.seats(keeper_))
+        marks.push_back({moment_of(i), serial, beat_of(*visit)});
       std::ranges::stable_sort(marks, {}, &Mark::moment);
     }
     marks = team.broadcast(std::move(marks), shard_.home_of(keeper_));
 
-    std::vector<std::pair<Nanos, Index>> order;
-    for (Index i = 0; i < outcomes.size(); ++i) order.emplace_back(moment_of(i).first, i);
-    std::ranges::sort(order);
     std::vector<Spent> spent(marks.size() + 1);  // up to each mark, and after the last
-    std::size_t next = 0;
-    for (const auto& [release, i] : order) {
-      while (next < marks.size() && marks[next].moment < moment_of(i)) ++next;
-      count(layout.operations()[i], outcomes[i], spent[next]);
+    std::vector<Entry> entries;
+    for (Index i = 0; i < outcomes.size(); ++i) {
+      const Moment moment = moment_of(i);
+      Spent& own =
+          spent[std::ranges::lower_bound(marks, moment, {}, [](const Mark& m) -> const Moment& { return m.moment; }) -
+                marks.begin()];
+      own.connecting = own.connecting || layout.operations()[i].first;
+      entries.push_back({moment.first, outcomes[i].last_stop, &own});
+    }
+    std::vector<Seat> seats;
+    const auto earlier = [&](const Seat& a, const Seat& b) {
+      const Nanos first = entries[a.operation].release;
+      const Nanos second = entries[b.operation].release;
+      return first != second ? first < second : moment_of(a.operation) < moment_of(b.operation);
+    };
+    for (const Index rank : shard_.ranks()) {
+      if (!options_.wants_rank(rank)) continue;
+      prefetch_visits(layout.seats(rank), Visit::kTimes | Visit::kWork | Visit::kBlame);
+      seats = layout.seats(rank);
+      if (!std::ranges::is_sorted(seats, earlier)) std::ranges::stable_sort(seats, earlier);
+      for (const Seat& seat : seats) count(*seat.visit, entries[seat.operation], counted_until_[rank]);
     }
     const std::vector<Spent> all = team.to_leader(std::move(spent));
     if (team.leads()) keep_time(std::move(marks), all);
@@ -168,6 +182,13 @@ class StepExaminer : public Examiner {
     }
   };
 
+  // An operation, and where its time is counted.
+  struct Entry {
+    Nanos release;
+    Nanos last_stop;
+    Spent* spent;
+  };
+
   static void date(const Steps& steps, Finding& finding) {
     if (finding.cause != Cause::kArrivalJitter && finding.cause != Cause::kNetworkJitter) return;
     for (const StepChange& change : steps.changes) {
@@ -186,20 +207,16 @@ class StepExaminer : public Examiner {
   }
 
   // Time that a rank's operations overlap is counted once.
-  void count(const Operation& operation, const Outcome& outcome, Spent& spent) {
-    spent.connecting = spent.connecting || operation.first;
-    for (const Visit& visit : operation.visits) {
-      if (!visit.usable() || !options_.wants_rank(visit.rank)) continue;
-      const bool early = !visit.true_stop && synchronises(operation.function);
-      Nanos& counted = counted_until_[visit.rank];
-      const Nanos begin = std::max(counted, visit.arrival);
-      const Nanos release = std::max(begin, visit.release);
-      counted = std::max(release, early ? outcome.last_stop : visit.leave);
-      spent.wait += release - begin;
-      spent.transfer += counted - release;
-      spent.bytes += visit.bytes;
-      if (!visit.true_stop) spent.early_bytes += visit.bytes;
-    }
+  static void count(const Visit& visit, const Entry& entry, Nanos& counted) {
+    if (!visit.usable()) return;
+    const bool early = !visit.true_stop && synchronises(visit.function);
+    const Nanos begin = std::max(counted, visit.arrival);
+    const Nanos release = std::max(begin, visit.release);
+    counted = std::max(release, early ? entry.last_stop : visit.leave);
+    entry.spent->wait += release - begin;
+    entry.spent->transfer += counted - release;
+    entry.spent->bytes += visit.bytes;
+    if (!visit.true_stop) entry.spent->early_bytes += visit.bytes;
   }
 
   static Beat beat_of(const Visit& visit) {

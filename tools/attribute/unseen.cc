@@ -22,7 +22,7 @@ class UnseenExaminer : public Examiner {
       const Operation& operation = layout.operations()[i];
       if (!layout.stewards(operation)) continue;
       visits_ += operation.size;
-      bytes_ += outcomes[i].bytes;
+      bytes_ += Total{outcomes[i].back_work.bytes} * operation.size;
       last_ = std::max(last_, operation.seen);
     }
   }

@@ -30,8 +30,10 @@ void WorkMeter::find_gaps(const Layout& layout, std::span<const Outcome> outcome
                           Gaps& gaps) {
   // An operation without usable stamps hides how long the rank waited in it.
   KeyIndex unseen;
-  for (const auto& [visit, operation] : layout.seats(rank)) {
-    if (!visit->usable() || (!visit->true_stop && !outcomes[operation].measured)) unseen.add(visit->serial);
+  prefetch_visits(layout.seats(rank), Visit::kTimes | Visit::kWork);
+  prefetch(stays);
+  for (const auto& [visit, serial, operation] : layout.seats(rank)) {
+    if (!visit->usable() || (!visit->true_stop && !outcomes[operation].measured)) unseen.add(serial);
   }
   Worker& previous = ranks_[rank];
   gaps.by_rank[rank].reserve(stays.size());
@@ -48,7 +50,7 @@ void WorkMeter::find_gaps(const Layout& layout, std::span<const Outcome> outcome
       const Index twins = gaps.lengths.add(key, length);
       if (twins == gaps.keys.size()) gaps.keys.emplace_back(key, place);
       const auto [own_site, fresh] = previous.site_index.add(site);
-      if (fresh) previous.sites.emplace_back();
+      if (fresh) previous.sites.push_back({site});
       gaps.by_rank[rank].push_back({&stay, twins, own_site, length, previous.tail});
     }
     if (fresh_kernel) previous.signature = visit.signature;
@@ -110,6 +112,24 @@ void WorkMeter::discount_tails(Index host, const NetworkState& network, Gaps& ga
   }
 }
 
+// Leaves each gap's excess, and asks for all that charging it will touch.
+void WorkMeter::take_off_usual(Index rank, const std::vector<Twins>& twins, const Stays& stays, Gaps& gaps) {
+  const auto for_each_account = [&](auto each) {
+    for (const Site& site : ranks_[rank].sites) {
+      if (site.account != kNobody && ranks_[rank].sites.size() < gaps.by_rank[rank].size())
+        each(accounts_[site.account]);
+    }
+  };
+  prefetch(gaps.by_rank[rank]);
+  prefetch(stays.by_rank[rank]);
+  for_each_account([](const Account& account) { prefetch_bytes(&account, sizeof account); });
+  for (Gap& gap : gaps.by_rank[rank]) {
+    gap.length -= twins[gap.twins].usual;
+    if (gap.length >= kSmallestExcess) gap.stay->visit->prefetch(Visit::kTimes | Visit::kWork);
+  }
+  for_each_account([](const Account& account) { account.excess.prefetch(); });
+}
+
 // It leaves the usual length in the gap.
 void WorkMeter::charge(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network, Index rank,
                        Gap& gap, const Twins& twins) {
@@ -121,16 +141,14 @@ void WorkMeter::charge(const Layout& layout, std::span<const Outcome> outcomes, 
       twins.usual >= kShortestPause && twins.usual / kPauseFactor > twins.ordinary && excess < twins.usual;
   gap.length = pause ? twins.ordinary : twins.usual;
   if (operation.first) return;
-  Worker& worker = ranks_[rank];
-  Site& site = worker.sites[gap.site];
+  Site& site = ranks_[rank].sites[gap.site];
   if (options_.wants_time(stay.node.arrival)) {
     if (site.totals.gaps++ == 0) site.totals.begin = stay.node.arrival;
     site.totals.end = stay.node.arrival;
     site.totals.work += gap.length;
   }
   if (!twins.compared || pause) return;
-  if (site.account == kNobody)
-    site.account = accounts_.open({Account::kWork, rank, {}, worker.site_index.keys()[gap.site]});
+  if (site.account == kNobody) site.account = accounts_.open({Account::kWork, rank, {}, site.key});
   stay.node.charge(Node::kOwn, {site.account, std::max<Nanos>(excess, 0)});
   if (!outcomes[stay.operation].wanted) return;
   Excess& record = accounts_[site.account].excess;
@@ -154,7 +172,7 @@ void WorkMeter::compare_roles(Gaps& gaps) {
     std::uint64_t most = 0;
     for (const Site& site : ranks_[rank].sites) most = std::max(most, site.totals.gaps);
     RoleTotals sum{.begin = kMaxTime};
-    for (const auto& [account, totals] : ranks_[rank].sites) {
+    for (const auto& [key, account, totals] : ranks_[rank].sites) {
       if (totals.gaps * kRareFactor < most) continue;
       sum = {sum.work + totals.work, 0, sum.gaps + totals.gaps, std::min(sum.begin, totals.begin),
              std::max(sum.end, totals.end)};
@@ -194,7 +212,7 @@ void WorkMeter::measure(const Layout& layout, std::span<const Outcome> outcomes,
   const std::vector<Twins> twins = compare_twins(gaps);
   for (const Index host : shard_.hosts()) {
     for (const Index rank : shard_.ranks_on(host)) {
-      for (Gap& gap : gaps.by_rank[rank]) gap.length -= twins[gap.twins].usual;
+      take_off_usual(rank, twins, stays, gaps);
     }
     discount_tails(host, network, gaps);
     for (const Index rank : shard_.ranks_on(host)) {

@@ -40,6 +40,7 @@ class WorkMeter {
     bool by_host = false;  // the way down a tree delays a host's ranks alike
   };
   struct Site {
+    std::uint64_t key = 0;
     Index account = kNobody;
     RoleTotals totals;
   };
@@ -71,6 +72,7 @@ class WorkMeter {
   void find_gaps(const Layout& layout, std::span<const Outcome> outcomes, Index rank, std::vector<Stay>& stays,
                  Gaps& gaps);
   std::vector<Twins> compare_twins(Gaps& gaps);
+  void take_off_usual(Index rank, const std::vector<Twins>& twins, const Stays& stays, Gaps& gaps);
   void discount_tails(Index host, const NetworkState& network, Gaps& gaps) const;
   void charge(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network, Index rank,
               Gap& gap, const Twins& twins);

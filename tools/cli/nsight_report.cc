@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <iostream>
 
 #include "cli/command.h"
 #include "cli/launch.h"
@@ -39,7 +40,7 @@ std::vector<std::string> replay_command(std::string nsys, std::string self, cons
 void suggest(const std::vector<std::string>& command) {
   std::string line = " ";
   for (const std::string& word : command) line += " " + (word.starts_with("--") ? word : shell_quoted(word));
-  fmt::print(stderr, "{}\n", printable(line));
+  std::cerr << fmt::format("{}\n", printable(line));
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ class Page {
   void histogram(const char* name, const char* help, Labels labels, const Histogram& values) {
     auto& out = add(name, help, MetricType::Histogram, std::move(labels)).histogram;
     out.sample_count = values.count();
-    for (const Histogram::Bucket& bucket : values.buckets()) out.sample_sum += seconds(bucket.sum);
+    for (const Histogram::Bucket& bucket : values.buckets()) out.sample_sum += seconds(bucket.sum());
     for (Nanos edge = 1 << 10; edge <= 1 << 30; edge *= 4)
       out.bucket.push_back({values.count() - values.count_from(Histogram::bucket_of(edge)), seconds(edge)});
     out.bucket.push_back({values.count(), kInfinity});

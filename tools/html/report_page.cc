@@ -160,7 +160,8 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
 void write_histogram(JsonWriter& json, std::string_view key, const Histogram& values) {
   constexpr int kStep = Histogram::kPerOctave / 2;
   std::map<int, std::uint64_t> counts;
-  for (const Histogram::Bucket& bucket : values.buckets()) counts[std::max(bucket.index, 0) / kStep] += bucket.count;
+  for (const Histogram::Bucket& bucket : values.buckets())
+    counts[std::max<int>(bucket.index, 0) / kStep] += bucket.count;
   json.key(key).array([&] {
     for (const auto& [bin, count] : counts) {
       json.array([&, bin = bin, count = count] {

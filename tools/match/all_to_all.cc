@@ -5,7 +5,6 @@
 #include <set>
 
 #include "match/screen.h"
-#include "match/wires.h"
 #include "model/key_index.h"
 
 namespace nccl_skew {
@@ -160,18 +159,10 @@ void carry_out(const Job& job, std::vector<Fate> fates, Segment& segment) {
   }
   for (const Index index : merged) finish_merged(job, kept[index]);
 
-  std::vector<Index> order(kept.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](Index index) { return kept[index].turn(); });
-  std::vector<Index> places(kept.size());
-  segment.operations.clear();
-  for (const Index index : order) {
-    places[index] = static_cast<Index>(segment.operations.size());
-    segment.operations.push_back(std::move(kept[index]));
-  }
-  std::erase_if(segment.wires, [&](const Wire& wire) { return moved_to[wire.operation] == kNobody; });
-  for (Wire& wire : segment.wires) wire.operation = places[moved_to[wire.operation]];
-  sort_wires(segment);
+  segment.operations = std::move(kept);
+  for (Wire& wire : segment.wires) wire.operation = moved_to[wire.operation];
+  std::erase_if(segment.wires, [](const Wire& wire) { return wire.operation == kNobody; });
+  group_by_communicator(segment);
 }
 
 }  // namespace

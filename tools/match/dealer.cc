@@ -15,15 +15,16 @@ constexpr std::size_t kPromptVisitsPerRank = 16;
 
 }  // namespace
 
-void Dealer::add(std::vector<Operation> operations) {
-  const auto in_batch = [](const Visit& visit) { return visit.serial != visit.batch; };
-  for (const Operation& operation : operations) batched_ = batched_ || std::ranges::any_of(operation.visits, in_batch);
-  std::ranges::sort(operations, {}, &Operation::turn);
+void Dealer::add(std::vector<Operation> operations, bool batched) {
+  batched_ = batched;
+  if (operations.empty()) return;
+  const auto earlier = [](const Operation& a, const Operation& b) {
+    return a.seen != b.seen ? a.seen < b.seen : a.turn() < b.turn();
+  };
+  std::ranges::sort(operations, earlier);
   const auto added = waiting_.insert(waiting_.end(), std::make_move_iterator(operations.begin()),
                                      std::make_move_iterator(operations.end()));
-  if (!operations.empty())
-    std::ranges::inplace_merge(std::ranges::upper_bound(waiting_.begin(), added, added->turn(), {}, &Operation::turn),
-                               added, waiting_.end(), {}, &Operation::turn);
+  std::inplace_merge(std::upper_bound(waiting_.begin(), added, *added, earlier), added, waiting_.end(), earlier);
 }
 
 std::size_t Dealer::count_before(Nanos time) const {
@@ -110,8 +111,7 @@ std::optional<Segment> Dealer::next_segment(std::optional<Nanos> read_to, std::s
   Segment segment{.operations = {std::make_move_iterator(waiting_.begin()), std::make_move_iterator(end)},
                   .crowded = cut->crowded};
   waiting_.erase(waiting_.begin(), end);
-  if (!std::ranges::is_sorted(segment.operations, {}, &Operation::turn))
-    std::ranges::sort(segment.operations, {}, &Operation::turn);
+  group_by_communicator(segment);
   return segment;
 }
 

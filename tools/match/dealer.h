@@ -21,7 +21,8 @@ class Dealer {
  public:
   Dealer(const Shard& shard, Pacing pacing) : shard_(shard), team_(shard.team()), pacing_(pacing) {}
 
-  void add(std::vector<Operation> operations);
+  // `batched` says whether any kernel has served several.
+  void add(std::vector<Operation> operations, bool batched);
   // The next segment, if enough has been read: up to `read_to`, or without it, everything. `steps` is how many network
   // steps this shard holds, which take memory too.
   std::optional<Segment> next_segment(std::optional<Nanos> read_to, std::size_t steps);
@@ -41,7 +42,7 @@ class Dealer {
   Team& team_;
   const Pacing pacing_;
   std::vector<Operation> waiting_;  // by turn
-  bool batched_ = false;            // some kernel has served several operations
+  bool batched_ = false;
   std::unordered_set<std::uint64_t> kinds_seen_;
 };
 

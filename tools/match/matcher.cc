@@ -1,5 +1,6 @@
 #include "match/matcher.h"
 
+#include <ranges>
 #include <utility>
 
 namespace nccl_skew {
@@ -23,6 +24,29 @@ void Matcher::Roll::merge(const Roll& more) {
     std::tie(algorithm, order, rank, serial) = std::tie(more.algorithm, more.order, more.rank, more.serial);
 }
 
+Matcher::Pending& Matcher::pending_of(const Key& key) {
+  const auto [place, fresh] = index_.add(key.hash());
+  return fresh ? pending_.emplace_back(Pending{key}) : pending_[place];
+}
+
+void Matcher::make_room(std::vector<Visit>& visits, std::size_t expected) {
+  // One rank's word alone does not make room for thousands.
+  constexpr std::size_t kFew = 16;
+  const auto spare = spare_.find(expected);
+  if (!visits.empty() || spare == spare_.end() || spare->second.empty())
+    return visits.reserve(visits.empty() ? std::min(expected, kFew) : expected);
+  visits = std::move(spare->second.back());
+  spare->second.pop_back();
+}
+
+void Matcher::recycle(Segment& segment) {
+  spare_.clear();
+  for (Operation& operation : std::views::reverse(segment.operations)) {
+    operation.visits.clear();
+    spare_[operation.visits.capacity()].push_back(std::move(operation.visits));
+  }
+}
+
 void Matcher::take(const Visit& visit) {
   Key key{visit.communicator, visit.function, -1, -1, visit.sequence};
   std::size_t expected = shard_.members_here(visit.communicator);
@@ -33,12 +57,12 @@ void Matcher::take(const Visit& visit) {
            send ? visit.peer : visit.position, visit.sequence};
     expected = 2;
   }
-  Pending& pending = pending_[key];
-  // One rank's word alone does not make room for thousands.
-  constexpr std::size_t kFew = 16;
-  if (pending.visits.size() == pending.visits.capacity())
-    pending.visits.reserve(pending.visits.empty() ? std::min(expected, kFew) : expected);
+  Pending& pending = pending_of(key);
+  if (pending.visits.size() == pending.visits.capacity()) make_room(pending.visits, expected);
   pending.visits.push_back(visit);
+  pending.unsorted = pending.unsorted || visit.order() < pending.last_order;
+  pending.last_order = visit.order();
+  batched_ = batched_ || visit.serial != visit.batch;
   pending.roll.merge({1, 0, to_nanos(as_real(visit.seen - origins_[job_.ranks[visit.rank].host])), visit.bytes,
                       visit.bytes, visit.flaw == Flaw::kUnfinished, visit.algorithm, visit.order(), visit.rank,
                       visit.serial});
@@ -65,12 +89,14 @@ std::size_t Matcher::awaited(const Key& key) const {
   return goes_on(key.sender) + goes_on(key.receiver);
 }
 
-Operation Matcher::finish(const Key& key, const Roll& roll, std::vector<Visit> visits) const {
+Operation Matcher::finish(Pending& pending, const Roll& roll) const {
+  const Key& key = pending.key;
+  pending.settled = true;
   const std::size_t members = key.sender < 0 ? job_.communicators[key.communicator].members.size() : 2;
   Operation operation{.communicator = key.communicator,
                       .function = key.function,
                       .sequence = key.sequence,
-                      .visits = std::move(visits),
+                      .visits = std::move(pending.visits),
                       .seen = roll.seen,
                       .whole = roll.size == members && !roll.unfinished,
                       // Other tools' sizes are those of each rank's tensors, which may differ.
@@ -79,7 +105,8 @@ Operation Matcher::finish(const Key& key, const Roll& roll, std::vector<Visit> v
                       .first_rank = roll.rank,
                       .algorithm = roll.algorithm,
                       .first_serial = roll.serial};
-  operation.sort_visits();
+  // An observer's are sorted later. An imported clock's jump is sought at each operation's first visit.
+  if (pending.unsorted && job_.imported) operation.sort_visits();
   return operation;
 }
 
@@ -87,7 +114,8 @@ std::vector<Operation> Matcher::settle(Nanos horizon) {
   Team& team = shard_.team();
   note_ended();
   std::vector<std::vector<Call>> calls(team.size());
-  for (auto& [key, pending] : pending_) {
+  for (Pending& pending : pending_) {
+    const Key& key = pending.key;
     if (ended_in_[key.communicator] > 0) {
       pending.roll.ended =
           static_cast<std::uint32_t>(std::ranges::count_if(pending.visits, [&](auto& v) { return ended_[v.rank]; }));
@@ -96,31 +124,32 @@ std::vector<Operation> Matcher::settle(Nanos horizon) {
   }
   calls = team.exchange(std::move(calls));
   for (const auto& theirs : calls) {
-    for (const Call& call : theirs) pending_[call.key].elsewhere.merge(call.roll);
+    for (const Call& call : theirs) pending_of(call.key).elsewhere.merge(call.roll);
   }
 
-  const auto verdict = [&](const Key& key, const Pending& pending) -> std::optional<Roll> {
+  const auto verdict = [&](const Pending& pending) -> std::optional<Roll> {
     Roll all = pending.roll;
     all.merge(pending.elsewhere);
-    return all.seen < horizon || all.size - all.ended >= awaited(key) ? std::optional(all) : std::nullopt;
+    return all.seen < horizon || all.size - all.ended >= awaited(pending.key) ? std::optional(all) : std::nullopt;
   };
   std::vector<std::vector<Call>> verdicts(team.size());
   for (std::size_t member = 0; member < calls.size(); ++member) {
     for (const Call& call : calls[member]) {
-      if (const auto all = verdict(call.key, pending_.at(call.key))) verdicts[member].push_back({call.key, *all});
+      if (const auto all = verdict(pending_of(call.key))) verdicts[member].push_back({call.key, *all});
     }
   }
 
   std::vector<Operation> settled;
-  for (auto at = pending_.begin(); at != pending_.end();) {
-    auto& [key, pending] = *at;
-    const auto all = shard_.stewards(key.communicator) ? verdict(key, pending) : std::nullopt;
-    if (all) settled.push_back(finish(key, *all, std::move(pending.visits)));
+  settled.reserve(pending_.size());
+  for (const Call& call : team.route(std::move(verdicts))) settled.push_back(finish(pending_of(call.key), call.roll));
+  for (Pending& pending : pending_) {
+    const auto all = shard_.stewards(pending.key.communicator) ? verdict(pending) : std::nullopt;
+    if (all) settled.push_back(finish(pending, *all));
     pending.elsewhere = {};
-    at = all ? pending_.erase(at) : std::next(at);
   }
-  for (const Call& call : team.route(std::move(verdicts)))
-    settled.push_back(finish(call.key, call.roll, std::move(pending_.extract(call.key).mapped().visits)));
+  std::erase_if(pending_, [](const Pending& pending) { return pending.settled; });
+  index_.clear();
+  for (const Pending& pending : pending_) index_.add(pending.key.hash());
   return settled;
 }
 

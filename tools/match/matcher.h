@@ -1,10 +1,11 @@
 // Matches visits into operations by communicator and sequence, never by time.
 #pragma once
 
+#include <map>
 #include <optional>
-#include <unordered_map>
 
 #include "match/wires.h"
+#include "model/key_index.h"
 #include "model/source.h"
 
 namespace nccl_skew {
@@ -21,6 +22,11 @@ class Matcher : public Intake {
   // every shard that has a visit of it, and to its steward.
   std::vector<Operation> settle(Nanos horizon);
 
+  // Keeps a finished segment's memory for the next one's visits.
+  void recycle(Segment& segment);
+
+  // Whether any kernel has served several operations.
+  bool batched() const { return batched_; }
   Wiring& wiring() { return wiring_; }
 
  private:
@@ -31,12 +37,9 @@ class Matcher : public Intake {
     std::int32_t receiver;
     std::uint64_t sequence;
 
-    auto operator<=>(const Key&) const = default;
-  };
-  struct KeyHash {
-    std::size_t operator()(const Key& k) const noexcept {
-      return hash_of(std::uint64_t{k.communicator} << 8 | static_cast<unsigned>(k.function),
-                     static_cast<std::uint64_t>(k.sender) << 32 ^ static_cast<std::uint32_t>(k.receiver), k.sequence);
+    std::uint64_t hash() const {
+      return hash_of(std::uint64_t{communicator} << 8 | static_cast<unsigned>(function),
+                     static_cast<std::uint64_t>(sender) << 32 | static_cast<std::uint32_t>(receiver), sequence);
     }
   };
   // Who has come to an operation.
@@ -59,19 +62,28 @@ class Matcher : public Intake {
     Roll roll;
   };
   struct Pending {
+    Key key;
     std::vector<Visit> visits;
     Roll roll;
     Roll elsewhere;  // at its steward, while it settles
+    std::int32_t last_order = 0;
+    bool unsorted = false;
+    bool settled = false;
   };
 
   void note_ended();
   std::size_t awaited(const Key& key) const;
-  Operation finish(const Key& key, const Roll& roll, std::vector<Visit> visits) const;
+  Pending& pending_of(const Key& key);
+  void make_room(std::vector<Visit>& visits, std::size_t expected);
+  Operation finish(Pending& pending, const Roll& roll) const;
 
   const Shard& shard_;
   const Job& job_;
   const std::vector<RawTime>& origins_;
-  std::unordered_map<Key, Pending, KeyHash> pending_;
+  KeyIndex index_;
+  std::vector<Pending> pending_;
+  std::map<std::size_t, std::vector<std::vector<Visit>>> spare_;  // by capacity
+  bool batched_ = false;
   std::vector<Index> just_ended_;
   std::vector<bool> ended_;            // by rank
   std::vector<std::size_t> ended_in_;  // by communicator

@@ -20,10 +20,12 @@ void for_each_batch(Visits visits, Each each) {
 }
 
 void describe_batch(const Job& job, Visits batch) {
-  const auto has = [&](Function f) {
-    return std::any_of(batch.begin(), batch.end(), [&](const Visit* v) { return v->function == f; });
-  };
-  const bool paired = has(Function::kSend) && has(Function::kRecv);
+  bool sends = false;
+  bool receives = false;
+  for (const Visit* visit : batch) {
+    sends = sends || visit->function == Function::kSend;
+    receives = receives || visit->function == Function::kRecv;
+  }
   // In a ring of exchanges the peers differ, and which of them has the higher number means nothing.
   const bool one_peer =
       std::all_of(batch.begin(), batch.end(), [&](const Visit* v) { return v->peer == batch.front()->peer; });
@@ -41,7 +43,7 @@ void describe_batch(const Job& job, Visits batch) {
     visit->signature = signature;
     visit->turn = turn;
     visit->batch_size = static_cast<std::uint16_t>(std::min<std::size_t>(batch.size(), 0xffff));
-    visit->paired = paired;
+    visit->paired = sends && receives;
     visit->true_stop = stop_is_finish(job, *visit);
     if (visit->true_stop) visit->finished_by = visit->stop;
   }
@@ -50,13 +52,15 @@ void describe_batch(const Job& job, Visits batch) {
 // A communicator's kernels run one after another. A visit whose stamps are later than a following kernel's has read
 // another operation's slot in NCCL's ring, unless that kernel's are the wrong ones: stale, from before its launch.
 void check_order(Visits visits) {
-  std::vector<Nanos> offsets;
-  offsets.reserve(visits.size());
-  for (const Visit* visit : visits) {
-    if (visit->usable()) offsets.push_back(wrapping_sub(visit->stop.ns, visit->seen.ns));
-  }
-  const Nanos offset = quantile(offsets, 0.5);  // of the timer, or a little less
-  constexpr Nanos kSlack = 50 * kMillisecond;   // for drift and slow polling
+  auto usual_offset = [&, known = std::optional<Nanos>()]() mutable {  // of the timer, or a little less
+    std::vector<Nanos> offsets;
+    for (const Visit* visit : known ? Visits() : visits) {
+      if (visit->usable() || visit->flaw == Flaw::kOverrun)
+        offsets.push_back(wrapping_sub(visit->stop.ns, visit->seen.ns));
+    }
+    return *(known = known ? known : quantile(offsets, 0.5));
+  };
+  constexpr Nanos kSlack = 50 * kMillisecond;  // for drift and slow polling
 
   std::vector<Visits> batches;
   batches.reserve(visits.size());
@@ -81,7 +85,7 @@ void check_order(Visits visits) {
     // A lone kernel that seems to precede its predecessor as well as its own launch is not held against others.
     const bool stale = earliest != nullptr && i > 0 && batches[i - 1].front()->start > earliest->stop &&
                        earliest->launched &&
-                       as_real(wrapping_sub(earliest->stop.ns, earliest->launched.ns)) < as_real(offset);
+                       as_real(wrapping_sub(earliest->stop.ns, earliest->launched.ns)) < as_real(usual_offset());
     since_next = earliest != nullptr && !stale ? 0 : since_next + 1;
     if (since_next == 0) next = earliest;
   }
@@ -94,6 +98,7 @@ void Screen::apply(const Layout& layout) {
   KeyIndex memberships;
   std::vector<std::vector<Visit*>> by_membership;
   layout.for_each_process([&](Index process, std::span<const Seat> seats) {
+    prefetch_visits(seats, Visit::kTimes | Visit::kWork | Visit::kStamps);
     visits.clear();
     for (const Seat& seat : seats) visits.push_back(seat.visit);
     for_each_batch(visits, [&](Visits batch) {
@@ -111,7 +116,7 @@ void Screen::apply(const Layout& layout) {
       if (place == by_membership.size()) by_membership.emplace_back();
       by_membership[place].push_back(visit);
     }
-    for (auto& own : std::span(by_membership).first(memberships.keys().size())) {
+    for (auto& own : std::span(by_membership).first(memberships.size())) {
       check_order(own);
       own.clear();
     }

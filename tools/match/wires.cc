@@ -8,21 +8,17 @@
 namespace nccl_skew {
 namespace {
 
-// One message among those to a rank: its sender and channel, then its operation and step.
-using Message = __uint128_t;
-
-Message message_of(Index from, std::uint8_t channel, Index operation, std::uint32_t step) {
-  return Message{std::uint64_t{from} << 8 | channel} << 64 | std::uint64_t{operation} << 32 | step;
-}
-
 struct End {
-  Message message;
+  std::uint64_t link;     // its sender and channel
+  std::uint64_t message;  // its operation's turn, and its step
   RawTime begun;
   RawTime ended;  // of a receive
   std::uint32_t bytes;
   std::uint32_t nic;
   std::uint32_t planned;  // by a sender
-  Index seat;             // of a receiver, among its rank's
+  Protocol protocol;      // of a receiver
+
+  bool operator<(const End& other) const { return std::tie(link, message) < std::tie(other.link, other.message); }
 };
 
 // A send on its way to the receiver's shard, which numbers operations differently.
@@ -32,29 +28,59 @@ struct Sent {
   Index to;
 };
 
-void pair_ends(const Layout& layout, Index to, std::vector<End> sends, std::vector<End> receives) {
-  std::ranges::sort(sends, {}, &End::message);
-  std::ranges::sort(receives, {}, &End::message);
+// A rank has few links, and each one's ends come in order, or nearly.
+class EndSorter {
+ public:
+  void sort(const std::vector<End>& ends, std::vector<End>& sorted) {
+    prefetch(ends);
+    index_.clear();
+    links_.clear();
+    for (const End& end : ends) {
+      const auto [place, fresh] = index_.add(end.link);
+      ++(fresh ? links_.emplace_back(end.link, 0) : links_[place]).second;
+    }
+    std::ranges::sort(links_);
+    next_.resize(links_.size());
+    for (std::size_t begin = 0; const auto& [link, count] : links_)
+      next_[index_.find(link)] = std::exchange(begin, begin + count);
+    sorted.resize(ends.size());
+    for (const End& end : ends) sorted[next_[index_.find(end.link)]++] = end;
+    for (auto begin = sorted.begin(); const auto& [link, count] : links_) {
+      const auto end = begin + static_cast<std::ptrdiff_t>(count);
+      if (!std::is_sorted(begin, end)) std::stable_sort(begin, end);
+      begin = end;
+    }
+  }
+
+ private:
+  KeyIndex index_;
+  std::vector<std::pair<std::uint64_t, std::size_t>> links_;  // and their counts
+  std::vector<std::size_t> next_;
+};
+
+void pair_ends(const Layout& layout, Index to, const std::vector<End>& sends, const std::vector<End>& receives) {
   auto send = sends.begin();
   for (auto receive = receives.begin(); receive != receives.end(); ++receive) {
-    const Message message = receive->message;
-    while (send != sends.end() && send->message < message) ++send;
+    while (send != sends.end() && *send < *receive) ++send;
     if (send == sends.end()) return;
-    if (send->message != message || !send->begun || !receive->ended) continue;
+    if (*receive < *send || !send->begun || !receive->ended) continue;
 
     // A message queues behind its predecessor, so without that one's arrival its own time on the wire is unknown.
     RawTime free = receive->begun;
-    if (static_cast<std::uint32_t>(message) > 0) {
-      const bool known = receive != receives.begin() && receive[-1].message == message - 1 && receive[-1].ended;
+    if (static_cast<std::uint32_t>(receive->message) > 0) {
+      const bool known = receive != receives.begin() && receive[-1].link == receive->link &&
+                         receive[-1].message == receive->message - 1 && receive[-1].ended;
       free = known ? std::max(free, receive[-1].ended) : RawTime{};
     }
-    const std::uint64_t bytes = std::max(send->bytes, receive->bytes);
+    const Index operation = layout.by_turn()[receive->message >> 32];
+    const std::uint32_t bytes = std::max(send->bytes, receive->bytes);
     layout.segment().wires.push_back(
-        {.operation = static_cast<Index>(message >> 32),
-         .from = static_cast<Index>(message >> 72),
+        {.operation = operation,
+         .from = static_cast<Index>(receive->link >> 8),
          .to = to,
-         .channel = static_cast<std::uint8_t>(message >> 64),
-         .proves = completion_is_arrival(layout.job(), *layout.seats(to)[receive->seat].visit, bytes),
+         .channel = static_cast<std::uint8_t>(receive->link),
+         .proves =
+             completion_is_arrival(layout.job().ranks[to], layout.operations()[operation], receive->protocol, bytes),
          .steps = send->planned,
          .bytes = bytes,
          .ready = send->begun,
@@ -72,13 +98,16 @@ struct Wiring::Ends {
   ByRank<std::vector<End>> sends;
   ByRank<std::vector<End>> receives;
   std::vector<std::vector<Sent>> abroad;
+  std::vector<std::uint64_t> turns;  // by operation, as they stand in a message
 };
 
 void Wiring::take(Index process, const trace::Transfer& transfer) {
+  std::vector<Step>& steps = steps_[process];
   for (const trace::Step& step : transfer.steps) {
-    steps_[process].push_back({transfer.operation, step.begun, step.ended, step.index,
-                               static_cast<std::uint32_t>(std::min<std::uint64_t>(step.bytes, UINT32_MAX)),
-                               transfer.planned_steps, transfer.nic, transfer.peer, transfer.channel, transfer.send});
+    if (steps.size() == steps.capacity()) steps.reserve(steps.size() + steps.size() / 4 + 16);
+    steps.push_back({transfer.operation, step.begun, step.ended, step.index,
+                     static_cast<std::uint32_t>(std::min<std::uint64_t>(step.bytes, UINT32_MAX)),
+                     transfer.planned_steps, transfer.nic, transfer.peer, transfer.channel, transfer.send});
   }
   held_ += transfer.steps.size();
 }
@@ -87,48 +116,48 @@ void Wiring::sort_out(const Layout& layout, Index process, std::span<const Seat>
   // Steps whose operation was dropped would otherwise stay for ever.
   constexpr std::uint64_t kSerialsKept = 1 << 15;
   const Shard& shard = layout.shard();
-  const auto serial_of = [](const Seat& seat) { return seat.visit->serial; };
-  const std::uint64_t newest = serial_of(seats.back());
-  std::vector<Step> kept;
-  auto seat = seats.end();
-  Index own_seat = 0;
-  for (const Step& step : steps_[process]) {
-    if (step.serial <= newest && (seat == seats.end() || serial_of(*seat) != step.serial)) {
-      seat = std::ranges::lower_bound(seats, step.serial, {}, serial_of);
-      const auto& own = layout.seats(seat->visit->rank);
-      own_seat = static_cast<Index>(std::ranges::lower_bound(own, seat->operation, {}, &Seat::operation) - own.begin());
-    }
-    if (step.serial > newest || serial_of(*seat) != step.serial) {
-      if (step.serial > newest || newest - step.serial < kSerialsKept) kept.push_back(step);
-      continue;
-    }
+  std::vector<Step>& steps = steps_[process];
+  prefetch(steps);
+  prefetch(seats);
+  const std::uint64_t newest = seats.back().serial;
+  const std::size_t usual = steps.size() / 2;
+  const Seat* seat = &seats.front();
+  held_ -= std::erase_if(steps, [&](const Step& step) {
+    if (step.serial > newest) return false;
+    if (seat->serial != step.serial)
+      seat = &*std::ranges::lower_bound(seats, step.serial, {}, [](const Seat& s) { return s.serial; });
+    if (seat->serial != step.serial) return newest - step.serial >= kSerialsKept;
     const Operation& operation = layout.operations()[seat->operation];
     const auto& members = layout.job().communicators[operation.communicator].members;
     const Index peer = step.peer >= 0 && step.peer < std::ssize(members) ? members[step.peer] : kNobody;
-    if (peer == kNobody || operation.mismatched) continue;
+    if (peer == kNobody || operation.mismatched) return true;
     const Index rank = seat->visit->rank;
-    const bool abroad = step.send && !shard.has(peer);
-    const End end{message_of(step.send ? rank : peer, step.channel, abroad ? 0 : seat->operation, step.index),
-                  step.begun,
-                  step.ended,
-                  step.bytes,
-                  step.nic,
-                  step.planned,
-                  own_seat};
-    if (abroad) {
+    End end{std::uint64_t{step.send ? rank : peer} << 8 | step.channel,
+            step.index,
+            step.begun,
+            step.ended,
+            step.bytes,
+            step.nic,
+            step.planned,
+            seat->visit->protocol};
+    if (step.send && !shard.has(peer)) {
       ends.abroad[shard.home_of(peer)].push_back({end, operation.id(), peer});
-    } else {
-      (step.send ? ends.sends[peer] : ends.receives[rank]).push_back(end);
+      return true;
     }
-  }
-  held_ -= steps_[process].size() - kept.size();
-  steps_[process] = std::move(kept);
+    end.message |= ends.turns[seat->operation];
+    std::vector<End>& own = step.send ? ends.sends[peer] : ends.receives[rank];
+    if (own.empty()) own.reserve(std::min<std::size_t>(usual, 256) * 3 / 4);
+    own.push_back(end);
+    return true;
+  });
 }
 
 void Wiring::connect(const Layout& layout) {
   const Shard& shard = layout.shard();
   if (!layout.team().any(held_ > 0)) return;
   Ends ends{decltype(ends.sends)(shard), decltype(ends.receives)(shard), decltype(ends.abroad)(layout.team().size())};
+  ends.turns.resize(layout.by_turn().size());
+  for (std::uint64_t turn = 0; const Index operation : layout.by_turn()) ends.turns[operation] = turn++ << 32;
   layout.for_each_process([&](Index process, std::span<const Seat> seats) {
     if (!seats.empty() && !steps_[process].empty()) sort_out(layout, process, seats, ends);
   });
@@ -142,20 +171,21 @@ void Wiring::connect(const Layout& layout) {
   for (Sent& sent : layout.team().route(std::move(ends.abroad))) {
     const Index place = ids.find(sent.operation);
     if (place == kNobody) continue;
-    sent.end.message |= message_of(0, 0, shared[place], 0);
+    sent.end.message |= ends.turns[shared[place]];
     ends.sends[sent.to].push_back(sent.end);
   }
 
   std::size_t most = 0;
   for (const auto& receives : ends.receives) most += receives.size();
   layout.segment().wires.reserve(most);
-  for (const Index rank : shard.ranks())
-    pair_ends(layout, rank, std::move(ends.sends[rank]), std::move(ends.receives[rank]));
-}
-
-void sort_wires(Segment& segment) {
-  std::ranges::stable_sort(segment.wires, {},
-                           [](const Wire& w) { return std::tuple(w.to, w.from, w.channel, w.operation); });
+  EndSorter sorter;
+  std::vector<End> sends;
+  std::vector<End> receives;
+  for (const Index rank : shard.ranks()) {
+    sorter.sort(std::exchange(ends.sends[rank], {}), sends);
+    sorter.sort(std::exchange(ends.receives[rank], {}), receives);
+    pair_ends(layout, rank, sends, receives);
+  }
 }
 
 }  // namespace nccl_skew

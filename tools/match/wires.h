@@ -34,7 +34,4 @@ class Wiring {
   std::size_t held_ = 0;
 };
 
-// Restores a shard's order of wires.
-void sort_wires(Segment& segment);
-
 }  // namespace nccl_skew

@@ -7,6 +7,13 @@ namespace {
 
 constexpr int kFinestBits = 6;  // values below 512 ns go in steps of 64
 
+// A bucket's width is at most 2^24 of its units, so that it can count 500 billion values.
+int unit_bits(int bucket) { return std::max(std::abs(bucket) / Histogram::kPerOctave - 1 + kFinestBits - 24, 0); }
+
+Nanos edge_of(int bucket) {
+  return bucket < 0 ? wrapping_sub(0, Histogram::lower_edge(-bucket)) : Histogram::lower_edge(bucket);
+}
+
 }  // namespace
 
 int Histogram::bucket_of(Nanos value) {
@@ -22,16 +29,27 @@ Nanos Histogram::lower_edge(int bucket) {
   return static_cast<Nanos>(static_cast<std::uint64_t>(bucket - shift * kPerOctave) << (shift + kFinestBits));
 }
 
+Total Histogram::Bucket::sum() const {
+  return Total{edge_of(index)} * count + Total{beyond} * (Total{1} << unit_bits(index));
+}
+
+// Which way the search goes cannot be predicted, so it has no branch.
 Histogram::Bucket& Histogram::bucket(int index) {
-  const auto at =
-      std::partition_point(buckets_.begin(), buckets_.end(), [&](const Bucket& b) { return b.index < index; });
-  return at != buckets_.end() && at->index == index ? *at : *buckets_.insert(at, {index});
+  std::size_t at = 0;
+  for (std::size_t size = buckets_.size(); size > 1; size -= size / 2)
+    at += size / 2 * static_cast<std::size_t>(buckets_[at + size / 2].index <= index);
+  if (at < buckets_.size() && buckets_[at].index == index) return buckets_[at];
+  if (at < buckets_.size() && buckets_[at].index < index) ++at;
+  // There are millions of histograms, so they grow by less than a vector would.
+  if (buckets_.size() == buckets_.capacity()) buckets_.reserve(buckets_.size() + buckets_.size() / 4 + 4);
+  return *buckets_.insert(buckets_.begin() + static_cast<std::ptrdiff_t>(at), {index});
 }
 
 void Histogram::add(Nanos value) {
-  Bucket& target = bucket(bucket_of(value));
+  const int index = bucket_of(value);
+  Bucket& target = bucket(index);
   ++target.count;
-  target.sum += value;
+  target.beyond += (value - edge_of(index)) >> unit_bits(index);
   max_ = count_++ == 0 ? value : std::max(max_, value);
 }
 
@@ -40,7 +58,7 @@ void Histogram::merge(const Histogram& other) {
   for (const Bucket& source : other.buckets_) {
     Bucket& target = bucket(source.index);
     target.count += source.count;
-    target.sum += source.sum;
+    target.beyond += source.beyond;
   }
   max_ = count_ == 0 ? other.max_ : std::max(max_, other.max_);
   count_ += other.count_;

@@ -13,12 +13,14 @@ class Histogram {
  public:
   static constexpr int kPerOctave = 8;
 
+  // Values under 0.27 s are summed exactly, and larger ones to a part in a hundred million.
   struct Bucket {
-    int index = 0;
-    std::uint64_t count = 0;
-    Total sum = 0;
+    int index : 16 = 0;
+    std::uint64_t count : 48 = 0;
+    std::int64_t beyond = 0;  // the sum of the values' distances from its edge, in its own units
 
-    Nanos mean() const { return static_cast<Nanos>(sum / count); }
+    Total sum() const;
+    Nanos mean() const { return static_cast<Nanos>(sum() / count); }
   };
 
   static int bucket_of(Nanos value);

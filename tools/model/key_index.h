@@ -11,36 +11,35 @@ namespace nccl_skew {
 class KeyIndex {
  public:
   // The key's number, and whether it is new.
-  std::pair<Index, bool> add(std::uint64_t key) {
-    if (2 * keys_.size() >= slots_.size()) grow();
-    Index& slot = slots_[place_of(key)];
-    if (slot != kNobody) return {slot, false};
-    slot = static_cast<Index>(keys_.size());
-    keys_.push_back(key);
-    return {slot, true};
+  [[gnu::always_inline]] std::pair<Index, bool> add(std::uint64_t key) {
+    const Index number = find(key);
+    return number != kNobody ? std::pair(number, false) : std::pair(insert(key), true);
   }
   // kNobody if it was never added.
-  Index find(std::uint64_t key) const { return slots_.empty() ? kNobody : slots_[place_of(key)]; }
-  const std::vector<std::uint64_t>& keys() const { return keys_; }
-  void clear() {
-    keys_.clear();
-    std::fill(slots_.begin(), slots_.end(), kNobody);
+  [[gnu::always_inline]] Index find(std::uint64_t key) const {
+    return slots_.empty() ? kNobody : slots_[place_of(key)].number;
   }
+  std::size_t size() const { return size_; }
+  // By their numbers.
+  std::vector<std::uint64_t> keys() const;
+  void clear();
 
  private:
-  std::size_t place_of(std::uint64_t key) const {
+  struct Slot {
+    std::uint64_t key = 0;
+    Index number = kNobody;
+  };
+
+  [[gnu::always_inline]] std::size_t place_of(std::uint64_t key) const {
     const std::size_t mask = slots_.size() - 1;
     std::size_t place = ((key ^ key >> 32) * 0x9e3779b97f4a7c15 >> 32) & mask;
-    while (slots_[place] != kNobody && keys_[slots_[place]] != key) place = (place + 1) & mask;
+    while (slots_[place].key != key && slots_[place].number != kNobody) place = (place + 1) & mask;
     return place;
   }
-  void grow() {
-    slots_.assign(std::max<std::size_t>(16, 2 * slots_.size()), kNobody);
-    for (Index number = 0; number < keys_.size(); ++number) slots_[place_of(keys_[number])] = number;
-  }
+  Index insert(std::uint64_t key);
 
-  std::vector<Index> slots_;
-  std::vector<std::uint64_t> keys_;
+  std::vector<Slot> slots_;
+  Index size_ = 0;
 };
 
 }  // namespace nccl_skew

@@ -19,25 +19,33 @@ Outcome::Work work_of(const Visit& visit) {
 void Outcome::add(const Operation& operation) {
   const auto& visits = operation.visits;
   if (visits.empty()) return;
-  front = member_at(visits.front(), visits.front().arrival);
-  back = member_at(visits.back(), visits.back().arrival);
-  front_work = work_of(visits.front());
-  back_work = work_of(visits.back());
+  const Visit* first = &visits.front();
+  const Visit* last = first;
+  const Visit* first_good = nullptr;
   const Visit* arrived = nullptr;
   const Visit* ready = nullptr;
   for (const Visit& visit : visits) {
-    bytes += visit.bytes;
+    const std::int32_t order = visit.order();
+    if (order < first->order()) first = &visit;
+    if (order >= last->order()) last = &visit;
     unfinished += visit.flaw == Flaw::kUnfinished ? 1 : 0;
     if (!visit.usable()) continue;
-    if (usable++ == 0) first_usable = member_at(visit, visit.arrival);
-    if (arrived == nullptr || visit.arrival >= arrived->arrival) arrived = &visit;
-    if (ready == nullptr || visit.ready > ready->ready) ready = &visit;
+    if (usable++ == 0) first_good = arrived = ready = &visit;
+    if (order < first_good->order()) first_good = &visit;
+    if (visit.arrival > arrived->arrival || (visit.arrival == arrived->arrival && order >= arrived->order()))
+      arrived = &visit;
+    if (visit.ready > ready->ready || (visit.ready == ready->ready && order < ready->order())) ready = &visit;
     first_arrival = std::min(first_arrival, visit.arrival);
     first_true_stop = std::min(first_true_stop, visit.true_stop ? visit.leave : kMaxTime);
     last_stop = std::max(last_stop, visit.leave);
     early_stops = early_stops || !visit.true_stop;
   }
+  front = member_at(*first, first->arrival);
+  back = member_at(*last, last->arrival);
+  front_work = work_of(*first);
+  back_work = work_of(*last);
   if (arrived == nullptr) return;
+  first_usable = member_at(*first_good, first_good->arrival);
   last_to_arrive = member_at(*arrived, arrived->arrival);
   last_ready = member_at(*ready, ready->ready);
 }
@@ -54,7 +62,6 @@ void Outcome::merge(const Outcome& more) {
   take(first_usable, more.first_usable, first);
   take(last_to_arrive, more.last_to_arrive, [](const Member& m) { return std::pair(m.time, m.order); });
   take(last_ready, more.last_ready, [](const Member& m) { return std::pair(m.time, -m.order); });
-  bytes += more.bytes;
   unfinished += more.unfinished;
   usable += more.usable;
   first_arrival = std::min(first_arrival, more.first_arrival);

@@ -32,7 +32,6 @@ struct Outcome {
   Member back;
   Work front_work;
   Work back_work;
-  Total bytes = 0;
   std::uint32_t unfinished = 0;
 
   // Of the visits with usable stamps.

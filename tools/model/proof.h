@@ -21,9 +21,10 @@ inline bool stop_is_finish(const Job& job, const Visit& visit) {
 
 // With LL and LL128 the GPU polls for the data itself, so a net plugin may report the receive complete at once.
 // A send's protocol is not announced, but LL is used only up to 16 KiB a channel, which doubles on the wire.
-inline bool completion_is_arrival(const Job& job, const Visit& receiver, std::uint64_t step_bytes) {
-  return !job.ranks[receiver.rank].external_net || receiver.protocol == Protocol::kSimple ||
-         (is_message(receiver.function) && step_bytes > 65536);
+inline bool completion_is_arrival(const Rank& receiver, const Operation& operation, Protocol protocol,
+                                  std::uint64_t step_bytes) {
+  return !receiver.external_net || protocol == Protocol::kSimple ||
+         (operation.function == Function::kSendRecv && step_bytes > 65536);
 }
 
 }  // namespace nccl_skew

@@ -6,6 +6,7 @@
 
 #include "model/job.h"
 #include "model/numbers.h"
+#include "model/prefetch.h"
 
 namespace nccl_skew {
 
@@ -32,9 +33,10 @@ struct Blame {
   Index culprit = kNobody;     // the rank at the root of the largest part
 };
 
-// One rank's part in one operation. There are millions at a time, so what is used together lies together.
-struct Visit {
-  // From the reader, but for the three that matching adds.
+// One rank's part in one operation. There are millions at a time, so what is used together shares a cache line.
+struct alignas(kCacheLine) Visit {
+  enum Line : unsigned { kTimes = 1, kWork = 2, kStamps = 4, kBlame = 8 };
+
   Index rank = 0;
   Index communicator = 0;
   std::int32_t position = 0;  // its rank within the communicator
@@ -43,50 +45,59 @@ struct Visit {
   Algorithm algorithm = Algorithm::kUnknown;
   Protocol protocol = Protocol::kUnknown;
   Flaw flaw = Flaw::kNone;
+  std::uint32_t flags = 0;
   bool every_channel = true;  // contributed to the stamps
+  // From matching.
   bool true_stop = false;     // the stop is the true finish
   bool follows_hole = false;  // the operation before it is lost, so the time since is not all this rank's own work
   bool paired = false;        // its kernel both sends and receives
-  std::uint32_t flags = 0;
   std::uint16_t batch_size = 1;
-
   // From alignment, in job time.
   Nanos arrival = 0;
   Nanos ready = 0;
   Nanos leave = 0;
   Nanos launch = 0;  // if `launched` is known
 
-  // From attribution.
-  Nanos release = 0;
-  Blame blame;
-
   // From matching.
   std::uint64_t signature = 0;  // what its kernel does; the same for ranks that do the same work
   std::uint64_t turn = 0;       // which time it does so
   GpuTime finished_by;          // a stamp that cannot precede the true finish, or zero
-
   // From the reader.
   std::uint64_t sequence = 0;
   std::uint64_t serial = 0;
   std::uint64_t batch = 0;
   std::uint64_t bytes = 0;
-  RawTime called;
   RawTime launched;
+
+  RawTime called;
   RawTime enqueued;
   RawTime seen;
   GpuTime start;
   GpuTime all_started;
   GpuTime stop;
-  GpuTime synced;    // where NCCL stamps a kernel's phases: the end of the initial sync,
-  GpuTime computed;  // and of the compute, each on the last channel. Else zero.
   // For an operation that NCCL did not stamp, its kernel's span from CUPTI. Alignment makes stamps of them.
   RawTime kernel_start;
   RawTime kernel_end;
 
+  GpuTime synced;    // where NCCL stamps a kernel's phases: the end of the initial sync,
+  GpuTime computed;  // and of the compute, each on the last channel. Else zero.
+  // From attribution.
+  Nanos release = 0;
+  Blame blame;
+
+  [[gnu::always_inline]] void prefetch(unsigned lines) const {
+    if ((lines & kTimes) != 0) touch(&rank);
+    if ((lines & kWork) != 0) touch(&signature);
+    if ((lines & kStamps) != 0) touch(&called);
+    if ((lines & kBlame) != 0) touch(&synced);
+  }
   bool usable() const { return flaw == Flaw::kNone; }
   // Within its operation: by position, except that a send comes before its receive.
   std::int32_t order() const { return is_message(function) ? (function == Function::kSend ? 0 : 1) : position; }
 };
+
+static_assert(offsetof(Visit, signature) == kCacheLine && offsetof(Visit, called) == 2 * kCacheLine &&
+              offsetof(Visit, synced) == 3 * kCacheLine);
 
 // An operation's place among all others, which every shard agrees on.
 struct Turn {
@@ -103,7 +114,7 @@ struct Operation {
   Index communicator = 0;
   Function function = Function::kUnknown;
   std::uint64_t sequence = 0;
-  std::vector<Visit> visits;  // in order. A shard has only those of its own ranks, and an observer has all.
+  std::vector<Visit> visits;  // a shard has those of its own ranks; an observer has all, in order
   Nanos seen = 0;             // roughly when it ended, from the job's start
   bool whole = false;         // every member has finished it
   bool mismatched = false;    // the members disagree on its size
@@ -115,9 +126,7 @@ struct Operation {
 
   Turn turn() const { return {seen, first_rank, first_serial, sequence}; }
   std::uint64_t id() const { return hash_of(communicator, function, sequence, first_rank, first_serial, seen); }
-  void sort_visits() {
-    if (!std::ranges::is_sorted(visits, {}, &Visit::order)) std::ranges::stable_sort(visits, {}, &Visit::order);
-  }
+  void sort_visits();
 };
 
 // One network message with both of its ends.
@@ -128,7 +137,7 @@ struct Wire {
   std::uint8_t channel = 0;
   bool proves = true;  // `arrived` is known to be an arrival, and not a net plugin's early completion
   std::uint32_t steps = 0;
-  std::uint64_t bytes = 0;
+  std::uint32_t bytes = 0;
   RawTime ready;  // on the sender's host
   RawTime free;   // on the receiver's: its buffer was posted, and the previous message was in. Zero if unknown.
   RawTime arrived;
@@ -141,8 +150,9 @@ struct Wire {
 };
 
 struct Segment {
-  std::vector<Operation> operations;  // by turn
-  // A shard has those that end at its own ranks, by receiver, sender, channel and operation. An observer has all, by
+  // A shard has them by communicator and turn, which keeps a host's together. An observer has them by turn.
+  std::vector<Operation> operations;
+  // A shard has those that end at its own ranks, by receiver, sender, channel and turn. An observer has all, by
   // operation.
   std::vector<Wire> wires;
   bool crowded = false;  // it was cut short to save memory

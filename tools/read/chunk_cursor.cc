@@ -73,6 +73,14 @@ void ChunkCursor::read(const std::function<void(trace::Record&)>& take) {
   if (guard([&] { trace::decode_records(unpack(), take); })) skip();
 }
 
+void ChunkCursor::read_ahead() {
+  constexpr std::uint64_t kAhead = 96 << 10;
+  const std::uint64_t begin = std::max(fetched_, offset_);
+  if (!file_ || begin >= std::min(offset_ + kAhead, end_)) return;
+  fetched_ = std::min(offset_ + 3 * kAhead, end_);
+  posix_fadvise(file_.get(), static_cast<off_t>(begin), static_cast<off_t>(fetched_ - begin), POSIX_FADV_WILLNEED);
+}
+
 void ChunkCursor::skip() {
   offset_ += trace::kHeaderBytes + header_->stored_bytes;
   header_.reset();

@@ -37,6 +37,8 @@ class ChunkCursor {
       return false;
     }
   }
+  // Has the system fetch what comes next, without waiting. Its own read-ahead ends whenever the file is closed.
+  void read_ahead();
   // Another that starts here.
   ChunkCursor fork() const { return ChunkCursor(path_, offset_, end_); }
   void park() { file_ = FileDescriptor(); }
@@ -54,6 +56,7 @@ class ChunkCursor {
   FileDescriptor file_;
   std::uint64_t offset_;
   std::uint64_t end_;
+  std::uint64_t fetched_ = 0;
   std::optional<trace::ChunkHeader> header_;
   std::string following_;  // the next header, which came with this chunk
   bool ended_ = false;

@@ -45,6 +45,13 @@ RecordReader::RecordReader(const Job& job, std::vector<Stream> streams) : job_(j
   }
 }
 
+void RecordReader::prefetch(Index process) const {
+  prefetch_bytes(&processes_[process], sizeof(Process));
+  nccl_skew::prefetch(processes_[process].members);
+  for (const Member& member : processes_[process].members)
+    prefetch_bytes(member.finished.data(), member.finished.empty() ? 0 : 1);
+}
+
 // With PXN one process carries another's transfers.
 Index RecordReader::owner_of(Index process, std::int64_t owner_pid) const {
   if (owner_pid == 0) return process;
@@ -60,8 +67,11 @@ void RecordReader::take(Index process, trace::Record& record, Intake& intake, Ev
     const Index owner = owner_of(process, transfer->owner_pid);
     if (owner != kNobody) intake.take(processes_[owner].number, *transfer);
   } else if (const auto* timer = std::get_if<trace::TimerSample>(&record)) {
-    if (const auto rank = own.ranks.find(timer->gpu); rank != own.ranks.end())
-      evidence.timers[rank->second].push_back(*timer);
+    if (const auto rank = own.ranks.find(timer->gpu); rank != own.ranks.end()) {
+      auto& samples = evidence.timers[rank->second];
+      if (samples.size() == samples.capacity()) samples.reserve(samples.size() + samples.size() / 4 + 16);
+      samples.push_back(*timer);
+    }
   } else if (const auto* clock = std::get_if<trace::ClockSample>(&record)) {
     evidence.clocks[own.host].push_back(*clock);
     note_utc(own.host, *clock);
@@ -104,8 +114,8 @@ void RecordReader::take(Process& process, const trace::Operation& record, Intake
               .serial = record.serial,
               .batch = record.batch,
               .bytes = record.bytes,
-              .called = record.called,
               .launched = record.launched,
+              .called = record.called,
               .enqueued = record.enqueued,
               .seen = record.seen};
   member.stamps.read(record, job_.ranks[visit.rank].nccl_version, visit);

@@ -18,6 +18,8 @@ class RecordReader {
 
   // Each process's records must come in the order of its trace.
   void take(Index process, trace::Record& record, Intake& intake, Evidence& evidence);
+  // Before many of a process's records.
+  void prefetch(Index process) const;
   // Some of its records are left out here, and may have finished what is open.
   void skip(Index process) { processes_[process].open.clear(); }
   // Its trace has ended: what is still open is handed on as unfinished. `damage` says why it ended early, if it did.

@@ -96,6 +96,7 @@ Shelf shelve(const std::vector<InputFile>& files, std::vector<std::string>& prob
     if (files[i].kind != FileKind::kTrace) return;
     ChunkCursor cursor(files[i].path);
     if (const trace::ChunkHeader* header = cursor.peek()) streams[i] = header->stream;
+    cursor.read_ahead();
     if (!streams[i]) faults[i] = cursor.damage().empty() ? files[i].path + ": the file is empty" : cursor.damage();
   });
   std::map<std::uint64_t, std::vector<std::size_t>> by_stream;

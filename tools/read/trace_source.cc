@@ -29,7 +29,7 @@ class TracePart final : public Source, Walk::Listener {
     for (const Route* route : routes) {
       const std::size_t ranks = route->stream.ranks.size();
       walks_.emplace_back(route->legs, route->damage, ranks * segment_bytes).start();
-      quotas_.push_back(ranks * segment_bytes / 6);
+      quotas_.push_back(ranks * segment_bytes / 4);
     }
     for (const Host& host : job_.hosts) origins_.push_back(host.origin);
   }
@@ -49,6 +49,8 @@ class TracePart final : public Source, Walk::Listener {
       } else if (!walk.position()) {
         continue;
       }
+      prefetch_bytes(&walk, sizeof walk);
+      reader_.prefetch(process_);
       const std::uint64_t before = walk.bytes_read();
       // Times beyond any job's length are all the same in rough time, so they are read without regard to it.
       const RawTime own_limit = origins[reader_.stream(process_).host] + limit;

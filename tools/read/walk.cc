@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "model/prefetch.h"
 #include "nccl_skew/trace/rotation.h"
 
 namespace nccl_skew {
@@ -39,6 +40,7 @@ const trace::ChunkHeader* Walk::next_chunk() {
 
 void Walk::start() {
   next_chunk();
+  cursor_.read_ahead();
   cursor_.park();
 }
 
@@ -50,6 +52,7 @@ bool Walk::read_chunk(RawTime limit, std::size_t& quota, trace::RecordDecoder& d
   if (done_ == 0) state_ = {};
   std::string whole;
   std::string_view records = std::string_view(next_records_).substr(used_);
+  prefetch(records.substr(0, quota + kNotWorthKeeping));
   while (done_ < header.decoded_bytes) {
     if (records.empty()) {
       whole = cursor_.unpack();
@@ -109,6 +112,7 @@ void Walk::advance(RawTime limit, std::size_t quota, trace::RecordDecoder& decod
     if (sound) cursor_.skip();
   }
   if (!ended_ && (done_ > 0 || quota == 0)) read_clocks_ahead(decoder, listener);
+  cursor_.read_ahead();
   cursor_.park();
 }
 

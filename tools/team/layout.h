@@ -13,8 +13,29 @@ struct Options;
 
 struct Seat {
   Visit* visit;
+  std::uint64_t serial;
   Index operation;
 };
+
+// Asks for these lines of the visits of some seats or stays.
+[[gnu::always_inline]] inline void prefetch_visits(const auto& items, unsigned lines) {
+  constexpr std::size_t kMost = 512;
+  prefetch(items);
+  for (std::size_t i = 0; i < std::min(items.size(), kMost); ++i) items[i].visit->prefetch(lines);
+}
+
+// Calls `each(index, operation)` in order, having asked for these lines of a run of them at a time.
+template <unsigned kLines>
+void for_each_operation(std::vector<Operation>& operations, auto each) {
+  constexpr std::size_t kRun = 256;  // visits; the processor follows a larger operation by itself
+  for (Index index = 0, end = 0; index < operations.size();) {
+    for (std::size_t asked = 0; end < operations.size() && asked < kRun; asked += operations[end++].visits.size()) {
+      for (const Visit& visit : std::span(operations[end].visits).first(std::min(operations[end].visits.size(), kRun)))
+        visit.prefetch(kLines);
+    }
+    for (; index < end; ++index) each(index, operations[index]);
+  }
+}
 
 class Layout {
  public:
@@ -28,9 +49,11 @@ class Layout {
   std::vector<Operation>& operations() const { return segment_->operations; }
   bool stewards(const Operation& operation) const { return shard_->stewards(operation.communicator); }
 
-  // In the order of the operations.
+  // The operations' indices in the order of their turns.
+  const std::vector<Index>& by_turn() const { return by_turn_; }
+  // In the order of their serials.
   const std::vector<Seat>& seats(Index rank) const { return seats_[rank]; }
-  // Calls `each(process, seats)` for this shard's processes, with the seats in the order of their serials.
+  // Calls `each(process, seats)` for this shard's processes, with all their ranks' seats in that order.
   void for_each_process(const std::function<void(Index, std::span<const Seat>)>& each) const;
   // The wires that end at this rank.
   std::span<Wire> wires_to(Index rank) const;
@@ -68,6 +91,7 @@ class Layout {
   const Shard* shard_;
   Segment* segment_;
   ByRank<std::vector<Seat>> seats_;
+  std::vector<Index> by_turn_;
   Routes to_stewards_;
   Routes to_holders_;
 };
@@ -75,12 +99,16 @@ class Layout {
 // When its first and last operations were seen. It ends before it begins if no shard has any.
 Stretch span_of(const Layout& layout);
 
-// Each operation's outcome, without the conclusions. Only its steward's is whole.
-std::vector<Outcome> collect_outcomes(const Layout& layout);
-// With them, and whole in every shard.
+// Each operation's outcome.
 std::vector<Outcome> survey(const Layout& layout, const Options& options);
 
-// Moves all of a segment to the leader, with its wires in the order of their operations.
-void assemble(Team& team, Segment& segment);
+// Puts the operations at these indices in this order, and drops the others with their wires.
+void rearrange(Segment& segment, const std::vector<Index>& order);
+
+// Brings operations and wires into a shard's order.
+void group_by_communicator(Segment& segment);
+
+// Moves all of a segment to the leader, in an observer's order.
+void assemble(const Layout& layout);
 
 }  // namespace nccl_skew

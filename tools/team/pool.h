@@ -30,7 +30,7 @@ class Pool {
   auto settle(Team& team, Answer answer) {
     using Result = decltype(answer(0, values_.front()));
     const auto owner = [&](std::uint64_t key) { return hash_of(key) % team.size(); };
-    const std::vector<std::uint64_t>& keys = index_.keys();
+    const std::vector<std::uint64_t> keys = index_.keys();
     std::vector<std::vector<Entry>> questions(team.size());
     for (Index place = 0; place < keys.size(); ++place)
       questions[owner(keys[place])].push_back({keys[place], std::move(values_[place])});
@@ -45,8 +45,7 @@ class Pool {
       }
     }
     std::vector<Result> found;
-    for (Index place = 0; place < whole.values_.size(); ++place)
-      found.push_back(answer(whole.index_.keys()[place], whole.values_[place]));
+    for (const std::uint64_t key : whole.index_.keys()) found.push_back(answer(key, whole.values_[found.size()]));
     std::vector<std::vector<Result>> replies(team.size());
     for (std::size_t member = 0; member < team.size(); ++member) {
       for (const Entry& entry : questions[member]) replies[member].push_back(found[whole.find(entry.key)]);
