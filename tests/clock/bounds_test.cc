@@ -147,6 +147,25 @@ TEST(HostClockBounds, HoldTheTruthThroughDriftWanderWideBracketsStepsAndGaps) {
   }
 }
 
+TEST(HostEstimate, ThousandsOfExitsDoNotOutvoteTheLinksOfTheirHub) {
+  constexpr Index kHosts = 2000;
+  std::vector<Series> all;
+  const auto add = [&](Series series, double value) {
+    for (int i = 0; i < 16; ++i) series.points.push_back({i * 1e7, value});
+    all.push_back(series);
+  };
+  // Every clock is right, and the root of a tree leaves first.
+  for (Index host = 1; host < kHosts; ++host) {
+    add({.from = 0, .to = host, .transfer = 100'000}, 40'000);
+    add({.type = Series::kOneWay, .from = host, .to = (host - 1) / 2}, 5'000);
+    add({.type = Series::kOneWay, .from = (host - 1) / 2, .to = host}, 5'000);
+  }
+  Team alone;
+  const auto hosts =
+      estimate_hosts(alone, all, std::vector<Line>(kHosts), std::vector<double>(kHosts), 0, kCrystals.drift);
+  EXPECT_NEAR(hosts[0].correction.value, hosts[kHosts - 1].correction.value, 1'000);
+}
+
 TEST(HostEstimate, TakesNoRateFromExitsThatNoCrystalCouldExplain) {
   const auto rate_from = [](double slope) {
     Series exits{.from = 0, .to = 1};

@@ -61,6 +61,16 @@ TEST(Causality, BoundsAddAlongPathsAndAContradictionGivesNone) {
   EXPECT_TRUE(errors_at(100).empty());
 }
 
+TEST(Histogram, AValueComesBackExactlyOrToAPartInAHundredMillion) {
+  for (const Nanos value :
+       {Nanos{0}, Nanos{-63}, Nanos{513}, Nanos{-250'000'001}, 3600 * kSecond + 1, kMaxTime, kMinTime}) {
+    Histogram one;
+    for (int i = 0; i < 1000; ++i) one.add(value);
+    EXPECT_NEAR(as_real(one.quantile(0.5)), as_real(value),
+                std::abs(as_real(value)) > 1e9 ? std::abs(as_real(value)) * 1e-8 : 0);
+  }
+}
+
 TEST(Histogram, QuantilesAreCloseAndMergingIsExact) {
   Histogram whole;
   std::array<Histogram, 2> parts;

@@ -51,6 +51,20 @@ TEST(Codec, OperationsAndTransfersSurviveExactly) {
   EXPECT_TRUE(std::get<Transfer>(read.back()) == transfer);
 }
 
+TEST(Codec, ChannelsOfAnyNumberAndSpreadSurvive) {
+  std::mt19937_64 random(2);
+  for (int round = 0; round < 2000; ++round) {
+    Operation op;
+    const std::uint64_t spread = std::uint64_t{1} << random() % 18;
+    const auto stamp = [&] { return GpuTime{kSecond + static_cast<Nanos>(random() % spread)}; };
+    for (std::uint64_t i = 0, count = random() % 130; i < count; ++i)
+      op.channels.push_back({static_cast<std::uint8_t>(i), stamp(), stamp()});
+    RecordEncoder encoder;
+    encoder.add(op);
+    ASSERT_TRUE(std::get<Operation>(decode(encoder.bytes()).at(0)) == op) << round;
+  }
+}
+
 TEST(Codec, SkipsUnknownKindsAndLaterFields) {
   using namespace std::string_literals;
   const std::string unknown_kind = "\x63\x03xyz";
