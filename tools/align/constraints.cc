@@ -119,9 +119,10 @@ void Constraints::add(Index host, Causality& causality) const {
       causality.precedes(arriving.clock, arriving.arrival, finishing.clock, finishing.finish);
   };
   for (const Index rank : layout_.shard().ranks_on(host)) {
-    prefetch_visits(layout_.seats(rank), Visit::kTimes | Visit::kWork);
+    auto ahead = layout_.look_ahead<Visit::kTimes | Visit::kWork>(rank);
     prefetch(layout_.wires_to(rank));
     for (const Seat& seat : layout_.seats(rank)) {
+      ahead.step();
       if (!seat.visit->usable()) continue;
       const Witness own = testimony(*seat.visit);
       for (const Witness& witness : witnesses_[seat.operation]) {

@@ -105,8 +105,9 @@ void place_roughly(const Layout& layout, const std::vector<RawTime>& origins, co
   for (const Index rank : layout.shard().ranks()) {
     GpuTimeline& gpu = lines.gpus[rank];
     const RawTime origin = origins[job.ranks[rank].host];
-    prefetch_visits(layout.seats(rank), Visit::kTimes | Visit::kWork | Visit::kStamps);
+    auto ahead = layout.look_ahead<Visit::kTimes | Visit::kWork | Visit::kStamps>(rank);
     for (const Seat& seat : layout.seats(rank)) {
+      ahead.step();
       Visit& visit = *seat.visit;
       if (visit.kernel_end && (visit.flaw == Flaw::kUnstamped || visit.flaw == Flaw::kShifted)) {
         stamp_from_cupti(visit, gpu.timer);

@@ -29,8 +29,9 @@ void Counts::count_operation(const Operation& operation, const Outcome& outcome)
 void Counts::count_visits(const Layout& layout, std::span<const Outcome> outcomes, Index rank) {
   RankRow& row = row_of(rank);
   prefetch(row.skew.buckets());
-  prefetch_visits(layout.seats(rank), Visit::kTimes | Visit::kBlame);
+  auto ahead = layout.look_ahead<Visit::kTimes | Visit::kBlame>(rank);
   for (const auto& [visit, serial, operation] : layout.seats(rank)) {
+    ahead.step();
     const Outcome& outcome = outcomes[operation];
     if (!outcome.wanted) continue;
     if (!visit->usable()) {

@@ -123,14 +123,11 @@ void Ledger::settle(const Layout& layout, std::span<const Outcome> outcomes, con
   first_waiters_.assign(outcomes.size(), kNobody);
   waiters_.clear();
   for (const Index rank : shard_.ranks()) {
-    // Paths lead to the host's other ranks.
-    const std::vector<Index>& neighbours = shard_.ranks_on(shard_.job().ranks[rank].host);
-    for (std::size_t i = 0; i < neighbours.size() && rank == neighbours.front(); ++i)
-      prefetch(stays.by_rank[neighbours[i]]);
     // A GPU in several operations at once loses that time once.
     Nanos& until = counted_until_[rank];
-    prefetch_visits(stays.by_rank[rank], Visit::kBlame);
+    Lookahead<Visit::kBlame, Stay> ahead(stays.by_rank, rank);
     for (const Stay& stay : stays.by_rank[rank]) {
+      ahead.step();
       stay.visit->release = stay.release;
       const Charge transfer = network.excess_transfers[stay.operation];
       const Nanos end = stay.release + std::min(transfer.amount, std::max<Nanos>(stay.finish - stay.release, 0));

@@ -34,7 +34,7 @@ Node* Paths::find(Node::Name name, Stays& stays) {
 void Paths::extend(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network, Stays& stays) {
   ++segment_;
   for (const Index rank : shard_.ranks()) {
-    prefetch(stays.by_rank[rank]);
+    Lookahead<0, Stay> ahead(stays.by_rank, rank);
     Head& head = heads_[rank];
     const auto resume = [&](const Stay& stay) {
       if (stay.releaser != nullptr) head.node = stay.releaser->node;
@@ -45,6 +45,8 @@ void Paths::extend(const Layout& layout, std::span<const Outcome> outcomes, cons
     };
     const Stay* waiting = nullptr;  // the stay with the latest release, until it is past
     for (Index index = 0; Stay & stay : stays.by_rank[rank]) {
+      ahead.step();
+      if (stay.plain && stay.release > stay.node.arrival) stay.releaser = &stays.releasers[stay.operation].all().back();
       if (Releaser* releaser = stay.releaser; releaser != nullptr && releaser->node == nullptr)
         releaser->node = find({segment_, releaser->rank, releaser->stay}, stays);
       if (waiting != nullptr && waiting->release < stay.node.arrival) resume(*std::exchange(waiting, nullptr));

@@ -70,33 +70,44 @@ std::vector<Nanos> receipts(const Layout& layout, std::span<const Outcome> outco
   return times;
 }
 
-void list_arrivals(const Layout& layout, std::span<const Outcome> outcomes, Index rank, const RankAlignment& alignment,
+// A plain stay gets its release here. False if the rank has others.
+bool list_arrivals(const Layout& layout, std::span<const Outcome> outcomes, Index rank, const RankAlignment& alignment,
                    Stays& stays) {
+  constexpr std::size_t kAhead = 6;
   std::vector<Stay>& own = stays.by_rank[rank];
-  own.reserve(layout.seats(rank).size());
-  prefetch_visits(layout.seats(rank), Visit::kTimes);
+  own.reserve(layout.seats(rank).size() + kAhead);
+  bool all_plain = true;
+  auto ahead = layout.look_ahead<Visit::kTimes>(rank);
   for (const auto& [visit, serial, operation] : layout.seats(rank)) {
+    ahead.step();
     if (!visit->usable()) {
       visit->release = visit->arrival;
       continue;
     }
+    hint(own.data() + own.size() + kAhead);
+    hint(reinterpret_cast<const char*>(own.data() + own.size() + kAhead) + kCacheLine);
+    const bool plain = visit->true_stop && waits_for_all(visit->function);
+    all_plain = all_plain && plain;
     own.push_back({.visit = visit,
                    .operation = operation,
-                   .plain = visit->true_stop && waits_for_all(visit->function),
+                   .plain = plain,
                    .release = visit->arrival,
                    .finish = visit->leave,
                    .node = {.arrival = visit->arrival}});
   }
-  const auto arrival = [](const Stay& stay) { return stay.release; };
+  const auto arrival = [](const Stay& stay) { return stay.node.arrival; };
   if (!std::ranges::is_sorted(own, {}, arrival)) std::ranges::stable_sort(own, {}, arrival);
   for (Index index = 0; index < own.size(); ++index) {
-    const Visit& visit = *own[index].visit;
-    const Outcome& outcome = outcomes[own[index].operation];
-    if (!outcome.comparable || (waits_for_all(visit.function) && outcome.last_to_arrive.rank != rank)) continue;
-    stays.releasers[own[index].operation].push_back({visit.arrival, visit.order(), rank, index,
-                                                     visit.position == visit.peer, alignment.error.upper,
-                                                     alignment.host_error.upper});
+    Stay& stay = own[index];
+    const Visit& visit = *stay.visit;
+    const Outcome& outcome = outcomes[stay.operation];
+    if (!outcome.comparable) continue;
+    if (stay.plain && outcome.last_to_arrive.time > stay.release) stay.release = outcome.last_to_arrive.time;
+    if (waits_for_all(visit.function) && outcome.last_to_arrive.rank != rank) continue;
+    stays.releasers[stay.operation].add({visit.arrival, visit.order(), rank, index, visit.position == visit.peer,
+                                         alignment.error.upper, alignment.host_error.upper});
   }
+  return all_plain;
 }
 
 }  // namespace
@@ -104,32 +115,37 @@ void list_arrivals(const Layout& layout, std::span<const Outcome> outcomes, Inde
 Stays list_stays(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment) {
   constexpr double kSlowBytesPerNanosecond = 10;
   constexpr Nanos kLatency = 20 * kMicrosecond;
-  Stays stays{ByRank<std::vector<Stay>>(layout.shard()), std::vector<std::vector<Releaser>>(outcomes.size())};
-  for (const Index rank : layout.shard().ranks()) list_arrivals(layout, outcomes, rank, alignment.ranks[rank], stays);
-  layout.agree(stays.releasers,
-               [](auto& into, const auto& more) { into.insert(into.end(), more.begin(), more.end()); });
+  Stays stays{ByRank<std::vector<Stay>>(layout.shard()), std::vector<Releasers>(outcomes.size())};
+  std::vector<Index> unfinished;
+  for (const Index rank : layout.shard().ranks()) {
+    if (!list_arrivals(layout, outcomes, rank, alignment.ranks[rank], stays)) unfinished.push_back(rank);
+  }
+  layout.agree(stays.releasers, [](Releasers& into, Releasers& more) {
+    for (const Releaser& releaser : more.all()) into.add(releaser);
+  });
   std::vector<Releaser*> roots;
-  for (std::vector<Releaser>& all : stays.releasers) {
-    std::ranges::sort(all, {}, [](const Releaser& r) { return std::tie(r.arrival, r.order, r.stay); });
-    const auto root = std::ranges::find_if(all, &Releaser::root);
+  for (Releasers& releasers : stays.releasers) {
+    const std::span all = releasers.all();
+    if (all.size() > 1)
+      std::ranges::sort(all, {}, [](const Releaser& r) { return std::tie(r.arrival, r.order, r.stay); });
+    const auto root = std::ranges::find_if(all, [](const Releaser& r) { return r.root; });
     roots.push_back(root != all.end() ? &*root : nullptr);
   }
 
   const std::vector<Nanos> downward = downward_times(layout, outcomes);
   const std::vector<Nanos> received = receipts(layout, outcomes);
-  for (std::vector<Stay>& own : stays.by_rank) {
-    prefetch(own);
-    for (const Stay& stay : own) {
-      if (!stay.plain) stay.visit->prefetch(Visit::kTimes | Visit::kWork);
-    }
-    for (Stay& stay : own) {
+  for (const Index rank : unfinished) {
+    Lookahead<Visit::kTimes | Visit::kWork, Stay> ahead(stays.by_rank, rank);
+    for (Stay& stay : stays.by_rank[rank]) {
+      ahead.step();
+      if (stay.plain) continue;
       const Visit& visit = *stay.visit;
       const Index index = stay.operation;
-      if (const std::span all(stays.releasers[index]); !all.empty()) {
-        Releaser* releaser = stay.plain ? &all.back() : find_releaser(visit, all, roots[index]);
+      if (const std::span all = stays.releasers[index].all(); !all.empty()) {
+        Releaser* releaser = find_releaser(visit, all, roots[index]);
         if (releaser->arrival > stay.release) stay.release = (stay.releaser = releaser)->arrival;
       }
-      if (stay.plain || visit.true_stop) continue;
+      if (visit.true_stop) continue;
       stay.finish = std::max(synchronises(visit.function) ? outcomes[index].last_stop : visit.leave, stay.release);
       stay.hidden = kLatency + std::max(downward[index], to_nanos(as_real(visit.bytes) / kSlowBytesPerNanosecond));
       // A receive cannot have finished before its data came.

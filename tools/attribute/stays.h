@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 
 #include "attribute/accounts.h"
 #include "team/layout.h"
@@ -49,10 +50,22 @@ struct Releaser {
   Node* node = nullptr;  // here
 };
 
+// Those of one operation. Most have one, which is kept in place.
+struct Releasers {
+  std::optional<Releaser> only;
+  std::vector<Releaser> several;
+
+  void add(const Releaser& releaser) {
+    if (only) several.push_back(*std::exchange(only, std::nullopt));
+    several.empty() ? void(only = releaser) : several.push_back(releaser);
+  }
+  std::span<Releaser> all() { return only ? std::span(&*only, 1) : std::span(several); }
+};
+
 // A visit with usable stamps, and what attribution knows of it.
 struct Stay {
   Visit* visit = nullptr;
-  Releaser* releaser = nullptr;  // whose arrival ended its wait
+  Releaser* releaser = nullptr;  // whose arrival ended its wait; a plain stay gets it with its path
   Index operation = 0;
   bool plain = false;  // it waits for all, and its stop is true
   Nanos release = 0;
@@ -62,8 +75,8 @@ struct Stay {
 };
 
 struct Stays {
-  ByRank<std::vector<Stay>> by_rank;             // in the order of their arrival
-  std::vector<std::vector<Releaser>> releasers;  // by operation, likewise
+  ByRank<std::vector<Stay>> by_rank;  // in the order of their arrival
+  std::vector<Releasers> releasers;   // by operation, likewise
 };
 
 Stays list_stays(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment);

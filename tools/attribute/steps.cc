@@ -142,10 +142,13 @@ class StepExaminer : public Examiner {
     };
     for (const Index rank : shard_.ranks()) {
       if (!options_.wants_rank(rank)) continue;
-      prefetch_visits(layout.seats(rank), Visit::kTimes | Visit::kWork | Visit::kBlame);
+      auto ahead = layout.look_ahead<Visit::kTimes | Visit::kWork | Visit::kBlame>(rank);
       seats = layout.seats(rank);
       if (!std::ranges::is_sorted(seats, earlier)) std::ranges::stable_sort(seats, earlier);
-      for (const Seat& seat : seats) count(*seat.visit, entries[seat.operation], counted_until_[rank]);
+      for (const Seat& seat : seats) {
+        ahead.step();
+        count(*seat.visit, entries[seat.operation], counted_until_[rank]);
+      }
     }
     const std::vector<Spent> all = team.to_leader(std::move(spent));
     if (team.leads()) keep_time(std::move(marks), all);

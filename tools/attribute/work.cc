@@ -26,18 +26,21 @@ struct WorkMeter::Gaps {
   std::vector<std::pair<std::uint64_t, std::uint64_t>> keys;
 };
 
-void WorkMeter::find_gaps(const Layout& layout, std::span<const Outcome> outcomes, Index rank, std::vector<Stay>& stays,
-                          Gaps& gaps) {
+void WorkMeter::find_gaps(const Layout& layout, std::span<const Outcome> outcomes, Index rank, Stays& all, Gaps& gaps) {
+  std::vector<Stay>& stays = all.by_rank[rank];
   // An operation without usable stamps hides how long the rank waited in it.
   KeyIndex unseen;
-  prefetch_visits(layout.seats(rank), Visit::kTimes | Visit::kWork);
-  prefetch(stays);
-  for (const auto& [visit, serial, operation] : layout.seats(rank)) {
-    if (!visit->usable() || (!visit->true_stop && !outcomes[operation].measured)) unseen.add(serial);
+  Lookahead<Visit::kTimes | Visit::kWork, Stay> ahead(all.by_rank, rank);
+  for (const Stay& stay : stays) {
+    if (!stay.visit->true_stop && !outcomes[stay.operation].measured) unseen.add(stay.visit->serial);
+  }
+  for (std::size_t i = 0; i < layout.seats(rank).size() && stays.size() < layout.seats(rank).size(); ++i) {
+    if (const Seat& seat = layout.seats(rank)[i]; !seat.visit->usable()) unseen.add(seat.serial);
   }
   Worker& previous = ranks_[rank];
   gaps.by_rank[rank].reserve(stays.size());
   for (Stay& stay : stays) {
+    ahead.step();
     const Visit& visit = *stay.visit;
     // An operation that lacks a member is given up on late, and so comes after its successors.
     if (previous.known && stay.finish < previous.finish && !layout.operations()[stay.operation].whole) continue;
@@ -208,7 +211,7 @@ void WorkMeter::compare_roles(Gaps& gaps) {
 void WorkMeter::measure(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network,
                         Stays& stays) {
   Gaps gaps{ByRank<std::vector<Gap>>(shard_)};
-  for (const Index rank : shard_.ranks()) find_gaps(layout, outcomes, rank, stays.by_rank[rank], gaps);
+  for (const Index rank : shard_.ranks()) find_gaps(layout, outcomes, rank, stays, gaps);
   const std::vector<Twins> twins = compare_twins(gaps);
   for (const Index host : shard_.hosts()) {
     for (const Index rank : shard_.ranks_on(host)) {

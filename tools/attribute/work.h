@@ -69,8 +69,7 @@ class WorkMeter {
   };
   struct Gaps;
 
-  void find_gaps(const Layout& layout, std::span<const Outcome> outcomes, Index rank, std::vector<Stay>& stays,
-                 Gaps& gaps);
+  void find_gaps(const Layout& layout, std::span<const Outcome> outcomes, Index rank, Stays& all, Gaps& gaps);
   std::vector<Twins> compare_twins(Gaps& gaps);
   void take_off_usual(Index rank, const std::vector<Twins>& twins, const Stays& stays, Gaps& gaps);
   void discount_tails(Index host, const NetworkState& network, Gaps& gaps) const;

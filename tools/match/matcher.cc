@@ -37,13 +37,14 @@ void Matcher::make_room(std::vector<Visit>& visits, std::size_t expected) {
     return visits.reserve(visits.empty() ? std::min(expected, kFew) : expected);
   visits = std::move(spare->second.back());
   spare->second.pop_back();
+  if (!spare->second.empty()) spare->second.back().data()->prefetch(Visit::kAll, hint);
 }
 
 void Matcher::recycle(Segment& segment) {
   spare_.clear();
   for (Operation& operation : std::views::reverse(segment.operations)) {
     operation.visits.clear();
-    spare_[operation.visits.capacity()].push_back(std::move(operation.visits));
+    if (operation.visits.capacity() > 0) spare_[operation.visits.capacity()].push_back(std::move(operation.visits));
   }
 }
 
@@ -60,6 +61,9 @@ void Matcher::take(const Visit& visit) {
   Pending& pending = pending_of(key);
   if (pending.visits.size() == pending.visits.capacity()) make_room(pending.visits, expected);
   pending.visits.push_back(visit);
+  // The next rank is read next, and its visit goes beside this one.
+  if (pending.visits.size() < pending.visits.capacity())
+    std::to_address(pending.visits.end())->prefetch(Visit::kAll, hint);
   pending.unsorted = pending.unsorted || visit.order() < pending.last_order;
   pending.last_order = visit.order();
   batched_ = batched_ || visit.serial != visit.batch;

@@ -98,10 +98,12 @@ void Screen::apply(const Layout& layout) {
   KeyIndex memberships;
   std::vector<std::vector<Visit*>> by_membership;
   layout.for_each_process([&](Index process, std::span<const Seat> seats) {
-    prefetch_visits(seats, Visit::kTimes | Visit::kWork | Visit::kStamps);
+    if (seats.empty()) return;
+    auto ahead = layout.look_ahead<Visit::kTimes | Visit::kWork | Visit::kStamps>(seats.front().visit->rank);
     visits.clear();
     for (const Seat& seat : seats) visits.push_back(seat.visit);
     for_each_batch(visits, [&](Visits batch) {
+      ahead.step();
       describe_batch(job_, batch);
       const bool hole = batch.front()->serial != last_serial_[process] + 1 || batch.front()->serial == 1;
       for (Visit* visit : batch) visit->follows_hole = hole;

@@ -33,8 +33,12 @@ Total Histogram::Bucket::sum() const {
   return Total{edge_of(index)} * count + Total{beyond} * (Total{1} << unit_bits(index));
 }
 
-// Which way the search goes cannot be predicted, so it has no branch.
+// Most values fall in the middle, where no bucket is missing. Elsewhere the search has no branch to mispredict.
 Histogram::Bucket& Histogram::bucket(int index) {
+  if (const std::size_t middle = buckets_.size() / 2; middle > 0) {
+    const std::size_t guess = middle + static_cast<std::size_t>(index - buckets_[middle].index);
+    if (guess < buckets_.size() && buckets_[guess].index == index) return buckets_[guess];
+  }
   std::size_t at = 0;
   for (std::size_t size = buckets_.size(); size > 1; size -= size / 2)
     at += size / 2 * static_cast<std::size_t>(buckets_[at + size / 2].index <= index);

@@ -9,9 +9,10 @@ namespace nccl_skew {
 
 inline constexpr std::size_t kCacheLine = 64;
 
-[[gnu::always_inline]] inline void touch(const void* data) {
-  static_cast<void>(*static_cast<const volatile char*>(data));
-}
+inline void touch(const void* data) { static_cast<void>(*static_cast<const volatile char*>(data)); }
+
+// Does not wait for the line. It is for one or two at each turn of a loop that has other work to do.
+inline void hint(const void* data) { __builtin_prefetch(data); }
 
 inline void prefetch_bytes(const void* data, std::size_t size) {
   constexpr std::size_t kMostBytes = 64 << 10;  // more would push out the first

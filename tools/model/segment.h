@@ -35,7 +35,7 @@ struct Blame {
 
 // One rank's part in one operation. There are millions at a time, so what is used together shares a cache line.
 struct alignas(kCacheLine) Visit {
-  enum Line : unsigned { kTimes = 1, kWork = 2, kStamps = 4, kBlame = 8 };
+  enum Line : unsigned { kTimes = 1, kWork = 2, kStamps = 4, kBlame = 8, kAll = 15 };
 
   Index rank = 0;
   Index communicator = 0;
@@ -85,11 +85,11 @@ struct alignas(kCacheLine) Visit {
   Nanos release = 0;
   Blame blame;
 
-  [[gnu::always_inline]] void prefetch(unsigned lines) const {
-    if ((lines & kTimes) != 0) touch(&rank);
-    if ((lines & kWork) != 0) touch(&signature);
-    if ((lines & kStamps) != 0) touch(&called);
-    if ((lines & kBlame) != 0) touch(&synced);
+  [[gnu::always_inline]] void prefetch(unsigned lines, void (*ask)(const void*) = touch) const {
+    if ((lines & kTimes) != 0) ask(&rank);
+    if ((lines & kWork) != 0) ask(&signature);
+    if ((lines & kStamps) != 0) ask(&called);
+    if ((lines & kBlame) != 0) ask(&synced);
   }
   bool usable() const { return flaw == Flaw::kNone; }
   // Within its operation: by position, except that a send comes before its receive.

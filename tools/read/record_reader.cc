@@ -137,10 +137,13 @@ void RecordReader::take(Process& process, const trace::Operation& record, Intake
   if (record.sequence > 0) member.longest = std::max(member.longest, record.seen - record.enqueued);
   if (!record.channels.empty()) member.last_kernel = std::max(member.last_kernel, record.batch);
   const Series series = series_of(visit);
-  const auto [own, fresh] =
-      member.series.add(static_cast<std::uint64_t>(std::get<2>(series)) << 8 | static_cast<unsigned>(visit.function));
-  if (fresh) member.finished.emplace_back(series, Finished{});
-  Finished& last = member.finished[own].second;
+  if (member.finished.empty() || member.finished[member.latest].first != series) {
+    const auto [own, fresh] =
+        member.series.add(static_cast<std::uint64_t>(std::get<2>(series)) << 8 | static_cast<unsigned>(visit.function));
+    if (fresh) member.finished.emplace_back(series, Finished{});
+    member.latest = own;
+  }
+  Finished& last = member.finished[member.latest].second;
   if (record.sequence >= last.sequence) last = {record.sequence, record.bytes};
 }
 

@@ -48,6 +48,7 @@ class RecordReader {
     std::uint64_t last_kernel = 0;  // that was seen to end
     KeyIndex series;                // its function and peer
     std::vector<std::pair<Series, Finished>> finished;
+    Index latest = 0;  // of those
   };
   struct Process {
     Stream stream;

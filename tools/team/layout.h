@@ -24,6 +24,29 @@ struct Seat {
   for (std::size_t i = 0; i < std::min(items.size(), kMost); ++i) items[i].visit->prefetch(lines);
 }
 
+// For a loop over one rank's seats or stays. It fetches them, and each `step` asks for a little of the next ranks'.
+template <unsigned kLines, class Item>
+class Lookahead {
+ public:
+  Lookahead(const ByRank<std::vector<Item>>& lists, Index rank) {
+    prefetch_visits(lists[rank], kLines);
+    if (const auto* items = lists.after(rank, 1)) next_ = *items;
+    if (const auto* items = lists.after(rank, 2)) later_ = *items;
+  }
+
+  [[gnu::always_inline]] void step() {
+    if (kLines != 0 && place_ < next_.size()) next_[place_].visit->prefetch(kLines, hint);
+    for (std::size_t offset = 0; offset < sizeof(Item) && place_ < later_.size(); offset += kCacheLine)
+      hint(reinterpret_cast<const char*>(&later_[place_]) + offset);
+    ++place_;
+  }
+
+ private:
+  std::span<const Item> next_;
+  std::span<const Item> later_;
+  std::size_t place_ = 0;
+};
+
 // Calls `each(index, operation)` in order, having asked for these lines of a run of them at a time.
 template <unsigned kLines>
 void for_each_operation(std::vector<Operation>& operations, auto each) {
@@ -53,6 +76,10 @@ class Layout {
   const std::vector<Index>& by_turn() const { return by_turn_; }
   // In the order of their serials.
   const std::vector<Seat>& seats(Index rank) const { return seats_[rank]; }
+  template <unsigned kLines>
+  Lookahead<kLines, Seat> look_ahead(Index rank) const {
+    return {seats_, rank};
+  }
   // Calls `each(process, seats)` for this shard's processes, with all their ranks' seats in that order.
   void for_each_process(const std::function<void(Index, std::span<const Seat>)>& each) const;
   // The wires that end at this rank.

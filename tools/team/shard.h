@@ -60,6 +60,10 @@ class ByRank {
 
   T& operator[](Index rank) { return values_[shard_->slot_of(rank)]; }
   const T& operator[](Index rank) const { return values_[shard_->slot_of(rank)]; }
+  // That of the rank so many places on, or null.
+  const T* after(Index rank, std::size_t places) const {
+    return shard_->slot_of(rank) + places < values_.size() ? &values_[shard_->slot_of(rank) + places] : nullptr;
+  }
   auto begin() { return values_.begin(); }
   auto end() { return values_.end(); }
 
