@@ -32,13 +32,15 @@ void WorkMeter::find_gaps(const Layout& layout, std::span<const Outcome> outcome
   KeyIndex unseen;
   Lookahead<Visit::kTimes | Visit::kWork, Stay> ahead(all.by_rank, rank);
   for (const Stay& stay : stays) {
-    if (!stay.visit->true_stop && !outcomes[stay.operation].measured) unseen.add(stay.visit->serial);
+    if (!stay.plain && !stay.visit->true_stop && !outcomes[stay.operation].measured) unseen.add(stay.visit->serial);
   }
   for (std::size_t i = 0; i < layout.seats(rank).size() && stays.size() < layout.seats(rank).size(); ++i) {
     if (const Seat& seat = layout.seats(rank)[i]; !seat.visit->usable()) unseen.add(seat.serial);
   }
   Worker& previous = ranks_[rank];
-  gaps.by_rank[rank].reserve(stays.size());
+  constexpr std::size_t kAhead = 8;
+  std::vector<Gap>& own = gaps.by_rank[rank];
+  own.reserve(stays.size() + kAhead);
   for (Stay& stay : stays) {
     ahead.step();
     const Visit& visit = *stay.visit;
@@ -54,7 +56,8 @@ void WorkMeter::find_gaps(const Layout& layout, std::span<const Outcome> outcome
       if (twins == gaps.keys.size()) gaps.keys.emplace_back(key, place);
       const auto [own_site, fresh] = previous.site_index.add(site);
       if (fresh) previous.sites.push_back({site});
-      gaps.by_rank[rank].push_back({&stay, twins, own_site, length, previous.tail});
+      hint(own.data() + own.size() + kAhead);
+      own.push_back({&stay, twins, own_site, length, previous.tail});
     }
     if (fresh_kernel) previous.signature = visit.signature;
     previous.batch = visit.batch;

@@ -26,16 +26,7 @@ std::size_t usable_cores() {
   return std::max<std::size_t>(cores, 1);
 }
 
-}  // namespace
-
-std::size_t thread_count() {
-  static const std::size_t cores = usable_cores();
-  return g_threads > 0 ? g_threads.load() : cores;
-}
-
-void set_thread_count(std::size_t count) { g_threads = count; }
-
-void parallel_for(std::size_t count, const std::function<void(std::size_t)>& work) {
+void spread_over(std::size_t most_threads, std::size_t count, const std::function<void(std::size_t)>& work) {
   std::atomic<std::size_t> next = 0;
   std::mutex mutex;
   std::size_t failed_at = count;
@@ -54,10 +45,29 @@ void parallel_for(std::size_t count, const std::function<void(std::size_t)>& wor
   };
   {
     std::vector<std::jthread> threads;
-    while (threads.size() + 1 < std::min(thread_count(), count)) threads.emplace_back(run);
+    while (threads.size() + 1 < std::min(most_threads, count)) threads.emplace_back(run);
     run();
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace
+
+std::size_t thread_count() {
+  static const std::size_t cores = usable_cores();
+  return g_threads > 0 ? g_threads.load() : cores;
+}
+
+void set_thread_count(std::size_t count) { g_threads = count; }
+
+void parallel_for(std::size_t count, const std::function<void(std::size_t)>& work) {
+  spread_over(thread_count(), count, work);
+}
+
+void parallel_reads(std::size_t count, const std::function<void(std::size_t)>& work) {
+  constexpr std::size_t kFilesForAThread = 64;
+  constexpr std::size_t kEnoughThreads = 8;
+  spread_over(std::max(thread_count(), std::min(count / kFilesForAThread, kEnoughThreads)), count, work);
 }
 
 }  // namespace nccl_skew

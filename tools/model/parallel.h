@@ -12,5 +12,7 @@ void set_thread_count(std::size_t count);
 
 // Calls `work` with every index below `count`. If some throw, the lowest index's exception is passed on.
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& work);
+// For work that mostly waits on a disk, and so gains from more threads than cores.
+void parallel_reads(std::size_t count, const std::function<void(std::size_t)>& work);
 
 }  // namespace nccl_skew

@@ -81,6 +81,14 @@ void ChunkCursor::read_ahead() {
   posix_fadvise(file_.get(), static_cast<off_t>(begin), static_cast<off_t>(fetched_ - begin), POSIX_FADV_WILLNEED);
 }
 
+ChunkCursor ChunkCursor::fork() {
+  ChunkCursor other(path_, offset_, end_);
+  other.file_ = std::move(file_);
+  other.header_ = header_;
+  other.following_ = following_;
+  return other;
+}
+
 void ChunkCursor::skip() {
   offset_ += trace::kHeaderBytes + header_->stored_bytes;
   header_.reset();

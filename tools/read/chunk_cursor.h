@@ -39,8 +39,8 @@ class ChunkCursor {
   }
   // Has the system fetch what comes next, without waiting. Its own read-ahead ends whenever the file is closed.
   void read_ahead();
-  // Another that starts here.
-  ChunkCursor fork() const { return ChunkCursor(path_, offset_, end_); }
+  // Another that starts here, and takes the open file with it.
+  ChunkCursor fork();
   void park() { file_ = FileDescriptor(); }
 
   std::uint64_t offset() const { return offset_; }

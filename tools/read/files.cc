@@ -101,7 +101,7 @@ std::vector<Listed> list_inputs(const std::vector<std::string>& paths) {
 Inputs identify(const std::vector<Listed>& files) {
   std::vector<Candidate> candidates;
   for (const auto& [path, named] : files) candidates.push_back({path, named});
-  parallel_for(candidates.size(), [&](std::size_t index) { examine(candidates[index]); });
+  parallel_reads(candidates.size(), [&](std::size_t index) { examine(candidates[index]); });
 
   Inputs inputs;
   std::unordered_set<std::string_view> known;

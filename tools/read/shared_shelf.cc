@@ -67,7 +67,7 @@ std::vector<Label> label_files(Team& team, const std::vector<Listed>& all, const
     if (file.kind == FileKind::kTrace) labels.push_back({file.path, view, static_cast<Index>(team.me())});
     if (file.kind != FileKind::kTrace && file.named) problems.push_back(describe_left_out(file));
   }
-  parallel_for(labels.size(), [&](std::size_t i) { read_label(labels[i]); });
+  parallel_reads(labels.size(), [&](std::size_t i) { read_label(labels[i]); });
   labels = team.to_all(labels);
   std::ranges::sort(labels, {}, [](const Label& label) { return std::tie(label.path, label.view); });
   return labels;

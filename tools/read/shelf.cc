@@ -91,7 +91,7 @@ Shelf shelve(const std::vector<InputFile>& files, std::vector<std::string>& prob
   const ProgressTask task("opening", 2 * files.size());
   std::vector<std::optional<std::uint64_t>> streams(files.size());
   std::vector<std::string> faults(files.size());
-  parallel_for(files.size(), [&](std::size_t i) {
+  parallel_reads(files.size(), [&](std::size_t i) {
     ++g_progress.done;
     if (files[i].kind != FileKind::kTrace) return;
     ChunkCursor cursor(files[i].path);
@@ -106,7 +106,7 @@ Shelf shelve(const std::vector<InputFile>& files, std::vector<std::string>& prob
 
   const std::vector<std::pair<std::uint64_t, std::vector<std::size_t>>> processes(by_stream.begin(), by_stream.end());
   std::vector<Shelver> shelvers(processes.size());
-  parallel_for(processes.size(), [&](std::size_t process) {
+  parallel_reads(processes.size(), [&](std::size_t process) {
     shelvers[process].identity.stream = processes[process].first;
     for (const std::size_t i : processes[process].second) shelvers[process].add(files[i].path);
     shelvers[process].finish();

@@ -111,8 +111,8 @@ void Walk::advance(RawTime limit, std::size_t quota, trace::RecordDecoder& decod
     bytes_read_ += size;
     if (sound) cursor_.skip();
   }
-  if (!ended_ && (done_ > 0 || quota == 0)) read_clocks_ahead(decoder, listener);
   cursor_.read_ahead();
+  if (!ended_ && (done_ > 0 || quota == 0)) read_clocks_ahead(decoder, listener);
   cursor_.park();
 }
 

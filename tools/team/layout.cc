@@ -57,7 +57,11 @@ Layout::Layout(const Shard& shard, Segment& segment)
   std::vector<Index> stewarded;
   std::vector<std::vector<std::uint64_t>> ids(team().size());
   for_each_operation<Visit::kTimes | Visit::kWork>(segment.operations, [&](Index index, Operation& operation) {
-    for (Visit& visit : operation.visits) seats_[visit.rank].push_back({&visit, visit.serial, index});
+    for (Visit& visit : operation.visits) {
+      std::vector<Seat>& own = seats_[visit.rank];
+      own.push_back({&visit, visit.serial, index});
+      hint(own.data() + std::min(own.size() + 4, own.capacity()));
+    }
     if (!stewards(operation)) {
       to_stewards_[shard.steward_of(operation.communicator)].push_back(index);
       ids[shard.steward_of(operation.communicator)].push_back(operation.id());
