@@ -68,7 +68,7 @@ void Aligner::forget(Evidence& evidence, Nanos before, bool crowded) const {
     samples.erase(std::remove_if(samples.begin(), kept, [&](const auto& sample) { return time(sample) < limit; }),
                   kept);
   };
-  const Nanos reach = crowded ? margin_of(true) : 5 * kSecond;
+  const Nanos reach = crowded ? margin_of(job_, true) : 5 * kSecond;
   for (const Index rank : shard_.ranks()) {
     auto& samples = evidence.timers[rank];
     // They are nearly in order, and among many short segments not worth moving after each.

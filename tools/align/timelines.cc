@@ -90,7 +90,7 @@ Timelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origin
     const RawTime origin = origins[job.ranks[rank].host];
     gpu.timer = fit_timer(
         main_piece(pieces, seats).samples, std::min(seats.front().visit->seen, origin + lines.span.begin),
-        std::max(seats.back().visit->seen, origin + lines.span.end), margin_of(layout.segment().crowded), tick);
+        std::max(seats.back().visit->seen, origin + lines.span.end), margin_of(job, layout.segment().crowded), tick);
   }
   lines.jump = layout.team().reduce(lines.jump, earlier);
   for (const Index host : layout.shard().hosts())

@@ -27,9 +27,12 @@ struct Timelines {
   std::vector<bool> hosts_present;
 };
 
-// Samples from this far outside a segment steady the fit at its ends. A crowded one has them closer together, and
-// cannot afford as many.
-constexpr Nanos margin_of(bool crowded) { return crowded ? 300 * kMillisecond : 2 * kSecond; }
+// Samples from this far outside a segment steady the fit at its ends. A crowded one of very many ranks cannot afford
+// as many.
+inline Nanos margin_of(const Job& job, bool crowded) {
+  constexpr Nanos kFull = 2 * kSecond;
+  return crowded ? std::clamp<Nanos>(kFull * 1024 / std::ssize(job.ranks), 300 * kMillisecond, kFull) : kFull;
+}
 
 // Fits each timer and host clock.
 Timelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origins, Evidence& evidence);

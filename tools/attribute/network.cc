@@ -17,6 +17,14 @@ std::uint64_t site_of(const Job& job, const Operation& operation, const Outcome&
   return hash_of(operation.function, last.algorithm, last.protocol, last.bytes, last.batch_size, operation.size, hosts);
 }
 
+// A timer that is estimated badly makes the wrong rank seem last, and its wait seem transfer. Within a host all leave
+// together, so any rank's stay, read from its own timer, limits the transfer. The steward then has every visit.
+bool some_rank_was_quick(const Job& job, const Operation& operation, double limit) {
+  return job.communicators[operation.communicator].hosts == 1 && synchronises(operation.function) && !job.imported &&
+         std::ranges::any_of(operation.visits,
+                             [&](const Visit& v) { return v.true_stop && as_real(v.leave - v.ready) <= limit; });
+}
+
 struct Usual {
   double time = 0;
   double noise = 0;
@@ -176,8 +184,8 @@ NetworkState NetworkMeter::measure(const Layout& layout, std::span<const Outcome
       const Usual& expected = usual[times.find(site)];
       const Nanos excess = transfer - to_nanos(expected.time);
       // A transfer's time also depends on which rank came last, by up to a third in a ring.
-      const bool notable =
-          as_real(excess) > std::max({as_real(kSmallestExcess), 4 * expected.noise, expected.time / 3});
+      const double least = std::max({as_real(kSmallestExcess), 4 * expected.noise, expected.time / 3});
+      const bool notable = as_real(excess) > least && !some_rank_was_quick(job_, operation, expected.time + least);
       charge = {{Account::kGroup, operation.communicator, {}, site}, notable ? excess : 0};
       Account& group = accounts_[accounts_.open(charge.account)];
       if (outcomes[i].wanted) {
