@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis.h"
+#include "model/parallel.h"
 #include "nccl_skew/sampling.h"
 #include "plugin/fake_nccl.h"
 #include "read/open.h"
@@ -127,6 +128,7 @@ TEST(Pxn, TheToolJoinsATransferToTheProcessThatOwnsIt) {
     ASSERT_EQ(outcome.status, 0) << outcome.log;
   }
   std::vector<Wire> wires;
+  set_thread_count(1);  // a sanitizer cannot follow threads in the analysis, which is built without it
   analyse(*open_job({traces.path()}, "").source, {}, [&](const Segment& segment, const Alignment&) {
     wires.insert(wires.end(), segment.wires.begin(), segment.wires.end());
   });
