@@ -9,7 +9,7 @@ namespace nccl_skew {
 namespace {
 
 // Unwinds a member when another has failed.
-struct Stopped {};
+struct Stopped : std::exception {};
 
 }  // namespace
 
