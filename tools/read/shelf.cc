@@ -1,5 +1,6 @@
 #include "read/shelf.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 

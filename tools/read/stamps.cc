@@ -1,6 +1,8 @@
 #include "read/stamps.h"
 
+#include <algorithm>
 #include <bit>
+#include <tuple>
 
 namespace nccl_skew {
 
