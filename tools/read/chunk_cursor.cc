@@ -73,11 +73,13 @@ void ChunkCursor::read(const std::function<void(trace::Record&)>& take) {
   if (guard([&] { trace::decode_records(unpack(), take); })) skip();
 }
 
+// Only a few chunks, since thousands of files share the page cache.
 void ChunkCursor::read_ahead() {
-  constexpr std::uint64_t kAhead = 96 << 10;
+  constexpr std::uint64_t kLeast = 16 << 10;
+  const std::uint64_t ahead = kLeast + (header_ ? header_->stored_bytes : 0);
   const std::uint64_t begin = std::max(fetched_, offset_);
-  if (!file_ || begin >= std::min(offset_ + kAhead, end_)) return;
-  fetched_ = std::min(offset_ + 3 * kAhead, end_);
+  if (!file_ || begin >= std::min(offset_ + ahead, end_)) return;
+  fetched_ = std::min(offset_ + ahead + kLeast, end_);
   posix_fadvise(file_.get(), static_cast<off_t>(begin), static_cast<off_t>(fetched_ - begin), POSIX_FADV_WILLNEED);
 }
 
