@@ -130,8 +130,10 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
                     [](const Scratch::Harm& h) { return std::tuple(h.communicator, -h.charge.amount, h.site); });
   for (std::size_t begin = 0, end = 0; begin < harms.size(); begin = end) {
     while (end < harms.size() && harms[end].communicator == harms[begin].communicator) ++end;
-    // What recurs, and not one stray message.
-    const Scratch::Harm& harm = harms[std::min(begin + std::max<std::size_t>((end - begin) / 12, 3), end - 1)];
+    // What recurs, and not one stray message. A crowded segment may end before a gross delay has had time to recur.
+    const bool gross = layout.segment().crowded && harms[begin].charge.amount >= kMillisecond;
+    const Scratch::Harm& harm =
+        harms[gross ? begin : std::min(begin + std::max<std::size_t>((end - begin) / 12, 3), end - 1)];
     const auto [place, fresh] = harm_index_.add(hash_of(harm.communicator, link.from, link.to, link.channel));
     (fresh ? harms_.emplace_back() : harms_[place]) = {harm.communicator, harm.charge};
   }
