@@ -1,4 +1,4 @@
-skew_sources(sources . model team read match align attribute present)
+skew_sources(sources . model team read match align graph graph/excess graph/cost diagnose diagnose/late_rank diagnose/network attribute present)
 add_library(skew_analysis STATIC ${sources})
 target_include_directories(skew_analysis PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(skew_analysis PUBLIC skew_lib fmt::fmt PRIVATE simdjson::simdjson SQLite::SQLite3 ZLIB::ZLIB)

@@ -28,16 +28,18 @@ class Analysis::Stages {
         matcher_(shard, aligner_.origins()),
         dealer_(shard, pacing_),
         screen_(shard.job()),
+        graph_(shard),
         examiners_(make_examiners(shard, options)) {
     evidence_.timers.resize(shard.job().ranks.size());
     evidence_.clocks.resize(shard.job().hosts.size());
     evidence_.statuses.resize(shard.job().hosts.size());
-    attributions_.emplace_back(shard, options);
+    attributions_.emplace_back(shard, options, graph_);
   }
 
   void digest(std::optional<Nanos> read_to) {
     pass_on_asides();
-    dealer_.add(matcher_.settle(read_to ? *read_to - pacing_.horizon : kMaxTime), matcher_.batched());
+    dealer_.add(matcher_.settle(read_to ? *read_to - pacing_.horizon : kMaxTime), matcher_.batched(),
+                matcher_.overlapped());
     while (auto segment = dealer_.next_segment(read_to, matcher_.wiring().held())) process(std::move(*segment));
     // An idle or hung job gives no segments, and its clocks are still sampled.
     if (read_to) aligner_.forget(evidence_, *read_to - pacing_.horizon - (window_ ? 0 : kAfterwards.horizon));
@@ -64,18 +66,23 @@ class Analysis::Stages {
     if (time - *youngest_began_ < *window_ / 2) return;
     youngest_began_ = time;
     if (attributions_.size() == 2) attributions_.pop_front();
-    attributions_.emplace_back(shard_, options_);
+    attributions_.emplace_back(shard_, options_, graph_);
   }
 
   void attribute(const Layout& layout, const Alignment& alignment) {
     const std::vector<Outcome> outcomes = survey(layout, options_);
+    graph_.extend(layout, outcomes, alignment);
     if (attributions_.size() == 2) {
       attributions_.back().add(layout, outcomes, alignment);
       for (Operation& operation : layout.operations()) {
         for (Visit& visit : operation.visits) visit.blame = {};
       }
+      for (std::vector<Stay>& stays : graph_.stays().by_rank) {
+        for (Stay& stay : stays) stay.node = {.arrival = stay.node.arrival};
+      }
     }
     attributions_.front().add(layout, outcomes, alignment);
+    graph_.release();
     for (const auto& examiner : examiners_) examiner->observe(layout, outcomes);
     if (!observer_) return;
     assemble(layout);
@@ -122,6 +129,7 @@ class Analysis::Stages {
   Matcher matcher_;
   Dealer dealer_;
   Screen screen_;
+  Graph graph_;
   std::deque<Attribution> attributions_;  // the oldest first
   std::optional<Nanos> youngest_began_;
   std::vector<std::unique_ptr<Examiner>> examiners_;

@@ -68,9 +68,8 @@ std::uint64_t stored_operations(const fs::path& folder) {
   std::uint64_t count = 0;
   for (const fs::path& path : live::traces_under(folder)) {
     for (const std::string& chunk : live::chunks_in(path)) {
-      trace::decode_records(trace::unpack(chunk), [&](const trace::Record& r) {
-        count += std::holds_alternative<trace::Operation>(r) ? 1 : 0;
-      });
+      trace::decode_chunk(
+          chunk, [&](const trace::Record& r) { count += std::holds_alternative<trace::Operation>(r) ? 1 : 0; });
     }
   }
   return count;

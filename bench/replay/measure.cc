@@ -134,7 +134,7 @@ void count_trace(const fs::path& path, std::size_t channels, Written& written) {
     const std::uint32_t stored = trace::parse_header(chunk).stored_bytes;
     chunk.resize(trace::kHeaderBytes + stored);
     if (!file.read(&chunk[trace::kHeaderBytes], stored)) return;
-    trace::decode_records(trace::unpack(chunk), [&](trace::Record& record) {
+    trace::decode_chunk(chunk, [&](trace::Record& record) {
       if (const auto* op = std::get_if<trace::Operation>(&record)) {
         const auto stopped = std::ranges::count_if(op->channels, [](const auto& span) { return bool(span.stop); });
         written.records += op->flags == 0 && std::cmp_equal(stopped, channels) ? 1 : 0;

@@ -124,7 +124,8 @@ void take(State& self, const KernelRecord& record, RawTime now) {
   Kernel kernel{.nccl = is_nccl(record.name),
                 .device = record.deviceId,
                 .start = {static_cast<Nanos>(record.start)},
-                .end = {static_cast<Nanos>(record.end)}};
+                .end = {static_cast<Nanos>(record.end)},
+                .correlation = record.correlationId};
   // Times are zero if the kernel has not ended, and far off if another tool has changed CUPTI's clock.
   const bool sound = kernel.start.ns > 0 && kernel.start <= kernel.end && kernel.end < now + kSecond;
   if (!sound || record.name == nullptr || self.harvest.kernels.size() >= kMaxWaiting) {

@@ -17,6 +17,7 @@ struct Kernel {
   RawTime launched;  // of NCCL's kernels outside graphs
   RawTime start;
   RawTime end;
+  std::uint32_t correlation = 0;  // counts the launches
 };
 
 struct Harvest {

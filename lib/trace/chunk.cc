@@ -91,7 +91,8 @@ ChunkHeader parse_header(std::string_view chunk) {
           {stored.begin},
           {stored.end},
           stored.decoded_bytes,
-          stored.stored_bytes};
+          stored.stored_bytes,
+          stored.version};
 }
 
 std::string unpack(std::string_view chunk) {

@@ -16,6 +16,22 @@ namespace {
 // step. So later kinds start afresh in each record, and a time added to one of the first must be a plain integer.
 constexpr std::uint32_t kLastChainedKind = 10;
 
+constexpr std::uint16_t kFirstVersionWithItemLengths = 2;
+
+// Puts the length of what follows `length`, for which one byte was left, in its place. Returns the new end.
+char* put_length(char* length, char* end) {
+  const auto size = static_cast<std::size_t>(end - (length + 1));
+  if (size < 0x80) [[likely]] {
+    *length = static_cast<char>(size);
+    return end;
+  }
+  char coded[kMaxVarintBytes];
+  const auto coded_size = static_cast<std::size_t>(put_unsigned(coded, size) - coded);
+  std::memmove(length + coded_size, length + 1, size);
+  std::memcpy(length, coded, coded_size);
+  return length + coded_size + size;
+}
+
 template <class T>
 Nanos& last_time(CodecState& state) {
   return std::is_same_v<T, GpuTime> ? state.gpu : std::is_same_v<T, RawTime> ? state.raw : state.wall;
@@ -32,7 +48,7 @@ struct FieldBound {
   void operator()(const char* /*name*/, const std::string& text) { bytes += kMaxVarintBytes + text.size(); }
   template <class Item>
   void operator()(const char* /*name*/, const std::vector<Item>& items) {
-    bytes += 2 * kMaxVarintBytes;  // channels have a layout after their count
+    bytes += (2 + items.size()) * kMaxVarintBytes;  // the count, the layout of channels, and the lengths
     for (const Item& item : items) Item::fields(item, *this);
   }
 };
@@ -76,7 +92,11 @@ class FieldWriter {
   template <class Item>
   void put(const std::vector<Item>& items) {
     out_ = put_unsigned(out_, items.size());
-    for (const Item& item : items) Item::fields(item, *this);
+    for (const Item& item : items) {
+      char* length = out_++;
+      Item::fields(item, *this);
+      out_ = put_length(length, out_);
+    }
   }
 
  private:
@@ -114,7 +134,26 @@ class FieldReader {
   template <class Item>
   void get(std::vector<Item>& items) {
     items.assign(in_.get_count(), {});
-    for (Item& item : items) Item::fields(item, *this);
+    for (Item& item : items) {
+      if (state_.version >= kFirstVersionWithItemLengths) {
+        FieldReader own(in_.get_bytes(), state_);
+        Item::fields(item, own);
+      } else {
+        get_without_length(item);
+      }
+    }
+  }
+  // An item of version 1 has just the fields that its type had then.
+  template <class Item>
+  void get_without_length(Item& item) {
+    if constexpr (requires { Item::kFieldsInVersion1; }) {
+      auto first_fields = [this, left = Item::kFieldsInVersion1](const char* name, auto& value) mutable {
+        if (left-- > 0) (*this)(name, value);
+      };
+      Item::fields(item, first_fields);
+    } else {
+      Item::fields(item, *this);
+    }
   }
 
  private:
@@ -197,6 +236,7 @@ void put_operation(FieldWriter& out, CodecState& state, const Operation& op) {
   for (const RawTime time : {op.called, op.launched, op.enqueued, op.seen}) out.put(time);
   put_channels(out, op.channels);
   out.put(op.phases);
+  out.put(op.cuda_stream);
 }
 
 [[gnu::flatten]] void get_operation(std::string_view body, CodecState& state, Operation& op) {
@@ -217,6 +257,8 @@ void put_operation(FieldWriter& out, CodecState& state, const Operation& op) {
   for (RawTime* time : {&op.called, &op.launched, &op.enqueued, &op.seen}) from.get(*time);
   get_channels(from, op.channels);
   from.get(op.phases);
+  op.cuda_stream = 0;
+  from("cuda_stream", op.cuda_stream);
 }
 
 [[gnu::flatten]] void get_transfer(std::string_view body, CodecState& state, Transfer& transfer) {
@@ -250,15 +292,7 @@ void RecordEncoder::append(std::uint32_t code, std::size_t most_bytes, Body body
   std::optional<CodecState> own;
   FieldWriter out(length + 1, code <= kLastChainedKind ? state_ : own.emplace());
   body(out);
-  const auto size = static_cast<std::size_t>(out.end() - (length + 1));
-  char coded[kMaxVarintBytes];
-  const auto coded_size = static_cast<std::size_t>(put_unsigned(coded, size) - coded);
-  *length = coded[0];
-  if (coded_size > 1) {
-    std::memmove(length + coded_size, length + 1, size);
-    std::memcpy(length, coded, coded_size);
-  }
-  size_ = static_cast<std::size_t>(length - buffer_.data()) + coded_size + size;
+  size_ = static_cast<std::size_t>(put_length(length, out.end()) - buffer_.data());
 }
 
 [[gnu::flatten]] void RecordEncoder::add(const Operation& operation) {
@@ -305,7 +339,7 @@ Record* RecordDecoder::next(std::string_view& bytes, CodecState& state) {
     return get_record(code, fields, other_) ? &other_ : nullptr;
   };
   if (code <= kLastChainedKind) return get_other(state);
-  CodecState own;
+  CodecState own{state.version};
   return get_other(own);
 }
 
@@ -319,11 +353,15 @@ std::string_view whole_records(std::string_view bytes, std::size_t size) {
   return bytes.substr(0, whole);
 }
 
-void decode_records(std::string_view bytes, const std::function<void(Record&)>& take) {
+void decode_records(std::string_view bytes, const std::function<void(Record&)>& take, std::uint16_t version) {
   RecordDecoder decoder;
-  for (CodecState state; !bytes.empty();) {
+  for (CodecState state{version}; !bytes.empty();) {
     if (Record* record = decoder.next(bytes, state)) take(*record);
   }
+}
+
+void decode_chunk(std::string_view chunk, const std::function<void(Record&)>& take) {
+  decode_records(unpack(chunk), take, parse_header(chunk).version);
 }
 
 }  // namespace nccl_skew::trace

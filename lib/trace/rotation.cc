@@ -95,7 +95,7 @@ void Rotation::append(std::string_view chunk) {
 
   if (header.section == Section::kIdentity) keep_identity(chunk);
   if (header.section != Section::kClocks) return;
-  decode_records(unpack(chunk), [this](const Record& record) {
+  decode_chunk(chunk, [this](const Record& record) {
     if (const auto* summary = std::get_if<Summary>(&record)) {
       keep_summary(*summary);
       keep_stall(*summary);

@@ -177,6 +177,7 @@ static_assert(offsetof(Event, parent) == 8 && offsetof(Event, rank) == 16 && off
 static_assert(offsetof(Coll, count) == 32 && offsetof(Coll, datatype) == 48 && offsetof(Coll, channels) == 56);
 static_assert(offsetof(Coll, algorithm) == 64 && offsetof(Coll, symmetric) == 96 && offsetof(Coll, tag) == 104);
 static_assert(offsetof(P2p, peer) == 32 && offsetof(P2p, channels) == 36 && offsetof(P2p, tag) == 48);
+static_assert(offsetof(CollCall, stream) == 32 && offsetof(P2pCall, stream) == 24);
 static_assert(offsetof(CollCall, captured) == 40 && offsetof(P2pCall, captured) == 32);
 static_assert(offsetof(ProxyOp, peer) == 8 && offsetof(ProxyOp, is_send) == 20);
 static_assert(offsetof(KernelCh, timer) == 8 && offsetof(KernelPhase, timer) == 16);

@@ -33,13 +33,16 @@ std::vector<trace::KernelActivity> KernelDigest::add(cuda::Harvest harvest, bool
     if (found == gpus_.end()) continue;
     Gpu& gpu = found->second;
     const RawTime busy_until = std::exchange(gpu.busy_until, std::max(gpu.busy_until, kernel->end));
+    const ComputeLog::Kernel span{kernel->correlation, kernel->start.ns, kernel->end.ns};
     if (!kernel->nccl) {
+      gpu.compute.add_compute(span);
       if (kernel->end >= gpu.previous.end) gpu.previous = *kernel;
       if (length_of(*kernel) >= length_of(gpu.longest)) gpu.longest = *kernel;
       continue;
     }
     if (records.empty() || records.back().runs.size() == kRunsPerRecord) records.emplace_back();
     trace::KernelActivity& record = records.back();
+    const KernelInput input = gpu.compute.add_nccl(span).value_or(KernelInput{.age = -1});
     record.runs.push_back({.gpu = gpu.index,
                            .launched = kernel->launched,
                            .start = kernel->start,
@@ -47,7 +50,9 @@ std::vector<trace::KernelActivity> KernelDigest::add(cuda::Harvest harvest, bool
                            .idle = busy_until ? std::max<Nanos>(kernel->start - busy_until, 0) : 0,
                            .previous = position_of(gpu.previous.name, record.names),
                            .longest = position_of(gpu.longest.name, record.names),
-                           .longest_length = length_of(gpu.longest)});
+                           .longest_length = length_of(gpu.longest),
+                           .input_age = input.age,
+                           .awaited = input.awaited});
     gpu.previous = gpu.longest = {};
   }
   held_.erase(held_.begin(), end);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cuda/activity/cupti.h"
+#include "nccl_skew/compute_log.h"
 #include "nccl_skew/trace/activity_records.h"
 
 namespace nccl_skew::plugin {
@@ -22,6 +23,7 @@ class KernelDigest {
     cuda::Kernel previous;  // these two since NCCL's last kernel began
     cuda::Kernel longest;
     RawTime busy_until;
+    ComputeLog compute;
   };
 
   std::map<std::uint32_t, Gpu> gpus_;

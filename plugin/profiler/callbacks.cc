@@ -119,9 +119,9 @@ Handle start(Recorder& recorder, Handle context, const abi::Event& event) {
     case abi::kP2p:
       return start_message(recorder, kVersion, context, event);
     case abi::kCollApi:
-      return start_call(recorder, context, event.coll_call.function, event.coll_call.captured);
+      return start_call(recorder, context, event.coll_call.function, event.coll_call.stream, event.coll_call.captured);
     case abi::kP2pApi:
-      return start_call(recorder, context, event.p2p_call.function, event.p2p_call.captured);
+      return start_call(recorder, context, event.p2p_call.function, event.p2p_call.stream, event.p2p_call.captured);
     case abi::kKernelLaunch:
       if (ThreadState* thread = recorder.threads().current()) {
         thread->launching.context = context;

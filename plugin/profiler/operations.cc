@@ -9,10 +9,11 @@ namespace {
 using trace::Operation;
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
-// A call's handle is made of its time, which saves an event and a look-up. The time's high bits are the detail,
-// below these two flags; 14 + 44 bits of nanoseconds last nine years from boot.
+// A call's handle is made of its time, which saves an event and a look-up. The serial is the time's low 44 bits,
+// which last 4.9 hours. The detail is the stream's number, below these two flags.
 constexpr std::uint32_t kCallCaptured = 0x8000;
 constexpr std::uint32_t kCallAllToAll = 0x4000;
+static_assert(1U << StreamNumbers::kBits <= kCallAllToAll);
 
 // After a send to self, NCCL looks for each operation's stamps in an earlier one's slot. Once that is a Broadcast's,
 // which has none, destroying the communicator hangs. So no operation from here on may ask for stamps.
@@ -56,8 +57,10 @@ Handle drop(Recorder& recorder) {
   } else {
     if (launching.context == context) event.launched = launching.launched;
     if (call.kind() == Kind::kCall) {
-      event.called = {
-          static_cast<Nanos>(std::uint64_t{detail & (kCallAllToAll - 1)} << Handle::kSerialBits | call.serial())};
+      const std::uint64_t age =
+          Handle(Kind::kCall, 0, static_cast<std::uint64_t>(event.enqueued.ns) - call.serial()).serial();
+      event.called = event.enqueued - static_cast<Nanos>(age);
+      event.stream = static_cast<std::uint16_t>(detail & (kCallAllToAll - 1));
       if (event.function == Function::kBroadcast) counters.hidden_broadcasts.fetch_sub(1, kRelaxed);
     }
   }
@@ -74,7 +77,7 @@ Handle drop(Recorder& recorder) {
 
 }  // namespace
 
-Handle start_call(Recorder& recorder, Handle context, const char* function, bool captured) {
+Handle start_call(Recorder& recorder, Handle context, const char* function, const void* stream, bool captured) {
   ThreadState* thread = recorder.threads().current();
   const Function named = thread != nullptr ? thread->names.function(function) : function_named(function);
   if (named == Function::kBroadcast) guard_broadcast(recorder, context);
@@ -82,7 +85,7 @@ Handle start_call(Recorder& recorder, Handle context, const char* function, bool
   if (captured) recorder.counters().graph_seen.store(true, kRelaxed);
   const auto now = static_cast<std::uint64_t>(raw_now().ns);
   const std::uint32_t flags = (captured ? kCallCaptured : 0) | (named == Function::kAllToAll ? kCallAllToAll : 0);
-  return {Kind::kCall, flags | (now >> Handle::kSerialBits & (kCallAllToAll - 1)), now};
+  return {Kind::kCall, flags | recorder.streams().of(stream), now};
 }
 
 Handle start_collective(Recorder& recorder, int version, Handle context, const abi::Event& from, bool copy_engine) {

@@ -155,6 +155,7 @@ void Assembler::announce(OpenOperation& open, const OperationEvent& event) {
   op.planned_channels = event.channels;
   op.batch = event.batch;
   op.tag = event.tag;
+  op.cuda_stream = event.stream;
   op.called = event.called;
   op.launched = event.launched;
   op.enqueued = event.enqueued;

@@ -73,6 +73,7 @@ struct OperationEvent {  // kOperation
   std::uint32_t gpu;
   std::int32_t peer;
   std::uint32_t flags;
+  std::uint16_t stream;
   Function function;
   Algorithm algorithm;
   Protocol protocol;

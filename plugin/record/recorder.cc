@@ -104,7 +104,7 @@ void Recorder::close(Handle context) {
     CommunicatorSlot* slot = find(context);
     if (slot == nullptr) return;
     slot->serial = 0;
-    requests_.closed.push_back(static_cast<std::uint32_t>(context.serial()));
+    requests_.closed.push_back({static_cast<std::uint32_t>(context.serial()), raw_now()});
     if (--live_ > 0) return;
   }
   write_out();  // the process may now leave through _exit
@@ -225,7 +225,10 @@ void Recorder::run() {
     if (drain()) heard = now;
     busy = now - heard < kIdleAfter;
     if (requests.finish || !requests.closed.empty()) drain();  // for what raced with the first
-    for (const std::uint32_t communicator : requests.closed) assembler_.close(communicator);
+    for (const trace::CommunicatorEnd& end : requests.closed) {
+      assembler_.close(end.communicator);
+      out_.add(end);
+    }
     if (now - sampled >= kClockInterval) {
       out_.add(clock::sample_system_clock());
       sampled = now;

@@ -15,6 +15,7 @@
 #include "record/outputs.h"
 #include "record/queues.h"
 #include "record/settings.h"
+#include "record/stream_numbers.h"
 #include "record/threads.h"
 
 namespace nccl_skew::plugin {
@@ -80,6 +81,7 @@ class Recorder final : public trace::Recording {
     return {};
   }
   Threads& threads() { return threads_; }
+  StreamNumbers& streams() { return streams_; }
   Progress& progress() { return progress_; }
   Counters& counters() { return counters_; }
   std::int64_t pid() const { return pid_; }
@@ -87,7 +89,7 @@ class Recorder final : public trace::Recording {
  private:
   struct Requests {
     std::vector<trace::Record> records;
-    std::vector<std::uint32_t> closed;
+    std::vector<trace::CommunicatorEnd> closed;
     bool finish = false;
   };
   std::uint32_t index_of(const trace::Gpu& gpu, const trace::Communicator& communicator) const;
@@ -100,6 +102,7 @@ class Recorder final : public trace::Recording {
 
   Counters counters_;
   Threads threads_;
+  StreamNumbers streams_;
   Progress progress_;
   std::array<CommunicatorSlot, kMaxCommunicators> slots_;
   const std::int64_t pid_;

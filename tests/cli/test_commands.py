@@ -42,7 +42,11 @@ def test_the_json_has_the_promised_fields(tool, job):
     late, clock = report["findings"]
     assert set(promised.split()) <= late.keys()
     assert (late["origin"], late["clock_link"], clock["origin"], clock["clock_link"]) == ("gpu", None, None, "system")
-    assert late["cost"] == pytest.approx(3 * late["wait_ns"] / 3600e9)
+    assert late["gpu_hours"] == pytest.approx(8 * late["lost_ns"] / 3600e9)
+    assert late["cost"] == pytest.approx(3 * late["gpu_hours"])
+    assert 0 < late["lost_share_lower"] <= late["lost_share"] <= late["lost_share_upper"] < 1
+    assert late["lost_share"] <= report["job"]["lost_share"]
+    assert clock["lost_ns"] == 0
 
 
 def test_the_text_fits_a_screen_and_leads_with_the_verdict(tool, job):

@@ -1,5 +1,6 @@
 """Traces that other people recorded on real GPUs. docs/accuracy.md credits them."""
 
+import json
 import os
 from pathlib import Path
 
@@ -43,3 +44,41 @@ def test_nsight_exports(tool):
 
 def test_one_rank_of_two(tool):
     assert warned(tool.report(DATA / "kineto-modern"), "rank 1 is missing")
+
+
+def test_the_slowed_worker_costs_what_its_authors_found(tool):
+    assert tool.report(DATA / "pipeline-slow-rank")["job"]["lost_share"] == pytest.approx(0.493, abs=0.08)
+
+
+@pytest.mark.parametrize("left_out", range(16))
+def test_a_missing_file_makes_no_innocent_rank_late(tool, left_out):
+    files = sorted((DATA / "pipeline-slow-rank").glob("*.json*"))
+    assert len(files) == 16
+    report = tool.report(*files[:left_out], *files[left_out + 1 :])
+    for finding in report["findings"]:
+        assert finding["ranks"] == (report["job"]["missing_ranks"] if finding["kind"] == "untraced" else [0])
+    assert report["findings"]
+
+
+@pytest.mark.parametrize(
+    ("name", "culprits", "lost"),
+    [
+        ("ddp-healthy", [], 0),
+        ("fsdp-healthy", [], 0),
+        ("ddp-gpu5", [([5], "gpu")], 0.041),
+        ("fsdp-uneven-gpu30", [([3], "gpu")], 0.070),
+        ("hsdp-loader", [([6], "host")], 0.126),
+    ],
+)
+def test_overlapping_jobs_in_version_1_traces(tool, name, culprits, lost):
+    """These are simulated, and were played through the plugin."""
+    folder = DATA.parent / "failing/jobs" / name
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is absent")
+    report = tool.report(folder)
+    assert [(finding["ranks"], finding["origin"]) for finding in report["findings"]] == culprits
+    assert sum(finding["lost_share"] for finding in report["findings"]) == pytest.approx(lost, abs=0.015)
+    excluded = json.loads(tool("health", folder, "--format", "json").stdout)["excluded"]
+    assert excluded == [f"node{ranks[0] // 4}" for ranks, _ in culprits]
+    if name.startswith("ddp"):
+        assert (report["steps"]["count"], report["steps"]["operations"]) == (39, 7)  # between 40 starts

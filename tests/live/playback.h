@@ -36,12 +36,13 @@ class Playback {
     }
   }
 
-  void play() {
+  void play(const std::function<void(const collect::Overview&)>& watch = {}) {
     for (const Nanos end = chunks_.rbegin()->first + 5 * kSecond; now_ < end; now_ += 50 * kMillisecond) {
       for (; !chunks_.empty() && chunks_.begin()->first <= now_; chunks_.erase(chunks_.begin()))
         monitor_.take(trace::parse_header(chunks_.begin()->second).stream, chunks_.begin()->second, now_);
       while (monitor_.step(now_)) {
       }
+      if (watch) watch(monitor_.overview());
     }
   }
 

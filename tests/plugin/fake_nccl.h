@@ -58,8 +58,10 @@ class Nccl {
   void stop(void* handle) const { must(plugin_->stop(handle)); }
 
   // As NCCL announces an eager all-reduce.
-  void* enqueue(void* context, std::uint64_t sequence, std::uint8_t channels = 2) const {
-    void* call = version_ >= 5 ? start(context, abi::kCollApi, nullptr, {.coll_call = {"AllReduce"}}) : nullptr;
+  void* enqueue(void* context, std::uint64_t sequence, std::uint8_t channels = 2, void* stream = nullptr) const {
+    void* call = version_ >= 5 ? start(context, abi::kCollApi, nullptr,
+                                       {.coll_call = {.function = "AllReduce", .stream = stream}})
+                               : nullptr;
     if (version_ >= 5) start(context, abi::kKernelLaunch, nullptr);
     void* group = start(context, abi::kGroup, nullptr);
     void* coll = start(context, abi::kColl, version_ >= 5 ? call : group,

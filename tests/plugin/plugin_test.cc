@@ -51,6 +51,26 @@ TEST_P(EveryInterface, RecordsEveryPhaseOfACollective) {
   EXPECT_TRUE(outcome.all<Heartbeat>().back().closed);
 }
 
+TEST_P(EveryInterface, RecordsEachOperationsStreamAndTheCommunicatorsEnd) {
+  const Outcome outcome = in_a_process([] {
+    Nccl nccl(GetParam());
+    void* context = nccl.init();
+    int side_stream = 0;
+    for (int i = 0; i < 4; ++i)
+      nccl.run_channel(context, nccl.enqueue(context, i, 1, i % 2 == 0 ? nullptr : &side_stream), 0, 1000, 2000);
+    nccl.finalize(context);
+    await_closed();
+  });
+  const std::vector<Operation> ops = outcome.finished();
+  ASSERT_EQ(ops.size(), 4U);
+  EXPECT_TRUE(ops[0].cuda_stream == ops[2].cuda_stream && ops[1].cuda_stream == ops[3].cuda_stream);
+  EXPECT_EQ(ops[0].cuda_stream != 0 && ops[1].cuda_stream != 0 && ops[0].cuda_stream != ops[1].cuda_stream,
+            GetParam() >= 5);
+  const auto ends = outcome.all<trace::CommunicatorEnd>();
+  ASSERT_EQ(ends.size(), 1U);
+  EXPECT_TRUE(ends[0].communicator == ops[0].communicator && ends[0].at > ops[3].enqueued);
+}
+
 TEST(Plugin, RecordsWhoItIsButNoSecrets) {
   const Outcome outcome = in_a_process([] {
     for (const auto& [name, value] : {std::pair{"NCCL_HOSTID", "pod"},

@@ -38,7 +38,7 @@ TEST(Rotation, KeepsTheCapTheWholeRunsSummaryAndTheWorstStall) {
     const Report alone = report_at(file.path());
     EXPECT_EQ(alone.job.ranks.size(), 1U);
     EXPECT_TRUE(alone.incomplete > 0 || !alone.history.empty()) << file.path();
-    EXPECT_EQ(verdict(alone), "") << file.path();
+    EXPECT_TRUE(std::ranges::all_of(alone.findings, &Finding::blames_unseen)) << file.path();
   }
   EXPECT_LE(bytes, plan.max_size);
 

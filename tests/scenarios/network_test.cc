@@ -19,6 +19,16 @@ TEST(Network, AJitteryLinkIsToldFromASlowOne) {
     EXPECT_EQ(row.jitter.quantile(0.8) > 50 * kMicrosecond, (row.link == Link{0, 2, 0}));
 }
 
+TEST(Network, ASlowLinkMakesNoStageSlow) {
+  for (const bool tree : {false, true}) {
+    sim::Plan plan{.data = 8, .pipeline = 4, .gpus_per_host = 8, .steps = 40, .tree = tree, .checkpoints = true};
+    plan.faults = {{tree ? kJitteryLink : kSlowLink, 5 * kMs, {}, {{8, tree ? 24 : 16, 0}}}};
+    const Report report = report_on(plan);
+    ASSERT_EQ(report.findings.size(), 1U) << verdict(report);
+    EXPECT_EQ(report.findings[0].cause, Cause::kNetworkJitter);
+  }
+}
+
 TEST(Network, LinksAreGatheredUnderTheirNic) {
   EXPECT_EQ(verdict({.faults = {{kSlowNic, 200 * kUs, {}, {{0, 2, 0}, {2, 4, 0}}}}}), "network_jitter nic 0>2 2>4");
 }

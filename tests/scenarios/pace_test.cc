@@ -1,5 +1,5 @@
 #include "attribute/baseline.h"
-#include "attribute/cadence.h"
+#include "graph/cadence.h"
 #include "scenarios/scenario.h"
 
 namespace nccl_skew::scenario {

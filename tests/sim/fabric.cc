@@ -27,10 +27,13 @@ int Fabric::position(const Member& member) const {
   return static_cast<int>(std::lower_bound(ranks.begin(), ranks.end(), member.rank) - ranks.begin());
 }
 
-double Fabric::fault_delay(const Link& link) {
+double Fabric::fault_delay(const Link& link, double usual) {
   double delay = 0;
   for (std::size_t i = 0; i < plan_.faults.size(); ++i) {
     const Fault& fault = plan_.faults[i];
+    if (fault.type == FaultType::kSlowNetwork && active(fault, step_) &&
+        (contains(fault.ranks, link.from) || contains(fault.ranks, link.to)))
+      delay += usual * fault.size;
     if (!active(fault, step_) || !contains(fault.links, link)) continue;
     // A shared path is congested in about half of the steps, the same ones for all its links.
     const bool congested = Noise(plan_.seed + 1000 * i + static_cast<std::uint64_t>(step_)).chance(0.5);
@@ -49,21 +52,26 @@ Fabric::Wire& Fabric::wire_of(const Link& link) {
   return wires.emplace_back(Wire{link, noise_.link_latency(), &fastest});
 }
 
+// The messages of real models are far larger than NCCL's buffers, so they move only while the receiver's kernel runs.
+double Fabric::posted(const Member& receiver) const {
+  return plan_.shape == Shape::kSerial ? receiver.act->launch + kPosting : receiver.act->start[0];
+}
+
 double Fabric::carry(const Hop& hop, double ready, double free) {
-  const double begin = std::max({ready, free, hop.to->act->launch + kPosting});
+  const double begin = std::max({ready, free, posted(*hop.to)});
   if (plan_.host_of(hop.from->rank) == plan_.host_of(hop.to->rank)) return begin + on_nvlink(hop.bytes);
   const Link link{hop.from->rank, hop.to->rank, hop.channel};
   const Wire& wire = wire_of(link);
-  const double time = wire.latency + static_cast<double>(hop.bytes) / (kNetworkBytesPerNs * plan_.link_speed) +
-                      noise_.message() + fault_delay(link);
+  const double usual = wire.latency + static_cast<double>(hop.bytes) / (kNetworkBytesPerNs * plan_.link_speed);
+  const double time = usual + noise_.message() + fault_delay(link, usual);
   *wire.fastest = std::min(*wire.fastest, time);
   if (plan_.network_events) {
     const double arrived = begin + time;
     const auto channel = static_cast<std::uint8_t>(hop.channel);
     hop.from->act->packets.push_back(
         {position(*hop.to), channel, true, hop.index, hop.count, hop.bytes, ready, arrived + wire.latency});
-    hop.to->act->packets.push_back({position(*hop.from), channel, false, hop.index, hop.count, hop.bytes,
-                                    hop.to->act->launch + kPosting, arrived});
+    hop.to->act->packets.push_back(
+        {position(*hop.from), channel, false, hop.index, hop.count, hop.bytes, posted(*hop.to), arrived});
   }
   return begin + time;
 }

@@ -49,7 +49,8 @@ class Fabric {
   void tree(std::vector<Host>& hosts, int channel, std::uint64_t bytes);
   // When the message arrives, if its data is ready at `ready` and the link is free at `free`.
   double carry(const Hop& hop, double ready, double free);
-  double fault_delay(const Link& link);
+  double posted(const Member& receiver) const;
+  double fault_delay(const Link& link, double usual);
   void finish(Member& member, int channel, double stamped, double finished) const;
   int position(const Member& member) const;
 

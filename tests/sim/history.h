@@ -37,6 +37,7 @@ struct Call {
   int peer = 0;
   std::uint64_t bytes = 0;
   bool joins_previous = false;  // in one kernel
+  std::uint8_t stream = 0;
   double launch = 0;
   std::array<double, kChannels> start{};
   std::array<double, kChannels> stop{};  // as stamped, which may be before the true finish

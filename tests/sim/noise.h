@@ -43,6 +43,12 @@ class Noise {
   // A GPU's and a pipeline stage's constant speed.
   double gpu_speed() { return uniform(0.998, 1.002); }
   double stage_speed() { return uniform(0.98, 1.02); }
+  // In the shapes that overlap: on each piece of compute, on each call of the host, and before a queued kernel.
+  double compute() {
+    return 1 + 0.004 * std::sqrt(-2 * std::log(1 - uniform())) * std::cos(2 * std::numbers::pi * uniform());
+  }
+  double host_call() { return pareto(15 * kUs, 3); }
+  double kernel_gap() { return pareto(3 * kUs, 4); }
   // On a network message, beyond the link's latency.
   double message() { return pareto(1 * kUs, 3) - 0.5 * kUs; }
   double link_latency() { return uniform(4 * kUs, 5 * kUs); }

@@ -35,6 +35,10 @@ enum class FaultType {
   kClockDrift,
   kClockOnUtc,
   kTimerStep,
+  // These are for the shapes that overlap.
+  kSlowGpu,      // `size` is the share by which all its compute is longer
+  kLoaderStall,  // before a step
+  kSlowNetwork,  // of the ranks' host; `size` is the share by which its messages are longer
 };
 
 struct Fault {
@@ -51,8 +55,31 @@ struct Fault {
 // Stamps that NCCL gets wrong, or records that the plugin loses, on one rank.
 enum class Mishap { kNone, kZeroStop, kStopBeforeStart, kRingOverrun, kStaleStamps, kDropped };
 
+enum class Shape {
+  kSerial,    // everything on one stream
+  kDdp,       // gradient buckets on a side stream, under the backward pass
+  kFsdp,      // all-gathers one layer ahead, and reduce-scatters behind
+  kHsdp,      // the same within each host, and all-reduces between hosts
+  kPipeline,  // 1F1B, with tensor and data groups
+  kExperts,   // all-to-alls around each layer's experts, and gradient buckets
+  kServing,   // one tensor group, replayed from a CUDA graph
+};
+
+// For the shapes that overlap. `Plan::piece` is one layer's forward pass.
+struct Model {
+  int layers = 6;
+  double transfer = 0.5;   // about how long a layer's collective takes, over the compute that it runs under
+  bool streams = true;     // the trace has them
+  bool reads_loss = true;  // every step ends with a small all-reduce, which the host waits for
+  double gpu_spread = 0;   // healthy GPUs are slower or faster by up to this share
+  double uneven = 0;       // and each replica's batch is longer or shorter
+  bool chores = false;     // rank 0 logs every fifth step, and writes a checkpoint every sixteenth
+};
+
 struct Plan {
   std::uint64_t seed = 1;
+  Shape shape = Shape::kSerial;
+  Model model;
   int tensor = 1;
   int data = 8;
   int pipeline = 1;

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <future>
+#include <numeric>
 #include <thread>
 
 #include "nccl_skew/sampling.h"
@@ -55,9 +56,14 @@ class Process {
     const double busy = history_.step_starts.back() - plan_.idle_gap;
     while (static_cast<double>(packets >> shift_) > sampling::kStepsPerSecond * busy / kSec) ++shift_;
 
-    for (std::size_t i = 0; i < acts_.size(); ++i) {
-      pass_time(std::max(acts_[i].stop[0], acts_[i].stop[1]));
-      if (!acts_[i].joins_previous) batch_ = i + 1;
+    // On several streams, operations do not end in the program's order.
+    const auto stop = [&](std::size_t i) { return std::max(acts_[i].stop[0], acts_[i].stop[1]); };
+    std::vector<std::size_t> order(acts_.size());
+    std::iota(order.begin(), order.end(), 0);
+    if (plan_.shape != Shape::kSerial) std::ranges::stable_sort(order, {}, stop);
+    for (const std::size_t i : order) {
+      pass_time(stop(i));
+      for (batch_ = i + 1; acts_[batch_ - 1].joins_previous;) --batch_;
       ++announced_;
       write_act(i);
     }
@@ -180,6 +186,7 @@ class Process {
     } else {
       record.called = raw(act.launch - 3 * kUs);
       record.launched = raw(act.launch);
+      record.cuda_stream = plan_.model.streams ? act.stream : 0;
     }
     record.channels.reserve(plan_.stamped_channels);
     for (int channel = 0; channel < kChannels; ++channel) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "sim/fabric.h"
+#include "sim/streams.h"
 
 namespace sim {
 namespace {
@@ -238,7 +239,7 @@ class Training {
 }  // namespace
 
 History run(const Plan& plan, const std::function<void(History&)>& after_step) {
-  return Training(plan).run(after_step);
+  return plan.shape == Shape::kSerial ? Training(plan).run(after_step) : run_streams(plan, after_step);
 }
 
 }  // namespace sim

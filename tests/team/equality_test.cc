@@ -4,6 +4,7 @@
 #include "model/parallel.h"
 #include "present/report.h"
 #include "scenarios/scenario.h"
+#include "sim/draw_shapes.h"
 #include "team/processes.h"
 #include "team/shard.h"
 
@@ -73,6 +74,17 @@ TEST(Equality, OfTreesWithSlowLinksAndWrongClocks) {
                            {.type = kTimerStep, .size = 3 * kMs, .ranks = {9}, .first_step = 40}}});
 }
 
+TEST(Equality, OfEveryShapeThatOverlaps) {
+  using enum sim::Shape;
+  for (const sim::Shape shape : {kDdp, kFsdp, kHsdp, kPipeline, kExperts, kServing}) {
+    SCOPED_TRACE(static_cast<int>(shape));
+    sim::Plan plan = sim::draw_overlapping_job(shape, 3);
+    plan.model.uneven = 0.1;
+    plan.faults = {{kSlowGpu, 0.3, {5}}, {kSlowNetwork, 2, plan.ranks_on(0)}};
+    expect_equal(plan);
+  }
+}
+
 TEST(Equality, OfSpoiltAndLostRecords) {
   for (const sim::Mishap mishap : {sim::Mishap::kRingOverrun, sim::Mishap::kStaleStamps, sim::Mishap::kDropped})
     expect_equal({.tensor = 2, .data = 3, .pipeline = 2, .idle_gap = 300 * sim::kSec, .mishap = mishap});
@@ -112,8 +124,9 @@ TEST(Equality, OfACrowdedRunWhoseFaultIsStillFound) {
 // These have the records that the simulator does not make.
 TEST(Equality, OfEveryStoredTrace) {
   int folders = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(NCCL_SKEW_FIXTURES)) {
-    if (!entry.is_directory() || entry.path().filename() == "every-field") continue;  // that one is no job
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(NCCL_SKEW_FIXTURES)) {
+    if (!exists(entry.path() / "values.json") || entry.path().filename() == "every-field")
+      continue;  // that one is no job
     SCOPED_TRACE(entry.path());
     expect_equal_in(entry.path());
     ++folders;

@@ -29,7 +29,8 @@ Operation random_operation(std::mt19937_64& random) {
                .batch = random() % 1000,
                .tag = random(),
                .called = {stamp()},
-               .seen = {stamp()}};
+               .seen = {stamp()},
+               .cuda_stream = static_cast<std::uint32_t>(random() % 4096)};
   for (std::uint64_t i = 0, count = random() % 20, stride = 1 + random() % 2; i < count; ++i) {
     op.channels.push_back({static_cast<std::uint8_t>(i * stride), {stamp()}, {stamp()}});
   }
@@ -76,6 +77,22 @@ TEST(Codec, SkipsUnknownKindsAndLaterFields) {
   EXPECT_EQ(std::get<Gpu>(read[0]).tick_ns, 32);
   EXPECT_EQ(std::get<Gpu>(read[1]).index, 6U);
   EXPECT_EQ(std::get<Gpu>(read[1]).tick_ns, Gpu().tick_ns);
+}
+
+TEST(Codec, ListItemsMayGainAndLackFields) {
+  using namespace std::string_literals;
+  const std::string step_with_more = "\x06\x07\x08\x00\x00\x11\x22"s;
+  const std::string step_with_less = "\x01\x09";
+  const std::string body = "\x01\x00\x02\x03\x01\x04\x02"s + step_with_more + step_with_less + "\x05";
+  const std::vector<Record> read = decode("\x0a"s + static_cast<char>(body.size()) + body);
+  EXPECT_TRUE(std::get<Transfer>(read.at(0)) == (Transfer{1, 0, 1, 3, true, 4, {{7, 8}, {9}}, 5}));
+}
+
+TEST(Codec, LongListItemsSurvive) {
+  const Process process{.settings = {{"A", std::string(20'000, 'b')}, {"C", "d"}}};
+  RecordEncoder encoder;
+  encoder.add(process);
+  EXPECT_TRUE(std::get<Process>(decode(encoder.bytes()).at(0)).settings == process.settings);
 }
 
 TEST(Codec, MangledRecordsAreReadOrRefused) {

@@ -77,7 +77,8 @@ def test_it_opens_with_the_verdict_and_where_the_time_went(show, tool, job):
     assert shown == [finding["summary"].lower() for finding in report["findings"]]
     assert {finding["cause"] for finding in report["findings"]} == {"arrival_jitter", "network_jitter", "clock_error"}
     share = report["wait_ns"]["total"] / 16 / (report["job"]["end_ns"] - report["job"]["begin_ns"])
-    assert page.locator("#time .big").inner_text() == f"{share:.1%}"
+    assert page.locator("#time .big").inner_text() == f"{report['job']['lost_share']:.1%}"
+    assert f"{share:.1%} of GPU time was wait" in page.locator("#time").inner_text()
     assert page.locator("#time").bounding_box()["y"] < 400
     assert f"{report['job']['collectives']:,}" in page.locator("#coverage").inner_text()
     assert page.locator("#clocks .error-bar").count() == 4

@@ -2,6 +2,7 @@
 #include "align/network_fit.h"
 
 #include <map>
+#include <set>
 
 #include "model/numbers.h"
 
@@ -10,6 +11,7 @@ namespace {
 
 using Vector = std::vector<double>;
 constexpr int kRounds = 40;
+constexpr double kEqualLinks = 1500;  // ns
 
 double dot(const Vector& a, const Vector& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); }
 
@@ -20,9 +22,11 @@ class Fit {
         values_(priors.size()),
         edge_weights_(edges_.size()),
         prior_weights_(priors.size()),
-        support_(priors.size()) {
+        support_(priors.size()),
+        trusted_(priors.size()) {
     for (Gap& edge : edges_) edge.difference -= priors[edge.to] - priors[edge.from];
     estimate_latencies();
+    trust_agreeing_clocks();
     // How well the clocks agree, by the better edges: about a microsecond under PTP, hundreds under NTP.
     std::vector<std::pair<double, double>> misfits;
     for (const Gap& edge : edges_) misfits.emplace_back(edge.sigma, std::abs(residual(edge)));
@@ -69,6 +73,30 @@ class Fit {
     }
   }
 
+  // A wrong clock makes some link seem too fast. If none does, and many take exactly equal times while others are
+  // slow, then the clocks are right as they stand, and no fit should spread the slow links' time among them.
+  void trust_agreeing_clocks() {
+    std::map<int, Vector> slacks;
+    for (const Gap& edge : edges_) {
+      if (edge.latency_class >= 0) slacks[edge.latency_class].push_back(slack(edge));
+    }
+    std::map<int, double> fastest;
+    for (const auto& [type, values] : slacks) fastest[type] = std::ranges::min(values);
+    std::set<std::pair<Index, Index>> links;
+    std::set<std::pair<Index, Index>> sound;
+    bool slow = false;
+    for (const Gap& edge : edges_) {
+      if (edge.latency_class < 0) continue;
+      if (fastest[edge.latency_class] <= 0) return;
+      const double longer = slack(edge) - fastest[edge.latency_class];
+      links.emplace(edge.from, edge.to);
+      if (longer <= std::max(kEqualLinks, edge.sigma / 8)) sound.emplace(edge.from, edge.to);
+      slow = slow || longer > std::max(4 * kEqualLinks, 2 * edge.sigma);
+    }
+    if (!slow || sound.size() < 2 || 2 * sound.size() < links.size()) return;
+    for (const auto& [from, to] : links) trusted_[from] = trusted_[to] = true;
+  }
+
   void reweigh(double slow_scale) {
     const auto cauchy = [](double ratio) { return 1 / (1 + ratio * ratio); };
     for (std::size_t i = 0; i < edges_.size(); ++i) {
@@ -82,7 +110,8 @@ class Fit {
     }
     for (std::size_t i = 0; i < values_.size(); ++i) {
       const double weight = support_[i] > 0 ? std::min(1 / (spread_ * spread_), support_[i] / 30) : 1;
-      prior_weights_[i] = weight * std::max(cauchy(values_[i] / (3 * spread_)), 1e-12);
+      prior_weights_[i] =
+          trusted_[i] ? 1e3 * support_[i] : weight * std::max(cauchy(values_[i] / (3 * spread_)), 1e-12);
     }
   }
 
@@ -139,6 +168,7 @@ class Fit {
   Vector edge_weights_;
   Vector prior_weights_;
   Vector support_;
+  std::vector<bool> trusted_;
   Vector latencies_;  // by class
   double spread_ = 0;
   double finest_ = kInfinity;

@@ -2,30 +2,32 @@
 
 #include <fmt/core.h>
 
-#include "attribute/findings.h"
 #include "attribute/hangs.h"
+#include "diagnose/late_rank/late_ranks.h"
+#include "diagnose/network/slow_network.h"
+#include "diagnose/price.h"
 #include "model/format.h"
 
 namespace nccl_skew {
 
-Attribution::Attribution(const Shard& shard, const Options& options)
+Attribution::Attribution(const Shard& shard, const Options& options, Graph& graph)
     : team_(shard.team()),
       job_(shard.job()),
       options_(options),
-      roles_(job_),
+      graph_(graph),
       network_(shard, accounts_),
-      work_(shard, options, roles_, accounts_),
+      work_(shard, options, graph, accounts_),
       ledger_(shard, options, accounts_),
+      what_if_(shard),
       counts_(shard, options) {
   if (team_.leads()) clocks_.emplace(job_, options);
 }
 
 void Attribution::add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment) {
-  roles_.learn(layout, outcomes);
   const NetworkState network = network_.measure(layout, outcomes);
-  Stays stays = list_stays(layout, outcomes, alignment);
-  work_.measure(layout, outcomes, network, stays);
-  ledger_.settle(layout, outcomes, alignment, network, stays);
+  Workload workload = work_.measure(layout, outcomes, network);
+  ledger_.settle(layout, outcomes, alignment, network, graph_);
+  what_if_.add(layout, outcomes, graph_, network, std::move(workload));
   counts_.add(layout, outcomes, alignment);
   if (clocks_) clocks_->observe(alignment);
 }
@@ -33,6 +35,7 @@ void Attribution::add(const Layout& layout, std::span<const Outcome> outcomes, c
 void Attribution::hand_in() {
   accounts_.hand_in(team_);
   network_.hand_in();
+  work_.hand_in();
   ledger_.hand_in();
   counts_.hand_in();
 }
@@ -74,29 +77,37 @@ Report Attribution::conclude(const Losses& losses) const {
   report.dropped_records = losses.dropped_records;
   report.incomplete += losses.unmatched;
   report.utc = losses.utc;
-  for (const Standing& standing : losses.standings) report.last_heard = std::max(report.last_heard, standing.heard);
+  for (const Standing& standing : losses.standings) {
+    report.last_heard = std::max(report.last_heard, standing.heard);
+    for (const auto& [communicator, time] : standing.ended) {
+      std::optional<Nanos>& ended = report.communicators[communicator].ended;
+      ended = std::max(ended.value_or(time), time);
+    }
+  }
   report.links = network_.rows();
   for (Index rank = 0; rank < job_.ranks.size(); ++rank) report.ranks[rank].caused = ledger_.caused_by(rank);
   add_warnings(report, losses);
 
-  report.findings = find_late_ranks(job_, accounts_, roles_, work_, ledger_);
+  report.findings = find_late_ranks(job_, accounts_, graph_.roles(), work_, ledger_, report.covered());
   for (Finding& finding : find_slow_network(job_, accounts_, network_, report.covered()))
     report.findings.push_back(std::move(finding));
   clocks_->conclude(report);
+  bool overlaps = false;
+  for (Index rank = 0; rank < job_.ranks.size() && !overlaps; ++rank) {
+    const auto runs_on = [](const Program::Position& at) { return at.edges.awaited != 1 && !at.edges.always_queued; };
+    overlaps = graph_.roles().of(rank) == rank && std::ranges::count_if(graph_.program(rank).positions(), runs_on) > 2;
+  }
+  price_findings(what_if_.savings(), overlaps, report);
+  // What holds up the whole job holds up the chosen ranks too.
   std::erase_if(report.findings, [&](const Finding& finding) {
-    return finding.wait == 0 && std::none_of(finding.ranks.begin(), finding.ranks.end(),
-                                             [&](Index rank) { return options_.wants_rank(rank); });
+    return finding.wait == 0 && !finding.costly &&
+           std::ranges::none_of(finding.ranks, [&](Index rank) { return options_.wants_rank(rank); });
   });
   for (Finding& finding : report.findings) {
     finding.begin = std::max<Nanos>(finding.begin, 0);
     finding.end = std::max(finding.end, finding.begin);
   }
-  // A wrong clock costs no time, so it comes after what does.
-  std::stable_sort(report.findings.begin(), report.findings.end(), [](const Finding& a, const Finding& b) {
-    return std::tie(a.wait, a.false_skew) > std::tie(b.wait, b.false_skew);
-  });
-  const std::vector<Finding> hangs = find_hangs(job_, options_, losses.standings);
-  report.findings.insert(report.findings.begin(), hangs.begin(), hangs.end());
+  add_hangs(find_hangs(job_, options_, losses.standings), report);
   return report;
 }
 

@@ -3,17 +3,17 @@
 
 #include "attribute/clock_judge.h"
 #include "attribute/counts.h"
-#include "attribute/ledger.h"
-#include "attribute/work.h"
+#include "graph/cost/ledger.h"
+#include "graph/cost/what_if.h"
 #include "model/source.h"
 
 namespace nccl_skew {
 
 class Attribution {
  public:
-  Attribution(const Shard& shard, const Options& options);
+  Attribution(const Shard& shard, const Options& options, Graph& graph);
 
-  // Fills in each visit's release and blame.
+  // Of the segment that the graph has. Fills in each visit's release and blame.
   void add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment);
   void hand_in();
   Report conclude(const Losses& losses) const;
@@ -24,11 +24,12 @@ class Attribution {
   Team& team_;
   const Job& job_;
   const Options& options_;
+  Graph& graph_;
   Accounts accounts_;
-  Roles roles_;
   NetworkMeter network_;
   WorkMeter work_;
   Ledger ledger_;
+  WhatIf what_if_;
   Counts counts_;
   std::optional<ClockJudge> clocks_;  // the leader's
 };

@@ -3,8 +3,8 @@
 
 #include <utility>
 
-#include "attribute/cadence.h"
 #include "attribute/questions.h"
+#include "graph/cadence.h"
 #include "model/format.h"
 #include "model/proof.h"
 
@@ -15,7 +15,7 @@ namespace {
 class StepLog {
  public:
   StepLog(const Cadence& cadence, bool from_start, const Options& options)
-      : cadence_(cadence), from_start_(from_start), options_(&options) {}
+      : cadence_(cadence), from_start_(from_start), options_(&options), seen_(cadence.head_start) {}
 
   void add(const Beat& beat) {
     broken_ = broken_ || beat.follows_hole;
@@ -89,9 +89,9 @@ class StepLog {
   Cadence cadence_;
   bool from_start_;
   const Options* options_;
+  std::uint64_t seen_;
   std::optional<Beat> last_;
   bool broken_ = false;
-  std::uint64_t seen_ = 0;
   std::uint64_t step_ = 0;
   std::uint64_t width_ = 1;
   std::vector<Row> rows_;
@@ -119,7 +119,7 @@ class StepExaminer : public Examiner {
     std::vector<Mark> marks;
     if (shard_.has(keeper_)) {
       for (const auto& [visit, serial, i] : layout.seats(keeper_))
-        marks.push_back({moment_of(i), serial, beat_of(*visit)});
+        marks.push_back({moment_of(i), serial, beat_of(*visit, outcomes[i])});
       std::ranges::stable_sort(marks, {}, &Mark::moment);
     }
     marks = team.broadcast(std::move(marks), shard_.home_of(keeper_));
@@ -222,12 +222,13 @@ class StepExaminer : public Examiner {
     if (!visit.true_stop) entry.spent->early_bytes += visit.bytes;
   }
 
-  static Beat beat_of(const Visit& visit) {
+  static Beat beat_of(const Visit& visit, const Outcome& outcome) {
     const bool uneven = visit.function == Function::kAllToAll;
     return {.signature = hash_of(visit.communicator, visit.function, uneven ? 0 : visit.peer, uneven ? 0 : visit.bytes),
             .bytes = visit.bytes,
             .sequence = visit.sequence,
             .time = std::max(visit.leave, visit.release),
+            .pause = visit.usable() ? outcome.first_arrival : 0,  // until the previous beat is known
             .follows_hole = visit.follows_hole,
             .timed = visit.usable()};
   }
@@ -243,7 +244,12 @@ class StepExaminer : public Examiner {
       beat.follows_hole = std::exchange(spent_.connecting, false) || beat.follows_hole;
     }
     std::ranges::stable_sort(marks, {}, &Mark::serial);
-    for (const Mark& mark : marks) add(mark.beat);
+    for (Mark& mark : marks) {
+      Beat& beat = mark.beat;
+      beat.pause = beat.timed && last_time_ ? beat.pause - *last_time_ : 0;
+      last_time_ = beat.timed ? std::optional(beat.time) : std::nullopt;
+      add(beat);
+    }
   }
 
   void add(const Beat& now) {
@@ -274,7 +280,8 @@ class StepExaminer : public Examiner {
   ByRank<Nanos> counted_until_;
   Index keeper_ = kNobody;
   // The rest is the leader's.
-  Spent spent_;              // by all ranks since the start, but for `connecting`, which is since the last beat
+  Spent spent_;  // by all ranks since the start, but for `connecting`, which is since the last beat
+  std::optional<Nanos> last_time_;
   std::vector<Beat> beats_;  // until the cadence is known
   // Live analysis concludes often, and a few more beats would not change the answer.
   mutable std::optional<Cadence> cadence_;

@@ -158,11 +158,11 @@ Command describe() {
       {"--topology", &arguments->topology, "Slurm's topology.conf, to group slow links by switch", "FILE"},
       {"--hang-timeout", &arguments->hang_timeout,
        "An operation that stands still this long hangs (default: from the job's own waits)", "TIME"},
-      {"--gpu-hour-price", &arguments->price, "Also give the wait in money"},
+      {"--gpu-hour-price", &arguments->price, "Also give the lost time in money"},
       {"--explain", &arguments->explain, "Show one collective rank by rank: worst, or such as AllReduce:17", "WHICH"},
       {.names = "--fail-on",
        .value = &arguments->limits,
-       .help = "Exit with 3 on: any, CAUSE, CAUSE=SIZE, wait=5%, wait=TIME, skew=TIME, incomplete",
+       .help = "Exit with 3 on: any, CAUSE, CAUSE=SIZE, lost=5%, wait=5%, wait=TIME, skew=TIME, incomplete",
        .type = "LIMIT",
        .commas = true}};
   return {"report", "Say who made whom wait, and why", selection_options(arguments->selection, options),

@@ -104,12 +104,14 @@ Limit::Limit(const std::string& text) : text_(text), subject_(text.substr(0, tex
   };
   const bool cause = one_of({"any", "arrival_jitter", "network_jitter", "clock_error", "hang"});
   if (subject_ == text && (cause || subject_ == "incomplete")) return;
-  if (subject_ == text || !(cause || one_of({"wait", "skew"}))) {
-    throw UsageError(fmt::format(
-        "--fail-on: \"{}\" is not any, a cause, incomplete, CAUSE=SIZE, wait=SHARE, wait=TIME or skew=TIME", text));
+  if (subject_ == text || !(cause || one_of({"lost", "wait", "skew"}))) {
+    throw UsageError(
+        fmt::format("--fail-on: \"{}\" is not any, a cause, incomplete, CAUSE=SIZE, lost=SHARE, lost=TIME, wait=SHARE, "
+                    "wait=TIME or skew=TIME",
+                    text));
   }
   std::string_view value = std::string_view(text).substr(subject_.size() + 1);
-  if (subject_ == "wait" && value.ends_with('%')) {
+  if (one_of({"lost", "wait"}) && value.ends_with('%')) {
     share_ = take_number<double>(value);
     if (!share_ || value != "%") throw UsageError(fmt::format("--fail-on: \"{}\" has no percentage", text));
   } else {
@@ -122,6 +124,10 @@ std::string Limit::check(const Report& report) const {
   if (subject_ == "incomplete") {
     if (report.incomplete + report.dropped_records + report.job.missing_ranks.size() > 0 || report.measured == 0)
       found = "the trace does not cover the whole job";
+  } else if (subject_ == "lost") {
+    const double share = report.share_lost(report.lost.likely);
+    if (share_ ? 100 * share > *share_ : report.lost.likely > as_real(*duration_))
+      found = fmt::format("{} is lost, {} of the run", format_duration(report.lost.likely), format_share(share));
   } else if (subject_ == "wait") {
     const double share = report.share_of_run(report.waits.total());
     if (share_ ? 100 * share > *share_ : report.waits.total() > *duration_) {

@@ -25,7 +25,7 @@ std::string rate(const JobView& job) {
 }
 
 void write_jobs(std::ostream& out, const Views& jobs) {
-  Table table{{"job", "state", "ranks", "coll./s", "arrival", "network", "unresolved", "findings"}};
+  Table table{{"job", "state", "ranks", "coll./s", "lost", "arrival", "network", "unresolved", "findings"}};
   for (const auto& job : jobs) {
     if (table.size() > kMostJobs) break;
     const Report& report = job->window;
@@ -33,7 +33,8 @@ void write_jobs(std::ostream& out, const Views& jobs) {
                      !job->running          ? "ended"
                      : job->coverage < 0.95 ? "sampled"
                                             : "running",
-                     std::to_string(report.job.ranks.size()), rate(*job), share(*job, report.waits.arrival_jitter),
+                     std::to_string(report.job.ranks.size()), rate(*job),
+                     format_share(report.share_lost(report.lost.likely)), share(*job, report.waits.arrival_jitter),
                      share(*job, report.waits.network_jitter), share(*job, report.waits.unresolved),
                      std::to_string(report.findings.size())});
   }

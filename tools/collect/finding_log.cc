@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "present/cost.h"
 #include "present/report.h"
 
 namespace nccl_skew::collect {
@@ -17,17 +18,27 @@ bool goes_on(const Report& report, const Finding& finding) {
          report.end - finding.end <= std::max(FindingLog::kQuiet, lasting ? 0 : 3 * interval);
 }
 
-// A short segment cannot tell this from ranks that leave a checkpoint at different times.
+// A short segment cannot tell one small stall from ranks that leave a checkpoint at different times, nor a link's faint
+// jitter from the error in its own fit of the clocks.
 bool is_slight(const Finding& finding) {
+  if (finding.cause == Cause::kNetworkJitter)
+    return finding.pattern != Pattern::kSteady && finding.size < kMillisecond && !finding.costly;
   return finding.cause == Cause::kArrivalJitter && finding.occurrences <= 2 && finding.size < 250 * kMillisecond;
 }
 
 // Reports come several times a second, the first ones on little evidence. So what a longer look often takes back has to
 // prove itself: a GPU that is slower by a percent, or a clock that no bound convicts.
-bool is_doubtful(const Finding& finding, double coverage) {
+bool is_doubtful(const Report& report, const Finding& finding, double coverage) {
+  constexpr std::uint64_t kFewestSteps = 8;
+  constexpr Nanos kSettling = 10 * kSecond;
   if (finding.cause == Cause::kClockError) return !finding.proven;
   if (finding.cause != Cause::kArrivalJitter) return finding.kind == Kind::kGroup && finding.occurrences < 8;
   if (finding.occurrences <= 2) return false;
+  // Until steps are known, one long batch looks like a slow GPU. But then the other ranks' batches differ too.
+  constexpr double kAboveUnevenness = 10;
+  if (finding.origin != Origin::kHost && finding.lost.likely <= kAboveUnevenness * report.uneven &&
+      (!report.steps || report.steps->count < kFewestSteps || report.end < kSettling))
+    return true;
   const double lost = as_real(finding.size) * as_real(finding.occurrences - 1);
   return finding.kind == Kind::kRole || lost < 0.04 * coverage * as_real(finding.end - finding.begin);
 }
@@ -49,10 +60,11 @@ std::vector<std::string> FindingLog::update(Report& report, double coverage, Nan
     entry.reported = now;
     if (!entry.standing_since) entry.standing_since = now;
     const bool recurs = current && (!entry.announced || finding.end > entry.last_occurrence + kSecond);
-    const bool due = is_doubtful(finding, coverage) ? recurs && now - *entry.standing_since >= kProbation
-                                                    : recurs || !entry.announced;
+    const bool due = is_doubtful(report, finding, coverage) ? recurs && now - *entry.standing_since >= kProbation
+                                                            : recurs || !entry.announced;
     if (due && !entry.active) {
       std::string line = fmt::format("BEGIN {} ({}): {}.", id, finding.proven ? "proven" : "likely", finding.summary);
+      if (const std::string cost = describe_cost(report, finding); !cost.empty()) line += " " + cost;
       for (const std::string& sentence : finding.context) line += " " + sentence;
       lines.push_back(line + " " + finding.advice);
       entry.active = entry.announced = true;

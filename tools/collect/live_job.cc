@@ -100,7 +100,7 @@ Nanos LiveJob::job_time(Index process, RawTime time) const {
 
 void LiveJob::read(Index process, const std::string& chunk) {
   try {
-    trace::decode_records(trace::unpack(chunk), [&](trace::Record& record) {
+    trace::decode_chunk(chunk, [&](trace::Record& record) {
       if (const auto* heartbeat = std::get_if<trace::Heartbeat>(&record)) feeds_[process]->closed = heartbeat->closed;
       reader_.take(process, record, *this, analysis_.evidence());
     });
@@ -184,7 +184,16 @@ JobView LiveJob::view(const std::string& id) const {
     all += as_real(analysed == 0 ? slice.analysed : slice.all);
     analysed += as_real(slice.analysed);
   }
-  return {id, true, std::move(report), totals_, links_.rows(), all > 0 ? analysed / all : 1, lag_};
+  const double coverage = all > 0 ? analysed / all : 1;
+  // What was skimmed is taken to have lost as much as what was not.
+  if (coverage < 1 && report.hung == 0) {
+    report.lost = report.lost * (1 / coverage);
+    for (Finding& finding : report.findings) {
+      finding.lost = finding.lost * (1 / coverage);
+      finding.costly = finding.costly || report.share_lost(finding.lost.likely) >= kWorthDraining;
+    }
+  }
+  return {id, true, std::move(report), totals_, links_.rows(), coverage, lag_};
 }
 
 }  // namespace nccl_skew::collect

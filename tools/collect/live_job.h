@@ -2,9 +2,9 @@
 #pragma once
 
 #include "analysis.h"
-#include "attribute/link_table.h"
 #include "collect/feed.h"
 #include "collect/overview.h"
+#include "graph/excess/link_table.h"
 #include "read/record_reader.h"
 #include "team/shard.h"
 

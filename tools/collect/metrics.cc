@@ -88,6 +88,8 @@ void add_totals(Page& page, const Labels& job, const JobView& view) {
   page.gauge("job_running", "1 while the job sends, then 0.", job, view.running ? 1 : 0);
   page.gauge("job_ranks", "Ranks that send.", job, as_real(view.window.job.ranks.size()));
   page.gauge("analysis_lag_seconds", "How far the analysis is behind what has arrived.", job, seconds(view.lag));
+  page.gauge("lost_ratio", "The share of the window that the job would gain with everything mended.", job,
+             view.window.share_lost(view.window.lost.likely));
   page.counter("collectives_total", "Collectives that were matched.", job, as_real(totals.collectives));
   page.counter("skimmed_total", "Collectives that were counted but not analysed live, for lack of time.", job,
                as_real(totals.skimmed));
@@ -165,12 +167,14 @@ void add_findings(Page& page, const Labels& job, const Report& report) {
     if (given.size() == MetricsServer::kMaxFindings || !given.insert(id).second) continue;
     std::set<Index> hosts;
     for (const Index rank : finding.ranks) hosts.insert(report.job.ranks[rank].host);
-    page.gauge("finding_size_seconds", "The typical delay or offset of a finding that goes on.",
-               with(job, {{"id", id},
-                          {"cause", name_of(finding.cause)},
-                          {"kind", name_of(finding.kind)},
-                          {"host", hosts.size() == 1 ? report.job.hosts[*hosts.begin()].name : ""}}),
+    const Labels own = with(job, {{"id", id},
+                                  {"cause", name_of(finding.cause)},
+                                  {"kind", name_of(finding.kind)},
+                                  {"host", hosts.size() == 1 ? report.job.hosts[*hosts.begin()].name : ""}});
+    page.gauge("finding_size_seconds", "The typical delay or offset of a finding that goes on.", own,
                seconds(finding.size));
+    page.gauge("finding_lost_ratio", "The share of the window that the job would gain without it.", own,
+               report.share_lost(finding.lost.likely));
   }
 }
 

@@ -42,7 +42,7 @@ void Monitor::take_identity(Feed& feed, const trace::ChunkHeader& header, const 
   if (feed.identity_chunks.size() < kMaxIdentityChunks) feed.identity_chunks[header.number] = {header.end, chunk};
   const std::size_t known = feed.identity.communicators.size();
   try {
-    trace::decode_records(trace::unpack(chunk), [&](const trace::Record& record) {
+    trace::decode_chunk(chunk, [&](const trace::Record& record) {
       const auto* made = std::get_if<trace::Communicator>(&record);
       if (made == nullptr ||
           (made->size <= kLargestCommunicator && feed.identity.communicators.size() < kMaxCommunicators))

@@ -34,10 +34,10 @@ std::string tame(std::string_view text) {
   return name.empty() ? "_" : name;
 }
 
-std::string stem_for(const fs::path& directory, std::uint64_t stream, std::string_view records) {
+std::string stem_for(const fs::path& directory, std::uint64_t stream, std::string_view chunk) {
   Identity identity;
   bool named = false;
-  trace::decode_records(records, [&](const trace::Record& record) {
+  trace::decode_chunk(chunk, [&](const trace::Record& record) {
     named = named || std::holds_alternative<trace::Process>(record);
     identity.take(record);
   });
@@ -166,8 +166,8 @@ std::optional<ChunkHeader> StoredStream::append(std::string_view chunk) {
     ++store_.counts_.repeated_chunks;
     return std::nullopt;
   }
-  const std::string records = trace::unpack(chunk);
-  if (stem_.empty()) stem_ = stem_for(store_.directory_, id_, records);
+  trace::unpack(chunk);  // which refuses a damaged one
+  if (stem_.empty()) stem_ = stem_for(store_.directory_, id_, chunk);
 
   const std::string bytes = (header.number > next_ ? gap_before(header, next_) : "").append(chunk);
   if (!file_ || size_ >= identity_bytes_ + store_.part_bytes()) {

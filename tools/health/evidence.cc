@@ -22,7 +22,8 @@ std::string host_name(const Job& job, Index host) {
 bool follows_hosts(const Finding& finding, std::size_t hosts) {
   switch (finding.cause) {
     case Cause::kArrivalJitter:
-      return (finding.kind == Kind::kDevice || finding.kind == Kind::kHost) && finding.pattern != Pattern::kOneOff;
+      return (finding.kind == Kind::kDevice || finding.kind == Kind::kHost) && finding.pattern != Pattern::kOneOff &&
+             finding.costly;
     case Cause::kNetworkJitter:
       return (finding.kind == Kind::kLink || finding.kind == Kind::kNic || finding.kind == Kind::kHost) &&
              finding.pattern != Pattern::kOneOff;

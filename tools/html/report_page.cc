@@ -9,6 +9,7 @@
 #include "html/page.h"
 #include "html/worst.h"
 #include "model/format.h"
+#include "present/cost.h"
 #include "present/report.h"
 #include "present/stalls.h"
 
@@ -72,7 +73,9 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("missing", job.missing_ranks.size());
   json.field("links", report.links.size());
   json.field("findings", report.findings.size());
-  json.field("price", report.options.price_per_gpu_hour);
+  json.field("lost", report.share_lost(report.lost.likely));
+  write_sentence(json, "cost", describe_job_cost(report));
+  write_sentence(json, "unseen", describe_blind_spot(report));
   json.field("share", report.share_of_run(report.waits.total()));
   json.field("arrival_jitter", report.waits.arrival_jitter);
   json.field("network_jitter", report.waits.network_jitter);
@@ -132,6 +135,9 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   write_sentences(json, "context", finding.context);
   json.field("begin", finding.begin);
   json.field("end", finding.end);
+  json.field("lost", report.share_lost(finding.lost.likely));
+  write_sentence(json, "cost", describe_cost(report, finding));
+  write_sentence(json, "unseen", finding.blames_unseen() ? describe_unseen(report.job) : "");
   json.field("wait", finding.wait);
   json.field("share", report.share_of_run(finding.wait));
   json.field("falseSkew", finding.false_skew);

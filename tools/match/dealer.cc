@@ -1,5 +1,9 @@
 #include "match/dealer.h"
 
+#include <map>
+#include <unordered_map>
+
+#include "model/proof.h"
 #include "team/pool.h"
 #include "team/time_weights.h"
 
@@ -12,11 +16,13 @@ constexpr Nanos kLongestSegment = 60 * kSecond;
 constexpr Nanos kPromptSegment = 500 * kMillisecond;
 constexpr std::size_t kEnoughVisitsPerRank = 64;
 constexpr std::size_t kPromptVisitsPerRank = 16;
+constexpr std::size_t kPromptSteps = 3;
 
 }  // namespace
 
-void Dealer::add(std::vector<Operation> operations, bool batched) {
+void Dealer::add(std::vector<Operation> operations, bool batched, bool overlapped) {
   batched_ = batched;
+  overlapped_ = overlapped;
   if (operations.empty()) return;
   const auto earlier = [](const Operation& a, const Operation& b) {
     return a.seen != b.seen ? a.seen < b.seen : a.turn() < b.turn();
@@ -34,6 +40,33 @@ std::size_t Dealer::count_before(Nanos time) const {
 Nanos Dealer::last_before(Nanos time) const {
   const std::size_t count = count_before(time);
   return team_.most(count == 0 ? kMinTime : waiting_[count - 1].seen);
+}
+
+// Less than a step may hold no collective between some hosts, and their clocks would be guessed from one-way messages.
+// Live analysis has one shard, which sees every operation.
+bool Dealer::holds_whole_steps(Nanos time) const {
+  const auto& communicators = shard_.job().communicators;
+  std::vector<std::size_t> counts(communicators.size());
+  for (const Operation& operation : std::span(waiting_).first(count_before(time))) ++counts[operation.communicator];
+  if (regulars_) return std::ranges::all_of(*regulars_, [&](Index index) { return counts[index] >= kPromptSteps; });
+  for (Index index = 0; index < counts.size(); ++index) {
+    if (communicators[index].hosts > 1 && counts[index] < kPromptSteps) return false;
+  }
+  return true;
+}
+
+void Dealer::note_regulars(const Segment& segment) {
+  constexpr std::uint64_t kMetricBytes = 4096;
+  std::map<Index, std::size_t> counts;
+  for (const Operation& operation : segment.operations) {
+    if (synchronises(operation.function) && shard_.job().communicators[operation.communicator].hosts > 1 &&
+        !operation.visits.empty() && operation.visits.front().bytes > kMetricBytes)
+      ++counts[operation.communicator];
+  }
+  regulars_.emplace();
+  for (const auto& [communicator, count] : counts) {
+    if (count > 1) regulars_->push_back(communicator);
+  }
 }
 
 std::optional<Dealer::Cut> Dealer::choose_cut(std::optional<Nanos> read_to, std::size_t steps) const {
@@ -64,7 +97,9 @@ std::optional<Dealer::Cut> Dealer::choose_cut(std::optional<Nanos> read_to, std:
   const bool over = !read_to || *read_to - first >= kAfterwards.horizon;
   if (length >= settled) {
     if (over) return all;
-    const Nanos needed = settled >= kPromptVisitsPerRank * ranks ? kPromptSegment : kShortestSegment;
+    const bool enough = pacing_.prompt && settled >= kPromptVisitsPerRank * ranks && holds_whole_steps(settled_to);
+    // A cut among several streams loses some edges of the graph, so those must be few.
+    const Nanos needed = !enough ? kShortestSegment : overlapped_ ? kShortestSegment / 2 : kPromptSegment;
     return pacing_.prompt && *read_to - first >= needed ? std::optional(all) : std::nullopt;
   }
   // A short tail would be aligned badly, so a segment goes only once a good part of another follows it.
@@ -72,6 +107,38 @@ std::optional<Dealer::Cut> Dealer::choose_cut(std::optional<Nanos> read_to, std:
       settled - length < length / (cut.crowded ? 5 : 2) && last_before(settled_to) - first < kLongestSegment;
   if (!tail) return cut;
   return over || pacing_.prompt ? std::optional(all) : std::nullopt;
+}
+
+// On several streams operations end out of order, and a cut among them would leave holes in their ranks' programs. This
+// is the latest time, a little before the cut, at which the fewest are still to come.
+Nanos Dealer::find_lull(Nanos cut) const {
+  constexpr Nanos kProbes = 64;
+  if (cut == kMaxTime || !team_.any(overlapped_)) return cut;
+  const Nanos first = team_.least(waiting_.empty() ? kMaxTime : waiting_.front().seen);
+  const Nanos last = last_before(cut);
+  const Nanos spacing = std::min((last - first) / 3, kShortestSegment / 2) / kProbes;
+  if (spacing <= 0 || cut - last > kShortestSegment) return cut;
+  const auto probe = [&](Nanos number) { return number == kProbes ? cut : last - (kProbes - number) * spacing; };
+  std::unordered_map<Index, std::uint64_t> newest;  // serial, by process
+  std::vector<std::int64_t> behind;
+  std::int64_t sum = 0;
+  std::size_t next = count_before(probe(-kProbes / 2));
+  for (Nanos number = 0; number <= kProbes; ++number) {
+    for (; next < waiting_.size() && waiting_[next].seen < probe(number); ++next) {
+      for (const Visit& visit : waiting_[next].visits) {
+        std::uint64_t& serial =
+            newest.try_emplace(shard_.job().ranks[visit.rank].process, visit.serial - 1).first->second;
+        sum += static_cast<std::int64_t>(std::min<std::uint64_t>(std::max(serial, visit.serial) - serial, 1 << 16)) - 1;
+        serial = std::max(serial, visit.serial);
+      }
+    }
+    behind.push_back(sum);
+  }
+  behind = team_.reduce(std::move(behind), [](std::vector<std::int64_t> all, const std::vector<std::int64_t>& more) {
+    std::ranges::transform(all, more, all.begin(), std::plus());
+    return all;
+  });
+  return probe(behind.rend() - std::min_element(behind.rbegin(), behind.rend()) - 1);
 }
 
 // Pulls in the rest of any kernel that the segment has a part of, so that an all-to-all stays in one piece.
@@ -107,10 +174,11 @@ std::size_t Dealer::extend_over_batches(Nanos cut) {
 std::optional<Segment> Dealer::next_segment(std::optional<Nanos> read_to, std::size_t steps) {
   const std::optional<Cut> cut = choose_cut(read_to, steps);
   if (!cut) return std::nullopt;
-  const auto end = waiting_.begin() + static_cast<std::ptrdiff_t>(extend_over_batches(cut->time));
+  const auto end = waiting_.begin() + static_cast<std::ptrdiff_t>(extend_over_batches(find_lull(cut->time)));
   Segment segment{.operations = {std::make_move_iterator(waiting_.begin()), std::make_move_iterator(end)},
                   .crowded = cut->crowded};
   waiting_.erase(waiting_.begin(), end);
+  if (pacing_.prompt) note_regulars(segment);
   group_by_communicator(segment);
   return segment;
 }

@@ -21,8 +21,8 @@ class Dealer {
  public:
   Dealer(const Shard& shard, Pacing pacing) : shard_(shard), team_(shard.team()), pacing_(pacing) {}
 
-  // `batched` says whether any kernel has served several.
-  void add(std::vector<Operation> operations, bool batched);
+  // The flags are the matcher's.
+  void add(std::vector<Operation> operations, bool batched, bool overlapped);
   // The next segment, if enough has been read: up to `read_to`, or without it, everything. `steps` is how many network
   // steps this shard holds, which take memory too.
   std::optional<Segment> next_segment(std::optional<Nanos> read_to, std::size_t steps);
@@ -34,8 +34,11 @@ class Dealer {
     bool crowded = false;
   };
   std::optional<Cut> choose_cut(std::optional<Nanos> read_to, std::size_t steps) const;
+  bool holds_whole_steps(Nanos time) const;
+  void note_regulars(const Segment& segment);
   std::size_t count_before(Nanos time) const;
   Nanos last_before(Nanos time) const;
+  Nanos find_lull(Nanos cut) const;
   std::size_t extend_over_batches(Nanos cut);
 
   const Shard& shard_;
@@ -43,6 +46,8 @@ class Dealer {
   const Pacing pacing_;
   std::vector<Operation> waiting_;  // by turn
   bool batched_ = false;
+  bool overlapped_ = false;
+  std::optional<std::vector<Index>> regulars_;  // communicators between hosts that reduced much in the last segment
   std::unordered_set<std::uint64_t> kinds_seen_;
 };
 

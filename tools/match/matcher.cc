@@ -67,6 +67,11 @@ void Matcher::take(const Visit& visit) {
   pending.unsorted = pending.unsorted || visit.order() < pending.last_order;
   pending.last_order = visit.order();
   batched_ = batched_ || visit.serial != visit.batch;
+  if (visit.usable()) {
+    overlapped_ = overlapped_ || (visit.rank == last_.rank && visit.batch != last_.batch &&
+                                  (visit.batch < last_.batch) != (visit.stop < last_.stop));
+    last_ = {visit.rank, visit.batch, visit.stop};
+  }
   pending.roll.merge({1, 0, to_nanos(as_real(visit.seen - origins_[job_.ranks[visit.rank].host])), visit.bytes,
                       visit.bytes, visit.flaw == Flaw::kUnfinished, visit.algorithm, visit.order(), visit.rank,
                       visit.serial});

@@ -27,6 +27,8 @@ class Matcher : public Intake {
 
   // Whether any kernel has served several operations.
   bool batched() const { return batched_; }
+  // Whether any rank's kernels have ended out of the order of their launches.
+  bool overlapped() const { return overlapped_; }
   Wiring& wiring() { return wiring_; }
 
  private:
@@ -84,6 +86,12 @@ class Matcher : public Intake {
   std::vector<Pending> pending_;
   std::map<std::size_t, std::vector<std::vector<Visit>>> spare_;  // by capacity
   bool batched_ = false;
+  bool overlapped_ = false;
+  struct {
+    Index rank = kNobody;
+    std::uint64_t batch = 0;
+    GpuTime stop;
+  } last_;  // visit with stamps
   std::vector<Index> just_ended_;
   std::vector<bool> ended_;            // by rank
   std::vector<std::size_t> ended_in_;  // by communicator

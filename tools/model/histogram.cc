@@ -57,6 +57,18 @@ void Histogram::add(Nanos value) {
   max_ = count_++ == 0 ? value : std::max(max_, value);
 }
 
+Histogram Histogram::below(Nanos size) const {
+  if (size > max_) return *this;
+  Histogram rest;
+  for (const Bucket& bucket : buckets_) {
+    if (bucket.index >= bucket_of(size)) break;
+    rest.buckets_.push_back(bucket);
+    rest.count_ += bucket.count;
+    rest.max_ = bucket.mean();
+  }
+  return rest;
+}
+
 void Histogram::merge(const Histogram& other) {
   if (other.count_ == 0) return;
   for (const Bucket& source : other.buckets_) {

@@ -30,6 +30,9 @@ class Histogram {
   // Exact, so the order of merging does not matter.
   void merge(const Histogram& other);
 
+  // The values of lower buckets than that of `size`.
+  Histogram below(Nanos size) const;
+
   std::uint64_t count() const { return count_; }
   Nanos max() const { return max_; }
   const std::vector<Bucket>& buckets() const { return buckets_; }

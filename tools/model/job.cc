@@ -23,21 +23,56 @@ std::vector<std::int64_t> numbers_of(const Job& job, const std::vector<Index>& r
 
 // Every rank of a job makes its communicators in the same order, so the nth of a shape plays the same part for all.
 void classify_communicators(Job& job) {
-  std::map<std::pair<Index, std::uint64_t>, std::uint64_t> made;
+  std::set<std::pair<std::size_t, int>> shapes;         // the sizes and hosts of those that are whole
+  std::set<std::tuple<Index, std::size_t, int>> known;  // and who is in them
   for (Communicator& communicator : job.communicators) {
     std::set<Index> hosts;
-    communicator.present = 0;
     for (const Index rank : communicator.members) {
-      if (rank == kNobody) continue;
-      ++communicator.present;
-      hosts.insert(job.ranks[rank].host);
+      if (rank != kNobody) hosts.insert(job.ranks[rank].host);
     }
+    communicator.present =
+        static_cast<int>(std::ssize(communicator.members) - std::ranges::count(communicator.members, kNobody));
     communicator.hosts = static_cast<int>(hosts.size());
-    const std::uint64_t shape = hash_of(communicator.members.size(), hosts.size());
+    if (communicator.present == std::ssize(communicator.members))
+      shapes.emplace(communicator.members.size(), communicator.hosts);
+  }
+  for (const Communicator& communicator : job.communicators) {
+    for (const Index rank : communicator.members) {
+      if (!job.missing_ranks.empty() && communicator.present == std::ssize(communicator.members))
+        known.emplace(rank, communicator.members.size(), communicator.hosts);
+    }
+  }
+
+  std::map<std::pair<Index, std::uint64_t>, std::uint64_t> made;
+  for (Communicator& communicator : job.communicators) {
+    const std::size_t size = communicator.members.size();
+    int hosts = communicator.hosts;
+    // One that lacks members may span more hosts than it shows. It has the shape that its ranks would otherwise lack.
+    const auto first = std::ranges::find_if(communicator.members, [](Index rank) { return rank != kNobody; });
+    for (int more = 0;
+         first != communicator.members.end() && communicator.present + more <= std::ssize(communicator.members);
+         ++more) {
+      if (!shapes.contains({size, communicator.hosts + more}) ||
+          known.contains({*first, size, communicator.hosts + more}))
+        continue;
+      hosts += more;
+      break;
+    }
+    const std::uint64_t shape = hash_of(size, static_cast<std::size_t>(hosts));
     for (const Index rank : communicator.members) {
       if (rank != kNobody) communicator.kind = hash_of(shape, made[{rank, shape}]++);
     }
   }
+}
+
+bool has_unseen_members(const Job& job) {
+  return std::ranges::any_of(job.communicators,
+                             [](const Communicator& c) { return c.present < std::ssize(c.members); });
+}
+
+std::string describe_unseen(const Job& job) {
+  if (job.missing_ranks.empty()) return "ranks of unknown numbers";
+  return (job.missing_ranks.size() == 1 ? "rank " : "ranks ") + format_ranges(job.missing_ranks);
 }
 
 std::string describe_communicator(const Job& job, Index communicator) {

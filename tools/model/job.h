@@ -67,6 +67,11 @@ struct Job {
 // Fills in each communicator's `present`, `hosts` and `kind` from its members.
 void classify_communicators(Job& job);
 
+// Whether any communicator has a member with no trace.
+bool has_unseen_members(const Job& job);
+// "rank 3", "ranks 4-7", or "ranks of unknown numbers"
+std::string describe_unseen(const Job& job);
+
 // Its name or id, and its members.
 std::string describe_communicator(const Job& job, Index communicator);
 // "rank 3", or "ranks 0-3,8"

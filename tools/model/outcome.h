@@ -49,7 +49,8 @@ struct Outcome {
   bool comparable = false;
   // Every member is traced and has usable stamps, and they agree on what they are doing.
   bool measured = false;
-  bool wanted = false;  // by the user's filters
+  bool in_time = false;  // within the part of the run that is analysed
+  bool wanted = false;   // and of the ranks and communicators that are shown
 
   void add(const Operation& operation);
   void merge(const Outcome& more);

@@ -43,6 +43,14 @@ const LinkRow* Report::find_link(const Link& link) const {
   return row != links.end() && row->link == link ? &*row : nullptr;
 }
 
+double Report::share_lost(double time) const {
+  return covered() + hung > 0 ? std::min(time / as_real(covered() + hung), 1.0) : 0;
+}
+
+double Report::gpu_hours_lost(double time) const {
+  return gpu_hours(to_nanos(time)) * as_real(job.ranks.size() + job.missing_ranks.size());
+}
+
 double Report::share_of_run(Total wait) const {
   const auto gpus =
       options.ranks.empty() ? std::ssize(job.ranks) : std::count(options.ranks.begin(), options.ranks.end(), true);

@@ -18,7 +18,7 @@ struct Options {
   Nanos clock_tolerance = 10 * kMicrosecond;
   std::optional<double> price_per_gpu_hour;
   std::optional<Nanos> hang_timeout;  // else it is chosen from the job's own longest wait
-  // Filters. Clocks are always aligned on everything.
+  // The times choose what is analysed, and the ranks and communicators what is shown. Clocks are aligned on everything.
   Nanos from = std::numeric_limits<Nanos>::min();
   Nanos to = std::numeric_limits<Nanos>::max();
   std::vector<bool> ranks;  // by index; empty chooses all
@@ -93,6 +93,19 @@ struct StuckRank {
   Index waits_for = kNobody;           // the next rank on the way to the root
 };
 
+// Of the run's wall time: how much sooner the job would have ended with something mended.
+struct LostTime {
+  double likely = 0;
+  double lower = 0;
+  double upper = 0;
+
+  void operator+=(const LostTime& more) { *this = {likely + more.likely, lower + more.lower, upper + more.upper}; }
+  LostTime operator*(double factor) const { return {likely * factor, lower * factor, upper * factor}; }
+};
+
+// A node is not worth draining for a smaller share of the run.
+inline constexpr double kWorthDraining = 0.01;
+
 struct Finding {
   Cause cause = Cause::kArrivalJitter;
   Kind kind = Kind::kDevice;
@@ -108,7 +121,12 @@ struct Finding {
   Nanos begin = 0;
   Nanos end = 0;
   Nanos size = 0;
-  Total wait = 0;
+  Total wait = 0;        // of the ranks and communicators that are shown
+  Total whole_wait = 0;  // of all
+  Nanos delay = 0;       // what it added to its rank's work or to transfers, whether or not that held the job up
+  LostTime lost;
+  Index host_to_drain = kNobody;  // if the fault stays with it and is costly
+  bool costly = false;            // enough to drain a node for, now or once another fault that hides it is mended
   Total false_skew = 0;
   std::vector<Index> chain;  // from a rank that waited, to the root
   std::string summary;
@@ -116,6 +134,9 @@ struct Finding {
   std::vector<std::string> context;         // what else was seen at the same time and place, a sentence each
   std::optional<std::uint64_t> first_step;  // if step time changed as it began
   std::vector<StuckRank> stuck;             // of a hang: every rank, roots and victims
+
+  // It has no `ranks`, since they are not part of the job as it was read.
+  bool blames_unseen() const { return cause == Cause::kArrivalJitter && kind == Kind::kUntraced; }
 };
 
 struct Waits {
@@ -174,8 +195,9 @@ struct CommunicatorRow {
   Histogram skew;  // of the last rank
   Waits waits;
   std::optional<Bandwidth> bus_bandwidth;
-  std::string algorithm;   // and protocol, of the same operations
-  bool networked = false;  // some of its messages were seen on the network
+  std::string algorithm;       // and protocol, of the same operations
+  std::optional<Nanos> ended;  // when the last member that was seen to do so destroyed it
+  bool networked = false;      // some of its messages were seen on the network
 };
 
 struct LinkRow {
@@ -207,6 +229,10 @@ struct Report {
   std::uint64_t dropped_records = 0;
   std::array<std::uint64_t, static_cast<std::size_t>(Flaw::kCount)> set_aside{};
   Waits waits;
+  LostTime lost;           // with everything mended
+  double uneven = 0;       // the part of it that is no finding's, but the job's own
+  double chores = 0;       // and of that, rank 0's logging and checkpoints
+  Nanos hung = 0;          // after `end`
   Total startup_wait = 0;  // the part of `waits` in first operations
   Total false_skew = 0;
   Index reference_host = 0;
@@ -233,6 +259,10 @@ struct Report {
   const LinkRow* find_link(const Link& link) const;
   // Of all the chosen GPUs' time.
   double share_of_run(Total wait) const;
+  // Of the run's wall time, a hang's included.
+  double share_lost(double time) const;
+  // For all of the job's GPUs.
+  double gpu_hours_lost(double time) const;
 };
 
 const char* name_of(Flaw flaw);

@@ -52,6 +52,7 @@ struct alignas(kCacheLine) Visit {
   bool follows_hole = false;  // the operation before it is lost, so the time since is not all this rank's own work
   bool paired = false;        // its kernel both sends and receives
   std::uint16_t batch_size = 1;
+  std::uint16_t stream = 0;  // from the reader: its CUDA stream among its process's, or 0 if unknown
   // From alignment, in job time.
   Nanos arrival = 0;
   Nanos ready = 0;
@@ -81,6 +82,9 @@ struct alignas(kCacheLine) Visit {
 
   GpuTime synced;    // where NCCL stamps a kernel's phases: the end of the initial sync,
   GpuTime computed;  // and of the compute, each on the last channel. Else zero.
+  // Where the GPU's other kernels are known, as in KernelInput. Else the age is negative.
+  float input_age = -1;
+  std::uint8_t awaited = 0;
   // From attribution.
   Nanos release = 0;
   Blame blame;
@@ -97,7 +101,7 @@ struct alignas(kCacheLine) Visit {
 };
 
 static_assert(offsetof(Visit, signature) == kCacheLine && offsetof(Visit, called) == 2 * kCacheLine &&
-              offsetof(Visit, synced) == 3 * kCacheLine);
+              offsetof(Visit, synced) == 3 * kCacheLine && sizeof(Visit) == 4 * kCacheLine);
 
 // An operation's place among all others, which every shard agrees on.
 struct Turn {

@@ -38,6 +38,7 @@ struct Standing {
   Nanos longest = 0;                    // that an operation took, from enqueue to end, other than a first one
   std::vector<Unfinished> unfinished;   // in the order of their calls
   std::map<Series, Finished> finished;  // the last of each; filled in only if some rank has one unfinished
+  std::map<Index, Nanos> ended;         // when it destroyed or aborted each communicator
 };
 
 }  // namespace nccl_skew

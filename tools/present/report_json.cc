@@ -53,6 +53,23 @@ void write_link_ends(JsonWriter& json, const Report& report, const Link& link) {
   json.text_or_null("to_nic", row != nullptr ? row->to_nic : "");
 }
 
+void write_lost(JsonWriter& json, const Report& report, const LostTime& lost) {
+  json.field("lost_ns", to_nanos(lost.likely));
+  json.field("lost_share", report.share_lost(lost.likely));
+  json.field("lost_share_lower", report.share_lost(lost.lower));
+  json.field("lost_share_upper", report.share_lost(lost.upper));
+  const double hours = report.gpu_hours_lost(lost.likely);
+  const auto& price = report.options.price_per_gpu_hour;
+  json.field("gpu_hours", hours);
+  json.field("cost", price ? std::optional(*price * hours) : std::nullopt);
+}
+
+void write_missing(JsonWriter& json, std::string_view name, const Job& job) {
+  json.key(name).array([&] {
+    for (const std::int64_t number : job.missing_ranks) json.value(number);
+  });
+}
+
 void write_job(JsonWriter& json, const Report& report) {
   const Job& job = report.job;
   json.field("id", job.id);
@@ -62,9 +79,10 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("incomplete", report.incomplete);
   json.field("dropped_records", report.dropped_records);
   json.field("measured", report.measured);
-  json.key("missing_ranks").array([&] {
-    for (const std::int64_t number : job.missing_ranks) json.value(number);
-  });
+  write_missing(json, "missing_ranks", job);
+  write_lost(json, report, report.lost);
+  json.field("unevenness_share", report.share_lost(report.uneven));
+  json.field("rank0_chores_share", report.share_lost(report.chores));
   json.key("set_aside").object([&] {
     for (std::size_t flaw = 1; flaw < report.set_aside.size(); ++flaw)
       json.field(name_of(static_cast<Flaw>(flaw)), report.set_aside[flaw]);
@@ -164,6 +182,7 @@ void write_communicator(JsonWriter& json, const Report& report, Index index) {
   json.field("description", describe_communicator(report.job, index));
   write_bandwidth(json, "bus_bandwidth", row.bus_bandwidth);
   json.text_or_null("algorithm", row.algorithm);
+  json.field("end_ns", row.ended);
 }
 
 void write_link(JsonWriter& json, const Report& report, const LinkRow& row) {
@@ -209,7 +228,7 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   json.field("id", finding_id(job, finding));
   json.field("cause", name_of(finding.cause));
   json.field("confidence", finding.proven ? "proven" : "likely");
-  write_ranks(json, "ranks", job, finding.ranks);
+  finding.blames_unseen() ? write_missing(json, "ranks", job) : write_ranks(json, "ranks", job, finding.ranks);
   json.key("links").array([&] {
     for (const Link& link : finding.links) json.object([&] { write_link_ends(json, report, link); });
   });
@@ -233,7 +252,7 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
                                         ? ""
                                         : fmt::format("{:016x}", job.communicators[finding.communicator].id));
   json.field("false_skew_ns", finding.false_skew);
-  json.field("gpu_hours", gpu_hours(finding.wait));
+  write_lost(json, report, finding.lost);
   json.field("share_of_run", std::min(report.share_of_run(finding.wait), 1.0));
   write_utc(json, "begin_utc_ns", report, finding.begin);
   write_utc(json, "end_utc_ns", report, finding.end);
@@ -241,8 +260,6 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   json.key("states").array([&] {
     for (const StuckRank& stuck : finding.stuck) json.object([&] { write_stuck(json, job, stuck); });
   });
-  const auto& price = report.options.price_per_gpu_hour;
-  json.field("cost", price ? std::optional(*price * gpu_hours(finding.wait)) : std::nullopt);
 }
 
 }  // namespace
@@ -258,7 +275,9 @@ std::string finding_id(const Job& job, const Finding& finding) {
   if (finding.communicator != kNobody && !by_rank)
     return id + fmt::format(":{:016x}", job.communicators[finding.communicator].id);
   if (finding.clock_link == "gpu_timer") id += ":gpu";
-  return finding.kind == Kind::kMoving ? id : id + fmt::format(":{}", job.ranks[finding.ranks.front()].number);
+  return finding.kind == Kind::kMoving || finding.blames_unseen()
+             ? id
+             : id + fmt::format(":{}", job.ranks[finding.ranks.front()].number);
 }
 
 void write_json_members(JsonWriter& json, const Report& report) {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "model/format.h"
+#include "present/cost.h"
 #include "present/pace.h"
 #include "present/report.h"
 #include "present/text.h"
@@ -33,24 +34,22 @@ class TextReport {
   }
 
  private:
-  std::string cost_of(Total wait) const {
-    const double hours = gpu_hours(wait);
-    std::string text = fmt::format("{} of GPU time ({:.{}f} GPU-hours, {} of the run", duration(wait), hours,
-                                   hours < 0.01 ? 4 : 2, format_share(report_.share_of_run(wait)));
-    if (const auto price = report_.options.price_per_gpu_hour) text += fmt::format(", costing {:.2f}", *price * hours);
-    return text + ")";
+  std::string describe_wait(Total wait) const {
+    return fmt::format("{} of GPU time ({} of it all)", duration(wait),
+                       format_share(std::min(report_.share_of_run(wait), 1.0)));
   }
 
   void write_finding(std::size_t number, const Finding& finding) {
     const std::string lead = fmt::format("{}. ", number);
     const std::string indent(lead.size(), ' ');
     write_paragraph(out_, lead, finding.summary);
+    if (const std::string cost = describe_cost(report_, finding); !cost.empty()) write_paragraph(out_, indent, cost);
     std::string facts = fmt::format("{}, {}, {} to {}.", name_of(finding.cause), finding.proven ? "proven" : "likely",
                                     duration(finding.begin), duration(finding.end));
     if (const std::string when = describe_utc(report_, finding.begin, finding.end); !when.empty())
       facts.insert(facts.size() - 1, " (" + when + ")");
     if (finding.cause != Cause::kClockError && finding.cause != Cause::kHang)
-      facts += " Wait: " + cost_of(finding.wait) + ".";
+      facts += " Wait: " + describe_wait(finding.wait) + ".";
     if (finding.cause == Cause::kClockError && !finding.proven)
       facts += " The stamps suggest it, but causality does not prove it.";
     if (finding.chain.size() > 2) {
@@ -86,6 +85,7 @@ class TextReport {
   }
 
   void write_verdict() {
+    if (const std::string unseen = describe_blind_spot(report_); !unseen.empty()) write_paragraph(out_, "", unseen);
     const auto& findings = report_.findings;
     const std::size_t shown = everything_ ? findings.size() : std::min<std::size_t>(findings.size(), 4);
     for (std::size_t i = 0; i < shown; ++i) write_finding(i + 1, findings[i]);
@@ -100,13 +100,13 @@ class TextReport {
                     fmt::format("{}: {} on {}, {}{}", job_.id, format_count(job_.ranks.size(), "rank"),
                                 format_count(job_.hosts.size(), "host"), duration(report_.end - report_.begin),
                                 job_.started ? " from " + format_utc(report_.utc_at(report_.begin)) : ""));
+    if (const std::string cost = describe_job_cost(report_); !cost.empty()) write_paragraph(out_, "Lost    ", cost);
     std::string text =
-        fmt::format("{}: arrival {}, network {}, unresolved {}.", cost_of(waits.total()),
+        fmt::format("{}: arrival {}, network {}, unresolved {}.", describe_wait(waits.total()),
                     duration(waits.arrival_jitter), duration(waits.network_jitter), duration(waits.unresolved));
     if (10 * report_.startup_wait > waits.total())
       text += fmt::format(" Start-up is {} of it.", duration(report_.startup_wait));
-    write_paragraph(out_, "Wait    ",
-                    text + " This is an upper limit on time lost, as a collective may overlap compute.");
+    write_paragraph(out_, "Wait    ", text + " A wait that overlaps compute loses nothing.");
     write_steps(out_, report_);
     write_paragraph(
         out_, "Clocks  ",
@@ -241,6 +241,7 @@ std::string verdict_without_findings(const Report& report) {
   if (!report.unseen.empty()) return "No verdict: communication outside NCCL is not seen, and " + report.unseen + ".";
   if (report.measured == 0 && report.waits.total() == 0)
     return "No verdict: no collective could be compared across ranks.";
+  if (has_unseen_members(report.job)) return "Nothing stands out among the ranks that have a trace.";
   if (10 * report.measured < 9 * (report.collectives + report.incomplete))
     return "Nothing stands out in the part of the job that could be measured.";
   return report.measured < kEnoughToJudge

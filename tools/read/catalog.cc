@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "model/numbers.h"
+#include "read/other_runs.h"
 
 namespace nccl_skew {
 namespace {
@@ -23,10 +24,35 @@ bool has_repeats(const Claims& claims) {
                       [&](const Claim& c) { return positions.insert(c.record->rank).second; });
 }
 
+// A file of another run may fill the place of one that is missing. Members make a communicator together, so one
+// that made it at another time than its host's others, or at another time and in another job, is no member.
+std::vector<Claims> set_other_runs_apart(Claims claims, const std::vector<Identity>& identities) {
+  constexpr Nanos kMargin = 300 * kSecond;
+  std::vector<Presence> presences;
+  std::map<std::pair<std::string, std::int64_t>, std::size_t> attempts;
+  for (const Claim& claim : claims) {
+    const trace::Process& process = identities[claim.identity].process;
+    const Nanos made = claim.record->created_utc.ns;
+    presences.push_back({process.host, {wrapping_sub(made, kMargin), wrapping_add(made, kMargin)}});
+    ++attempts[{process.job, process.restart}];
+  }
+  // A host's system clock may be wrong by any amount, so by itself a date proves nothing against a whole host.
+  const std::vector<bool> by_host = find_other_runs(presences, kMaxTime);
+  const std::vector<bool> by_date = find_other_runs(presences, 0);
+  const auto usual = std::ranges::max_element(attempts, {}, [](const auto& attempt) { return attempt.second; })->first;
+  std::vector<Claims> separated(1);
+  for (std::size_t i = 0; i < claims.size(); ++i) {
+    const trace::Process& process = identities[claims[i].identity].process;
+    const bool stranger = by_host[i] || (by_date[i] && std::pair(process.job, process.restart) != usual);
+    stranger ? separated.push_back({claims[i]}) : separated.front().push_back(claims[i]);
+  }
+  return separated;
+}
+
 // With NCCL_COMM_ID set, restarts and replicas get the same communicator id. They are told apart by their job and
 // restart, then by time, and for replicas that start together on one host each, by host.
 std::vector<Claims> separate(Claims claims, const std::vector<Identity>& identities) {
-  if (!has_repeats(claims)) return {std::move(claims)};
+  if (!has_repeats(claims)) return set_other_runs_apart(std::move(claims), identities);
   const auto attempt = [&](const Claim& claim) {
     const trace::Process& process = identities[claim.identity].process;
     return std::tuple(process.job, process.restart, claim.record->nodes == 1 ? process.host : "");

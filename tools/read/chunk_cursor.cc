@@ -70,7 +70,7 @@ std::string ChunkCursor::unpack() {
 }
 
 void ChunkCursor::read(const std::function<void(trace::Record&)>& take) {
-  if (guard([&] { trace::decode_records(unpack(), take); })) skip();
+  if (guard([&] { trace::decode_records(unpack(), take, header_->version); })) skip();
 }
 
 // Only a few chunks, since thousands of files share the page cache.

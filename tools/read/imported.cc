@@ -65,6 +65,7 @@ class ImportedSource : public Source {
     visits.reserve(kernels.size());
     std::uint64_t serial = 0;
     const PlacedKernel* previous = nullptr;
+    std::map<std::int64_t, std::uint16_t> streams{{-1, 0}};
     for (const PlacedKernel& placed : kernels) {
       const Kernel& kernel = placed.kernel;
       // A skipped serial marks the time between two windows as unseen.
@@ -78,6 +79,7 @@ class ImportedSource : public Source {
                         .peer = static_cast<std::int32_t>(std::clamp<std::int64_t>(kernel.peer, -1, 1 << 30)),
                         .function = kernel.function,
                         .flaw = kernel.end < kernel.start ? Flaw::kStopBeforeStart : Flaw::kNone,
+                        .stream = streams.try_emplace(kernel.stream, streams.size()).first->second,
                         .serial = serial,
                         .batch = batch,
                         .bytes = kernel.bytes,
@@ -85,7 +87,9 @@ class ImportedSource : public Source {
                         .seen = {kernel.end},
                         .start = {kernel.start},
                         .all_started = {kernel.start},
-                        .stop = {kernel.end}});
+                        .stop = {kernel.end},
+                        .input_age = kernel.input ? static_cast<float>(kernel.input->age) : -1,
+                        .awaited = kernel.input.value_or(KernelInput{}).awaited});
       if (const auto lane = lane_of(placed, visits.back())) {
         lanes[*lane][rank].push_back({&placed, &visits.back()});
       } else {
@@ -247,6 +251,21 @@ std::optional<Function> function_of_kernel(std::string_view name) {
     if (name.find(name_of(function)) != std::string_view::npos) return function;
   }
   return Function::kUnknown;
+}
+
+void find_kernel_inputs(std::vector<Kernel>& kernels, std::deque<ComputeLog::Kernel> compute) {
+  std::ranges::sort(compute, {}, [](const ComputeLog::Kernel& k) { return std::tie(k.launch, k.start); });
+  std::vector<Kernel*> launched;
+  for (Kernel& kernel : kernels) {
+    if (kernel.correlation >= 0) launched.push_back(&kernel);
+  }
+  std::ranges::stable_sort(launched, {}, &Kernel::correlation);
+  ComputeLog log;
+  for (Kernel* kernel : launched) {
+    const auto launch = static_cast<std::uint64_t>(kernel->correlation);
+    for (; !compute.empty() && compute.front().launch < launch; compute.pop_front()) log.add_compute(compute.front());
+    kernel->input = log.add_nccl({launch, kernel->start, kernel->end});
+  }
 }
 
 std::unique_ptr<Source> open_imported(std::vector<Capture> captures) {

@@ -1,12 +1,14 @@
 // Other tools' traces, reduced to their NCCL kernels.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "model/source.h"
+#include "nccl_skew/compute_log.h"
 #include "read/rank_lists.h"
 
 namespace nccl_skew {
@@ -24,6 +26,9 @@ struct Kernel {
   std::optional<std::uint64_t> sequence;
   std::optional<std::int64_t> step;  // the profiler step in which it was launched
   std::uint64_t bytes = 0;
+  std::int64_t stream = -1;
+  std::int64_t correlation = -1;  // its place in the order of launches
+  std::optional<KernelInput> input;
 };
 
 // One GPU's kernels from one file.
@@ -40,6 +45,9 @@ struct Capture {
 
 // From a name such as ncclDevKernel_AllReduce_Sum_f32_RING_LL. Nothing if it is not an NCCL kernel.
 std::optional<Function> function_of_kernel(std::string_view name);
+
+// Fills in each kernel's `input` from the same GPU's other kernels.
+void find_kernel_inputs(std::vector<Kernel>& kernels, std::deque<ComputeLog::Kernel> compute);
 
 // Both throw Error, which names the file. A JSON file that is no profiler trace gives nothing.
 std::optional<Capture> read_pytorch_trace(const std::string& path, RankListPool& rank_lists);

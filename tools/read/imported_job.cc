@@ -7,7 +7,9 @@
 #include <set>
 
 #include "model/error.h"
+#include "model/format.h"
 #include "read/catalog.h"
+#include "read/other_runs.h"
 
 namespace nccl_skew {
 namespace {
@@ -45,6 +47,39 @@ std::string host_of(const Capture& capture) {
   const bool in_order = capture.gpus_on_host > 1 && *capture.rank % capture.gpus_on_host == capture.device;
   return in_order ? fmt::format("host{}", *capture.rank / capture.gpus_on_host)
                   : fmt::format("host-of-rank{}", *capture.rank);
+}
+
+// Ranks that profile different steps are minutes apart, and so are TAI and UTC or a host with no time daemon. Returns
+// the largest world that the files state.
+std::int64_t set_other_runs_aside(std::vector<Capture>& captures, std::vector<std::string>& warnings) {
+  constexpr Nanos kFurthestClock = 600 * kSecond;
+  constexpr Nanos kMargin = 30 * kSecond;
+  std::int64_t world_size = 0;
+  std::map<std::int64_t, std::vector<const Capture*>> by_rank;
+  for (const Capture& capture : captures) {
+    by_rank[*capture.rank].push_back(&capture);
+    world_size = std::max({world_size, std::min<std::int64_t>(capture.world_size, kMaxRanks), *capture.rank + 1});
+  }
+  std::vector<Presence> presences;
+  for (const auto& [rank, windows] : by_rank) {
+    presences.push_back({host_of(*windows.front()),
+                         {wrapping_sub(windows.front()->kernels.front().start, kMargin),
+                          wrapping_add(windows.back()->kernels.back().end, kMargin)}});
+  }
+  const std::vector<bool> strangers = find_other_runs(presences, kFurthestClock);
+  std::set<std::int64_t> ranks;
+  for (std::size_t i = 0; const auto& [rank, windows] : by_rank) {
+    if (strangers[i++]) ranks.insert(rank);
+  }
+  std::erase_if(captures, [&](const Capture& capture) {
+    if (ranks.contains(*capture.rank)) {
+      warnings.push_back(
+          fmt::format("{}: left out as from another run, since it is dated {}, when most ranks' files have nothing",
+                      capture.path, format_utc({capture.kernels.front().start})));
+    }
+    return ranks.contains(*capture.rank);
+  });
+  return world_size;
 }
 
 class GroupBook {
@@ -96,20 +131,22 @@ class GroupBook {
 
 ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std::string>& warnings) {
   number_ranks(captures, warnings);
+  // In the program's order, as far as it is known. A graph's kernels share one launch.
   for (Capture& capture : captures) {
-    std::stable_sort(capture.kernels.begin(), capture.kernels.end(),
-                     [](const Kernel& a, const Kernel& b) { return a.start < b.start; });
+    const bool launches = std::ranges::all_of(capture.kernels, [](const Kernel& k) { return k.correlation >= 0; });
+    std::ranges::stable_sort(capture.kernels, {},
+                             [&](const Kernel& k) { return std::pair(launches ? k.correlation : 0, k.start); });
   }
   const auto order = [](const Capture& c) { return std::pair(*c.rank, c.kernels.front().start); };
   std::stable_sort(captures.begin(), captures.end(),
                    [&](const Capture& a, const Capture& b) { return order(a) < order(b); });
 
+  const std::int64_t world_size = set_other_runs_aside(captures, warnings);
   ImportedJob out;
   Job& job = out.job;
   job.imported = true;
   job.id = std::filesystem::absolute(captures.front().path).lexically_normal().parent_path().filename();
   std::map<std::string, Index> hosts;
-  std::int64_t world_size = 0;
   std::size_t window = 0;
   const Capture* previous = nullptr;
   for (Capture& capture : captures) {
@@ -134,7 +171,6 @@ ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std
                            .pid = capture.pid});
       out.kernels.emplace_back();
     }
-    world_size = std::max({world_size, std::min<std::int64_t>(capture.world_size, kMaxRanks), *capture.rank + 1});
     for (Kernel& kernel : capture.kernels)
       out.kernels.back().push_back({.kernel = std::move(kernel), .window = window});
     capture.kernels = std::vector<Kernel>();

@@ -10,6 +10,15 @@ namespace {
 // How far apart in a trace an operation and its kernel may lie.
 constexpr Nanos kPatience = 10 * kSecond;
 
+void complete(Visit& visit, const trace::KernelRun& run) {
+  visit.input_age = static_cast<float>(run.input_age);
+  visit.awaited = run.awaited;
+  if (visit.usable()) return;
+  visit.kernel_start = run.start;
+  visit.kernel_end = run.end;
+  visit.seen = std::max(visit.seen, run.end);
+}
+
 class KernelTimes final : public Source, Intake {
  public:
   KernelTimes(std::unique_ptr<Source> source, Team& team) : source_(std::move(source)), team_(team) {}
@@ -29,9 +38,7 @@ class KernelTimes final : public Source, Intake {
       std::erase_if(gpu.held, [&](Visit& visit) {
         const Nanos seen = to_nanos(as_real(visit.seen - origin));
         if (const trace::KernelRun* run = gpu.kernels.find(visit)) {
-          visit.kernel_start = run->start;
-          visit.kernel_end = run->end;
-          visit.seen = std::max(visit.seen, run->end);
+          complete(visit, *run);
         } else if (read_to && seen > *read_to - kPatience) {
           settled = std::min(*settled, seen);
           return false;
@@ -67,7 +74,7 @@ class KernelTimes final : public Source, Intake {
 
   void take(const Visit& visit) override {
     constexpr std::uint32_t kNoKernel = trace::Operation::kCopyEngine | trace::Operation::kToSelf;
-    if ((visit.flaw == Flaw::kUnstamped || visit.flaw == Flaw::kShifted) && visit.launched &&
+    if ((visit.usable() || visit.flaw == Flaw::kUnstamped || visit.flaw == Flaw::kShifted) && visit.launched &&
         (visit.flags & kNoKernel) == 0) {
       scan();
       if (const auto gpu = gpus_.find(visit.rank); gpu != gpus_.end()) return gpu->second.held.push_back(visit);

@@ -93,16 +93,25 @@ std::vector<Capture> read_export(const std::string& path) {
 
   std::map<std::pair<std::int64_t, std::int64_t>, Capture> captures;  // by device and process
   std::map<std::pair<std::int64_t, std::int64_t>, std::pair<Capture*, std::size_t>> by_correlation;
-  database.query("SELECT start, end, deviceId, globalPid, shortName, correlationId FROM CUPTI_ACTIVITY_KIND_KERNEL",
-                 [&](Database::Row row) {
-                   const auto function = functions.find(row.integer(4));
-                   if (function == functions.end()) return;
-                   Capture& capture = captures[{row.integer(2), process_of(row.integer(3))}];
-                   by_correlation[{process_of(row.integer(3)), row.integer(5)}] = {&capture, capture.kernels.size()};
-                   capture.kernels.push_back({.start = wrapping_add(origin, row.integer(0)),
-                                              .end = wrapping_add(origin, row.integer(1)),
-                                              .function = function->second});
-                 });
+  std::map<std::pair<std::int64_t, std::int64_t>, std::deque<ComputeLog::Kernel>> compute;
+  const auto take_kernel = [&](Database::Row row) {
+    const std::pair gpu(row.integer(2), process_of(row.integer(3)));
+    const ComputeLog::Kernel span{static_cast<std::uint64_t>(row.integer(5)), wrapping_add(origin, row.integer(0)),
+                                  wrapping_add(origin, row.integer(1))};
+    const auto function = functions.find(row.integer(4));
+    if (function == functions.end()) return compute[gpu].push_back(span);
+    Capture& capture = captures[gpu];
+    by_correlation[{gpu.second, row.integer(5)}] = {&capture, capture.kernels.size()};
+    capture.kernels.push_back({.start = span.start,
+                               .end = span.end,
+                               .function = function->second,
+                               .stream = row.integer(6),
+                               .correlation = row.integer(5)});
+  };
+  for (const char* stream : {"streamId", "-1"}) {
+    const std::string columns = fmt::format("start, end, deviceId, globalPid, shortName, correlationId, {}", stream);
+    if (database.query("SELECT " + columns + " FROM CUPTI_ACTIVITY_KIND_KERNEL", take_kernel)) break;
+  }
   if (captures.empty()) throw Error("this Nsight Systems export has no NCCL kernels");
   database.query("SELECT start, globalTid, correlationId, nameId FROM CUPTI_ACTIVITY_KIND_RUNTIME",
                  [&](Database::Row row) {
@@ -114,6 +123,7 @@ std::vector<Capture> read_export(const std::string& path) {
 
   std::vector<Capture> found;
   for (auto& [key, capture] : captures) {
+    find_kernel_inputs(capture.kernels, std::move(compute[key]));
     capture.path = path;
     capture.host = host.empty() ? std::filesystem::path(path).stem().string() : host;
     capture.device = key.first;

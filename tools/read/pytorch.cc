@@ -144,7 +144,6 @@ class TraceReader {
   };
   struct Pending {
     Kernel kernel;
-    std::int64_t correlation = -1;
     std::int64_t device = 0;
   };
 
@@ -212,11 +211,12 @@ class TraceReader {
       if (key == "tid") tid = field.value().raw_json_token();
     }
     constexpr std::string_view kStep = "ProfilerStep#";
-    const auto function = category == "kernel" || category == "Kernel" ? function_of_kernel(name) : std::nullopt;
+    const bool kernel = category == "kernel" || category == "Kernel";
+    const auto function = kernel ? function_of_kernel(name) : std::nullopt;
     const bool launch = (category == "cuda_runtime" || category == "cuda_driver" || category == "Runtime") &&
                         name.find("LaunchKernel") != std::string_view::npos;
     const bool annotation = (name.starts_with(kStep) || name.starts_with("nccl:")) && category != "gpu_user_annotation";
-    if (!function && !launch && !annotation) return;
+    if (!kernel && !launch && !annotation) return;
 
     const std::optional<Nanos> start = scaled_number(ts, kMicrosecond);
     const std::optional<Nanos> length = scaled_number(dur, kMicrosecond);
@@ -225,12 +225,15 @@ class TraceReader {
       throw Error(fmt::format("the kernel {} has no usable \"ts\" and \"dur\"", name.substr(0, 60)));
     if (!start || !length) return;
     const Nanos end = *start + *length;
-    if (function || launch) {
+    if (kernel || launch) {
       Pending pending{{.start = *start, .end = end, .function = function.value_or(Function::kUnknown)}};
       event.reset();
       json::object arguments;
       if (event["args"].get(arguments) == simdjson::SUCCESS) read_arguments(arguments, pending);
-      if (launch && pending.correlation >= 0) launches_.push_back({pending.correlation, *start, thread});
+      const std::int64_t correlation = pending.kernel.correlation;
+      if (launch && correlation >= 0) launches_.push_back({correlation, *start, thread});
+      if (kernel && !function && correlation >= 0)
+        compute_.push_back({static_cast<std::uint64_t>(correlation), *start, end});
       if (function) kernels_.push_back(std::move(pending));
     } else if (std::int64_t step = 0; !name.starts_with(kStep)) {
       calls_.push_back({*start, end, thread, static_cast<std::int64_t>(function_of_call(name))});
@@ -246,7 +249,8 @@ class TraceReader {
     for (json::field field : arguments) {
       const std::string_view key = field.unescaped_key();
       Json value = field.value();
-      if (key == "correlation") pending.correlation = integer(value).value_or(-1);
+      if (key == "correlation") pending.kernel.correlation = integer(value).value_or(-1);
+      if (key == "stream") kernel.stream = integer(value).value_or(-1);
       if (key == "device") pending.device = integer(value).value_or(0);
       if (key == "Process Group Name") kernel.group = text_of(value);
       if (key == "Process Group Ranks") kernel.members = rank_lists_.share(rank_list(value));
@@ -267,14 +271,14 @@ class TraceReader {
     for (auto* spans : {&steps_, &calls_})
       std::sort(spans->begin(), spans->end(), [](const Span& a, const Span& b) { return a.start < b.start; });
     std::unordered_map<std::int64_t, const Launch*> wanted;
-    for (const Pending& pending : kernels_) wanted[pending.correlation] = nullptr;
+    for (const Pending& pending : kernels_) wanted[pending.kernel.correlation] = nullptr;
     for (const Launch& launch : launches_) {
       if (const auto found = wanted.find(launch.correlation); found != wanted.end()) found->second = &launch;
     }
     capture_.kernels.reserve(kernels_.size());
     for (Pending& pending : kernels_) {
       Kernel& kernel = pending.kernel;
-      const Launch* launch = wanted[pending.correlation];
+      const Launch* launch = wanted[pending.kernel.correlation];
       if (const Span* step = span_around(steps_, launch != nullptr ? launch->time : kernel.start, std::nullopt))
         kernel.step = step->value;
       if (launch != nullptr) {
@@ -285,10 +289,13 @@ class TraceReader {
         if (call != nullptr && vague && call->value != 0) kernel.function = static_cast<Function>(call->value);
       }
       if (!kernel.members && groups_.contains(kernel.group)) kernel.members = groups_[kernel.group];
-      kernel.start = wrapping_add(base_, kernel.start);
-      kernel.end = wrapping_add(base_, kernel.end);
       capture_.device = pending.device;
       capture_.kernels.push_back(std::move(kernel));
+    }
+    find_kernel_inputs(capture_.kernels, std::move(compute_));
+    for (Kernel& kernel : capture_.kernels) {
+      kernel.start = wrapping_add(base_, kernel.start);
+      kernel.end = wrapping_add(base_, kernel.end);
     }
   }
 
@@ -298,6 +305,7 @@ class TraceReader {
   Nanos base_ = 0;
   std::vector<Pending> kernels_;
   std::deque<Launch> launches_;  // of all kernels, since a launch may come before its kernel
+  std::deque<ComputeLog::Kernel> compute_;
   std::vector<Span> steps_;
   std::vector<Span> calls_;
   std::map<std::string, RankList> groups_;

@@ -82,6 +82,9 @@ void RecordReader::take(Index process, trace::Record& record, Intake& intake, Ev
     if (!processes_[process].first_heartbeat) processes_[process].first_heartbeat = heartbeat->at;
   } else if (const auto* stalled = std::get_if<trace::StalledTransfer>(&record)) {
     take(process, *stalled);
+  } else if (const auto* end = std::get_if<trace::CommunicatorEnd>(&record)) {
+    const Index place = processes_[process].communicators.find(end->communicator);
+    if (place != kNobody) processes_[process].members[place].ended = end->at;
   } else if (const auto* note = std::get_if<trace::Note>(&record)) {
     add_note(notes_, note->text);
   } else {
@@ -110,6 +113,7 @@ void RecordReader::take(Process& process, const trace::Operation& record, Intake
               .algorithm = record.algorithm,
               .protocol = record.protocol,
               .flags = record.flags,
+              .stream = static_cast<std::uint16_t>(record.cuda_stream),
               .sequence = record.sequence,
               .serial = record.serial,
               .batch = record.batch,
@@ -191,6 +195,7 @@ RecordReader::Ending RecordReader::ending_of(const Process& process, RawTime ori
     const RawTime last = progressed[rank] = std::max(progressed[rank], member.progressed);
     standing.progressed = last ? time(last) : 0;
     standing.longest = std::max(standing.longest, member.longest);
+    if (member.ended) standing.ended[member.membership.communicator] = time(member.ended);
     if (with_finished) standing.finished.insert(member.finished.begin(), member.finished.end());
   }
   for (const auto& [serial, open] : process.open) {

@@ -44,6 +44,7 @@ class RecordReader {
     Membership membership;
     StampReader stamps;
     RawTime progressed;
+    RawTime ended;
     Nanos longest = 0;
     std::uint64_t last_kernel = 0;  // that was seen to end
     KeyIndex series;                // its function and peer

@@ -49,7 +49,7 @@ bool Walk::read_chunk(RawTime limit, std::size_t& quota, trace::RecordDecoder& d
   constexpr std::size_t kNotWorthKeeping = 1024;
   const trace::ChunkHeader header = *cursor_.peek();
   const bool sampled = header.number == sampled_ahead_ && header.number != trace::kSummaryChunk;
-  if (done_ == 0) state_ = {};
+  if (done_ == 0) state_ = {header.version};
   std::string whole;
   std::string_view records = std::string_view(next_records_).substr(used_);
   prefetch(records.substr(0, quota + kNotWorthKeeping));
@@ -89,7 +89,7 @@ void Walk::read_clocks_ahead(trace::RecordDecoder& decoder, Listener& listener) 
   sampled_ahead_ = header->number;
   ahead.guard([&] {
     const std::string bytes = ahead.unpack();
-    trace::CodecState state;
+    trace::CodecState state{header->version};
     for (std::string_view records = bytes; !records.empty();) {
       if (trace::Record* record = decoder.next(records, state); record != nullptr && is_sample(*record))
         listener.take(*record);

@@ -128,8 +128,8 @@ std::vector<Outcome> survey(const Layout& layout, const Options& options) {
     const bool sound = !operation.mismatched && outcome.usable == operation.size;
     outcome.comparable = sound && operation.size >= 2;
     outcome.measured = sound && operation.whole;
-    outcome.wanted = has_wanted_rank[i] != 0 && options.wants_communicator(operation.communicator) &&
-                     options.wants_time(outcome.first_usable ? outcome.first_usable.time : operation.seen);
+    outcome.in_time = options.wants_time(outcome.first_usable ? outcome.first_usable.time : operation.seen);
+    outcome.wanted = outcome.in_time && has_wanted_rank[i] != 0 && options.wants_communicator(operation.communicator);
   }
   layout.spread(outcomes);
   return outcomes;

@@ -13,6 +13,7 @@ struct KernelName {
 
 // One NCCL kernel, and the GPU's other work since the previous one. CUPTI has converted the times to the host's clock.
 struct KernelRun {
+  static constexpr int kFieldsInVersion1 = 8;
   std::uint32_t gpu = 0;
   RawTime launched;  // when the driver was called; zero in a graph
   RawTime start;
@@ -21,6 +22,8 @@ struct KernelRun {
   std::uint32_t previous = 0;  // that kernel, as a position in `names` counted from 1; 0 if there was none
   std::uint32_t longest = 0;   // likewise, the longest of them
   Nanos longest_length = 0;
+  Nanos input_age = -1;  // these two are as in KernelInput; -1 if unknown
+  std::uint8_t awaited = 0;
 
   static void fields(auto& self, auto& visit) {
     NCCL_SKEW_FIELD(gpu);
@@ -31,6 +34,8 @@ struct KernelRun {
     NCCL_SKEW_FIELD(previous);
     NCCL_SKEW_FIELD(longest);
     NCCL_SKEW_FIELD(longest_length);
+    NCCL_SKEW_FIELD(input_age);
+    NCCL_SKEW_FIELD(awaited);
   }
 };
 

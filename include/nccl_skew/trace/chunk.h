@@ -14,7 +14,7 @@ struct ZSTD_CCtx_s;
 namespace nccl_skew::trace {
 
 inline constexpr std::string_view kMagic = "\x89SKW";
-inline constexpr std::uint16_t kFormatVersion = 1;
+inline constexpr std::uint16_t kFormatVersion = 2;
 inline constexpr std::size_t kHeaderBytes = 56;
 inline constexpr std::size_t kTargetChunkBytes = std::size_t{64} << 10;
 inline constexpr std::size_t kMaxChunkBytes = std::size_t{4} << 20;
@@ -32,12 +32,13 @@ struct ChunkHeader {
   RawTime end;
   std::uint32_t decoded_bytes = 0;
   std::uint32_t stored_bytes = 0;
+  std::uint16_t version = kFormatVersion;
 };
 
 class ChunkPacker {
  public:
   ChunkPacker();
-  // The whole chunk. The header's two sizes are filled in here.
+  // The whole chunk. The header's two sizes and its version are filled in here.
   std::string pack(ChunkHeader header, std::string_view records);
 
  private:

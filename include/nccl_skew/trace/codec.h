@@ -6,12 +6,13 @@
 #include <string>
 #include <string_view>
 
-#include "nccl_skew/trace/records.h"
+#include "nccl_skew/trace/chunk.h"
 
 namespace nccl_skew::trace {
 
 // The values that the next record's are stored relative to.
 struct CodecState {
+  std::uint16_t version = kFormatVersion;  // of the chunk
   Nanos gpu = 0;
   Nanos raw = 0;
   Nanos wall = 0;
@@ -54,6 +55,9 @@ class RecordDecoder {
 std::string_view whole_records(std::string_view bytes, std::size_t size);
 
 // Skips records of unknown kinds. The record passed on is reused for the next. Throws FormatError.
-void decode_records(std::string_view bytes, const std::function<void(Record&)>& take);
+void decode_records(std::string_view bytes, const std::function<void(Record&)>& take,
+                    std::uint16_t version = kFormatVersion);
+// The same for a whole chunk, of any version.
+void decode_chunk(std::string_view chunk, const std::function<void(Record&)>& take);
 
 }  // namespace nccl_skew::trace

@@ -2,7 +2,8 @@
 //
 // `fields` lists a record's members once, for the encoder, the decoder and `dump`. Its order is the format:
 // add members at the end only. Old readers skip what follows the members they know, and new readers keep the
-// default of a member that an old writer left out.
+// default of a member that an old writer left out. The same holds for a list's items. When a type of item first gains
+// a member, `kFieldsInVersion1` says how many it had, since that version gives items no length.
 #pragma once
 
 #include <cstdint>

@@ -92,6 +92,18 @@ struct Communicator {
   }
 };
 
+// It was destroyed or aborted. One that lives until its process ends has none.
+struct CommunicatorEnd {
+  static constexpr RecordType kType{11, "communicator_end", Section::kOperations};
+  std::uint32_t communicator = 0;
+  RawTime at;
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(communicator);
+    NCCL_SKEW_FIELD(at);
+  }
+};
+
 // Something that the plugin wants the report to say.
 struct Note {
   static constexpr RecordType kType{4, "note", Section::kIdentity};
@@ -186,6 +198,7 @@ struct Operation {
   RawTime seen;  // when the plugin last heard of it
   std::vector<ChannelSpan> channels;
   std::vector<KernelPhase> phases;
+  std::uint32_t cuda_stream = 0;  // as a number of the process's own; 0 if unknown
 
   bool operator==(const Operation&) const = default;
   static void fields(auto& self, auto& visit) {
@@ -207,6 +220,7 @@ struct Operation {
     NCCL_SKEW_FIELD(seen);
     NCCL_SKEW_FIELD(channels);
     NCCL_SKEW_FIELD(phases);
+    NCCL_SKEW_FIELD(cuda_stream);
   }
 };
 
@@ -251,7 +265,7 @@ struct Transfer {
   }
 };
 
-using CoreKinds = Kinds<Process, Gpu, Communicator, Note, Heartbeat, Operation, Transfer>;
+using CoreKinds = Kinds<Process, Gpu, Communicator, CommunicatorEnd, Note, Heartbeat, Operation, Transfer>;
 using Record = decltype(CoreKinds() + ClockKinds() + NetKinds() + ActivityKinds() + HardwareKinds())::In<std::variant>;
 
 }  // namespace nccl_skew::trace

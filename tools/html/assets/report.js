@@ -56,6 +56,7 @@ function findingCard(finding, position) {
     el("span", { class: "pill" }, finding.proven ? "proven" : "likely"),
     el("span", { class: "soft small" }, [cost, `from ${duration(finding.begin)} to ${duration(finding.end)}`].filter(Boolean).join(" · "))),
   el("h3", {}, data.hosts.some((host) => finding.summary.startsWith(host.name)) ? finding.summary : sentence(finding.summary)),
+  finding.cost !== "" && el("p", {}, el("strong", {}, finding.cost)),
   bullets([chain, ...finding.context].filter(Boolean)), note(finding.advice),
   el("p", { class: "row", style: "margin-top: 8px" },
     evidence.map(([label, target]) => el("button", { class: "plain", click: follow(target) }, `${label} →`))));
@@ -65,12 +66,12 @@ function headline() {
   if (findings.length === 0) return job.calm.replace(/\.$/, "");
   const [first] = findings, ranks = first.ranks.map(([a, b]) => (a === b ? a : `${a}–${b}`));
   const one = ranks.length === 1 && typeof ranks[0] === "number";
-  const who = ranks.length === 0 || ranks.length > 3 ? "several ranks" : `${one ? "rank" : "ranks"} ${ranks.join(", ")}`;
-  const hedge = first.proven ? "" : "likely ", cost = `${percent(first.share)} of the job's GPU time`;
-  if (first.cause === "arrival_jitter") return `Waiting for ${who}${one ? ` on ${hostName(first.host)}` : ""} ${hedge}took ${cost}`;
+  const who = first.unseen || (ranks.length === 0 || ranks.length > 3 ? "several ranks" : `${one ? "rank" : "ranks"} ${ranks.join(", ")}`);
+  const hedge = first.proven ? "" : "likely ", cost = `${percent(first.lost)} of the run`;
+  if (first.cause === "arrival_jitter") return `Waiting for ${who}${one ? ` on ${hostName(first.host)}` : ""} ${hedge}cost ${cost}`;
   if (first.cause === "network_jitter") {
     const link = first.links.length === 1 && data.links[first.links[0]];
-    return `Waiting for the ${link ? `link from rank ${link.from} to rank ${link.to}` : "network"} ${hedge}took ${cost}`;
+    return `Waiting for the ${link ? `link from rank ${link.from} to rank ${link.to}` : "network"} ${hedge}cost ${cost}`;
   }
   if (first.cause === "hang") return `The job ${hedge}hung at ${duration(first.begin)}`;
   if (first.cause === "clock_error") return `A clock is ${hedge}wrong, and no rank or link stands out as slow`;
@@ -78,17 +79,18 @@ function headline() {
 }
 
 function timeCard() {
-  const causes = ["arrival_jitter", "network_jitter", "unresolved"], hours = totalWait / 3600e9;
+  const causes = ["arrival_jitter", "network_jitter", "unresolved"];
   const row = (label, value, share) => el("tr", {}, el("td", { class: "text" }, label), el("td", {}, duration(value)), el("td", { class: "soft" }, share));
   return section("time", "Where the time went",
-    el("div", { class: "big" }, percent(job.share)),
-    el("div", { class: "soft" }, `of GPU time was wait: ${hours >= 1 ? `${hours.toFixed(1)} GPU-hours` : duration(totalWait)}`,
-      job.price !== null && `, costing ${(job.price * hours).toFixed(2)}`),
+    el("div", { class: "big" }, percent(job.lost)),
+    el("div", { class: "soft" }, "of the run was lost"),
+    job.cost !== "" && el("p", { class: "small" }, job.cost),
+    note(`${percent(job.share)} of GPU time was wait:`),
     el("div", { class: "bar" }, causes.filter((cause) => job[cause] > 0).map((cause) =>
       el("span", { style: `--tone: var(--${cause}); flex: ${job[cause] / totalWait}` }))),
     el("table", {}, causes.map((cause) => row(key(cause, causeName(cause)), job[cause], totalWait > 0 ? percent(job[cause] / totalWait) : "")),
       row(key("clock_error", "False skew"), job.falseSkew, "no wait")),
-    el("p", { class: "soft small" }, "Wait is an upper limit on time lost, as a collective may overlap compute.",
+    el("p", { class: "soft small" }, "A wait that overlaps compute loses nothing.",
       10 * job.startup > totalWait && ` Start-up is ${duration(job.startup)} of it.`));
 }
 
@@ -105,7 +107,7 @@ function verdict() {
     el("div", { class: "lead" },
       el("div", { class: "soft" }, [`Job ${job.id}`, `${count(job.ranks, "rank")} on ${count(job.hosts, "host")}`,
         duration(job.end - job.begin), job.started].filter(Boolean).join(" · ")),
-      el("h1", {}, headline()), warned),
+      el("h1", {}, headline()), job.unseen !== "" && note(job.unseen), warned),
     el("div", { class: "top" }, el("div", {}, cards, none, more && el("p", {}, more)), timeCard()));
 }
 

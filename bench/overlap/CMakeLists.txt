@@ -1,0 +1,2 @@
+add_executable(bench-overlap main.cc)
+target_link_libraries(bench-overlap PRIVATE skew_collect skew_sim)

@@ -1,0 +1,187 @@
+// bench-overlap FIRST_SEED JOBS [--live] [--misses] [--shape NAME]   scores so many jobs of each shape, as Markdown
+// bench-overlap --write SHAPE SEED DIR                               writes one of those jobs' traces
+#include <fmt/core.h>
+
+#include <atomic>
+#include <thread>
+
+#include "analysis.h"
+#include "live/playback.h"
+#include "model/parallel.h"
+#include "present/report.h"
+#include "read/open.h"
+#include "scenarios/overlap_score.h"
+#include "sim/draw_shapes.h"
+
+namespace nccl_skew {
+namespace {
+
+using scenario::FaultScore;
+
+constexpr std::array<std::string_view, 7> kShapes{"", "DDP", "FSDP", "HSDP", "1F1B", "experts", "serving"};
+
+sim::Shape shape_named(std::string_view name) {
+  const auto found = std::ranges::find(kShapes, name);
+  if (found == kShapes.end() || name.empty()) throw std::invalid_argument(fmt::format("there is no shape {}", name));
+  return static_cast<sim::Shape>(found - kShapes.begin());
+}
+
+struct Trial {
+  sim::Plan plan;
+  std::vector<FaultScore> scores;
+  std::vector<std::string> false_findings;
+};
+
+// The collector's last report, with every innocent that it announced on the way.
+Report follow_live(const sim::Plan& plan, std::vector<std::string>& false_findings) {
+  live::Playback playback(3600 * kSecond);
+  playback.add(plan);
+  Report last;
+  std::set<std::string> wrong;
+  playback.play([&](const collect::Overview& overview) {
+    if (overview.jobs.empty() || !overview.jobs.front()->running) return;
+    last = overview.jobs.front()->window;
+    for (const Finding& finding : last.findings) {
+      if (scenario::accuses_an_innocent(finding, plan) && wrong.insert(finding_id(last.job, finding)).second)
+        false_findings.push_back(finding.summary);
+    }
+  });
+  return last;
+}
+
+// A live finding may be on probation for 20 s, so those jobs run for longer than that.
+sim::Plan draw(sim::Shape shape, std::uint64_t seed, bool live) {
+  constexpr double kLiveLength = 30 * sim::kSec;
+  sim::Plan plan = sim::draw_overlapping_job(shape, seed);
+  if (!live) return plan;
+  plan.piece *= shape == sim::Shape::kServing ? 8 : 4;
+  const std::vector<double> starts = sim::run(plan).step_starts;
+  plan.steps = std::max(plan.steps, static_cast<int>(plan.steps * kLiveLength / starts.back()) + 15);
+  for (sim::Fault& fault : plan.faults)
+    fault.size *= fault.type == sim::FaultType::kLoaderStall ? shape == sim::Shape::kServing ? 8 : 4 : 1;
+  return plan;
+}
+
+Trial run_trial(sim::Shape shape, std::uint64_t seed, bool live) {
+  Trial trial{draw(shape, seed, live)};
+  Report report;
+  if (live) {
+    report = follow_live(trial.plan, trial.false_findings);
+  } else {
+    const sim::Scratch scratch;
+    sim::simulate(trial.plan, scratch.path());
+    report = analyse(*open_job({scratch.path()}, "").source, {});
+    for (const Finding& finding : report.findings) {
+      if (scenario::accuses_an_innocent(finding, trial.plan)) trial.false_findings.push_back(finding.summary);
+    }
+  }
+  for (std::size_t i = 0; i < trial.plan.faults.size(); ++i)
+    trial.scores.push_back(scenario::score_fault(report, trial.plan, i));
+  return trial;
+}
+
+struct Rate {
+  int hits = 0;
+  int tries = 0;
+
+  bool add(bool hit) {
+    hits += hit ? 1 : 0;
+    ++tries;
+    return hit;
+  }
+  std::string text() const { return fmt::format("{:.1f}% ({} of {})", 100.0 * hits / std::max(tries, 1), hits, tries); }
+};
+
+std::string describe(const Trial& trial) {
+  const sim::Plan& plan = trial.plan;
+  const sim::Model& model = plan.model;
+  std::string text = fmt::format(
+      "{} {}: tp{} dp{} pp{} x{} transfer {:.2f} uneven {:.2f}{}{}{}\n", kShapes[static_cast<std::size_t>(plan.shape)],
+      plan.seed, plan.tensor, plan.data, plan.pipeline, plan.gpus_per_host, model.transfer, model.uneven,
+      model.gpu_spread > 0 ? " spread" : "", model.chores ? " chores" : "", model.reads_loss ? " loss" : "");
+  for (std::size_t i = 0; i < plan.faults.size(); ++i) {
+    const sim::Fault& fault = plan.faults[i];
+    const auto& [truth, priced, named] = trial.scores[i];
+    const char* type = fault.type == sim::FaultType::kSlowGpu       ? "GPU"
+                       : fault.type == sim::FaultType::kLoaderStall ? "loader"
+                       : fault.type == sim::FaultType::kSlowNetwork ? "network"
+                                                                    : "clock";
+    text +=
+        fmt::format("  {} {:.3g} on rank {} from step {} every {}: costs {:.3f}, {}\n", type, fault.size,
+                    fault.ranks.front(), fault.first_step, fault.every, truth,
+                    named ? fmt::format("priced {:.3f} ({:.3f} to {:.3f})", priced.likely, priced.lower, priced.upper)
+                          : "not named");
+  }
+  for (const std::string& finding : trial.false_findings) text += "  false: " + finding + "\n";
+  return text;
+}
+
+// Prints the shape's row, and returns its misses.
+std::string score_shape(sim::Shape shape, std::uint64_t first_seed, std::size_t jobs, bool live) {
+  constexpr double kClose = 0.02;
+  constexpr double kRounding = 0.005;
+  std::vector<Trial> trials(jobs);
+  std::atomic<std::size_t> next = 0;
+  std::vector<std::jthread> workers(std::max(std::thread::hardware_concurrency(), 1U));
+  for (auto& worker : workers) {
+    worker = std::jthread([&] {
+      for (std::size_t i = next++; i < jobs; i = next++) trials[i] = run_trial(shape, first_seed + i, live);
+    });
+  }
+  workers.clear();
+  Rate right;
+  Rate alarms;
+  Rate close;
+  Rate bounded;
+  std::string misses;
+  for (const Trial& trial : trials) {
+    bool sound = trial.false_findings.empty();
+    if (trial.plan.faults.empty()) alarms.add(!sound);
+    for (std::size_t i = 0; i < trial.scores.size(); ++i) {
+      const auto& [truth, priced, named] = trial.scores[i];
+      if (!trial.scores[i].counts(trial.plan.faults[i])) continue;
+      sound = right.add(named && trial.false_findings.empty()) && sound;
+      if (trial.plan.faults[i].type == sim::FaultType::kClockOffset) continue;
+      sound = close.add(std::abs(priced.likely - truth) <= kClose) && sound;
+      bounded.add(truth >= priced.lower - kRounding && truth <= priced.upper + kRounding);
+    }
+    if (!sound) misses += describe(trial);
+  }
+  fmt::print("| {} | {} | {} of {} | {} | {} |\n", kShapes[static_cast<std::size_t>(shape)], right.text(), alarms.hits,
+             alarms.tries, close.text(), bounded.text());
+  std::fflush(stdout);
+  return misses;
+}
+
+void run(const std::vector<std::string>& words) {
+  if (words.at(0) == "--write")
+    return void(sim::simulate(draw(shape_named(words.at(1)), std::stoull(words.at(2)), words.size() > 4), words.at(3)));
+  const auto has = [&](const char* flag) { return std::ranges::find(words, flag); };
+  const auto only = has("--shape");
+  set_thread_count(1);
+  fmt::print(
+      "| Shape | Right cause and culprit, and no innocent named | Healthy jobs with a finding | `lost_share` within "
+      "0.02 | Truth within its bounds, ±0.005 |\n|---|---|---|---|---|\n");
+  std::string misses;
+  for (const std::string_view name : std::span(kShapes).subspan(1)) {
+    if (only == words.end() || shape_named(words.at(only - words.begin() + 1)) == shape_named(name))
+      misses += score_shape(shape_named(name), std::stoull(words.at(0)), std::stoul(words.at(1)),
+                            has("--live") != words.end());
+  }
+  if (has("--misses") != words.end()) fmt::print("{}", misses);
+}
+
+}  // namespace
+}  // namespace nccl_skew
+
+int main(int argc, char** argv) {
+  try {
+    nccl_skew::run({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    fmt::print(stderr,
+               "{}\nusage: bench-overlap FIRST_SEED JOBS [--live] [--misses] [--shape NAME] | --write SHAPE SEED DIR "
+               "[--live]\n",
+               error.what());
+    return 2;
+  }
+}

@@ -1,0 +1,150 @@
+// Jobs that run their collectives under compute. The truth is the same job, run without its fault.
+#include "scenarios/overlap_score.h"
+#include "scenarios/scenario.h"
+
+namespace nccl_skew::scenario {
+namespace {
+
+using sim::Shape;
+
+sim::Plan plan_of(Shape shape) {
+  sim::Plan plan{.seed = 11, .shape = shape, .data = 16, .gpus_per_host = 4, .steps = 40, .piece = 4 * kMs};
+  plan.tensor = shape == Shape::kHsdp ? 4 : shape == Shape::kExperts ? 8 : shape == Shape::kPipeline ? 2 : 1;
+  plan.pipeline = shape == Shape::kPipeline ? 2 : 1;
+  plan.data = 16 / plan.tensor / plan.pipeline;
+  plan.microbatches = 4;
+  plan.graphs = shape == Shape::kServing;
+  return plan;
+}
+
+// Every fault is named and priced, and nobody else is accused.
+Report expect_right(const sim::Plan& plan, double within = 0.02) {
+  Report report = report_on(plan);
+  for (const Finding& finding : report.findings) EXPECT_FALSE(accuses_an_innocent(finding, plan)) << finding.summary;
+  for (std::size_t fault = 0; fault < plan.faults.size(); ++fault) {
+    const auto [truth, priced, named] = score_fault(report, plan, fault);
+    EXPECT_TRUE(named) << "fault " << fault << ": " << verdict(report);
+    EXPECT_NEAR(priced.likely, truth, within) << "fault " << fault;
+    EXPECT_LE(priced.lower, truth + 0.005);
+    EXPECT_GE(priced.upper, truth - 0.005);
+  }
+  return report;
+}
+
+class Overlap : public testing::TestWithParam<std::tuple<Shape, bool>> {
+ protected:
+  Overlap() { plan_.model.streams = std::get<bool>(GetParam()); }
+
+  sim::Plan plan_ = plan_of(std::get<Shape>(GetParam()));
+};
+
+TEST_P(Overlap, AHealthyJobHasItsStepsAndNoFinding) {
+  plan_.model.gpu_spread = 0.01;
+  const Report report = report_on(plan_);
+  EXPECT_EQ(verdict(report), "");
+  EXPECT_LT(report.share_lost(report.lost.likely), 0.03);  // the spread, and experts' uneven loads
+  ASSERT_TRUE(report.steps);
+  EXPECT_NEAR(as_real(report.steps->count), plan_.steps - 1, 1);
+}
+
+TEST_P(Overlap, ASlowGpuIsNamedAndPriced) {
+  for (const double slower : {0.05, 0.3}) {
+    plan_.faults = {{kSlowGpu, slower, {5}}};
+    expect_right(plan_);
+  }
+}
+
+TEST_P(Overlap, ALoaderStallAndAWrongClockAreToldApart) {
+  plan_.faults = {{.type = kLoaderStall, .size = 40 * kMs, .ranks = {6}, .every = 3},
+                  {kClockOffset, 20 * kMs, plan_.ranks_on(3)}};
+  const Report report = expect_right(plan_);
+  ASSERT_EQ(report.findings.size(), 2U);
+  EXPECT_EQ(report.findings[0].origin, plan_.graphs ? Origin::kUnknown : Origin::kHost);
+  EXPECT_EQ(report.findings[1].lost.upper, 0);
+}
+
+TEST_P(Overlap, AHostWhoseNetworkSlowsIsNamedAndPriced) {
+  plan_.faults = {{.type = kSlowNetwork, .size = 2, .ranks = plan_.ranks_on(2), .first_step = 12}};
+  // All-to-alls differ in size each time, so their sound length is known less well.
+  expect_right(plan_, plan_.shape == Shape::kExperts ? 0.05 : 0.02);
+}
+
+TEST_P(Overlap, OrdinaryUnevennessIsTheJobsOwnAndHidesNoFault) {
+  plan_.model.gpu_spread = 0.01;
+  plan_.model.uneven = 0.15;
+  plan_.model.chores = !plan_.graphs;
+  const Report healthy = expect_right(plan_);
+  EXPECT_TRUE(std::ranges::none_of(healthy.findings, &Finding::costly));
+  if (plan_.model.chores) {
+    EXPECT_GT(healthy.share_lost(healthy.chores), 0.005);
+    EXPECT_GT(healthy.uneven, healthy.chores);
+  }
+  plan_.faults = {{kSlowGpu, 0.3, {9}}};
+  expect_right(plan_);
+}
+
+std::string name_of_case(const testing::TestParamInfo<Overlap::ParamType>& test) {
+  constexpr std::array kNames{"", "Ddp", "Fsdp", "Hsdp", "Pipeline", "Experts", "Serving"};
+  const auto [shape, streams] = test.param;
+  return kNames[static_cast<std::size_t>(shape)] + std::string(streams ? "" : "WithoutStreams");
+}
+
+INSTANTIATE_TEST_SUITE_P(Shapes, Overlap,
+                         testing::Combine(testing::Values(Shape::kDdp, Shape::kFsdp, Shape::kHsdp, Shape::kPipeline,
+                                                          Shape::kExperts, Shape::kServing),
+                                          testing::Bool()),
+                         name_of_case);
+
+TEST(Cost, RankZerosSlowGpuIsNoChore) {
+  sim::Plan plan = plan_of(Shape::kDdp);
+  plan.model.chores = true;
+  plan.faults = {{kSlowGpu, 0.3, {0}}};
+  EXPECT_EQ(verdict(expect_right(plan)), "arrival_jitter device 0 gpu");
+}
+
+TEST(Cost, ALongForwardPassBeforeManyBucketsIsNoPause) {
+  sim::Plan plan = plan_of(Shape::kDdp);
+  plan.model = {.layers = 40, .transfer = 1.1, .reads_loss = false};
+  plan.faults = {{kSlowGpu, 0.3, {3}}};
+  EXPECT_EQ(verdict(expect_right(plan, 0.05)), "arrival_jitter device 3 gpu");
+}
+
+TEST(Cost, FindingsComeInTheOrderOfWhatTheyCost) {
+  sim::Plan plan = plan_of(Shape::kDdp);
+  plan.faults = {{kSlowGpu, 0.1, {2}}, {.type = kLoaderStall, .size = 80 * kMs, .ranks = {9}, .every = 2}};
+  EXPECT_EQ(verdict(expect_right(plan)), "arrival_jitter device 9 host; arrival_jitter device 2 gpu");
+}
+
+TEST(Cost, ChoosingRanksChangesNoVerdict) {
+  sim::Plan plan = plan_of(Shape::kFsdp);
+  plan.faults = {{kSlowGpu, 0.3, {9}}};
+  Options options{.ranks = std::vector<bool>(16)};
+  options.ranks[1] = options.ranks[2] = true;
+  const Report whole = report_on(plan);
+  const Report part = report_on(plan, options);
+  ASSERT_EQ(verdict(part), "arrival_jitter device 9 gpu");
+  EXPECT_EQ(part.findings[0].lost.likely, whole.findings.at(0).lost.likely);
+}
+
+TEST(Unseen, TheCulpritsMissingHostAccusesNobodyElse) {
+  for (const Shape shape : {Shape::kDdp, Shape::kFsdp, Shape::kHsdp, Shape::kPipeline, Shape::kExperts}) {
+    sim::Plan plan = plan_of(shape);
+    plan.faults = {{.type = kLoaderStall, .size = 40 * kMs, .ranks = {6}, .every = 2}};
+    const sim::Scratch scratch;
+    sim::simulate(plan, scratch.path());
+    for (const int rank : plan.ranks_on(1))
+      ASSERT_TRUE(std::filesystem::remove(scratch.path() /
+                                          ("rank" + std::to_string(rank) + "-" + std::to_string(plan.seed) + ".skew")));
+    const Report report = analyse(*open_job({scratch.path()}, "").source, {});
+    // An all-to-all's stamps end before its wait does, so there only the blind spot can be named.
+    EXPECT_TRUE(!report.findings.empty() || shape == Shape::kExperts) << static_cast<int>(shape);
+    EXPECT_EQ(report.share_lost(report.lost.upper), 1);
+    for (const Finding& finding : report.findings) {
+      EXPECT_TRUE(finding.blames_unseen()) << static_cast<int>(shape) << finding.summary;
+      EXPECT_NE(finding.summary.find("ranks 4-7"), std::string::npos) << finding.summary;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace nccl_skew::scenario

@@ -1,0 +1,139 @@
+#include "diagnose/late_rank/slow_ranks.h"
+
+#include <numbers>
+#include <set>
+
+namespace nccl_skew {
+namespace {
+
+// By the clock, since a piece of work that was hidden or lost is not counted. A checkpoint may take one's turn.
+bool comes_regularly(const std::vector<Occurrence>& occurrences) {
+  std::vector<double> gaps;
+  for (std::size_t i = 1; i < occurrences.size(); ++i)
+    gaps.push_back(as_real(occurrences[i].time - occurrences[i - 1].time));
+  const double period = median(gaps);
+  const auto fitting = std::ranges::count_if(gaps, [&](double gap) {
+    return gap > 0.85 * period && (gap < 1.25 * period || std::abs(gap / period - 2.1) < 0.3);
+  });
+  return gaps.size() >= 4 && 5 * fitting >= 4 * std::ssize(gaps);
+}
+
+// Rank 0 logs and writes checkpoints: its host holds it up at regular steps, or briefly in every one. If that is what
+// its largest excesses look like, this is the size from which they are.
+std::optional<Nanos> chores_from(const Suspect& suspect, const Histogram& steps, Nanos run_length) {
+  constexpr double kDearestLogging = 0.05;  // of the run
+  const Nanos size = std::max(suspect.excess.sizes().max() / 3, suspect.outlier.threshold);
+  const std::vector<Occurrence> occurrences = suspect.excess.occurrences_from(size);
+  const auto from = [&](Origin origin) {
+    return 2 * std::ranges::count(occurrences, origin, &Occurrence::origin) > std::ssize(occurrences);
+  };
+  if (occurrences.empty() || from(Origin::kGpu)) return std::nullopt;
+  const Histogram& sizes = suspect.excess.sizes();
+  const int bucket = Histogram::bucket_of(size);
+  const bool most_steps = 5 * steps.count_from(bucket) > 2 * steps.count() && steps.count_from(bucket) > 2;
+  const Pattern pattern = most_steps ? Pattern::kSteady : suspect.excess.timing_from(size).pattern;
+  const bool brief =
+      as_real(sizes.median_from(bucket)) * as_real(sizes.count_from(bucket)) < kDearestLogging * as_real(run_length);
+  const bool chores = pattern == Pattern::kPeriodic || pattern == Pattern::kOneOff ||
+                      (pattern == Pattern::kIntermittent && comes_regularly(occurrences)) ||
+                      (pattern == Pattern::kSteady && brief && from(Origin::kHost));
+  return chores ? std::optional(size) : std::nullopt;
+}
+
+// How many standard errors a normal variable exceeds with this chance, or a little more.
+double sigmas_for(double chance) {
+  return std::sqrt(-2 * std::log(chance) - std::log(-4 * std::numbers::pi * std::log(chance)));
+}
+
+// Ranks whose work is longer on average, where uneven batches hide that in any one step.
+std::set<Index> find_steadily_slow(const Job& job, const Roles& roles, const std::vector<Speed>& speeds,
+                                   Speed::Against against) {
+  constexpr std::uint64_t kFewestSteps = 8;
+  constexpr double kSurelyOrdinary = 0.02;
+  std::map<Index, std::vector<std::pair<Index, Speed::Moments>>> by_role;
+  for (Index rank = 0; rank < job.ranks.size(); ++rank) {
+    if (const Speed::Moments moments = speeds[rank].moments(against); moments.steps >= kFewestSteps)
+      by_role[roles.of(rank)].emplace_back(rank, moments);
+  }
+  const double sigmas = sigmas_for(kFalseAlarmChance / 2 / as_real(job.ranks.size()));
+  std::set<Index> slow;
+  for (const auto& [role, ranks] : by_role) {
+    std::vector<double> means;
+    std::vector<double> variances;
+    for (const auto& [rank, moments] : ranks) {
+      means.push_back(moments.mean());
+      variances.push_back(moments.variance());
+    }
+    const double centre = median(means);
+    const double variance = median(variances);
+    for (const auto& [rank, moments] : ranks) {
+      // The centre is an estimate too, and few steps tell their variance badly.
+      const double steps = as_real(moments.steps);
+      const double error =
+          std::sqrt(std::max(moments.variance(), variance) / steps * (1 + 2 / as_real(ranks.size())) * (1 + 4 / steps));
+      const double excess = moments.mean() - centre;
+      if (excess > kOrdinarySpread && excess - kSurelyOrdinary > sigmas * error) slow.insert(rank);
+    }
+  }
+  return slow;
+}
+
+// It is described by the site at which it loses the most.
+std::optional<Suspect> steady_suspect(std::span<const Account* const> accounts) {
+  const auto loss = [](const Account* account) {
+    return as_real(account->excess.sizes().quantile(0.5)) * as_real(account->excess.sizes().count());
+  };
+  if (accounts.empty()) return std::nullopt;
+  const Excess& worst = std::ranges::max(accounts, {}, loss)->excess;
+  const Nanos size = worst.sizes().quantile(0.5);
+  if (size < kSmallestExcess) return std::nullopt;
+  return Suspect{{accounts.begin(), accounts.end()}, worst, {0, size / 2, worst.sizes().count(), size}, true};
+}
+
+}  // namespace
+
+SlowRanks find_slow_ranks(const Job& job, const Accounts& accounts, const Roles& roles,
+                          const std::vector<Speed>& speeds, Nanos run_length) {
+  constexpr int kMostChores = 3;
+  SlowRanks found{accounts.of_type(Account::kWork)};
+  const auto is_first = [&](const Account* account) { return job.ranks[account->subject].number == 0; };
+  Nanos chores = kMaxTime;
+  const Comparison comparison{
+      .subject = [](const Account& account) { return account.subject; },
+      .peers = [&](const Account& account) { return roles.of(account.subject); },
+      .neighbours = [&](const Account& account) { return job.ranks[account.subject].host; },
+      .peaks =
+          [&](const Account& account) {
+            return speeds[account.subject].peaks.sizes().below(is_first(&account) ? chores : kMaxTime);
+          },
+      .tolerance = kOrdinarySpread};
+  // Its chores are taken out one by one, so that they hide no fault.
+  for (int round = 0;; ++round) {
+    found.suspects = find_suspects(found.accounts, comparison);
+    const auto first =
+        std::ranges::find_if(found.suspects, [&](const Suspect& s) { return is_first(s.accounts.front()); });
+    const auto size = first != found.suspects.end() && round < kMostChores
+                          ? chores_from(*first, comparison.peaks(*first->accounts.front()), run_length)
+                          : std::nullopt;
+    if (!size) break;
+    chores = std::min(chores, *size);
+    for (const Account*& account : found.accounts) {
+      if (!is_first(account)) continue;
+      Account& trimmed = found.trimmed.emplace_back(*account);
+      trimmed.excess = account->excess.below(chores);
+      account = &trimmed;
+    }
+  }
+
+  std::set<Index> slow = find_steadily_slow(job, roles, speeds, Speed::kRole);
+  slow.merge(find_steadily_slow(job, roles, speeds, Speed::kGroup));
+  for (const Suspect& suspect : found.suspects) slow.erase(suspect.accounts.front()->subject);
+  for (const Index rank : slow) {
+    const auto own =
+        std::ranges::equal_range(found.accounts, rank, {}, [](const Account* account) { return account->subject; });
+    if (auto suspect = steady_suspect({own.begin(), own.end()})) found.suspects.push_back(std::move(*suspect));
+  }
+  return found;
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,20 @@
+// Finds the ranks whose own work stands out from a job's ordinary unevenness.
+#pragma once
+
+#include <deque>
+
+#include "diagnose/suspects.h"
+#include "graph/excess/work.h"
+
+namespace nccl_skew {
+
+struct SlowRanks {
+  std::vector<const Account*> accounts;  // of all ranks' work, without rank 0's chores
+  std::vector<Suspect> suspects;         // one at most for a rank
+  std::deque<Account> trimmed;           // which those may point into
+};
+
+SlowRanks find_slow_ranks(const Job& job, const Accounts& accounts, const Roles& roles,
+                          const std::vector<Speed>& speeds, Nanos run_length);
+
+}  // namespace nccl_skew

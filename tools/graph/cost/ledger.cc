@@ -1,0 +1,169 @@
+#include "graph/cost/ledger.h"
+
+#include <utility>
+
+namespace nccl_skew {
+namespace {
+
+void book(Account& account, Nanos wait, bool shown, Blame& blame) {
+  account.wait += wait;
+  if (shown) account.shown_wait += wait;
+  (account.type == Account::kLink || account.type == Account::kGroup ? blame.network_jitter : blame.arrival_jitter) +=
+      wait;
+}
+
+}  // namespace
+
+// Stepping back from the later of the two finds where the paths meet.
+void Ledger::compare_paths(const Node* late, const Node* waiter) {
+  balance_.clear();
+  for (int step = 0; step < Paths::kMaxSteps && late != waiter; ++step) {
+    const bool on_late_side = waiter == nullptr || (late != nullptr && late->place() > waiter->place());
+    const Node*& node = on_late_side ? late : waiter;
+    for (int cause = 0; cause < Node::kCauses; ++cause) {
+      const Nanos amount = node->amounts[cause];
+      if (amount > 0) balance_.add(node->accounts[cause], on_late_side ? amount : -amount);
+    }
+    node = node->parent;
+  }
+}
+
+// Keeps one chain for each account, for its finding to show: a costly one, and by preference one with some length.
+void Ledger::note_chain(Account& account, const Node* late, Index waiter, Nanos share) {
+  constexpr std::size_t kWorthShowing = 4;
+  if (account.type != Account::kWork || as_real(share) * kWorthShowing < account.chain_weight) return;
+  chain_.assign(1, waiter);
+  for (int step = 0; step < Paths::kMaxSteps && late != nullptr && chain_.back() != account.subject;
+       ++step, late = late->parent) {
+    chain_.erase(std::ranges::find(chain_, late->name.rank), chain_.end());
+    chain_.push_back(late->name.rank);
+  }
+  if (chain_.back() == account.subject)
+    account.offer_chain(chain_, as_real(share) * as_real(std::min(chain_.size(), kWorthShowing)));
+}
+
+void Ledger::note_waiter(Index operation, Index account) {
+  Index at = first_waiters_[operation];
+  while (at != kNobody && waiters_[at].account != account) at = waiters_[at].next;
+  if (at != kNobody) {
+    ++waiters_[at].count;
+  } else {
+    waiters_.push_back({account, 1, std::exchange(first_waiters_[operation], static_cast<Index>(waiters_.size()))});
+  }
+}
+
+void Ledger::count_waiters(const Layout& layout) {
+  using Counts = std::vector<std::pair<AccountKey, std::uint32_t>>;
+  std::vector<Counts> shared(first_waiters_.size());
+  const auto note = [](Account& account, std::uint32_t count) {
+    account.most_waiters = std::max(account.most_waiters, count);
+  };
+  for (Index operation = 0; operation < first_waiters_.size(); ++operation) {
+    const bool spans = shard_.spans(layout.operations()[operation].communicator);
+    for (Index at = first_waiters_[operation]; at != kNobody; at = waiters_[at].next) {
+      Account& account = accounts_[waiters_[at].account];
+      spans ? void(shared[operation].emplace_back(account, waiters_[at].count)) : note(account, waiters_[at].count);
+    }
+  }
+  layout.collect(shared, [](Counts& into, const Counts& more) {
+    for (const auto& [key, count] : more) {
+      const auto found = std::ranges::find(into, key, &Counts::value_type::first);
+      found != into.end() ? void(found->second += count) : void(into.emplace_back(key, count));
+    }
+  });
+  for (const Counts& counts : shared) {
+    for (const auto& [key, count] : counts) note(accounts_[accounts_.open(key)], count);
+  }
+}
+
+Nanos Ledger::share_out(const Stay& stay, Nanos counted, bool shown) {
+  Blame& blame = stay.visit->blame;
+  const double scale = as_real(counted) / std::max(balance_.owed(), as_real(stay.release - stay.node.arrival));
+  Nanos explained = 0;
+  Nanos largest = 0;
+  for (const auto& [index, amount] : balance_.entries()) {
+    const Nanos share = std::min(static_cast<Nanos>(as_real(amount) * scale), counted - explained);
+    if (share <= 0) continue;
+    Account& account = accounts_[index];
+    explained += share;
+    book(account, share, shown, blame);
+    if (account.type == Account::kWork && shown) debts_[account.subject].caused += share;
+    if (account.type == Account::kUnseen || account.subject != blame.waited_for)
+      debts_[blame.waited_for].relayed += share;
+    if (share > largest)
+      blame.culprit = account.type == Account::kGroup || account.type == Account::kUnseen ? kNobody : account.subject;
+    largest = std::max(largest, share);
+    if (2 * share < counted) continue;
+    note_waiter(stay.operation, index);
+    note_chain(account, stay.releaser->node, stay.node.name.rank, share);
+  }
+  if (largest < counted - explained) blame.culprit = blame.waited_for;
+  return explained;
+}
+
+void Ledger::settle_wait(const Stay& stay, Nanos counted, const RankAlignment& alignment, bool shown) {
+  const Releaser& late = *stay.releaser;
+  Blame& blame = stay.visit->blame;
+  blame.waited_for = late.rank;
+  compare_paths(late.node, &stay.node);
+  const Nanos rest = counted - share_out(stay, counted, shown);
+  // How much of a wait could be the two timers' error, by the tighter of two paths between them.
+  const bool same_host = shard_.job().ranks[stay.node.name.rank].host == shard_.job().ranks[late.rank].host;
+  const double bound = std::min(late.error - alignment.error.lower,
+                                same_host ? late.host_error - alignment.host_error.lower : kInfinity);
+  // What no excess explains is the job's ordinary unevenness, if it is real at all.
+  if (as_real(stay.release - stay.node.arrival) > bound) {
+    blame.arrival_jitter += rest;
+    if (shown) debts_[late.rank].caused += rest;
+  } else {
+    blame.unresolved = rest;
+  }
+}
+
+void Ledger::settle(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment,
+                    const NetworkState& network, Graph& graph) {
+  paths_.extend(layout, outcomes, network, graph);
+  Stays& stays = graph.stays();
+  std::vector<const Stay*> by_arrival;
+  first_waiters_.assign(outcomes.size(), kNobody);
+  waiters_.clear();
+  for (const Index rank : shard_.ranks()) {
+    // A GPU in several operations at once loses that time once.
+    Nanos& until = counted_until_[rank];
+    Lookahead<Visit::kBlame, Stay> ahead(stays.by_rank, rank);
+    by_arrival.clear();
+    for (const Stay& stay : stays.by_rank[rank]) by_arrival.push_back(&stay);
+    const auto arrival = [](const Stay* stay) { return stay->node.arrival; };
+    if (!std::ranges::is_sorted(by_arrival, {}, arrival)) std::ranges::stable_sort(by_arrival, {}, arrival);
+    for (const Stay* next : by_arrival) {
+      const Stay& stay = *next;
+      ahead.step();
+      stay.visit->release = stay.release;
+      const Charge transfer = network.excess_transfers[stay.operation];
+      const Nanos end = stay.release + std::min(transfer.amount, std::max<Nanos>(stay.finish - stay.release, 0));
+      const Nanos wait = stay.release - std::clamp(until, stay.node.arrival, stay.release);
+      const Nanos excess = end - std::clamp(until, stay.release, end);
+      until = std::max(until, end);
+      if (!outcomes[stay.operation].in_time) continue;
+      const bool shown = outcomes[stay.operation].wanted && options_.wants_rank(rank);
+      if (excess > 0) book(accounts_[transfer.account], excess, shown, stay.visit->blame);
+      if (stay.releaser != nullptr) settle_wait(stay, wait, alignment.ranks[rank], shown);
+      if (!shown) stay.visit->blame = {};
+    }
+  }
+  count_waiters(layout);
+  paths_.keep();
+}
+
+void Ledger::hand_in() {
+  std::vector<std::pair<Index, Debt>> owed;
+  for (Index rank = 0; rank < debts_.size() && !shard_.team().leads(); ++rank) {
+    if (debts_[rank].caused != 0 || debts_[rank].relayed != 0) owed.emplace_back(rank, debts_[rank]);
+  }
+  shard_.team().hand_in(owed, [&](const auto& one) {
+    debts_[one.first].caused += one.second.caused;
+    debts_[one.first].relayed += one.second.relayed;
+  });
+}
+
+}  // namespace nccl_skew

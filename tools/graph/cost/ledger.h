@@ -1,0 +1,65 @@
+// Follows each wait back to its causes.
+//
+// The waiter's critical path and the latecomer's meet at some earlier arrival. Whatever excess lies on the latecomer's
+// side since then, and not on the waiter's, is why one waited for the other. The wait is shared out among those
+// excesses in proportion. This is the delay analysis of Böhme and others, run forwards so that it streams.
+#pragma once
+
+#include "graph/cost/balance.h"
+#include "graph/cost/paths.h"
+
+namespace nccl_skew {
+
+class Ledger {
+ public:
+  Ledger(const Shard& shard, const Options& options, Accounts& accounts)
+      : shard_(shard),
+        options_(options),
+        accounts_(accounts),
+        paths_(shard, accounts),
+        counted_until_(shard, kMinTime),
+        debts_(shard.job().ranks.size()) {}
+
+  // Fills in each visit's release and blame, and charges the accounts.
+  void settle(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment,
+              const NetworkState& network, Graph& graph);
+  void hand_in();
+
+  Total caused_by(Index rank) const { return debts_[rank].caused; }
+  // Wait on this rank that leads back to others.
+  Total relayed_by(Index rank) const { return debts_[rank].relayed; }
+
+ private:
+  struct Debt {
+    Total caused = 0;
+    Total relayed = 0;
+  };
+  // How many ranks of one operation waited mostly for one account. An operation's are a list.
+  struct Waiters {
+    Index account;
+    std::uint32_t count;
+    Index next;
+  };
+
+  void settle_wait(const Stay& stay, Nanos counted, const RankAlignment& alignment, bool shown);
+  void compare_paths(const Node* late, const Node* waiter);
+  // Returns the part of `counted` that the paths explain.
+  Nanos share_out(const Stay& stay, Nanos counted, bool shown);
+  void note_chain(Account& account, const Node* late, Index waiter, Nanos share);
+  void note_waiter(Index operation, Index account);
+  void count_waiters(const Layout& layout);
+
+  const Shard& shard_;
+  const Options& options_;
+  Accounts& accounts_;
+  Paths paths_;
+  ByRank<Nanos> counted_until_;
+  std::vector<Debt> debts_;  // by rank
+  // While it settles.
+  std::vector<Index> first_waiters_;  // by operation
+  std::vector<Waiters> waiters_;
+  Balance balance_;
+  std::vector<Index> chain_;
+};
+
+}  // namespace nccl_skew

@@ -1,0 +1,66 @@
+#include "graph/presume.h"
+
+namespace nccl_skew {
+namespace {
+
+constexpr float kBackwardPasses = 2;  // in forward passes
+
+class Step {
+ public:
+  Step(std::span<const Sighting> sightings, std::span<Program::Position> positions)
+      : sightings_(sightings), positions_(positions) {}
+
+  // The first bucket follows the forward pass and its own share of the backward pass.
+  void presume_buckets() const {
+    for (std::ptrdiff_t first = 0; first < size(); ++first) {
+      if (function(first) != Function::kAllReduce || hidden(first) || at(first).edges.awaited != 1) continue;
+      std::ptrdiff_t count = 1;
+      float seen = 0;
+      for (; count < size() && at(first + count).edges.awaited != 1 && at(first + count).token == at(first).token;
+           ++count) {
+        if (!hidden(first + count)) seen = sightings_[wrapped(first + count)].work;
+      }
+      const float work =
+          kBackwardPasses * sightings_[wrapped(first)].work / (static_cast<float>(count) + kBackwardPasses);
+      for (std::ptrdiff_t later = 1; later < count; ++later) at(first + later).presumed = seen > 0 ? seen : work;
+    }
+  }
+
+  // Each layer's all-gather is issued a layer ahead. The last layer's forward pass has none to hide behind.
+  void presume_layers() const {
+    float layer = 0;
+    for (std::ptrdiff_t i = 0; i < size(); ++i) {
+      if (gathers(i) && !hidden(i) && gathers(i - 1) && hidden(i - 1))
+        layer = std::max(layer, sightings_[wrapped(i)].work);
+    }
+    for (std::ptrdiff_t i = 0; i < size() && layer > 0; ++i) {
+      const bool forward = gathers(i) && gathers(i - 1) && hidden(i - 1) && gathers(i - 2);
+      if (!hidden(i) || (!forward && function(i) != Function::kReduceScatter)) continue;
+      at(i).presumed = forward ? layer : kBackwardPasses * layer;
+      std::uint8_t back = 2;
+      while (back < kReach - 1 && !gathers(i - back)) ++back;
+      at(i).edges.awaited = back;
+    }
+  }
+
+ private:
+  std::ptrdiff_t size() const { return std::ssize(positions_); }
+  std::size_t wrapped(std::ptrdiff_t i) const { return static_cast<std::size_t>((i % size() + size()) % size()); }
+  Program::Position& at(std::ptrdiff_t i) const { return positions_[wrapped(i)]; }
+  Function function(std::ptrdiff_t i) const { return sightings_[wrapped(i)].function; }
+  bool gathers(std::ptrdiff_t i) const { return function(i) == Function::kAllGather; }
+  bool hidden(std::ptrdiff_t i) const { return at(i).edges.always_queued; }
+
+  std::span<const Sighting> sightings_;
+  std::span<Program::Position> positions_;
+};
+
+}  // namespace
+
+void presume_hidden_work(std::span<const Sighting> sightings, std::span<Program::Position> positions) {
+  const Step step(sightings, positions);
+  step.presume_buckets();
+  step.presume_layers();
+}
+
+}  // namespace nccl_skew
