@@ -22,7 +22,7 @@ function(skew_pytest name path)
   if(NCCL_SKEW_PYTHON AND NOT NCCL_SKEW_SANITIZE STREQUAL "thread")
     add_test(NAME ${name} COMMAND ${NCCL_SKEW_PYTHON} -m pytest -q ${path} --build ${PROJECT_BINARY_DIR}
       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 1200 ${ARGN})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 1200 SKIP_REGULAR_EXPRESSION "(^|\n)[0-9]+ skipped in " ${ARGN})
   endif()
 endfunction()
 

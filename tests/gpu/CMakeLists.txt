@@ -1,4 +1,5 @@
 skew_test(test-gpu SOURCES timer_test.cc LIBRARIES skew_cuda)
 if(NOT NCCL_SKEW_SANITIZE)
-  skew_pytest(real-gpu-job tests/gpu RUN_SERIAL TRUE)
+  skew_pytest(real-gpu-job tests/gpu/test_real_job.py RUN_SERIAL TRUE)
+  skew_pytest(train-on-cpu tests/gpu/test_train_on_cpu.py)
 endif()

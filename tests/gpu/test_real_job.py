@@ -1,55 +1,80 @@
-"""Real NCCL with the plugin, on real GPUs. The two ranks pose as two hosts, so that they can share one GPU."""
+"""PyTorch and NCCL with the plugin, on real GPUs. Figures and traces are left in $NCCL_SKEW_GPU_RESULTS."""
 
-import ctypes
+import functools
+import json
 import os
-import subprocess
+import shutil
+from pathlib import Path
 
 import pytest
-from tool import findings
+from torch_job import LATE_RANK, WAYS, count_gpus, loading, train
+from trace_checks import check_probe, check_whole, compare_with_cupti
+
+JOBS = ["ddp", "ddp --graphed", "fsdp", "fsdp --graphed"]
+DELAY_MS = 30
 
 
-@pytest.fixture
-def workload(build):
-    count = ctypes.c_int(0)
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        pytest.skip("there is no CUDA driver (libcuda.so.1)")
-    if driver.cuInit(0) != 0 or driver.cuDeviceGetCount(ctypes.byref(count)) != 0 or count.value == 0:
-        pytest.skip("CUDA finds no GPU")
-    if not (build / "bin/bench-overhead").exists():
-        pytest.skip("the workload was not built: it needs NCCL and the CUDA runtime")
-    return build / "bin/bench-overhead"
+class Runs:
+    def __init__(self, build, folder):
+        self.build = build
+        self.folder = folder
+        self.ranks = min(max(count_gpus(), 2), 4)
+        self.figures = {"gpus": count_gpus(), "ranks": self.ranks}
+        self.bare = functools.cache(lambda job: train(job.split(), {}, self.ranks))
+        self.healthy = functools.cache(lambda job: self.traced(job, "healthy"))
+
+    def traced(self, job, name, way="profiler", delay_ms=0, **settings):
+        traces = self.folder / f"{job.replace(' -', '')}-{name}"
+        env = loading(way, self.build) | {"NCCL_SKEW_DIR": str(traces)} | settings
+        timing = train(job.split(), env, self.ranks, delay_ms)
+        assert timing.losses == pytest.approx(self.bare(job).losses, rel=1e-4), "the plugin changed the job's result"
+        return timing, traces
 
 
-@pytest.mark.parametrize("probe", ["off", "init", "periodic"])
-def test_a_job_is_unharmed_and_its_clocks_agree(workload, build, tool, tmp_path, probe):
-    traces = tmp_path / "traces"
-    env = os.environ | {
-        "LD_LIBRARY_PATH": ":".join(filter(None, [str(build / "lib"), os.environ.get("LD_LIBRARY_PATH")])),
-        "NCCL_PROFILER_PLUGIN": "skew",
-        "NCCL_ALLGATHERV_ENABLE": "0",
-        "NCCL_SOCKET_IFNAME": "lo",
-        "NCCL_IB_DISABLE": "1",
-        "NCCL_SKEW_DIR": str(traces),
-        "NCCL_SKEW_PROBE": probe,
-        "WORLD_SIZE": "2",
-    }
-    command = [workload, tmp_path, "2", "50", "4", "8", "1048576"]  # eager and graph; it checks its sums
-    places = [{"RANK": rank, "LOCAL_RANK": rank, "NCCL_HOSTID": f"node{rank}"} for rank in "01"]
-    ranks = [subprocess.Popen(command, env=env | place) for place in places]
-    try:
-        assert [rank.wait(timeout=240) for rank in ranks] == [0, 0]
-    finally:
-        for rank in ranks:
-            rank.kill()
+@pytest.fixture(scope="module")
+def runs(build, tmp_path_factory):
+    if not count_gpus():
+        pytest.skip("there is no PyTorch" if count_gpus() is None else "PyTorch finds no GPU")
+    runs = Runs(build, tmp_path_factory.mktemp("traces"))
+    yield runs
+    results = Path(os.environ.get("NCCL_SKEW_GPU_RESULTS", build / "gpu-results"))
+    results.mkdir(parents=True, exist_ok=True)
+    (results / "figures.json").write_text(json.dumps(runs.figures, indent=1) + "\n")
+    shutil.make_archive(results / "traces", "gztar", runs.folder)
 
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_healthy_job_is_unharmed(runs, tool, job):
+    timing, traces = runs.healthy(job)
+    runs.figures[f"{job}: step seconds"] = {"without": runs.bare(job).step_seconds, "with": timing.step_seconds}
+    check_whole(tool.report(traces), runs.ranks)
+
+
+def test_stamps_agree_with_cupti(runs, tool):
+    _, traces = runs.traced("ddp", "cupti", NCCL_SKEW_CUPTI="1")
+    figures = runs.figures["cupti"] = [compare_with_cupti(tool, trace) for trace in traces.glob("*.skew")]
+    assert len(figures) == runs.ranks
+    for figure in figures:
+        assert -2000 < figure["longer_ns"] < 50_000
+        assert figure["starts_differ_ns"] < 16_000  # what the analysis allows a time from CUPTI
+
+
+@pytest.mark.parametrize("probe", ["init", "periodic"])
+def test_the_probes_bound_holds(runs, tool, probe):
+    _, traces = runs.traced("ddp", f"probe-{probe}", delay_ms=DELAY_MS, NCCL_SKEW_PROBE=probe)
+    runs.figures[f"probe {probe}: narrowest ns"] = [check_probe(tool, trace) for trace in traces.glob("*.skew")]
+    check_whole(tool.report(traces), runs.ranks)
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("way", WAYS)
+def test_a_planted_delay_is_named_and_priced(runs, tool, job, way):
+    timing, traces = runs.traced(job, way, way, DELAY_MS)
     report = tool.report(traces)
-    assert report["job"]["collectives"] >= 800
-    assert report["job"]["incomplete"] == report["job"]["dropped_records"] == 0
-    assert any(sample["tick_ns"] for sample in tool.dump(traces, "timer_sample")) == (probe != "off")
-    assert not [warning for warning in report["warnings"] if "contradicts" in warning or "set aside" in warning]
-    # Both "hosts" have the one clock of this machine.
-    assert not findings(report, "clock_error")
-    for rank in report["ranks"]:
-        assert rank["clock_offset_ns"]["lower"] <= 0 <= rank["clock_offset_ns"]["upper"]
+    late = report["findings"][0]
+    # The trace also holds the warm-up, which has no delay.
+    measured, priced = 1 - runs.healthy(job)[0].seconds / timing.seconds, late["lost_ns"] / 1e9 / timing.seconds
+    runs.figures[f"{job}, {way}: lost share"] = {"measured": measured, "priced": priced}
+    check_whole(report, runs.ranks)
+    assert (late["cause"], late["ranks"]) == ("arrival_jitter", [LATE_RANK])
+    assert priced == pytest.approx(measured, abs=0.08)

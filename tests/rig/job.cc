@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <fstream>
 #include <functional>
@@ -100,6 +101,32 @@ class Job {
         CHECK(ncclSend(in_, kSmall, ncclFloat, world_.rank + 1, world_.handle, stream_));
       all_reduce(world_, 1);
     }
+  }
+
+  // As DDP does: each layer's gradients are reduced on a side stream, under the next layer's compute.
+  void overlap() {
+    constexpr std::size_t kLayers = 4;
+    constexpr std::size_t kBucket = 4096;
+    const cudaHostFn_t layer = [](void*) { usleep(static_cast<useconds_t>(rig::setting("RIG_LAYER_US", 20'000))); };
+    cudaStream_t compute_stream = nullptr;
+    cudaEvent_t computed = nullptr;
+    CHECK(cudaStreamCreateWithFlags(&compute_stream, cudaStreamNonBlocking));
+    CHECK(cudaEventCreate(&computed));
+    all_reduce(world_, 1);
+    const auto begin = std::chrono::steady_clock::now();
+    for (int step = 0; step < steps_; ++step) {
+      compute();
+      fill(world_, kLayers * kBucket);
+      CHECK(cudaLaunchHostFunc(compute_stream, layer, nullptr));  // the forward pass
+      for (std::size_t at = 0; at < kLayers * kBucket; at += kBucket) {
+        CHECK(cudaLaunchHostFunc(compute_stream, layer, nullptr));
+        CHECK(cudaEventRecord(computed, compute_stream));
+        CHECK(cudaStreamWaitEvent(stream_, computed, 0));
+        CHECK(ncclAllReduce(in_ + at, out_ + at, kBucket, ncclFloat, ncclSum, world_.handle, stream_));
+      }
+      expect(kLayers * kBucket, [&](std::size_t i) { return sum(world_.size, i); });
+    }
+    std::printf("took %f s\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count());
   }
 
   void graph() {
@@ -341,7 +368,8 @@ int main(int argc, char** argv) {
       {"reload", &Job::reload},     {"abort", &Job::abort},
       {"kill", &Job::kill},         {"absent", &Job::absent},
       {"dies", &Job::dies},         {"stuck-gpu", &Job::stuck_gpu},
-      {"mismatch", &Job::mismatch}, {"cycle", &Job::cycle}};
+      {"mismatch", &Job::mismatch}, {"cycle", &Job::cycle},
+      {"overlap", &Job::overlap}};
   const std::string name = argc > 1 ? argv[1] : "";
   const int steps = argc > 2 ? static_cast<int>(std::strtol(argv[2], nullptr, 10)) : 10;
   alarm(kLifetimeSeconds);

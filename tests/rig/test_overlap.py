@@ -1,0 +1,38 @@
+"""Real NCCL on a side stream. A delay's price is checked against the same job's run time without it."""
+
+import re
+
+import pytest
+from rig import Job
+
+STEPS = 25
+
+
+@pytest.fixture
+def timed(record, tmp_path):
+    def run(name, **faults):
+        job = Job("overlap", ranks=3, steps=STEPS, env={"NCCL_SKEW_DIR": str(tmp_path / name)}, **faults)
+        return max(map(float, re.findall(r"took (\S+) s", record(job).log)))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"rank_env": {1: {"RIG_LAYER_US": "30000"}}},
+        {"late_host_us": {1: 60_000}},
+        {"late_gpu_us": {1: 15_000}},  # every bucket waits for it, but compute hides all but the last
+    ],
+    ids=["slow-gpu", "loader-stall", "hidden-wait"],
+)
+def test_the_price_of_a_delay_is_the_change_in_run_time(timed, tool, tmp_path, fault):
+    gain = timed("delayed", **fault) - timed("healthy")
+    report = tool.report(tmp_path / "delayed")
+    measured = gain * 1e9 / (report["job"]["end_ns"] - report["job"]["begin_ns"])
+    late = report["findings"][0]
+    print(f"measured {measured:.3f}, lost_share {late['lost_share']:.3f}, share_of_run {late['share_of_run']:.3f}")
+    assert (late["cause"], late["ranks"]) == ("arrival_jitter", [1])
+    assert late["lost_share"] == pytest.approx(measured, abs=0.05)
+    assert late["lost_share_lower"] <= measured <= late["lost_share_upper"]
+    assert report["steps"]["operations"] == 4
