@@ -109,6 +109,20 @@ TEST(Cost, ALongForwardPassBeforeManyBucketsIsNoPause) {
   EXPECT_EQ(verdict(expect_right(plan, 0.05)), "arrival_jitter device 3 gpu");
 }
 
+// The loss's all-reduce follows the gradients' at once, and the wait in that one is no work of its own.
+TEST(Cost, OnOneStreamIsTheChangeInRunTime) {
+  for (std::uint64_t seed = 1; seed <= 4; ++seed) {
+    sim::Plan plan{.seed = seed, .tensor = 4, .data = 4, .gpus_per_host = 4, .steps = 60, .piece = 2 * kMs};
+    plan.faults = {{.type = kJitteryLink, .size = 0.5 * kMs, .links = {{0, 4, 0}}}};
+    const double without = sim::run(plan).step_starts.back();
+    plan.faults.push_back({.type = kLateGpu, .size = 1.5 * kMs, .ranks = {5}, .first_step = 20});
+    const double lost = sim::run(plan).step_starts.back() - without;
+    const Report report = report_on(plan);
+    ASSERT_EQ(verdict(report), "arrival_jitter device 5 gpu; network_jitter link 0>4");
+    EXPECT_NEAR(report.share_lost(report.findings[0].lost.likely), report.share_lost(lost), 0.02);
+  }
+}
+
 TEST(Cost, FindingsComeInTheOrderOfWhatTheyCost) {
   sim::Plan plan = plan_of(Shape::kDdp);
   plan.faults = {{kSlowGpu, 0.1, {2}}, {.type = kLoaderStall, .size = 80 * kMs, .ranks = {9}, .every = 2}};

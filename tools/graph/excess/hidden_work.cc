@@ -43,7 +43,9 @@ void WorkMeter::estimate_hidden(Pass& pass) {
       const float presumed =
           kernel.position != kNobody ? graph_.program(rank).positions()[kernel.position].presumed : 0;
       work.most = static_cast<float>(twins.shortest);
-      work.likely = base >= 0 ? base * gap.pace : presumed * gap.pace;
+      // The few steps in which it showed may be odd ones, as at start-up. No twin's work can exceed its bound by much.
+      const float usual = base >= 0 ? base : presumed;
+      work.likely = (usual > 2 * work.most ? work.most : usual) * gap.pace;
       const bool in_time = pass.outcomes[pass.stay(graph_, rank, gap).operation].in_time;
       work.excess = in_time ? work.likely * std::max(1 - 1 / gap.pace, 0.0F) : 0;
     } else if (work.bounded && kernel.sight == Sight::kExact && base >= 0) {
