@@ -9,6 +9,7 @@
 #include "accuracy/score.h"
 #include "analysis.h"
 #include "read/open.h"
+#include "scenarios/rate.h"
 #include "sim/scratch.h"
 
 namespace bench {
@@ -48,18 +49,7 @@ std::vector<Trial> run_trials(std::uint64_t first_seed, std::size_t count,
   return trials;
 }
 
-struct Rate {
-  int hits = 0;
-  int tries = 0;
-
-  void add(bool hit) {
-    hits += hit ? 1 : 0;
-    ++tries;
-  }
-  std::string text() const {
-    return tries == 0 ? "none" : fmt::format("{:.1f}% ({} of {})", 100.0 * hits / tries, hits, tries);
-  }
-};
+using nccl_skew::scenario::Rate;
 
 bool large(const sim::Fault& fault) { return std::abs(fault.size) >= 50 * sim::kUs; }
 

@@ -11,6 +11,7 @@
 #include "present/report.h"
 #include "read/open.h"
 #include "scenarios/overlap_score.h"
+#include "scenarios/rate.h"
 #include "sim/draw_shapes.h"
 
 namespace nccl_skew {
@@ -80,17 +81,7 @@ Trial run_trial(sim::Shape shape, std::uint64_t seed, bool live) {
   return trial;
 }
 
-struct Rate {
-  int hits = 0;
-  int tries = 0;
-
-  bool add(bool hit) {
-    hits += hit ? 1 : 0;
-    ++tries;
-    return hit;
-  }
-  std::string text() const { return fmt::format("{:.1f}% ({} of {})", 100.0 * hits / std::max(tries, 1), hits, tries); }
-};
+using nccl_skew::scenario::Rate;
 
 std::string describe(const Trial& trial) {
   const sim::Plan& plan = trial.plan;
