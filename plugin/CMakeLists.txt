@@ -1,10 +1,10 @@
-skew_sources(sources activity clock hardware profiler record)
-list(FILTER sources EXCLUDE REGEX "/profiler/(exports|preload).cc$")
+skew_sources(sources activity clock hardware profiler record rings)
+list(FILTER sources EXCLUDE REGEX "/profiler/(exports|preload|wrappers).cc$")
 add_library(skew_recording STATIC ${sources})
 target_include_directories(skew_recording PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(skew_recording PUBLIC skew_lib skew_wire skew_cuda)
 
-add_library(nccl-profiler-skew SHARED profiler/exports.cc profiler/preload.cc)
+add_library(nccl-profiler-skew SHARED profiler/exports.cc profiler/preload.cc profiler/wrappers.cc)
 skew_sources(sources net)
 add_library(nccl-net-skew SHARED profiler/exports.cc ${sources})
 

@@ -57,6 +57,16 @@ need_unpacked() {
   touch "$folder/complete"
 }
 
+# other_release FOLDER RELEASE: writes FOLDER/apt.conf, with which apt downloads from that Debian release too.
+other_release() {
+  mkdir -p "$1/lists/partial" "$1/cache"
+  local index="[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian $2 main"
+  if ! grep -qsF "$index" "$1/sources.list"; then printf 'deb %s\ndeb-src %s\n' "$index" "$index" >> "$1/sources.list"; fi
+  printf '%s "%s";\n' Dir::Etc::SourceList "$1/sources.list" Dir::Etc::SourceParts /dev/null Dir::State::Lists "$1/lists" \
+    Dir::Cache "$1/cache" APT::Sandbox::User "$(id -un)" > "$1/apt.conf"
+  APT_CONFIG=$1/apt.conf apt-get -qq update
+}
+
 # run_ctest PRESET [LAUNCHER...]
 run_ctest() { "${@:2}" ctest --test-dir "build/$1" --output-on-failure --no-tests=error --parallel "$(nproc)"; }
 

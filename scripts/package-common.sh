@@ -3,17 +3,14 @@
 # The files of packaging/sources.txt, laid out as a mirror in build/deps/mirror. apt checks Debian's signature on them.
 need_mirror() {
   local root=$deps/mirror name release path checksum
-  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$root/sources.list" -o Dir::Etc::SourceParts=/dev/null
-    -o "Dir::State::Lists=$root/lists" -o "Dir::Cache=$root/cache" -o "APT::Sandbox::User=$(id -un)")
+  local apt=(env "APT_CONFIG=$root/apt.conf" apt-get -qq)
   while read -r name release path checksum; do
     local file=$root/pool/main/$path
     [[ $name == "#" || -e $file ]] && continue
     say "Downloading ${path##*/} into build/deps/mirror"
     need_packages debian-archive-keyring
-    mkdir -p "$root/lists/partial" "${file%/*}"
-    local index="[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian $release main"
-    if ! grep -qsF "$index" "$root/sources.list"; then printf 'deb %s\ndeb-src %s\n' "$index" "$index" >> "$root/sources.list"; fi
-    "${apt[@]}" update
+    mkdir -p "${file%/*}"
+    other_release "$root" "$release"
     local package=${path##*/}
     package=${package%%_*}
     if [[ $path == *.deb ]]; then

@@ -19,18 +19,20 @@ def until(condition, describe=lambda: "", timeout_s=120):
     return result
 
 
-def fetch(url):
-    with HTTP.open(url, timeout=60) as response:
+def fetch(url, token=None):
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    with HTTP.open(urllib.request.Request(url, headers=headers), timeout=60) as response:
         return response.read().decode()
 
 
 class Collector:
     """Starts at once. Use it in a `with`, which kills it."""
 
-    def __init__(self, tool, folder, *options, listen="127.0.0.1:0", launcher=()):
+    def __init__(self, tool, folder, *options, listen="127.0.0.1:0", metrics="127.0.0.1:0", launcher=(), token=None):
+        self.token = token
         self._scratch = tempfile.TemporaryDirectory()
         self._log = Path(self._scratch.name, "log")
-        words = [*launcher, tool.path, "collect", "--listen", listen, "--dir", folder, "--metrics", "127.0.0.1:0"]
+        words = [*launcher, tool.path, "collect", "--listen", listen, "--dir", folder, "--metrics", metrics]
         with self._log.open("w") as log:
             self.process = subprocess.Popen([*map(str, words), *map(str, options)], stdout=log, stderr=log)
         try:
@@ -62,7 +64,7 @@ class Collector:
         return until(found, lambda: self.log)
 
     def metrics(self):
-        return fetch(f"http://{self.metrics_address}/metrics")
+        return fetch(f"http://{self.metrics_address}/metrics", self.token)
 
     def metric(self, start):
         """The sum of the samples whose name and labels start so."""

@@ -10,6 +10,14 @@ def pytest_addoption(parser):
     parser.addoption("--nccl", type=Path, help="a libnccl.so.2 for the rig, in place of the one it was built with")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """A collector keeps its key there."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        yield Path.home()
+
+
 @pytest.fixture(scope="session")
 def build(request):
     return request.config.getoption("--build").resolve()

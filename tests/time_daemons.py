@@ -11,8 +11,10 @@ import time
 from pathlib import Path
 
 import pytest
+from tool import lacking
 
 PROGRAMS = Path(__file__).resolve().parents[1] / "build/deps/time-daemons/usr"
+NEWER = PROGRAMS.parents[1] / "linuxptp-4/usr"
 POWERLESS = ["setpriv", "--bounding-set=-sys_time", "--inh-caps=-sys_time"]
 
 
@@ -32,11 +34,16 @@ class Network:
     def output(self, side, *command):
         return self.start(side, *command, stdout=subprocess.PIPE).communicate()[0]
 
-    def ptp4l(self, side, *options):
+    def ptp4l(self, side, *options, newer=False):
         quick = ["--logSyncInterval=-3", "--logAnnounceInterval=-2", "--logMinDelayReqInterval=-3"]
         quick += ["--announceReceiptTimeout=8", "--tx_timestamp_timeout=1000", "--freq_est_interval=0"]
         common = ["-i", "eth0", "-2", "-S", "-q", "--free_running=1", f"--uds_address={self.folder}/ptp{side}"]
-        process = self.start(side, PROGRAMS / "sbin/ptp4l", *common, *quick, *options)
+        program = [PROGRAMS / "sbin/ptp4l"]
+        if newer:
+            (loader,) = NEWER.glob("lib/*-linux-gnu/ld-linux*")
+            program = [loader, "--library-path", loader.parent, NEWER / "sbin/ptp4l"]
+            common.append(f"--uds_ro_address={self.folder}/ptp{side}ro")
+        process = self.start(side, *program, *common, *quick, *options)
         self.await_file(f"ptp{side}")
         return process
 
@@ -57,11 +64,11 @@ class Network:
 @pytest.fixture
 def network():
     if not (PROGRAMS / "sbin/ptp4l").exists():
-        pytest.skip("linuxptp and chrony are not in build/deps; scripts/test unpacks them")
+        lacking("linuxptp and chrony are not in build/deps; scripts/test unpacks them")
     made = Network(Path(tempfile.mkdtemp(prefix="skew")))  # a socket's path must be short
     try:
         if os.geteuid() != 0 or any(subprocess.run(["ip", "netns", "add", name]).returncode for name in made.names):
-            pytest.skip("making network namespaces needs root")
+            lacking("making network namespaces needs root")
         first, second = made.names
         subprocess.run(f"ip link add eth0 netns {first} type veth peer name eth0 netns {second}".split(), check=True)
         for name in made.names:

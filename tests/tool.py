@@ -1,7 +1,10 @@
 """Runs the nccl-skew command for tests."""
 
 import json
+import os
 import subprocess
+
+import pytest
 
 
 class Tool:
@@ -26,3 +29,8 @@ def findings(report, cause):
 
 def warned(report, words):
     return any(words in warning for warning in report["warnings"])
+
+
+def lacking(reason):
+    """Skips a test that this machine cannot run. In CI, where every test of safety must run, it fails."""
+    (pytest.fail if os.environ.get("NCCL_SKEW_TEST_STRICT") else pytest.skip)(reason)

@@ -80,7 +80,7 @@ bool run(int ranks, std::int64_t slots) {
   const Collector collector(scratch.path());
   const auto address = wire::Address::parse(collector.await("listening on "));
   const std::int64_t late_from = slots / 2;
-  bench::Load load(address, wire::load_key(), ranks, late_from);
+  bench::Load load(address, wire::derive_key(environment("NCCL_SKEW_KEY")), ranks, late_from);
 
   const RawTime start = raw_now();
   std::array<double, 6> peaks{};  // of memory, in each sixth of the run

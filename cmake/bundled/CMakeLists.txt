@@ -80,16 +80,9 @@ target_compile_options(bundled-sodium PRIVATE -fno-strict-aliasing -fno-strict-o
 set(SODIUM_INCLUDE_DIR ${sodium_source}/${headers} PARENT_SCOPE)
 set(SODIUM_LIBRARY bundled-sodium PARENT_SCOPE)
 
-# The metrics' web server serves no files, runs no programs and has no TLS.
-skew_bundle(civetweb SOURCES src/civetweb.c src/CivetServer.cpp HEADERS include LINK Threads::Threads LICENCE LICENSE.md
-  DEFINE USE_IPV6 NO_FILES NO_CGI NO_CACHING NO_SSL SOCKET_TIMEOUT_QUANTUM=200)
-skew_bundle(prometheus ALIAS prometheus-cpp::pull SOURCES core/src/*.cc pull/src/*.cc HEADERS core/include pull/include
-  DEFINE HAVE_ZLIB LINK bundled-civetweb ZLIB::ZLIB LICENCE LICENSE)
+skew_bundle(prometheus ALIAS prometheus-cpp::core SOURCES core/src/*.cc HEADERS core/include LINK Threads::Threads LICENCE LICENSE)
 target_include_directories(bundled-prometheus SYSTEM PUBLIC ${generated})
-foreach(part core pull)
-  string(TOUPPER ${part} upper)
-  file(CONFIGURE OUTPUT ${generated}/prometheus/detail/${part}_export.h CONTENT "#define PROMETHEUS_CPP_${upper}_EXPORT\n")
-endforeach()
+file(CONFIGURE OUTPUT ${generated}/prometheus/detail/core_export.h CONTENT "#define PROMETHEUS_CPP_CORE_EXPORT\n")
 
 if(BUILD_TESTING)
   skew_bundle(googletest ALIAS GTest::gtest_main SOURCES googletest/src/gtest-all.cc googletest/src/gtest_main.cc

@@ -1,10 +1,11 @@
-// NCCL's trouble with Broadcast under a profiler.
+// NCCL's trouble with Broadcast under a profiler. From 2.29 it neither reports nor stamps one, and then looks for later
+// operations' stamps in the wrong place, which can hang or crash it. plugin/rings/ mends that in the releases that it
+// knows.
 //
-// NCCL_ALLGATHERV_ENABLE=0 avoids it, but ranks that disagree on that variable hang or get wrong data. So the plugin
-// never sets it: only something that knows that it starts every rank may.
+// NCCL_ALLGATHERV_ENABLE=0 avoids it all, but ranks that disagree on that variable hang or get wrong data. So the
+// plugin never sets it: only something that knows that it starts every rank may.
 #pragma once
 
-#include <string>
 #include <string_view>
 
 #include "nccl_skew/vocabulary.h"
@@ -13,31 +14,14 @@ namespace nccl_skew {
 
 inline constexpr const char* kBroadcastVariable = "NCCL_ALLGATHERV_ENABLE";
 
-enum class BroadcastFault {
-  kNone,
-  kUnrecorded,  // 2.29 and 2.30 announce no Broadcast
-  kHangs,       // there, one that follows a send to self leaves NCCL waiting for a stamp that never comes
-  kCrashes,     // later, with GPU stamps on, a Broadcast also misplaces stamps and can crash NCCL's profiler thread
-};
-
 // The profiler interface's version stands in when NCCL does not tell its own.
-inline BroadcastFault broadcast_fault(int nccl_version, int profiler_version, std::string_view variable) {
-  if (variable == "0") return BroadcastFault::kNone;
-  if (nccl_version >= nccl_release(2, 31) || (nccl_version == 0 && profiler_version >= 7))
-    return BroadcastFault::kCrashes;
-  if (nccl_version >= nccl_release(2, 29) || (nccl_version == 0 && profiler_version == 6))
-    return BroadcastFault::kUnrecorded;
-  return BroadcastFault::kNone;
+inline bool hides_broadcasts(int nccl_version, int profiler_version, std::string_view variable) {
+  return variable != "0" && (nccl_version != 0 ? nccl_version >= nccl_release(2, 29) : profiler_version >= 6);
 }
 
-inline std::string describe(BroadcastFault fault) {
-  std::string text =
-      fault == BroadcastFault::kHangs
-          ? "GPU stamps are off from here, since with them a Broadcast after an all-to-all can hang this NCCL"
-      : fault == BroadcastFault::kCrashes ? "GPU stamps are off, since with them a Broadcast can crash this NCCL"
-                                          : "this NCCL does not report broadcasts, so they go unrecorded";
-  text.append("; add `export ").append(kBroadcastVariable).append("=0` for every rank of the job");
-  return text;
+// The rig's tests check the rings' place in each of these against its debug information.
+inline bool has_known_rings(int nccl_version) {
+  return nccl_version >= nccl_release(2, 27) && nccl_version < nccl_release(2, 33);
 }
 
 }  // namespace nccl_skew

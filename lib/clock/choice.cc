@@ -1,6 +1,7 @@
 #include "nccl_skew/clock/choice.h"
 
 #include <linux/ethtool.h>
+#include <linux/net_tstamp.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
@@ -37,14 +38,18 @@ std::string resolved(const std::string& path) {
   return realpath(path.c_str(), real) != nullptr ? real : "";
 }
 
-int index_by_ethtool(const std::string& interface) {
+bool ask_driver(const std::string& interface, unsigned long question, void* answer) {
   const FileDescriptor control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (!control || interface.size() >= IFNAMSIZ) return -1;
-  ethtool_ts_info info{.cmd = ETHTOOL_GET_TS_INFO};
+  if (!control || interface.size() >= IFNAMSIZ) return false;
   ifreq request{};
   interface.copy(request.ifr_name, IFNAMSIZ - 1);
-  request.ifr_data = reinterpret_cast<char*>(&info);
-  return ioctl(control.get(), SIOCETHTOOL, &request) == 0 ? info.phc_index : -1;
+  request.ifr_data = static_cast<char*>(answer);
+  return ioctl(control.get(), question, &request) == 0;
+}
+
+int index_by_ethtool(const std::string& interface) {
+  ethtool_ts_info info{.cmd = ETHTOOL_GET_TS_INFO};
+  return ask_driver(interface, SIOCETHTOOL, &info) ? info.phc_index : -1;
 }
 
 // Only a fallback: mlx5 registers a clock that its functions share without a parent device.
@@ -150,6 +155,23 @@ std::optional<PhcInfo> find_phc(const std::string& name) {
 }
 
 int phc_index_of_interface(const std::string& interface) { return index_of_interface(interface); }
+
+// A bond's members share its address, and the bond knows which of them is active.
+std::string interface_with_address(const std::string& address) {
+  std::vector<std::string> names = list_directory(kNet);
+  std::erase_if(names, [&](const std::string& name) {
+    return address.empty() || !read_small_file(kNet + name + "/address").ends_with(address);
+  });
+  const auto merit = [](const std::string& name) {
+    return std::pair(index_of_interface(name) >= 0, !read_small_file(kNet + name + "/bonding/active_slave").empty());
+  };
+  return names.empty() ? "" : *std::ranges::max_element(names, {}, merit);
+}
+
+bool may_stamp_in_hardware(const std::string& interface) {
+  hwtstamp_config config{};
+  return !ask_driver(interface, SIOCGHWTSTAMP, &config) || config.tx_type != HWTSTAMP_TX_OFF;
+}
 
 std::optional<Nanos> own_error_bound(const PhcInfo& phc) {
   return number_in<Nanos>(read_small_file(device_folder(phc) + "/phc_error_bound"));

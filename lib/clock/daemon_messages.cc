@@ -34,6 +34,15 @@ std::string clock_identity(std::string_view bytes) {
   return text;
 }
 
+// As sysfs prints it. An Ethernet address has ff fe put in its middle, and an InfiniBand port's GUID is taken whole.
+std::string link_address(std::string_view identity) {
+  std::string digits = clock_identity(identity);
+  if (digits.compare(6, 6, ".fffe.") == 0) digits.erase(6, 6);
+  std::erase(digits, '.');
+  for (std::size_t at = 2; at < digits.size(); at += 3) digits.insert(at, 1, ':');
+  return digits;
+}
+
 bool read_port_data(PtpDataSet set, std::string_view data, PtpFacts& facts) {
   if (data.size() < (set == PtpDataSet::kPort ? 26 : set == PtpDataSet::kPortProperties ? 13 : 14)) return false;
   const auto number = static_cast<int>(number_at(data, 8, 2));
@@ -46,6 +55,8 @@ bool read_port_data(PtpDataSet set, std::string_view data, PtpFacts& facts) {
   if (set == PtpDataSet::kPort) {
     port->state = static_cast<int>(number_at(data, 10, 1));
     port->log_sync_interval = static_cast<int>(number_at(data, 22, 1) ^ 128) - 128;
+    constexpr std::uint64_t kPeerToPeer = 2;
+    if (number_at(data, 23, 1) == kPeerToPeer) port->peer_delay = static_cast<Nanos>(number_at(data, 12, 8)) / 65536;
   } else if (set == PtpDataSet::kPortProperties) {
     port->hardware_stamps = data[11] != 0;
     port->interface = data.substr(13, number_at(data, 12, 1));
@@ -60,6 +71,7 @@ bool read_data(PtpDataSet set, std::string_view data, PtpFacts& facts) {
     case PtpDataSet::kDefault:
       if (data.size() < 20) return false;
       facts.port_count = static_cast<int>(std::min<std::uint64_t>(number_at(data, 2, 2), PtpFacts::kMaxPorts));
+      facts.address = link_address(data.substr(10, 8));
       return true;
     case PtpDataSet::kCurrent:
       if (data.size() < 18) return false;

@@ -63,14 +63,23 @@ Phc::Phc(const std::string& device, ReadMethod best)
       error_(file_ ? 0 : errno) {}
 
 std::optional<trace::ClockSample> Phc::read() {
-  for (; file_; method_ = static_cast<ReadMethod>(static_cast<int>(method_) + 1)) {
+  // mlx5 refuses a cross-timestamp with EBUSY for as long as PTM is unavailable. A driver that rations readings refuses
+  // every method so, and then the best is kept.
+  constexpr int kMostRefusals = 3;
+  const ReadMethod best = method_;
+  for (int refusals = 0; file_;) {
     const trace::ClockSample first = sample_system_clock();
     std::optional<Reading> reading = ask(file_.get(), method_);
     error_ = reading ? 0 : errno;
     const trace::ClockSample last = sample_system_clock();
     if (!reading) {
       const bool passing = error_ == EBUSY || error_ == EAGAIN || error_ == EINTR || error_ == ENODEV;
-      if (passing || method_ == ReadMethod::kBasic) break;
+      if (passing && method_ == ReadMethod::kPrecise && ++refusals < kMostRefusals) continue;
+      if ((passing && method_ != ReadMethod::kPrecise) || method_ == ReadMethod::kBasic) {
+        if (refusals > 0) method_ = best;
+        break;
+      }
+      method_ = static_cast<ReadMethod>(static_cast<int>(method_) + 1);
       continue;
     }
     if (method_ >= ReadMethod::kExtended) reading = on_raw_clock(*reading, first, last);

@@ -43,6 +43,19 @@ std::optional<PtpDomain> find_domain(LocalSocket& socket) {
   return bytes && read_ptp_reply(*bytes, facts) ? std::optional(facts.domain) : std::nullopt;
 }
 
+// ptp4l makes its identity from the address of its first interface. A container may see no such interface, and then
+// only a host's one PHC is sure.
+PtpPort infer_port(const std::string& address) {
+  PtpPort port{.interface = interface_with_address(address)};
+  if (port.interface.empty()) {
+    if (const std::vector<PhcInfo> phcs = list_phcs(); phcs.size() == 1) port.phc_index = phcs.front().index;
+    return port;
+  }
+  port.phc_index = phc_index_of_interface(port.interface);
+  port.hardware_stamps = port.phc_index >= 0 && may_stamp_in_hardware(port.interface);
+  return port;
+}
+
 // IEEE 1588's class 7, and those of ITU-T G.8275.1.
 bool in_holdover(int clock_class) {
   return clock_class == 7 || clock_class == 135 || clock_class == 140 || clock_class == 150 || clock_class == 160;
@@ -53,8 +66,8 @@ bool in_holdover(int clock_class) {
 std::string Ptp4lWatch::environment_setting() { return environment("NCCL_SKEW_PTP4L"); }
 
 std::optional<Ptp4lWatch::Route> Ptp4lWatch::search() const {
-  // The read-only sockets come first. They are open to all users, from linuxptp 4.0 on.
-  std::vector<std::string> paths{"/var/run/ptp/ptp4lro", "/var/run/ptp4lro", "/var/run/ptp/ptp4l", "/var/run/ptp4l"};
+  // The read-only sockets, from linuxptp 4.0 on, are open to all users but do not name the interface or its PHC.
+  std::vector<std::string> paths{"/var/run/ptp/ptp4l", "/var/run/ptp4l", "/var/run/ptp/ptp4lro", "/var/run/ptp4lro"};
   if (!setting_.empty()) paths = {setting_};
   for (const std::string& path : paths) {
     if (access(path.c_str(), W_OK) != 0) continue;
@@ -98,6 +111,14 @@ std::optional<Claim> Ptp4lWatch::ask() {
     }
   }
   have(kPortHardwareClock);
+  if (refused()) {
+    if (!inferred_ || inferred_->first != facts.address) inferred_ = {facts.address, infer_port(facts.address)};
+    for (PtpPort& port : facts.ports) {
+      const PtpPort& guess = inferred_->second;
+      std::tie(port.interface, port.hardware_stamps) = std::tie(guess.interface, guess.hardware_stamps);
+      port.phc_index = std::max(port.phc_index, guess.phc_index);
+    }
+  }
   return interpret(facts);
 }
 
@@ -131,7 +152,7 @@ Claim Ptp4lWatch::interpret(const PtpFacts& facts) {
                                : facts.ptp_timescale ? trace::Timescale::kTai
                                                      : trace::Timescale::kUnknown,
                   .offset_ns = facts.offset,
-                  .path_delay_ns = facts.path_delay,
+                  .path_delay_ns = port.peer_delay.value_or(facts.path_delay),
                   .grandmaster = facts.follows || claim.leads ? facts.grandmaster : "",
                   .nic = port.interface};
   if (!hardware) return claim;

@@ -79,7 +79,7 @@ ChunkHeader parse_header(std::string_view chunk) {
   if (!chunk.starts_with(kMagic)) throw FormatError("damaged: no chunk starts here");
   const StoredHeader stored = stored_header(chunk);
   if (stored.version > kFormatVersion) {
-    throw FormatError("trace format version " + std::to_string(stored.version) + " is newer than version " +
+    throw NewerFormat("trace format version " + std::to_string(stored.version) + " is newer than version " +
                       std::to_string(kFormatVersion) + ", which this nccl-skew reads; upgrade nccl-skew");
   }
   if (stored.decoded_bytes > kMaxChunkBytes || stored.stored_bytes > ZSTD_compressBound(kMaxChunkBytes)) {
@@ -95,12 +95,16 @@ ChunkHeader parse_header(std::string_view chunk) {
           stored.version};
 }
 
-std::string unpack(std::string_view chunk) {
+ChunkHeader verify(std::string_view chunk) {
   const ChunkHeader header = parse_header(chunk);
   if (chunk.size() < kHeaderBytes + header.stored_bytes) throw FormatError("truncated inside a chunk");
   chunk = chunk.substr(0, kHeaderBytes + header.stored_bytes);
   if (checksum_of(chunk) != stored_header(chunk).checksum) throw FormatError("damaged: a chunk fails its checksum");
+  return header;
+}
 
+std::string unpack(std::string_view chunk) {
+  const ChunkHeader header = verify(chunk);
   thread_local const std::unique_ptr<ZSTD_DCtx, std::size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
   std::string records(header.decoded_bytes, '\0');
   const std::size_t size =

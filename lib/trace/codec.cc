@@ -353,11 +353,14 @@ std::string_view whole_records(std::string_view bytes, std::size_t size) {
   return bytes.substr(0, whole);
 }
 
-void decode_records(std::string_view bytes, const std::function<void(Record&)>& take, std::uint16_t version) {
+std::size_t decode_records(std::string_view bytes, const std::function<void(Record&)>& take, std::uint16_t version) {
   RecordDecoder decoder;
+  std::size_t unknown = 0;
   for (CodecState state{version}; !bytes.empty();) {
-    if (Record* record = decoder.next(bytes, state)) take(*record);
+    Record* record = decoder.next(bytes, state);
+    record != nullptr ? take(*record) : void(++unknown);
   }
+  return unknown;
 }
 
 void decode_chunk(std::string_view chunk, const std::function<void(Record&)>& take) {

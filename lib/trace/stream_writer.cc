@@ -22,7 +22,9 @@ void StreamWriter::add(const Record& record) {
     counted.identity_chunks = identity_chunks_;
     return room_in(Heartbeat::kType.section).records.add(counted);
   }
-  room_in(std::visit([]<class Type>(const Type&) { return Type::kType.section; }, record)).records.add(record);
+  Pending& pending = room_in(std::visit([]<class Type>(const Type&) { return Type::kType.section; }, record));
+  pending.records.add(record);
+  ++pending.others;
 }
 
 void StreamWriter::add(const Operation& operation) {
@@ -31,7 +33,11 @@ void StreamWriter::add(const Operation& operation) {
   if ((operation.flags & Operation::kOpen) == 0) ++pending.operations;
 }
 
-void StreamWriter::add(const Transfer& transfer) { room_in(Section::kOperations).records.add(transfer); }
+void StreamWriter::add(const Transfer& transfer) {
+  Pending& pending = room_in(Section::kOperations);
+  pending.records.add(transfer);
+  ++pending.others;
+}
 
 // Clocks go last, since their heartbeat vouches for everything before it.
 void StreamWriter::flush() {
@@ -42,9 +48,12 @@ void StreamWriter::seal(Section section) {
   Pending& pending = pending_[static_cast<std::size_t>(section) - 1];
   if (pending.records.bytes().empty()) return;
   const ChunkHeader header{section, stream_, next_number_++, pending.begin, now_};
-  if (!output_(section, packer_.pack(header, pending.records.bytes()))) lost_operations_ += pending.operations;
+  if (!output_(section, packer_.pack(header, pending.records.bytes()))) {
+    lost_operations_ += pending.operations;
+    lost_records_ += pending.others;
+  }
   pending.records.clear();
-  pending.operations = 0;
+  pending.operations = pending.others = 0;
 }
 
 }  // namespace nccl_skew::trace

@@ -2,7 +2,6 @@
 
 #include <sodium.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -43,13 +42,6 @@ std::array<unsigned char, crypto_aead_chacha20poly1305_ietf_NPUBBYTES> nonce_of(
   return nonce;
 }
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
 }  // namespace
 
 Secret random_secret() {
@@ -64,21 +56,6 @@ Key derive_key(std::string_view text) {
   Secret key{};
   crypto_generichash(key.data(), key.size(), bytes_of(text), text.size(), nullptr, 0);
   return key;
-}
-
-Key load_key(const std::string& file) {
-  const std::string path = file.empty() ? environment("NCCL_SKEW_KEY_FILE") : file;
-  if (!path.empty() && access(path.c_str(), R_OK) != 0) {
-    const std::string cause = error_text(errno);
-    throw WireError("cannot read the key in " + path + ": " + cause);
-  }
-  const std::string text = path.empty() ? environment("NCCL_SKEW_KEY") : read_small_file(path);
-  if (path.empty() && text.empty()) return std::nullopt;
-  if (trimmed(text).size() < kShortestKey) {
-    throw WireError("the key in " + (path.empty() ? "NCCL_SKEW_KEY" : path) +
-                    " is shorter than 16 characters; make one with: head -c 32 /dev/urandom | base64");
-  }
-  return derive_key(trimmed(text));
 }
 
 std::string encode_number(std::uint64_t number) { return {reinterpret_cast<const char*>(&number), sizeof number}; }
@@ -96,7 +73,7 @@ Channel::Channel(Role role, const Key& key, const Secret& own_random)
 }
 
 std::string Channel::greeting() const {
-  Greeting own{.magic = {}, .version = kVersion, .keyed = key_.has_value(), .random = own_random_};
+  Greeting own{.magic = {}, .version = kVersion, .keyed = 1, .random = own_random_};
   kMagic.copy(own.magic, sizeof own.magic);
   return {reinterpret_cast<const char*>(&own), sizeof own};
 }
@@ -108,13 +85,11 @@ void Channel::read_greeting(std::string_view bytes) {
     throw WireError("it speaks version " + std::to_string(peer.version) + " of the protocol, and this is version " +
                     std::to_string(kVersion));
   }
-  if ((peer.keyed != 0) != key_.has_value())
-    throw WireError(key_ ? "it has no key, and this side has one" : "it has a key, and this side has none");
+  if (peer.keyed == 0) throw WireError("it has no key, and this side has one");
   const std::array randoms =
       role_ == kClient ? std::array{own_random_, peer.random} : std::array{peer.random, own_random_};
-  const Secret key = key_.value_or(Secret{});
   crypto_generichash(session_.data(), session_.size(), reinterpret_cast<const unsigned char*>(&randoms), sizeof randoms,
-                     key.data(), key.size());
+                     key_.data(), key_.size());
   greeted_ = true;
 }
 

@@ -52,7 +52,7 @@ constexpr std::uint64_t recorded_events(int version, bool kernel_stamps, bool ne
   std::uint64_t mask = kGroup | kColl | kP2p;
   if (kernel_stamps) mask |= kKernelCh;
   if (network) mask |= kProxyOp | kProxyStep;
-  if (version >= 5) mask |= kCollApi | kP2pApi | kKernelLaunch;
+  if (version >= 5) mask |= kGroupApi | kCollApi | kP2pApi | kKernelLaunch;
   if (version >= 6) mask |= kCopyEngineColl;
   if (version >= 7 && kernel_stamps) mask |= kKernelPhase;
   return mask;

@@ -22,27 +22,27 @@ class ActivityCompanion final : public Companion {
   explicit ActivityCompanion(trace::Recording& recording) : recording_(recording) {}
 
   void attend(const trace::Gpu& gpu) override {
-    std::call_once(started_, [&] { start(); });
+    std::call_once(started_, [&] { begin(); });
     const auto device = running_ ? cuda::cupti_device() : std::nullopt;
     const std::lock_guard lock(mutex_);
     if (device) digest_.name_device(*device, gpu.index);
   }
 
   // The thread does the work, so that a CUPTI that is stuck costs the job no more than a short wait.
-  void finish() override {
+  void finish(RawTime deadline) override {
     if (!running_) return;
     std::unique_lock lock(mutex_);
     const std::uint64_t ticket = ++finishes_asked_;
     changed_.notify_all();
-    changed_.wait_for(lock, 2 * kInterval, [&] { return finishes_done_ >= ticket; });
+    changed_.wait_for(lock, std::chrono::nanoseconds(deadline - raw_now()), [&] { return finishes_done_ >= ticket; });
   }
 
  private:
-  void start() {
+  void begin() {
     if (const std::string problem = cuda::start_cupti(); !problem.empty()) return step_aside(problem);
     recording_.post(trace::KernelActivity{});
-    start_background_thread("nccl-skew cupti", [this] { run(); });
-    running_ = true;
+    running_ = start_background_thread("nccl-skew cupti", [this] { run(); });
+    if (!running_) cuda::leave_cupti();
   }
 
   void step_aside(const std::string& reason) {

@@ -119,9 +119,14 @@ Handle start(Recorder& recorder, Handle context, const abi::Event& event) {
     case abi::kP2p:
       return start_message(recorder, kVersion, context, event);
     case abi::kCollApi:
-      return start_call(recorder, context, event.coll_call.function, event.coll_call.stream, event.coll_call.captured);
+      return start_call(recorder, context, event.coll_call);
     case abi::kP2pApi:
-      return start_call(recorder, context, event.p2p_call.function, event.p2p_call.stream, event.p2p_call.captured);
+      return start_call(
+          recorder, context,
+          {.function = event.p2p_call.function, .stream = event.p2p_call.stream, .captured = event.p2p_call.captured});
+    case abi::kGroupApi:
+      if (ThreadState* thread = recorder.threads().current()) thread->broadcast_root = -1;
+      return {};
     case abi::kKernelLaunch:
       if (ThreadState* thread = recorder.threads().current()) {
         thread->launching.context = context;

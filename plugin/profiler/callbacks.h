@@ -1,4 +1,5 @@
-// The fast path. After a thread's first callback, these take no lock, allocate nothing and make no system call.
+// The fast path. After a thread's first callback, these take no lock, allocate nothing and make no system call,
+// except once for a communicator whose rings are diverted.
 #pragma once
 
 #include "abi/profiler.h"

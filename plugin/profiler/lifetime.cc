@@ -10,8 +10,10 @@
 #include "nccl_skew/nccl_faults.h"
 #include "profiler/callbacks.h"
 #include "profiler/chain.h"
+#include "profiler/meetings.h"
 #include "record/identity.h"
 #include "record/log.h"
+#include "record/thread.h"
 
 namespace nccl_skew::plugin {
 namespace {
@@ -22,6 +24,8 @@ struct Instance {
   std::atomic<Recorder*> recorder{nullptr};  // stays null when recording is off
   std::uint64_t events = 0;
   Chain* chain = nullptr;
+  Meetings meetings;
+  bool started_early = false;  // for a meeting, when NCCL may not have loaded its other plugins
 };
 
 // A forked child has none of our threads, and may have inherited a held lock. It starts afresh.
@@ -47,18 +51,30 @@ Instance& instance() {
   return g_instance.compare_exchange_strong(existing, fresh.get()) ? *fresh.release() : *existing;
 }
 
-void start_recording(Instance& self, const Settings& settings, int version) {
+trace::Process describe(int version) {
   trace::Process process = describe_process(version);
-  const BroadcastFault fault = broadcast_fault(process.nccl_version, version, environment(kBroadcastVariable));
-  process.kernel_stamps = fault != BroadcastFault::kCrashes;
+  process.kernel_stamps = has_known_rings(process.nccl_version) ||
+                          !hides_broadcasts(process.nccl_version, version, environment(kBroadcastVariable));
+  return process;
+}
 
-  auto* recorder = new Recorder(settings, process);
-  recorder->counters().guard_broadcasts = fault == BroadcastFault::kUnrecorded;
-  recorder->counters().stamps_withheld = !process.kernel_stamps;
+void start_recording(Instance& self, const Settings& settings, int version) {
+  const trace::Process process = describe(version);
+  const NcclTraits nccl{
+      .known_rings = has_known_rings(process.nccl_version),
+      .hides_broadcasts = hides_broadcasts(process.nccl_version, version, environment(kBroadcastVariable)),
+      .hides_captures = version == 4,
+      .stamp_thread = version >= 7,
+      .chained = !settings.chain.empty()};
+
+  auto* recorder = new Recorder(settings, process, nccl);
+  if (!recorder->start()) {
+    delete recorder;
+    return;
+  }
   self.recorder = recorder;
   self.events = abi::recorded_events(version, process.kernel_stamps, settings.level != Level::kKernel);
   for (const std::string& problem : settings.problems) recorder->warn(problem);
-  if (fault != BroadcastFault::kNone) recorder->warn(describe(fault));
 }
 
 void warn_of(const std::exception& error) { warn_once(std::string("cannot record: ") + error.what()); }
@@ -90,7 +106,10 @@ void guard_shared_memory(Recorder& recorder, int version, const NewCommunicator&
                 " MiB free; give the job a larger one, as with Docker's --shm-size");
 }
 
-Handle open_recorded(Recorder& recorder, const NewCommunicator& communicator, int* mask) {
+Handle open_recorded(Recorder& recorder, const NewCommunicator& communicator, void** context, int* mask) {
+  const bool rings_follow = recorder.nccl().known_rings && Rings::expected_at(context);
+  if (!rings_follow && recorder.nccl().hides_broadcasts && !recorder.counters().stamps_withheld.exchange(true))
+    recorder.warn(kStampsUnsafe);
   const trace::Communicator record{
       .id = communicator.id,
       .name = std::string(std::string_view(communicator.name != nullptr ? communicator.name : "").substr(0, 256)),
@@ -99,9 +118,39 @@ Handle open_recorded(Recorder& recorder, const NewCommunicator& communicator, in
       .nodes = communicator.nodes,
       .created = raw_now(),
       .created_utc = system_now()};
-  const Handle context = recorder.open(record, cuda::current_gpu().value_or(trace::Gpu{}), mask);
-  if (context == Handle()) recorder.warn("more than 4096 communicators at once; further ones are not recorded");
-  return context;
+  const Handle handle = recorder.open(record, cuda::current_gpu().value_or(trace::Gpu{}), mask, context, rings_follow);
+  if (handle != Handle()) return handle;
+  recorder.warn("more than 4096 communicators at once; further ones are not recorded");
+  // Nothing would divert its rings.
+  if (recorder.nccl().hides_broadcasts && !recorder.counters().stamps_withheld.exchange(true))
+    recorder.warn(
+        "GPU stamps are off, since with them a Broadcast on an unrecorded communicator might hang or crash NCCL");
+  return handle;
+}
+
+// By now NCCL has read its configuration files, which may hold our settings.
+void write_overdue(Instance& self, std::uint32_t index) {
+  const std::lock_guard lock(self.mutex);
+  Meeting* meeting = self.meetings.find(index);
+  if (meeting == nullptr) return;
+  if (!std::exchange(self.started, true)) {
+    const int nccl = loaded_nccl_version();
+    const auto from = [&](int minor) { return nccl >= nccl_release(2, minor) ? 1 : 0; };
+    start(self, 4 + from(28) + from(29) + from(31));
+    self.started_early = true;
+  }
+  Recorder* recorder = self.recorder;
+  if (recorder != nullptr) recorder->begin_waiting(meeting->record, meeting->gpu);
+  meeting->written = recorder != nullptr;
+}
+
+void end_meeting(Instance& self, std::uint32_t index, bool failed) {
+  if (Meeting* meeting = self.meetings.find(index); meeting != nullptr && meeting->written) {
+    meeting->record.met = !failed;
+    if (failed) meeting->record.failed = raw_now();
+    self.recorder.load()->end_waiting(meeting->record);
+  }
+  self.meetings.remove(index);
 }
 
 }  // namespace
@@ -122,9 +171,11 @@ abi::Result open_communicator(int profiler_version, const NewCommunicator& commu
     if (!std::exchange(self.started, true)) start(self, profiler_version);
     Recorder* recorder = self.recorder;
     if (recorder != nullptr) {
+      if (std::exchange(self.started_early, false)) recorder->post(describe(profiler_version));
       guard_shared_memory(*recorder, profiler_version, communicator);
-      *context = open_recorded(*recorder, communicator, mask).pointer();
+      *context = open_recorded(*recorder, communicator, context, mask).pointer();
     }
+    end_meeting(self, self.meetings.maker_of(communicator.rank, communicator.size), false);
     if (self.chain != nullptr) {
       *context = self.chain->open(Handle(*context), communicator, mask).pointer();
     } else {
@@ -134,6 +185,44 @@ abi::Result open_communicator(int profiler_version, const NewCommunicator& commu
     warn_of(error);
   }
   return abi::kSuccess;
+}
+
+std::uint32_t begin_rendezvous(std::uint64_t id, int rank, int size, const void* parent) noexcept {
+  try {
+    if (!has_known_rings(loaded_nccl_version())) return 0;  // else its profiler interface is not known either
+    Instance& self = instance();
+    const std::lock_guard lock(self.mutex);
+    Meeting meeting{{.id = id, .rank = rank, .size = size}};
+    if (parent == nullptr) {
+      meeting.gpu = cuda::current_gpu().value_or(trace::Gpu{});
+    } else {
+      Recorder* recorder = self.recorder;
+      const auto split = recorder != nullptr ? recorder->split_of(parent) : std::nullopt;
+      if (!split) return 0;
+      meeting.record = *split;
+    }
+    meeting.record.began = raw_now();
+    meeting.record.began_utc = system_now();
+    const std::uint32_t index = self.meetings.add(std::move(meeting));
+    start_background_thread("nccl-skew-meet", [&self, index] {
+      std::this_thread::sleep_for(std::chrono::nanoseconds(Meeting::kPatience));
+      write_overdue(self, index);
+    });
+    return index;
+  } catch (const std::exception& error) {
+    warn_of(error);
+    return 0;
+  }
+}
+
+void end_rendezvous(std::uint32_t index, bool failed) noexcept {
+  try {
+    Instance& self = instance();
+    const std::lock_guard lock(self.mutex);
+    end_meeting(self, index, failed);
+  } catch (const std::exception& error) {
+    warn_of(error);
+  }
 }
 
 abi::Result close_communicator(void* context) noexcept {

@@ -26,4 +26,9 @@ abi::Result open_communicator(int profiler_version, const NewCommunicator& commu
                               int* mask) noexcept;
 abi::Result close_communicator(void* context) noexcept;
 
+// Around a call that makes a communicator. For a split, NCCL's communicator `parent` stands in for the rest. The index
+// is 0 if the call is not followed. `open_communicator` ends one that succeeds.
+std::uint32_t begin_rendezvous(std::uint64_t id, int rank, int size, const void* parent) noexcept;
+void end_rendezvous(std::uint32_t index, bool failed) noexcept;
+
 }  // namespace nccl_skew::plugin

@@ -1,7 +1,10 @@
 #include "profiler/operations.h"
 
+#include <utility>
+
 #include "activity/marks.h"
 #include "nccl_skew/sampling.h"
+#include "profiler/slips.h"
 
 namespace nccl_skew::plugin {
 namespace {
@@ -15,18 +18,18 @@ constexpr std::uint32_t kCallCaptured = 0x8000;
 constexpr std::uint32_t kCallAllToAll = 0x4000;
 static_assert(1U << StreamNumbers::kBits <= kCallAllToAll);
 
-// After a send to self, NCCL looks for each operation's stamps in an earlier one's slot. Once that is a Broadcast's,
-// which has none, destroying the communicator hangs. So no operation from here on may ask for stamps.
-void guard_broadcast(Recorder& recorder, Handle context) {
-  const CommunicatorSlot* slot = recorder.find(context);
-  if (!recorder.counters().guard_broadcasts || slot == nullptr || !slot->stamps_shifted) return;
-  recorder.counters().broadcast_guarded = true;
-  recorder.counters().stamps_withheld = true;
-  __atomic_fetch_and(slot->mask.load(), ~static_cast<int>(abi::kStamps), __ATOMIC_SEQ_CST);
+// A message is cut into parts of whole pages, so the last may be empty. Before 2.31 NCCL's host then skips them.
+std::uint8_t parts_with_data(std::uint64_t bytes, std::uint8_t parts) {
+  constexpr std::uint64_t kPage = 4096;
+  if (parts < 2 || bytes == 0) return parts;
+  const std::uint64_t each = ((bytes + parts - 1) / parts + kPage - 1) / kPage * kPage;
+  return static_cast<std::uint8_t>((bytes + each - 1) / each);
 }
 
 // An operation of a thread beyond the limit.
-Handle drop(Recorder& recorder) {
+Handle drop(Recorder& recorder, CommunicatorSlot& slot) {
+  const std::uint64_t ordinal = slot.ordinal.fetch_add(1, kRelaxed) + 1;
+  if (slot.polling == CommunicatorSlot::Polling::kSlipped) divert(recorder, slot, ordinal);
   recorder.counters().operations.fetch_add(1, kRelaxed);
   recorder.counters().dropped_operations.fetch_add(1, kRelaxed);
   return {};
@@ -35,6 +38,8 @@ Handle drop(Recorder& recorder) {
 // Fills in what collectives, sends and receives have in common.
 [[gnu::always_inline]] inline Handle announce(Recorder& recorder, ThreadState& thread, CommunicatorSlot& slot,
                                               Handle context, Handle call, OperationEvent& event) {
+  // 2.27 does not tell of captures, so any communicator may be replayed.
+  if (recorder.nccl().hides_captures && !recorder.nccl().chained) slip(slot);
   ThreadState::Launching& launching = thread.launching;
   Counters& counters = recorder.counters();
   const std::uint64_t serial = counters.operations.fetch_add(1, kRelaxed) + 1;
@@ -42,7 +47,11 @@ Handle drop(Recorder& recorder) {
                   serial};
   event.communicator = static_cast<std::uint32_t>(context.serial());
   event.gpu = slot.gpu.load(kRelaxed);
-  if (launching.batch == 0 || !launching.in_group) launching.batch = serial;
+  const std::uint64_t ordinal = slot.ordinal.load(kRelaxed) + 1;
+  if (launching.batch == 0 || !launching.in_group) {
+    launching.batch = serial;
+    launching.ordinal = ordinal;
+  }
   event.batch = launching.batch;
   event.enqueued = raw_now();
   if (marking()) [[unlikely]] {
@@ -70,6 +79,17 @@ Handle drop(Recorder& recorder) {
   if ((__atomic_load_n(slot.mask.load(kRelaxed), __ATOMIC_RELAXED) & abi::kKernelCh) == 0) [[unlikely]] {
     event.unstamped = !replayed;
     if (replayed) event.channels = 0;
+    if (replayed) slot.garbled = true;
+    slot.holes.fetch_add(1, kRelaxed);
+    if (recorder.nccl().stamp_thread) slip(slot);
+  } else if (event.channels > 0 && (event.flags & Operation::kSymmetric) == 0) {
+    slot.ordinal.store(event.ordinal = ordinal, kRelaxed);
+  }
+  const CommunicatorSlot::Polling polling = slot.polling.load(std::memory_order_acquire);
+  if (polling >= CommunicatorSlot::Polling::kSlipped) {
+    if (polling == CommunicatorSlot::Polling::kSlipped) divert(recorder, slot, launching.ordinal);
+    event.flags |= Operation::kFromRings;
+    event.holes = {slot.holes.load(kRelaxed), slot.holes_replayed.load(kRelaxed), slot.garbled.load(kRelaxed)};
   }
   if (!thread.queue->push(event)) counters.dropped_operations.fetch_add(1, kRelaxed);
   return event.handle;
@@ -77,15 +97,23 @@ Handle drop(Recorder& recorder) {
 
 }  // namespace
 
-Handle start_call(Recorder& recorder, Handle context, const char* function, const void* stream, bool captured) {
+Handle start_call(Recorder& recorder, Handle context, const abi::CollCall& call) {
   ThreadState* thread = recorder.threads().current();
-  const Function named = thread != nullptr ? thread->names.function(function) : function_named(function);
-  if (named == Function::kBroadcast) guard_broadcast(recorder, context);
-  if (named == Function::kBroadcast && !captured) recorder.counters().hidden_broadcasts.fetch_add(1, kRelaxed);
-  if (captured) recorder.counters().graph_seen.store(true, kRelaxed);
+  const Function named = thread != nullptr ? thread->names.function(call.function) : function_named(call.function);
+  if (CommunicatorSlot* slot = recorder.find(context)) {
+    note_capture(recorder, *slot, call.captured);
+    if (named == Function::kBroadcast && recorder.nccl().hides_broadcasts) {
+      const std::int32_t other_root = thread != nullptr ? std::exchange(thread->broadcast_root, call.root) : -1;
+      if (other_root >= 0 && other_root != call.root) slot->garbled = true;
+      if (call.captured) slot->holes_replayed = true;
+      note_hole(recorder, *slot);
+    }
+  }
+  if (named == Function::kBroadcast && !call.captured) recorder.counters().hidden_broadcasts.fetch_add(1, kRelaxed);
+  if (call.captured) recorder.counters().graph_seen.store(true, kRelaxed);
   const auto now = static_cast<std::uint64_t>(raw_now().ns);
-  const std::uint32_t flags = (captured ? kCallCaptured : 0) | (named == Function::kAllToAll ? kCallAllToAll : 0);
-  return {Kind::kCall, flags | recorder.streams().of(stream), now};
+  const std::uint32_t flags = (call.captured ? kCallCaptured : 0) | (named == Function::kAllToAll ? kCallAllToAll : 0);
+  return {Kind::kCall, flags | recorder.streams().of(call.stream), now};
 }
 
 Handle start_collective(Recorder& recorder, int version, Handle context, const abi::Event& from, bool copy_engine) {
@@ -93,7 +121,7 @@ Handle start_collective(Recorder& recorder, int version, Handle context, const a
   if (slot == nullptr) return recorder.stray();
   const abi::Coll& coll = from.coll;
   ThreadState* thread = recorder.threads().current();
-  if (thread == nullptr) return drop(recorder);
+  if (thread == nullptr) return drop(recorder, *slot);
   OperationEvent event{};
   event.function = thread->names.function(coll.function);
   event.sequence = coll.sequence;
@@ -126,13 +154,19 @@ Handle start_message(Recorder& recorder, int version, Handle context, const abi:
       slot->ordinals.load()[2 * p2p.peer + (event.function == Function::kSend ? 1 : 0)].fetch_add(1, kRelaxed);
   event.peer = p2p.peer;
   event.channels = p2p.channels;
+  if (thread != nullptr) event.bytes = p2p.count * thread->names.width(p2p.datatype);
   if (p2p.peer == slot->rank.load(kRelaxed)) {
     event.flags = Operation::kToSelf;
     event.unstamped = true;
-    if (version < 7) slot->stamps_shifted = true;
+    if (version < 7 && !slip(*slot)) slot->stamps_shifted = true;
+    // 2.27 spreads the further parts over channels that it does not name. They are told by their time.
+    if (version == 4 && !slot->stamps_shifted) event.channels = 1;
+  } else if (const std::uint8_t parts = parts_with_data(event.bytes, p2p.channels);
+             version < 7 && parts < p2p.channels) {
+    event.channels = parts;
+    slip(*slot);
   }
-  if (thread == nullptr) return drop(recorder);
-  event.bytes = p2p.count * thread->names.width(p2p.datatype);
+  if (thread == nullptr) return drop(recorder, *slot);
   if (version >= 7) event.tag = p2p.tag;
   return announce(recorder, *thread, *slot, context, Handle(from.parent), event);
 }

@@ -6,7 +6,7 @@
 
 namespace nccl_skew::plugin {
 
-Handle start_call(Recorder& recorder, Handle context, const char* function, const void* stream, bool captured);
+Handle start_call(Recorder& recorder, Handle context, const abi::CollCall& call);
 Handle start_collective(Recorder& recorder, int version, Handle context, const abi::Event& from, bool copy_engine);
 Handle start_message(Recorder& recorder, int version, Handle context, const abi::Event& from);
 

@@ -1,4 +1,5 @@
-// LD_PRELOAD puts this library into every shell and launcher of a job. All it does there is name itself to NCCL.
+// LD_PRELOAD puts this library into every shell and launcher of a job. All it does there is name itself to NCCL,
+// and stand in the way of the calls in wrappers.cc.
 #include <cstdlib>
 #include <cstring>
 

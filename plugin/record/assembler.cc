@@ -93,16 +93,6 @@ void Assembler::consume(std::span<const std::byte> events) {
   }
 }
 
-template <class Visit>
-void Assembler::for_each_open(Visit visit) {
-  for (std::size_t i = 1, left = open_count_; i <= kMaxOpenOperations && left > 0; ++i) {
-    Slot& slot = slots_[(newest_ + i) % kMaxOpenOperations];
-    if (!slot) continue;
-    --left;
-    visit(slot);
-  }
-}
-
 Assembler::OpenOperation* Assembler::find(std::uint64_t serial) {
   const std::size_t index = serial % kMaxOpenOperations;
   return occupant_[index] == serial ? slots_[index].get() : nullptr;
@@ -160,6 +150,8 @@ void Assembler::announce(OpenOperation& open, const OperationEvent& event) {
   op.launched = event.launched;
   op.enqueued = event.enqueued;
   op.seen = std::max(op.seen, event.enqueued);
+  open.ordinal = event.ordinal;
+  open.holes = event.holes;
   open.gpu = event.gpu;
   open.unstamped = event.unstamped;
   open.shifted = event.shifted;
@@ -245,10 +237,6 @@ void Assembler::on(const StepEvent& event) {
   if (OpenOperation* open = find(transfer->operation)) open->last_arrival = std::max(open->last_arrival, event.at);
 }
 
-inline bool Assembler::OpenOperation::has_ended() const {
-  return announced && (unstamped || (stopped >= record.planned_channels && started_have_stopped()));
-}
-
 // NCCL may report fewer channels than it planned, or no stop, and any event may have been dropped. None of that may
 // look like a hang.
 bool Assembler::will_not_end(const OpenOperation& open) const {
@@ -256,13 +244,14 @@ bool Assembler::will_not_end(const OpenOperation& open) const {
   // Before 2.31 a symmetric kernel plans no channels, and is never stamped.
   if (!open.announced || open.started_have_stopped() || (op.planned_channels == 0 && op.channels.empty())) return true;
   // A communicator's kernels run in order.
-  const auto later = last_batch_ended_.find(op.communicator);
-  return later != last_batch_ended_.end() && later->second > op.batch;
+  const auto later = last_ended_.find(op.communicator);
+  return later != last_ended_.end() && later->second.batch > op.batch;
 }
 
 void Assembler::settle() {
   for (const std::uint64_t serial : ended_) {
-    const OpenOperation* open = find(serial);
+    OpenOperation* open = find(serial);
+    if (open != nullptr && open->has_ended() && open->awaits_claim()) claim(*open);
     if (open != nullptr && open->has_ended()) finish(slots_[serial % kMaxOpenOperations], false);
   }
   ended_.clear();
@@ -287,20 +276,24 @@ void Assembler::finish(Slot& slot, bool abandoned) {
   OpenOperation& open = *slot;
   Operation& op = open.record;
   if (open.announced) {
+    if (open.has_placeholders()) open.clear_stamps();
     if (!std::ranges::is_sorted(op.channels, {}, &trace::ChannelSpan::channel))
       std::ranges::sort(op.channels, {}, &trace::ChannelSpan::channel);
     GpuTime start = op.channels.empty() ? GpuTime{} : op.channels.front().start;
+    GpuTime last_start;
     GpuTime stop;
     bool sound = open.has_ended();
     for (const trace::ChannelSpan& span : op.channels) {
       start = std::min(start, span.start);
+      last_start = std::max(last_start, span.start);
       stop = std::max(stop, span.stop);
       sound = sound && span.stop >= span.start;
     }
     take_evidence(open, start, sound ? stop : GpuTime{});
-    if (open.has_ended() && stop && !open.shifted) {
-      std::uint64_t& batch = last_batch_ended_[op.communicator];
-      batch = std::max(batch, op.batch);
+    if (last_start && !open.shifted) {
+      Ended& ended = last_ended_[op.communicator];
+      if (open.has_ended() && stop) ended.batch = std::max(ended.batch, op.batch);
+      if (open.ordinal != 0 && !open.claimed) ended.polled = std::max({ended.polled, last_start, stop});
     }
     if (abandoned && !open.has_ended()) {
       op.flags |= Operation::kAbandoned;
@@ -336,7 +329,10 @@ void Assembler::checkpoint(bool closed) {
   if (repeat) repeated_ = now_;
   std::vector<std::uint64_t> repeated;
   for_each_open([&](Slot& slot) {
-    if (++slot->idle_checkpoints > 2 && will_not_end(*slot)) return finish(slot, false);
+    const bool idle = ++slot->idle_checkpoints > 2;
+    if (slot->has_placeholders() && !idle) return;
+    if (slot->has_placeholders()) claim(*slot);  // with the channels that NCCL has named
+    if (idle && (will_not_end(*slot) || slot->has_ended())) return finish(slot, false);
     if (!slot->announced) return;
     const bool again = repeat && repeated.size() < kMaxRepeated;
     if (again) repeated.push_back(slot->record.serial);
@@ -346,6 +342,7 @@ void Assembler::checkpoint(bool closed) {
     if (find(serial) == nullptr) return Transfers::Owner::kGone;
     return std::ranges::count(repeated, serial) > 0 ? Transfers::Owner::kShownAgain : Transfers::Owner::kRunning;
   });
+  for (auto& [communicator, diverted] : diverted_) diverted.pairing.checkpoint();
   evidence_.flush();
   digest_.flush(out_, now_, closed);
 }
@@ -354,7 +351,8 @@ void Assembler::close(std::uint32_t communicator) {
   for_each_open([&](Slot& slot) {
     if (slot->announced && slot->record.communicator == communicator) finish(slot, !will_not_end(*slot));
   });
-  last_batch_ended_.erase(communicator);
+  last_ended_.erase(communicator);
+  diverted_.erase(communicator);
 }
 
 void Assembler::close_all() {

@@ -14,10 +14,11 @@
 #include "record/events.h"
 #include "record/timer_evidence.h"
 #include "record/transfers.h"
+#include "rings/poller.h"
 
 namespace nccl_skew::plugin {
 
-class Assembler {
+class Assembler final : Pairing::Sink {
  public:
   static constexpr std::size_t kMaxOpenOperations = 1 << 15;
 
@@ -28,6 +29,10 @@ class Assembler {
 
   // After each drain: writes the operations that have ended.
   void settle();
+  // Once all queues are drained: gives the operations of diverted communicators their stamps. With `look` the rings are
+  // read now. These are in assembler_rings.cc.
+  void pair(RingPoller& poller, bool look);
+  bool lost_a_communicator() const { return lost_a_communicator_; }
   // Before each flush: writes as open what has been running for a while, and gives up on what will not end.
   void checkpoint(bool closed);
   // Writes what is left of one communicator, or of all.
@@ -43,12 +48,15 @@ class Assembler {
     RawTime host;
   };
   struct Tracking {
+    std::uint64_t ordinal = 0;
+    Holes holes;
     std::uint32_t gpu = 0;
     std::uint32_t stopped = 0;
     bool announced = false;
     bool unstamped = false;  // these two are as in OperationEvent
     bool shifted = false;
-    bool shown = false;  // written as open since it last changed
+    bool claimed = false;  // its stamps are to come from the rings
+    bool shown = false;    // written as open since it last changed
     std::uint32_t idle_checkpoints = 0;
     Sighting first_start;  // the promptest callback for a start, and for a stop
     Sighting last_stop;
@@ -58,7 +66,27 @@ class Assembler {
     trace::Operation record;
 
     bool started_have_stopped() const { return stopped > 0 && stopped >= record.channels.size(); }
-    bool has_ended() const;
+    bool has_ended() const {
+      return announced && (unstamped || (stopped >= record.planned_channels && started_have_stopped()));
+    }
+    bool has_placeholders() const {
+      return ordinal != 0 && !record.channels.empty() && Rings::is_placeholder(record.channels.front().start);
+    }
+    bool is_diverted() const { return ordinal != 0 && (record.flags & trace::Operation::kFromRings) != 0; }
+    void clear_stamps() {
+      record.channels.clear();
+      stopped = 0;
+      first_start = last_stop = {};
+    }
+    bool awaits_claim() const { return !claimed && (is_diverted() || has_placeholders()); }
+  };
+  struct Ended {
+    std::uint64_t batch = 0;
+    GpuTime polled;  // the latest stamp that NCCL itself gave
+  };
+  struct Diverted {
+    Pairing pairing;
+    std::uint64_t first = 0;  // ordinal
   };
   using Slot = std::unique_ptr<OpenOperation>;
 
@@ -72,12 +100,23 @@ class Assembler {
 
   // The oldest first.
   template <class Visit>
-  void for_each_open(Visit visit);
+  void for_each_open(Visit visit) {
+    for (std::size_t i = 1, left = open_count_; i <= kMaxOpenOperations && left > 0; ++i) {
+      Slot& slot = slots_[(newest_ + i) % kMaxOpenOperations];
+      if (!slot) continue;
+      --left;
+      visit(slot);
+    }
+  }
   OpenOperation* find(std::uint64_t serial);
   OpenOperation* find_or_open(std::uint64_t serial);
   OpenOperation* open_slot(std::uint64_t serial);
   bool will_not_end(const OpenOperation& open) const;
   void take_evidence(const OpenOperation& open, GpuTime start, GpuTime stop);
+  void claim(OpenOperation& open);
+  void begin_pairing(std::uint32_t communicator, Diverted& diverted);
+  void stamp(std::uint64_t serial, const RingStamp& stamp) override;
+  void miss(std::uint64_t serial) override;
   void show(OpenOperation& open);
   void finish(Slot& slot, bool abandoned);
 
@@ -93,7 +132,9 @@ class Assembler {
   std::size_t open_count_ = 0;
   std::uint64_t newest_ = 0;
   std::vector<std::uint64_t> ended_;
-  std::unordered_map<std::uint32_t, std::uint64_t> last_batch_ended_;  // by communicator
+  std::unordered_map<std::uint32_t, Ended> last_ended_;   // by communicator
+  std::unordered_map<std::uint32_t, Diverted> diverted_;  // likewise
+  bool lost_a_communicator_ = false;
   std::uint64_t strays_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// What records beside the profiler's callbacks. Each is made in the first `init`, and is never destroyed.
+// What records beside the profiler's callbacks. Its threads start in `attend` or later, and it is then never destroyed.
 #pragma once
 
 #include <memory>
@@ -14,8 +14,8 @@ class Companion {
   virtual void attend(const trace::Gpu& /*gpu*/) {}
   // Likewise for each communicator.
   virtual void join(const trace::Communicator& /*communicator*/) {}
-  // The last communicator is closing, or the process is ending: post what is held back. Must not block.
-  virtual void finish() {}
+  // The last communicator is closing, or the process is ending: post what is held back.
+  virtual void finish(RawTime /*deadline*/) {}
 };
 
 // Each gives null when it has nothing to do.

@@ -5,6 +5,7 @@
 
 #include "nccl_skew/time.h"
 #include "nccl_skew/vocabulary.h"
+#include "rings/pairing.h"
 
 namespace nccl_skew::plugin {
 
@@ -66,6 +67,8 @@ struct OperationEvent {  // kOperation
   std::uint64_t bytes;
   std::uint64_t batch;
   std::uint64_t tag;
+  std::uint64_t ordinal;  // among its communicator's operations that leave stamps in the rings; else 0
+  Holes holes;
   RawTime called;
   RawTime launched;
   RawTime enqueued;

@@ -10,6 +10,7 @@
 #include <initializer_list>
 
 #include "nccl_skew/file.h"
+#include "nccl_skew/known_settings.h"
 #include "net/site.h"
 
 namespace nccl_skew::plugin {
@@ -60,10 +61,8 @@ std::vector<trace::Setting> nccl_settings() {
   for (char** entry = environ; entry != nullptr && *entry != nullptr && settings.size() < kMaxSettings; ++entry) {
     const std::string_view text = *entry;
     const std::string_view name = text.substr(0, text.find('='));
-    const auto mentions = [&](const char* word) { return name.find(word) != std::string_view::npos; };
-    if (!name.starts_with("NCCL_") && name != "CUDA_DEVICE_MAX_CONNECTIONS" && name != "CUDA_VISIBLE_DEVICES") continue;
-    if (name == text || mentions("KEY") || mentions("TOKEN") || mentions("SECRET") || mentions("PASSWORD")) continue;
-    settings.push_back({std::string(name.substr(0, kMaxText)), std::string(text.substr(name.size() + 1, kMaxText))});
+    if (name == text || !is_known_setting(name)) continue;
+    settings.push_back({std::string(name), std::string(text.substr(name.size() + 1, kMaxText))});
   }
   std::sort(settings.begin(), settings.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
   return settings;
@@ -92,17 +91,23 @@ bool external_net_loaded() {
 
 }  // namespace
 
+// Python loads its extensions privately, and PyTorch may carry NCCL inside one of its own libraries.
+void* find_in_loaded_nccl(const char* name) {
+  for (const std::string& path : loaded_libraries()) {
+    const bool may_hold = path.find("nccl") != std::string::npos || path.find("torch_cuda") != std::string::npos;
+    if (!may_hold || path.find("libnccl-profiler-skew") != std::string::npos) continue;
+    void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (library == nullptr) continue;
+    void* symbol = dlsym(library, name);
+    dlclose(library);
+    if (symbol != nullptr) return symbol;
+  }
+  return nullptr;
+}
+
 int loaded_nccl_version() {
   void* symbol = dlsym(RTLD_DEFAULT, "ncclGetVersion");
-  // Python loads its extensions privately, and PyTorch may carry NCCL inside one of its own libraries.
-  for (const std::string& path : loaded_libraries()) {
-    if (symbol != nullptr) break;
-    if (path.find("nccl") == std::string::npos && path.find("torch_cuda") == std::string::npos) continue;
-    if (void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD)) {
-      symbol = dlsym(library, "ncclGetVersion");
-      dlclose(library);
-    }
-  }
+  if (symbol == nullptr) symbol = find_in_loaded_nccl("ncclGetVersion");
   int version = 0;
   if (symbol != nullptr) reinterpret_cast<int (*)(int*)>(symbol)(&version);
   return version;

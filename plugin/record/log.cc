@@ -1,20 +1,27 @@
 #include "record/log.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <climits>
 #include <csignal>
 #include <string>
 
 namespace nccl_skew::plugin {
 
 void log_line(std::string_view text) {
-  std::string line = "nccl-skew: " + std::string(text);
+  // A pipe that has any room takes this much without blocking.
+  std::string line = "nccl-skew: " + std::string(text.substr(0, PIPE_BUF - 64));
   std::replace_if(
       line.begin(), line.end(), [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
   line += '\n';
+
+  constexpr int kPatienceMs = 20;
+  pollfd room{STDERR_FILENO, POLLOUT, 0};
+  if (poll(&room, 1, kPatienceMs) != 1 || (room.revents & POLLOUT) == 0) return;
 
   // If nobody reads standard error any more, SIGPIPE must not end the job.
   sigset_t pipe;

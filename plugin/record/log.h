@@ -5,6 +5,7 @@
 
 namespace nccl_skew::plugin {
 
+// A line for which standard error has no room is left out.
 void log_line(std::string_view text);
 
 // Says a text once in the life of a process, and returns whether this was that time.

@@ -38,9 +38,13 @@ const OfferedNetwork* find_wrapped_network() {
 
 class NetCompanion : public Companion {
  public:
-  explicit NetCompanion(trace::Recording& recording) : recording_(recording), network_(find_wrapped_network()) {
+  explicit NetCompanion(trace::Recording& recording) : recording_(recording) {}
+
+  void attend(const trace::Gpu& /*gpu*/) override {
+    if (network_ != nullptr) return;
+    network_ = find_wrapped_network();
     if (network_ == nullptr) return;
-    g_nic_of_last_post = network_->nic_of_last_post;
+    g_nic_of_last_post = network_.load()->nic_of_last_post;
     start_background_thread("nccl-skew-net", [this] {
       for (;;) {
         std::this_thread::sleep_for(kInterval);
@@ -54,7 +58,7 @@ class NetCompanion : public Companion {
     if (const std::string warning = unused_rdma_warning(); !warning.empty()) recording_.warn(warning);
   }
 
-  void finish() override {
+  void finish(RawTime /*deadline*/) override {
     if (network_ != nullptr) post_news();
   }
 
@@ -72,7 +76,7 @@ class NetCompanion : public Companion {
   void post_news() {
     const std::lock_guard lock(mutex_);
     NicReading nic{};
-    for (std::size_t index = 0; network_->read_nic(index, &nic); ++index) {
+    for (std::size_t index = 0; network_.load()->read_nic(index, &nic); ++index) {
       if (index == posted_.size()) {
         posted_.emplace_back();
         introduce(nic);
@@ -90,7 +94,7 @@ class NetCompanion : public Companion {
   }
 
   trace::Recording& recording_;
-  const OfferedNetwork* const network_;
+  std::atomic<const OfferedNetwork*> network_{nullptr};
   std::atomic<bool> checked_transport_{false};
   std::mutex mutex_;
   std::vector<std::array<NicReading::Traffic, 2>> posted_;  // by NIC

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "nccl_skew/wire/keys.h"
 #include "record/log.h"
 
 namespace nccl_skew::plugin {
@@ -25,7 +26,7 @@ std::optional<Uplink::Settings> uplink_settings() {
   if (collector.empty()) return std::nullopt;
   Uplink::Settings settings;
   try {
-    settings = {wire::Address::parse(collector), wire::load_key()};
+    settings = {wire::Address::parse(collector), wire::given_key()};
   } catch (const wire::WireError& error) {
     warn_once(std::string("cannot use NCCL_SKEW_COLLECTOR (") + error.what() + "); the trace goes to a file");
     return std::nullopt;
@@ -43,40 +44,53 @@ std::optional<Uplink::Settings> uplink_settings() {
 
 }  // namespace
 
-Outputs::Outputs(const std::string& directory, const trace::Process& process, std::uint64_t stream, trace::Recording&)
-    : file_name_(file_name(process, stream)) {
+Outputs::Outputs(std::string directory, const trace::Process& process, std::uint64_t stream)
+    : directory_(std::move(directory)), file_name_(file_name(process, stream)) {
   if (auto settings = uplink_settings()) uplink_.emplace(std::move(*settings), stream);
-  if (!uplink_ || !directory.empty()) open_file(directory);
 }
 
-void Outputs::open_file(const std::string& directory) { file_.emplace(directory, file_name_); }
+void Outputs::start() {
+  const std::lock_guard lock(mutex_);
+  if (uplink_ && !uplink_->start()) uplink_.reset();
+  if (!uplink_ || !directory_.empty()) open_file(directory_);
+}
+
+void Outputs::open_file(const std::string& directory) { file_.emplace().start(directory, file_name_); }
 
 bool Outputs::offer(trace::Section section, std::string chunk) {
-  const std::lock_guard lock(mutex_);
-  const bool spooled = uplink_ && uplink_->offer(section, chunk);
-  if (uplink_ && !spooled && !std::exchange(spool_overflowed_, true)) {
+  chunk.shrink_to_fit();
+  const auto shared = std::make_shared<const std::string>(std::move(chunk));
+  std::unique_lock lock(mutex_);
+  const bool spooled = uplink_ && uplink_->offer(section, shared);
+  const bool filed = file_ && file_->offer(shared, section != trace::Section::kOperations);
+  const bool overflows = uplink_ && !spooled && !std::exchange(spool_overflowed_, true);
+  lock.unlock();
+  if (overflows) {
     warn_once(
         "the spool for the collector is full (NCCL_SKEW_SPOOL_MB); what does not fit is left out of its trace, "
         "and counted");
   }
-  return (file_ && file_->offer(std::move(chunk), section != trace::Section::kOperations)) || spooled;
+  return filed || spooled;
 }
 
-void Outputs::await_written(Nanos limit) {
-  const RawTime start = raw_now();
-  const bool stored = !uplink_ || uplink_->await_stored(limit);
+void Outputs::await_written(RawTime rescue, RawTime deadline) {
+  const bool stored = !uplink_ || uplink_->await_stored(rescue);
   std::unique_lock lock(mutex_);
-  if (!stored && !file_) {
-    log_line("the collector at " + uplink_->destination() +
-             " has not stored the end of the trace; report on its folder and this file together");
+  const bool rescuing = !stored && !file_;
+  if (rescuing) {
     open_file("");
-    for (const Uplink::Chunk& chunk : uplink_->unstored()) file_->offer(*chunk.bytes, true);
-  } else {
-    limit = std::max<Nanos>(limit - (raw_now() - start), limit / 10);
+    for (const Uplink::Chunk& chunk : uplink_->unstored()) file_->adopt(chunk.bytes);
   }
   TraceFile* file = file_ ? &*file_ : nullptr;
   lock.unlock();
-  if (file != nullptr) file->await_written(limit);
+  if (rescuing) {
+    log_line("the collector at " + uplink_->destination() +
+             " has not stored the end of the trace; report on its folder and this process's file together");
+  }
+  const std::size_t left = file != nullptr ? file->await_written(deadline) : 0;
+  if (left > 0 && !left_behind_.exchange(true))
+    log_line("the disk has not taken the trace's last " + std::to_string(left) +
+             " chunks; they are lost if the process ends now");
 }
 
 bool Outputs::failed() const {

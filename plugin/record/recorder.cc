@@ -6,7 +6,6 @@
 #include <bit>
 
 #include "nccl_skew/clock/system_clock.h"
-#include "nccl_skew/nccl_faults.h"
 #include "nccl_skew/sampling.h"
 #include "record/log.h"
 #include "record/thread.h"
@@ -30,11 +29,12 @@ std::uint64_t random_stream_id() {
 
 }  // namespace
 
-Recorder::Recorder(const Settings& settings, const trace::Process& process)
-    : pid_(process.pid),
+Recorder::Recorder(const Settings& settings, const trace::Process& process, NcclTraits nccl)
+    : nccl_(nccl),
+      pid_(process.pid),
       level_(settings.level),
       stream_(random_stream_id()),
-      outputs_(settings.directory, process, stream_, *this),
+      outputs_(settings.directory, process, stream_),
       out_(stream_,
            [this](trace::Section section, std::string chunk) { return outputs_.offer(section, std::move(chunk)); }),
       assembler_(out_, progress_) {
@@ -42,33 +42,68 @@ Recorder::Recorder(const Settings& settings, const trace::Process& process)
   for (const auto make : {make_clock_companion, make_activity_companion, make_hardware_companion, make_net_companion}) {
     if (auto companion = make(*this, process)) companions_.push_back(std::move(companion));
   }
-  start_background_thread("nccl-skew", [this] { run(); });
+}
+
+// The writer sleeps until there is a communicator or a rendezvous, so the outputs are ready before it needs them.
+bool Recorder::start() {
+  if (!start_background_thread("nccl-skew", [this] { run(); })) return false;
+  outputs_.start();
+  return true;
 }
 
 // Where CUDA cannot name the GPU, the rank's number stands in: a process that holds several ranks of one
 // communicator has as many GPUs.
-std::uint32_t Recorder::index_of(const trace::Gpu& gpu, const trace::Communicator& communicator) const {
-  if (gpu.uuid.empty()) {
-    const auto held = std::count_if(slots_.begin(), slots_.end(),
-                                    [&](const auto& s) { return s.serial != 0 && s.id == communicator.id; });
-    return static_cast<std::uint32_t>(std::min(held, std::ssize(gpus_)));
+std::uint32_t Recorder::add_gpu(trace::Gpu gpu, std::uint64_t communicator) {
+  const auto held = std::ranges::count_if(slots_, [&](const auto& s) { return s.serial != 0 && s.id == communicator; });
+  const auto known = std::ranges::find(gpus_, gpu.uuid, &trace::Gpu::uuid) - gpus_.begin();
+  gpu.index = static_cast<std::uint32_t>(gpu.uuid.empty() ? std::min(held, std::ssize(gpus_)) : known);
+  if (gpu.index == gpus_.size()) {
+    gpus_.push_back(gpu);
+    attended_.push_back(false);
+    requests_.records.emplace_back(gpu);
   }
-  const auto known =
-      std::find_if(gpus_.begin(), gpus_.end(), [&](const auto& other) { return other.uuid == gpu.uuid; });
-  return static_cast<std::uint32_t>(known - gpus_.begin());
+  return gpu.index;
 }
 
-Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu, int* mask) {
+std::optional<trace::Rendezvous> Recorder::split_of(const void* parent) {
+  // NCCL's place for a context is within its communicator, which is smaller than this.
+  constexpr std::uintptr_t kLargest = 4 << 20;
+  const auto offset = [&](const CommunicatorSlot& slot) {
+    return slot.serial == 0 ? UINTPTR_MAX
+                            : reinterpret_cast<std::uintptr_t>(slot.context) - reinterpret_cast<std::uintptr_t>(parent);
+  };
+  const std::lock_guard lock(mutex_);
+  CommunicatorSlot& slot = *std::ranges::min_element(slots_, {}, offset);
+  if (offset(slot) > kLargest) return std::nullopt;
+  return trace::Rendezvous{
+      .id = slot.id * 0x9e3779b97f4a7c15 + ++slot.splits, .rank = slot.rank, .size = slot.size, .gpu = slot.gpu};
+}
+
+void Recorder::begin_waiting(trace::Rendezvous& rendezvous, const std::optional<trace::Gpu>& gpu) {
+  const std::lock_guard lock(mutex_);
+  if (gpu) rendezvous.gpu = add_gpu(*gpu, rendezvous.id);
+  requests_.records.emplace_back(rendezvous);
+  ++waiting_;
+  changed_.notify_all();
+}
+
+void Recorder::end_waiting(const trace::Rendezvous& rendezvous) {
+  std::unique_lock lock(mutex_);
+  requests_.records.emplace_back(rendezvous);
+  --waiting_;
+  if (busy()) return;
+  lock.unlock();
+  write_out();
+}
+
+Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu, int* mask, void** context, bool rings_follow) {
   std::unique_lock lock(mutex_);
   auto* slot = std::find_if(slots_.begin(), slots_.end(), [](const auto& s) { return s.serial.load() == 0; });
   if (slot == slots_.end()) return {};
 
-  gpu.index = index_of(gpu, communicator);
-  const bool new_gpu = gpu.index == gpus_.size();
-  if (new_gpu) {
-    gpus_.push_back(gpu);
-    requests_.records.emplace_back(gpu);
-  }
+  gpu.index = add_gpu(gpu, communicator.id);
+  const bool new_gpu = !attended_[gpu.index];
+  attended_[gpu.index] = true;
 
   const std::int32_t size = std::clamp(communicator.size, 1, 1 << 24);
   if (slot->capacity < size) {
@@ -84,28 +119,35 @@ Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu, int* mas
   slot->size = size;
   slot->stamps_shifted = false;
   slot->mask = mask;
+  slot->context = context;
+  slot->polling = rings_follow ? CommunicatorSlot::Polling::kAligned : CommunicatorSlot::Polling::kUnknownLayout;
+  slot->ordinal = slot->splits = 0;
+  slot->holes = 0;
+  slot->holes_replayed = slot->garbled = slot->captured = false;
   slot->serial = communicator.index = ++opened_;
 
   requests_.records.emplace_back(communicator);
   ++live_;
   changed_.notify_all();
-  const Handle context{Kind::kContext, static_cast<std::uint64_t>(slot - slots_.begin()), opened_};
+  const Handle handle{Kind::kContext, static_cast<std::uint64_t>(slot - slots_.begin()), opened_};
   lock.unlock();
   for (const auto& companion : companions_) {
     if (new_gpu) companion->attend(gpu);
     companion->join(communicator);
   }
-  return context;
+  return handle;
 }
 
 void Recorder::close(Handle context) {
+  if (find(context) != nullptr) rings_.forget(static_cast<std::uint32_t>(context.serial()));
   {
     const std::lock_guard lock(mutex_);
     CommunicatorSlot* slot = find(context);
     if (slot == nullptr) return;
     slot->serial = 0;
     requests_.closed.push_back({static_cast<std::uint32_t>(context.serial()), raw_now()});
-    if (--live_ > 0) return;
+    --live_;
+    if (busy()) return;
   }
   write_out();  // the process may now leave through _exit
 }
@@ -115,21 +157,28 @@ void Recorder::finish() {
   write_out();
 }
 
+// There is one deadline. Each stage has its share, and what it leaves over goes to the next.
 void Recorder::write_out() {
-  for (const auto& companion : companions_) companion->finish();
+  const RawTime start = raw_now();
+  const auto by = [&](int percent) { return start + kExitPatience * percent / 100; };
+  for (const auto& companion : companions_) companion->finish(by(20));
   std::unique_lock lock(mutex_);
   const std::uint64_t ticket = ++finishes_asked_;
   requests_.finish = true;
   changed_.notify_all();
-  changed_.wait_for(lock, std::chrono::nanoseconds(kExitPatience), [&] { return finishes_done_ >= ticket; });
+  changed_.wait_for(lock, std::chrono::nanoseconds(by(50) - raw_now()), [&] { return finishes_done_ >= ticket; });
   lock.unlock();
-  outputs_.await_written(kExitPatience);
+  outputs_.await_written(by(60), by(100));
 }
 
 void Recorder::post(trace::Record record) {
   const std::lock_guard lock(mutex_);
   constexpr std::size_t kMaxWaiting = 4096;  // the writer sleeps while there is no communicator
-  if (requests_.records.size() < kMaxWaiting) requests_.records.push_back(std::move(record));
+  if (requests_.records.size() < kMaxWaiting) {
+    requests_.records.push_back(std::move(record));
+  } else {
+    counters_.dropped_events.fetch_add(1, std::memory_order_relaxed);
+  }
 }
 
 void Recorder::warn(const std::string& text) {
@@ -138,11 +187,11 @@ void Recorder::warn(const std::string& text) {
 
 bool Recorder::active() {
   const std::lock_guard lock(mutex_);
-  return live_ > 0;
+  return busy();
 }
 
 // A backlog is taken in passes, so that its operations are not all held open at once.
-bool Recorder::drain() {
+bool Recorder::drain(bool last) {
   constexpr std::uint32_t kBlocksInAPass = 32;
   const auto consume = [this](std::span<const std::byte> events) { assembler_.consume(events); };
   bool busy = false;
@@ -152,6 +201,7 @@ bool Recorder::drain() {
     busy = busy || bytes > 0;
     if (bytes < (kBlocksInAPass - 2) * QueuePool::kBlockBytes) break;  // no queue can have had more
   }
+  assembler_.pair(rings_, last);
   return busy;
 }
 
@@ -174,7 +224,12 @@ void Recorder::adapt_sampling(RawTime now) {
 }
 
 void Recorder::warn_of_conditions() {
-  if (counters_.broadcast_guarded && !std::exchange(warned_.withdrawal, true)) warn(describe(BroadcastFault::kHangs));
+  if (counters_.stamps_withdrawn && !std::exchange(warned_.withdrawal, true)) warn(kStampsUnsafe);
+  if (assembler_.lost_a_communicator() && !std::exchange(warned_.rings, true)) {
+    warn(
+        "a communicator's GPU stamps can no longer be told apart, as after broadcasts from several roots in one "
+        "group, so its later operations have none");
+  }
   if (counters_.graph_seen && !counters_.stamps_withheld && !std::exchange(warned_.graphs, true))
     warn("CUDA graphs are in use: to give GPU stamps, NCCL adds a host callback to each captured launch");
   const bool dropped = counters_.dropped_operations + counters_.dropped_events + out_.lost_operations() > 0;
@@ -191,7 +246,7 @@ void Recorder::flush(bool closed) {
       .at = raw_now(),
       .operations = counters_.operations,
       .dropped_operations = counters_.dropped_operations + out_.lost_operations(),
-      .dropped_events = counters_.dropped_events,
+      .dropped_events = counters_.dropped_events + out_.lost_records(),
       .stray_events = counters_.stray_events + assembler_.strays(),
       .hidden_broadcasts = static_cast<std::uint64_t>(std::max<std::int64_t>(counters_.hidden_broadcasts, 0)),
       .closed = closed});
@@ -202,11 +257,11 @@ void Recorder::run() {
   RawTime flushed;
   RawTime sampled;
   RawTime heard;
-  for (bool busy = true;;) {
+  for (bool hurried = true;;) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return live_ > 0 || requests_.finish; });
+    changed_.wait(lock, [&] { return busy() || requests_.finish; });
     if (flushed)
-      changed_.wait_for(lock, std::chrono::nanoseconds(busy ? kBusyPause : kIdlePause),
+      changed_.wait_for(lock, std::chrono::nanoseconds(hurried ? kBusyPause : kIdlePause),
                         [&] { return requests_.finish; });
     lock.unlock();
     warn_of_conditions();  // before the requests are taken, so that a warning of the last round reaches the trace
@@ -214,7 +269,7 @@ void Recorder::run() {
     const Requests requests = std::exchange(requests_, {});
     const std::uint64_t ticket = finishes_asked_;
     const std::uint32_t opened = opened_;
-    const bool none_live = live_ == 0;
+    const bool none_live = !busy();
     lock.unlock();
 
     const RawTime now = raw_now();
@@ -222,9 +277,9 @@ void Recorder::run() {
     assembler_.set_time(now);
     for (const trace::Record& record : requests.records) out_.add(record);
     adapt_sampling(now);
-    if (drain()) heard = now;
-    busy = now - heard < kIdleAfter;
-    if (requests.finish || !requests.closed.empty()) drain();  // for what raced with the first
+    if (drain(requests.finish)) heard = now;
+    hurried = now - heard < kIdleAfter;
+    if (requests.finish || !requests.closed.empty()) drain(requests.finish);  // for what raced with the first
     for (const trace::CommunicatorEnd& end : requests.closed) {
       assembler_.close(end.communicator);
       out_.add(end);

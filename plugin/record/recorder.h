@@ -31,6 +31,27 @@ struct CommunicatorSlot {
   std::atomic<int*> mask{nullptr};                             // NCCL's
   std::atomic<std::atomic<std::uint64_t>*> ordinals{nullptr};  // sends and receives so far, two for each peer
   std::int32_t capacity = 0;
+
+  // How NCCL polls for its stamps; see profiler/slips.h.
+  enum class Polling : std::uint8_t { kUnknownLayout, kAligned, kSlipping, kSlipped, kDiverted };
+  std::atomic<Polling> polling{Polling::kUnknownLayout};
+  void** context = nullptr;
+  Rings rings;                            // once it has slipped
+  std::atomic<std::uint64_t> ordinal{0};  // these four are as in OperationEvent
+  std::atomic<std::uint32_t> holes{0};
+  std::atomic<bool> holes_replayed{false};
+  std::atomic<bool> garbled{false};
+  std::atomic<bool> captured{false};
+  std::uint64_t splits = 0;
+};
+
+// What sets this process's NCCL apart.
+struct NcclTraits {
+  bool known_rings = false;
+  bool hides_broadcasts = false;
+  bool hides_captures = false;  // 2.27
+  bool stamp_thread = false;    // from 2.31, which counts stamped works only, and sends to self and replays rightly
+  bool chained = false;         // a second profiler gets its events
 };
 
 struct Counters {
@@ -40,26 +61,39 @@ struct Counters {
   std::atomic<std::uint64_t> stray_events{0};
   std::atomic<std::int64_t> hidden_broadcasts{0};
   std::atomic<bool> graph_seen{false};
-  std::atomic<bool> guard_broadcasts{false};  // this NCCL leaves them unstamped
-  std::atomic<bool> broadcast_guarded{false};
-  std::atomic<bool> stamps_withheld{false};  // to protect the job
+  std::atomic<bool> stamps_withdrawn{false};  // by a callback, which cannot warn
+  std::atomic<bool> stamps_withheld{false};   // to protect the job
   alignas(64) std::atomic<unsigned> sampling_shift{0};
   // Steps that may be queued in this window, so that a burst cannot crowd out operations before the writer thins it.
   std::atomic<std::int64_t> steps_left{INT64_MAX};
 };
+
+inline constexpr const char* kStampsUnsafe =
+    "GPU stamps are off, since this build of NCCL is not one that the plugin knows, and with them a Broadcast might "
+    "hang "
+    "or crash it; to have them, add `export NCCL_ALLGATHERV_ENABLE=0` for every rank of the job";
 
 // Its threads outlive NCCL's dlclose and the process's static destructors, so it is never destroyed.
 class Recorder final : public trace::Recording {
  public:
   static constexpr std::size_t kMaxCommunicators = 4096;  // at one time
   static constexpr Nanos kFlushInterval = 400 * kMillisecond;
-  static constexpr Nanos kExitPatience = 1 * kSecond;
+  static constexpr Nanos kExitPatience = 2 * kSecond;
 
-  Recorder(const Settings& settings, const trace::Process& process);
+  Recorder(const Settings& settings, const trace::Process& process, NcclTraits nccl);
+  // False if its writer cannot start. Otherwise it must never be destroyed.
+  bool start();
 
-  // Returns the context for NCCL, of kind kNone if there are too many.
-  Handle open(trace::Communicator communicator, trace::Gpu gpu, int* mask);
+  // Returns the context for NCCL, of kind kNone if there are too many. `context` is NCCL's place for it.
+  Handle open(trace::Communicator communicator, trace::Gpu gpu, int* mask, void** context, bool rings_follow);
   void close(Handle context);
+
+  // The id, rank, size and GPU for the next split of NCCL's communicator `parent`, if that is recorded.
+  std::optional<trace::Rendezvous> split_of(const void* parent);
+  // The trace has heartbeats from the one until the other, though there may be no communicator.
+  void begin_waiting(trace::Rendezvous& rendezvous, const std::optional<trace::Gpu>& gpu);
+  void end_waiting(const trace::Rendezvous& rendezvous);
+
   // Writes everything out, for a process that is ending.
   void finish();
 
@@ -83,6 +117,8 @@ class Recorder final : public trace::Recording {
   Threads& threads() { return threads_; }
   StreamNumbers& streams() { return streams_; }
   Progress& progress() { return progress_; }
+  RingPoller& rings() { return rings_; }
+  const NcclTraits& nccl() const { return nccl_; }
   Counters& counters() { return counters_; }
   std::int64_t pid() const { return pid_; }
 
@@ -92,10 +128,11 @@ class Recorder final : public trace::Recording {
     std::vector<trace::CommunicatorEnd> closed;
     bool finish = false;
   };
-  std::uint32_t index_of(const trace::Gpu& gpu, const trace::Communicator& communicator) const;
+  std::uint32_t add_gpu(trace::Gpu gpu, std::uint64_t communicator);
+  bool busy() const { return live_ > 0 || waiting_ > 0; }
   void write_out();
   void run();
-  bool drain();
+  bool drain(bool last);
   void adapt_sampling(RawTime now);
   void warn_of_conditions();
   void flush(bool closed);
@@ -105,6 +142,8 @@ class Recorder final : public trace::Recording {
   StreamNumbers streams_;
   Progress progress_;
   std::array<CommunicatorSlot, kMaxCommunicators> slots_;
+  RingPoller rings_;
+  const NcclTraits nccl_;
   const std::int64_t pid_;
   const Level level_;
   const std::uint64_t stream_;
@@ -120,6 +159,8 @@ class Recorder final : public trace::Recording {
   std::size_t live_ = 0;
   std::uint32_t opened_ = 0;
   std::vector<trace::Gpu> gpus_;
+  std::vector<bool> attended_;  // by the companions
+  std::size_t waiting_ = 0;
   std::vector<std::unique_ptr<std::atomic<std::uint64_t>[]>> ordinal_tables_;
 
   // The writer thread's own.
@@ -129,6 +170,7 @@ class Recorder final : public trace::Recording {
   bool thinned_ = false;  // in this window
   struct {
     bool withdrawal = false;
+    bool rings = false;
     bool graphs = false;
     bool drops = false;
   } warned_;

@@ -6,15 +6,18 @@
 #include <exception>
 #include <functional>
 #include <string>
+#include <system_error>
 #include <thread>
 
 #include "record/log.h"
 
 namespace nccl_skew::plugin {
 
-// Starts a thread that is never joined, takes none of the job's signals and lets no exception out.
+// Starts a thread that is never joined, takes none of the job's signals and lets no exception out. If it cannot, as
+// under a limit on processes, it warns and returns false. What the thread uses must never be destroyed, so no
+// constructor calls this.
 // Blocking signals also turns SIGXFSZ and SIGPIPE from our own writes into plain errors.
-inline void start_background_thread(const char* name, std::function<void()> body) {
+inline bool start_background_thread(const char* name, std::function<void()> body) {
   struct SignalsBlocked {
     sigset_t before{};
     SignalsBlocked() {
@@ -24,14 +27,20 @@ inline void start_background_thread(const char* name, std::function<void()> body
     }
     ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
   } const blocked;
-  std::thread([name, body = std::move(body)] {
-    pthread_setname_np(pthread_self(), name);
-    try {
-      body();
-    } catch (const std::exception& error) {
-      warn_once(std::string("recording stopped: ") + error.what());
-    }
-  }).detach();
+  try {
+    std::thread([name, body = std::move(body)] {
+      pthread_setname_np(pthread_self(), name);
+      try {
+        body();
+      } catch (const std::exception& error) {
+        warn_once(std::string("recording stopped: ") + error.what());
+      }
+    }).detach();
+    return true;
+  } catch (const std::system_error& error) {
+    warn_once(std::string("cannot start the thread ") + name + " (" + error.what() + "), so its part goes unrecorded");
+    return false;
+  }
 }
 
 }  // namespace nccl_skew::plugin

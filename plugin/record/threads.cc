@@ -24,6 +24,7 @@ ThreadState* Threads::look_up() {
   }
   state.queue = queue;
   state.launching = {};
+  state.broadcast_root = -1;
   state.transfer = 0;
   state.untimed = {};
   state.edges = {};

@@ -31,8 +31,10 @@ struct alignas(64) ThreadState {
     Handle context;  // of the last launch, until its group of operations has been announced
     RawTime launched;
     std::uint64_t batch = 0;
+    std::uint64_t ordinal = 0;  // of the batch's first operation
     bool in_group = false;
   } launching;
+  std::int32_t broadcast_root = -1;  // in this group of calls
 
   // NCCL's names are literals, so one at the same address as last time needs no reading.
   template <auto kLookUp>

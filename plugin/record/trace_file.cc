@@ -41,25 +41,37 @@ std::string absolute(const std::string& path) {
 
 }  // namespace
 
-TraceFile::TraceFile(std::string directory, std::string name) : limit_(size_limit()), busy_since_(raw_now()) {
-  start_background_thread("nccl-skew-file",
-                          [this, directory = std::move(directory), name = std::move(name)] { run(directory, name); });
+void TraceFile::start(std::string directory, std::string name) {
+  limit_ = size_limit();
+  busy_since_ = raw_now();
+  const auto body = [this, directory = std::move(directory), name = std::move(name)] { run(directory, name); };
+  if (!start_background_thread("nccl-skew-file", body)) failed_ = true;
 }
 
-bool TraceFile::offer(std::string chunk, bool essential) {
-  const std::lock_guard lock(mutex_);
-  if (failed_ || backlog_bytes_ > (essential ? 2 : 1) * kMaxBacklogBytes) return false;
-  backlog_bytes_ += chunk.size();
-  backlog_.push_back(std::move(chunk));
-  changed_.notify_all();
+bool TraceFile::offer(Chunk chunk, bool essential) {
+  if (const std::lock_guard lock(mutex_); failed_ || backlog_bytes_ > (essential ? 2 : 1) * kMaxBacklogBytes)
+    return false;
+  adopt(std::move(chunk));
   return true;
 }
 
-void TraceFile::await_written(Nanos limit) {
+void TraceFile::adopt(Chunk chunk) {
+  const std::lock_guard lock(mutex_);
+  if (failed_) return;
+  backlog_bytes_ += chunk->size();
+  backlog_.push_back(std::move(chunk));
+  changed_.notify_all();
+}
+
+std::size_t TraceFile::await_written(RawTime deadline) {
+  constexpr Nanos kLongestWrite = 1 * kSecond;
   std::unique_lock lock(mutex_);
-  if (stalled_) return;
-  if (busy_since_) limit -= raw_now() - busy_since_;
-  stalled_ = !changed_.wait_for(lock, std::chrono::nanoseconds(limit), [&] { return backlog_bytes_ == 0; });
+  while (!backlog_.empty()) {
+    const RawTime until = std::min(deadline, (busy_since_ ? busy_since_ : raw_now()) + kLongestWrite);
+    if (raw_now() >= until) break;
+    changed_.wait_for(lock, std::chrono::nanoseconds(until - raw_now()), [&] { return backlog_.empty(); });
+  }
+  return backlog_.size();
 }
 
 void TraceFile::fail(const std::string& why) {
@@ -90,18 +102,17 @@ void TraceFile::run(const std::string& directory, const std::string& name) {
   for (std::unique_lock lock(mutex_);;) {
     busy_since_ = {};
     changed_.wait(lock, [&] { return !backlog_.empty(); });
-    const std::string chunk = std::move(backlog_.front());
-    backlog_.pop_front();
+    const Chunk chunk = backlog_.front();
     busy_since_ = raw_now();
     lock.unlock();
     try {
-      files.append(chunk);
+      files.append(*chunk);
     } catch (const std::runtime_error& error) {
       return fail(error.what());
     }
     lock.lock();
-    backlog_bytes_ -= chunk.size();
-    stalled_ = false;
+    backlog_.pop_front();
+    backlog_bytes_ -= chunk->size();
     changed_.notify_all();
   }
 }

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <deque>
+#include <memory>
 #include <mutex>
 #include <string>
 
@@ -17,15 +18,19 @@ class TraceFile {
  public:
   static constexpr std::size_t kMaxBacklogBytes = std::size_t{8} << 20;
 
+  using Chunk = std::shared_ptr<const std::string>;
+
   // With an empty directory, ./nccl-skew-traces is tried, and then the temporary folder. `name` ends in .skew.
-  TraceFile(std::string directory, std::string name);
+  void start(std::string directory, std::string name);
 
   // False when the chunk is lost: the file failed, or the backlog is full and the chunk is not `essential`.
-  bool offer(std::string chunk, bool essential);
+  bool offer(Chunk chunk, bool essential);
+  // For chunks that take memory already, whatever the backlog.
+  void adopt(Chunk chunk);
 
-  // Waits for the backlog to be written, for at most `limit` from the start of the write in progress. Once that has
-  // timed out, later calls do not wait for the same write again.
-  void await_written(Nanos limit);
+  // Waits for the backlog to be written, until `deadline` or until one write has taken a second. Later calls do not
+  // wait for the same write again. It returns the number of chunks that are left.
+  std::size_t await_written(RawTime deadline);
 
   bool failed() const { return failed_; }
 
@@ -33,14 +38,13 @@ class TraceFile {
   void run(const std::string& directory, const std::string& name);
   void fail(const std::string& why);
 
-  const std::uint64_t limit_;
+  std::uint64_t limit_ = 0;
   RawTime busy_since_;  // when the call to the disk that is in progress began
   std::mutex mutex_;
   Condition changed_;
-  std::deque<std::string> backlog_;
+  std::deque<Chunk> backlog_;
   std::size_t backlog_bytes_ = 0;
   std::atomic<bool> failed_{false};
-  bool stalled_ = false;
 };
 
 }  // namespace nccl_skew::plugin

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "nccl_skew/trace/chunk.h"
+#include "nccl_skew/wire/keys.h"
 #include "record/log.h"
 #include "record/thread.h"
 
@@ -19,15 +20,14 @@ constexpr Nanos kIdleLimit = 5 * kSecond;
 
 }  // namespace
 
-Uplink::Uplink(Settings settings, std::uint64_t stream) : settings_(std::move(settings)), stream_(stream) {
-  start_background_thread("nccl-skew-link", [this] { run(); });
+bool Uplink::start() {
+  return start_background_thread("nccl-skew-link", [this] { run(); });
 }
 
-bool Uplink::offer(trace::Section section, std::string chunk) {
-  const std::size_t size = chunk.size();
-  const std::uint64_t number = trace::parse_header(chunk).number;
-  chunk.shrink_to_fit();
-  Chunk entry{number, section, std::make_shared<const std::string>(std::move(chunk))};
+bool Uplink::offer(trace::Section section, std::shared_ptr<const std::string> chunk) {
+  const std::size_t size = chunk->size();
+  const std::uint64_t number = trace::parse_header(*chunk).number;
+  Chunk entry{number, section, std::move(chunk)};
   const std::lock_guard lock(mutex_);
   if (section == trace::Section::kIdentity && identity_bytes_ + size <= kMaxIdentityBytes) {
     identity_bytes_ += size;
@@ -41,11 +41,12 @@ bool Uplink::offer(trace::Section section, std::string chunk) {
   return true;
 }
 
-bool Uplink::await_stored(Nanos limit) {
+bool Uplink::await_stored(RawTime deadline) {
   std::unique_lock lock(mutex_);
   hurry_ = true;
   changed_.notify_all();
-  stalled_ = !changed_.wait_for(lock, nanoseconds(stalled_ ? 0 : limit), [&] { return spool_.empty(); });
+  stalled_ = !changed_.wait_for(lock, nanoseconds(stalled_ ? 0 : std::max<Nanos>(deadline - raw_now(), 0)),
+                                [&] { return spool_.empty(); });
   hurry_ = false;
   return !stalled_;
 }
@@ -80,7 +81,8 @@ void Uplink::release_before(std::uint64_t number) {
 
 // Returns when there has been nothing to send for a while.
 void Uplink::converse() {
-  wire::Client client(settings_.address, settings_.key, kPatience);
+  const wire::Key key = settings_.key ? *settings_.key : wire::derive_key(wire::PrivateSecret().read());
+  wire::Client client(settings_.address, key, kPatience);
   client.send(MessageType::kOpen, wire::encode_number(stream_));
   std::uint64_t wanted = wire::decode_number(client.receive(MessageType::kStored));
   for (;;) {

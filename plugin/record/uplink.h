@@ -22,7 +22,7 @@ class Uplink {
 
   struct Settings {
     wire::Address address;
-    wire::Key key;
+    std::optional<wire::Key> key;  // else the user's own, which a collector may make after the job has begun
     std::size_t spool_bytes = std::size_t{16} << 20;  // for operations; as much again for clocks
   };
   struct Chunk {
@@ -31,14 +31,15 @@ class Uplink {
     std::shared_ptr<const std::string> bytes;
   };
 
-  Uplink(Settings settings, std::uint64_t stream);
+  Uplink(Settings settings, std::uint64_t stream) : settings_(std::move(settings)), stream_(stream) {}
+  bool start();
 
   // False when the spool is full, and the chunk is lost.
-  bool offer(trace::Section section, std::string chunk);
+  bool offer(trace::Section section, std::shared_ptr<const std::string> chunk);
 
   // Tries again at once, and says whether the spool emptied in time. After a failure, later calls do not wait until
   // the collector has answered again.
-  bool await_stored(Nanos limit);
+  bool await_stored(RawTime deadline);
 
   // What a trace of the rest needs: the identities, and all that the collector has not stored.
   std::vector<Chunk> unstored();

@@ -1,10 +1,13 @@
-# libFuzzer on each parser in $FUZZ_TARGETS, or on all, for $FUZZ_SECONDS each (600)
+# libFuzzer on each parser in $FUZZ_TARGETS, or on all, for $FUZZ_SECONDS each (600) or for $FUZZ_RUNS seeded inputs
 need_packages clang libclang-rt-dev
 say "Building in build/fuzz"
 cmake -S tests/fuzz/project -B build/fuzz -G Ninja -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=Debug \
   -DCMAKE_CXX_FLAGS_DEBUG="-O1 -gline-tables-only" > /dev/null
-for target in ${FUZZ_TARGETS:-$(basename -s .cc tests/fuzz/*.cc)}; do
-  cmake --build build/fuzz --parallel "$(nproc)" --target "fuzz-$target" >&2
+read -r -a targets <<< "${FUZZ_TARGETS:-$(basename -s .cc tests/fuzz/*.cc | xargs)}"
+cmake --build build/fuzz --parallel "$(nproc)" --target "${targets[@]/#/fuzz-}" >&2
+length=(-max_total_time="${FUZZ_SECONDS:-600}")
+if [[ -v FUZZ_RUNS ]]; then length=(-seed=1 -runs="$FUZZ_RUNS"); fi
+for target in "${targets[@]}"; do
   # What it learns stays in the corpus for the next run, and so does an input that fails.
   work=build/fuzz/$target
   mkdir -p "$work/corpus"
@@ -19,7 +22,7 @@ for target in ${FUZZ_TARGETS:-$(basename -s .cc tests/fuzz/*.cc)}; do
   launcher=()
   if setarch -R true 2> /dev/null; then launcher=(setarch -R); fi
   if ! "${launcher[@]}" "build/fuzz/bin/fuzz-$target" "$work/corpus" -artifact_prefix="$work/" -max_len=2048 \
-    -len_control=0 -timeout=120 -max_total_time="${FUZZ_SECONDS:-600}" -use_value_profile=$follow -print_funcs=0 \
+    -len_control=0 -timeout=120 "${length[@]}" -use_value_profile=$follow -print_funcs=0 \
     2> "$work/log"; then
     tail -n 60 "$work/log" >&2
     exit 1

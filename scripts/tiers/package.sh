@@ -3,7 +3,6 @@ source scripts/package-common.sh
 need_packages git openmpi-bin
 need_mirror
 need_conda torch bin/torchrun pytorch-cpu
-# From 2.31 on, a job gets no stamps unless `run` sets NCCL_ALLGATHERV_ENABLE.
 need_nccl 2.32.3
 scripts/package x86_64
 build_tests x86_64 rig-job rig-clock simulate-job send-traces

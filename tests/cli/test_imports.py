@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import json
+import math
 import random
 import sqlite3
 
@@ -71,6 +72,8 @@ def test_a_late_rank_and_a_wrong_clock_are_told_apart(tool, tmp_path):
         (lambda step: 37e6 * (step >= 20), "timescale"),
         (-37e6, "timescale"),
         (lambda step: 6 * step, "drift"),
+        (lambda step: 60 * step, "drift"),
+        (lambda step: -400 * step, "drift"),
     ],
 )
 def test_clock_faults_blame_no_rank(tool, tmp_path, offset, kind):
@@ -78,6 +81,33 @@ def test_clock_faults_blame_no_rank(tool, tmp_path, offset, kind):
     assert verdict(report) == [("clock_error", [4, 5])]
     assert report["findings"][0]["kind"] == kind
     assert max(rank["arrival_skew_ns"]["max"] for rank in report["ranks"]) < 50_000
+
+
+@pytest.mark.parametrize("offset", [lambda s: 200 * s, lambda s: 3 * s * s, lambda s: 400 * math.sin(s / 6)])
+def test_a_fast_drift_is_still_bounded(tool, tmp_path, offset):
+    bounds = tool.report(write_job(tmp_path, offsets=(0, 0, offset, 0)))["hosts"][2]["clock_offset_ns"]
+    assert bounds["lower"] <= 1000 * offset(39) <= bounds["upper"]
+
+
+@pytest.mark.parametrize(("stray", "error"), [(3, 140), (4, -140)])
+@pytest.mark.parametrize("hosts", [1, 4])
+def test_one_process_whose_gpu_times_are_off_is_a_clock_error(tool, tmp_path, stray, error, hosts):
+    def encode(trace):
+        for event in trace["traceEvents"]:
+            event["ts"] += error * (event["cat"] == "kernel" and trace["distributedInfo"]["rank"] == stray)
+        return json.dumps(trace | ({"host_name": "node0"} if hosts == 1 else {})).encode()
+
+    report = tool.report(write_job(tmp_path, encode))
+    assert verdict(report) == [("clock_error", [stray])]
+    assert report["findings"][0]["size_ns"] == pytest.approx(140_000, abs=5000)
+    assert tool("health", tmp_path, "--format", "slurm").stdout == "\n"
+
+
+def test_made_up_names_reach_no_scheduler(tool, tmp_path):
+    write_job(tmp_path, lambda trace: json.dumps(trace | {"host_name": ""}).encode(), late=5)
+    for form in ("slurm", "kubernetes"):
+        done = tool("health", tmp_path, "--format", form)
+        assert (done.stdout.strip(), "made up" in done.stderr) == ("", True)
 
 
 def shifted_base(trace):
@@ -94,6 +124,8 @@ def shifted_base(trace):
         lambda trace: codecs.BOM_UTF8 + json.dumps(trace, indent=2, sort_keys=True).replace("\n", "\r\n").encode(),
         lambda trace: json.dumps(trace).encode("utf-16"),
         lambda trace: json.dumps(trace | {"traceEvents": trace["traceEvents"][::-1]}).encode(),
+        lambda trace: json.dumps(trace).replace("ncclDevKernel_AllReduce", "nccldevkernel_allreduce").encode(),
+        lambda trace: json.dumps(trace).replace("nccl", "NCCL").replace('"kernel"', '"KERNEL"').encode(),
         shifted_base,
     ],
 )
@@ -140,11 +172,12 @@ WHOLE = json.dumps(make_trace(0)).encode()
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (lambda: WHOLE[:5000], "truncated"),
-        (lambda: gzip.compress(WHOLE)[:900], "truncated"),
+        (lambda: WHOLE[:200], "truncated"),
+        (lambda: gzip.compress(WHOLE)[:140], "truncated"),
+        (lambda: gzip.compress(WHOLE)[:-8] + bytes(8), "gzip data is damaged"),
         (lambda: b'{"traceEvents": ' + b"[" * 100_000, "limit of 64 levels"),
         (lambda: gzip.compress(b"[" + b" " * (80 << 20)), "200 times"),
-        (lambda: WHOLE.replace(b'"dur": 1', b'"dur": 1e999', 1), '"ts" and "dur"'),
+        (lambda: WHOLE.replace(b'"dur":', b'"dur": 1e999, "was":'), '"ts" and "dur"'),
         (lambda: b'{"traceEvents": [{"a" 1}]}', "not valid JSON"),
         (lambda: b'{"traceEvents": []}', "no NCCL kernels"),
         (lambda: b"{}", "not a PyTorch profiler trace"),
@@ -160,7 +193,7 @@ def test_a_bad_file_gets_a_clear_error(tool, tmp_path, content, cause):
 def test_one_bad_file_costs_only_its_rank(tool, tmp_path):
     write_job(tmp_path, late=5)
     (tmp_path / "trace 0 (final)").unlink()
-    (tmp_path / "rank0.json").write_bytes(WHOLE[:5000])
+    (tmp_path / "rank0.json").write_bytes(WHOLE[:200])
     report = tool.report(tmp_path)
     assert verdict(report) == LATE
     assert warned(report, "rank 0 is missing") and warned(report, "rank0.json: the JSON is truncated")

@@ -2,7 +2,8 @@
 //
 // dev/ptpN holds "OFFSET_NS DRIFT_PPB BEST_METHOD STATE", read afresh at each ioctl. The clock is the raw clock plus
 // that offset and drift. The methods are precise, extended-raw, extended and basic; the states are running, frozen,
-// busy, gone and forbidden. ethtool/NAME holds an interface's PHC index. Each reading adds its raw time to `reads`.
+// busy, no-ptm, gone and forbidden. ethtool/NAME holds an interface's PHC index. Each reading adds its raw time to
+// `reads`.
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -96,6 +97,7 @@ int read_clock(int file, unsigned long request, void* argument) {
   if (device.state == "busy") return fail(EBUSY);
   unsigned samples = 1;
   if (request == PTP_SYS_OFFSET_PRECISE) {
+    if (device.state == "no-ptm") return fail(EBUSY);
     if (device.method != "precise") return fail(EOPNOTSUPP);
     const long long raw = now(CLOCK_MONOTONIC_RAW);
     *static_cast<ptp_sys_offset_precise*>(argument) = {device.at(raw), stamp(now(CLOCK_REALTIME)), stamp(raw), {}};

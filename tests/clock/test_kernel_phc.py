@@ -1,14 +1,12 @@
 """The clock library against a real kernel's PHCs, in a QEMU guest with no network. `scripts/test qemu` runs it."""
 
 import json
-import lzma
-import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 from fake_host import SECOND, holds_truth
+from guest import Guest, run
 
 HERE = Path(__file__).resolve().parent
 DEPS = HERE.parents[1] / "build/deps"
@@ -17,58 +15,22 @@ DRIFT = 25_000
 MODULES = ["e1000e", "tls", "bonding", "llc", "stp", "garp", "mrp", "8021q", "veth"]  # in the order of loading
 
 
-def run(*command, **options):
-    return subprocess.run([*map(str, command)], check=True, capture_output=True, **options).stdout
-
-
-def make_files(kernel, build, folder):
-    files = folder / "files"
-    for name in ("bin", "dev", "proc", "sys", "modules"):
-        (files / name).mkdir(parents=True)
-    shutil.copytree(HERE / "guest", folder / "module")
-    (headers,) = kernel.glob("usr/src/linux-headers-*-amd64")
-    (common,) = kernel.glob("usr/src/linux-headers-*-common")
-    run(
-        "make",
-        "-f",
-        common / "Makefile",
-        "-C",
-        headers,
-        f"M={folder}/module",
-        "CONFIG_DEBUG_INFO_BTF_MODULES=",
-        "modules",
-    )
-    shutil.copy(folder / "module/known_phc.ko", files)
-    for number, name in enumerate(MODULES):
-        (module,) = kernel.rglob(f"{name}.ko*")
-        data = module.read_bytes()
-        (files / f"modules/{number}.ko").write_bytes(lzma.decompress(data) if module.suffix == ".xz" else data)
-    shutil.copy(HERE / "guest/init", files)
-    shutil.copy(next(kernel.rglob("bin/busybox")), files / "bin")
-    shutil.copy(build / "bin/clock-witness-static", files / "bin/witness")
-    ptp4l = shutil.copy(DEPS / "time-daemons/usr/sbin/ptp4l", files / "bin")
-    for library in (word for word in run("ldd", ptp4l, text=True).split() if word.startswith("/")):
-        (files / library[1:]).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(library, files / library[1:])
-    (folder / "initrd").write_bytes(run("cpio", "-o", "-H", "newc", cwd=files, input=run("find", ".", cwd=files)))
+@pytest.fixture(scope="module")
+def machine(tmp_path_factory):
+    return Guest(tmp_path_factory.mktemp("guest"), HERE / "guest/init", MODULES)
 
 
 @pytest.fixture(scope="module")
-def kernel():
-    if "GUEST_KERNEL" not in os.environ:
-        pytest.skip("GUEST_KERNEL names no unpacked kernel; run scripts/test qemu")
-    return Path(os.environ["GUEST_KERNEL"])
-
-
-@pytest.fixture(scope="module")
-def guest(kernel, build, tmp_path_factory):
+def guest(machine, build, tmp_path_factory):
     """The guest's output, by part."""
-    folder = tmp_path_factory.mktemp("guest")
-    make_files(kernel, build, folder)
-    machine = "-accel tcg -M q35 -m 256 -nodefaults -display none -serial stdio -no-reboot -device e1000e,romfile="
-    boot = ["-kernel", next(kernel.glob("boot/vmlinuz-*")), "-initrd", folder / "initrd", "-append"]
-    boot += [f"console=ttyS0 quiet loglevel=1 panic=-1 PHC_OFFSET={OFFSET} PHC_DRIFT={DRIFT}"]
-    output = run("qemu-system-x86_64", *machine.split(), *boot, stdin=subprocess.DEVNULL, timeout=600, text=True)
+    module = shutil.copytree(HERE / "guest", tmp_path_factory.mktemp("module"), dirs_exist_ok=True)
+    (headers,) = machine.kernel.glob("usr/src/linux-headers-*-amd64")
+    (common,) = machine.kernel.glob("usr/src/linux-headers-*-common")
+    run("make", "-f", common / "Makefile", "-C", headers, f"M={module}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
+    shutil.copy(module / "known_phc.ko", machine.files)
+    shutil.copy(build / "bin/clock-witness-static", machine.files / "bin/witness")
+    machine.add_program(DEPS / "time-daemons/usr/sbin/ptp4l")
+    output = machine.boot("-device", "e1000e,romfile=", variables=f"PHC_OFFSET={OFFSET} PHC_DRIFT={DRIFT}")
     print(output)
     parts = (part.splitlines() for part in output.split("== ")[1:])
     return {name: [json.loads(line) for line in lines if line.startswith("{")] for name, *lines in parts}
@@ -82,8 +44,8 @@ def test_ethtool_finds_the_nics_clock_behind_a_bond_and_a_vlan(guest):
 @pytest.mark.parametrize(
     ("part", "method"), [("best 1", 0), ("best 2", 1), ("best 3", 3), ("method 1", 1), ("method 2", 2), ("method 3", 3)]
 )
-def test_each_ioctl_runs_and_its_bracket_holds_the_truth(kernel, guest, part, method):
-    if method == 1 and list(kernel.glob("boot/vmlinuz-6.1.*")):
+def test_each_ioctl_runs_and_its_bracket_holds_the_truth(machine, guest, part, method):
+    if method == 1 and list(machine.kernel.glob("boot/vmlinuz-6.1.*")):
         method = 2  # it refuses the raw clock
     assert [reading["method"] for reading in guest[part]] == [method] * 50
     assert all(holds_truth(reading, OFFSET, DRIFT) for reading in guest[part])

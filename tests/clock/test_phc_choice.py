@@ -67,6 +67,13 @@ def test_the_best_method_is_used_and_the_truth_is_in_the_bracket(host, witness, 
     assert len(host.reads()) == 20
 
 
+def test_a_clock_whose_cross_timestamps_stay_busy_is_read_another_way(host, witness):
+    host.clock(0, 1_800_000_000 * SECOND, state="no-ptm")
+    readings = witness("read", "/dev/ptp0", 0, 5)
+    assert [reading["method"] for reading in readings] == [1] * 5
+    assert all(holds_truth(reading, 1_800_000_000 * SECOND) for reading in readings)
+
+
 def test_a_clock_is_found_behind_vlans_bonds_and_rdma_devices(host, witness):
     for index in range(4):
         host.clock(index, 0)

@@ -1,19 +1,21 @@
 """What real time daemons claim."""
 
 import json
+import shutil
 import signal
 import subprocess
 import time
 
 import pytest
+from fake_host import FakeHost
 from time_daemons import PROGRAMS
 
 
 @pytest.fixture
 def asker(network, build):
-    def make(side, daemon, socket):
+    def make(side, daemon, socket, launcher=(), program=build / "bin/clock-witness"):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        process = network.start(side, build / "bin/clock-witness", "ask", daemon, socket, **pipes)
+        process = network.start(side, *launcher, program, "ask", daemon, socket, **pipes)
 
         def ask_until(holds):
             deadline = time.monotonic() + 60
@@ -54,6 +56,32 @@ def test_ptp4l_says_what_its_own_client_says(network, asker, domain, from_side):
     leader = asker(0, "ptp4l", network.folder / "ptp0")(lambda c: c.get("leads"))
     assert leader["grandmaster"] == claim["grandmaster"]
     assert not list(network.folder.glob("nccl-skew*"))
+
+
+@pytest.mark.parametrize("user", ["root", "nobody"])
+def test_linuxptp_4_tells_any_user_its_interface_and_its_peer_delay(network, asker, build, user):
+    network.ptp4l(0, "-P", "--logMinPdelayReqInterval=-3", "--priority1=1", newer=True)
+    network.ptp4l(1, "-P", "--logMinPdelayReqInterval=-3", "-s", newer=True)
+    network.folder.chmod(0o755)
+    usual = f"mount -t tmpfs run /run && ln -s {network.folder}/ptp1 /run/ptp4l && ln -s {network.folder}/ptp1ro /run/ptp4lro"
+    launcher = ["sh", "-c", f'{usual} && exec "$@"', "-", "setpriv", f"--reuid={user}"]
+    launcher += ["--regid=65534", "--clear-groups"] * (user != "root")
+    witness = shutil.copy(build / "bin/clock-witness", network.folder)
+    claim = asker(1, "ptp4l", "", launcher, witness)(lambda c: c.get("grandmaster") and c["offset_ns"])
+    assert (claim["nic"], claim["source"]) == ("eth0", "system")
+    assert 0 < abs(claim["path_delay_ns"]) < 50_000_000
+
+
+def test_the_read_only_socket_is_tied_to_the_phc_by_the_clocks_identity(network, asker, build, tmp_path):
+    host = FakeHost(tmp_path, build)
+    for index in range(2):
+        host.clock(index, 0)
+        host.interface(f"nic{index}", index)
+        host.write(f"sys/class/net/nic{index}/address", f"02:00:00:00:00:0{index}")
+    network.ptp4l(0, "--clockIdentity=020000.fffe.000001", newer=True)
+    launcher = ["env", *(f"{name}={value}" for name, value in host.env.items())]
+    claim = asker(0, "ptp4l", network.folder / "ptp0ro", launcher)(lambda c: c["kind"] == "claim")
+    assert (claim["nic"], claim["source"], claim["phc_index"]) == ("nic1", "phc", 1)
 
 
 def test_a_daemon_that_hangs_is_silence(network, asker):

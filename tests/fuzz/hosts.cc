@@ -1,12 +1,10 @@
 // What names hosts: Slurm's topology.conf and host lists, a collector's address, and its answer to `nccl-skew health`.
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <set>
 
 #include "fuzz.h"
 #include "health/evidence.h"
 #include "health/host_list.h"
+#include "memory_file.h"
 #include "model/error.h"
 #include "nccl_skew/wire/client.h"
 #include "read/topology.h"
@@ -25,13 +23,6 @@ bool expands_far(std::string_view text) {
   return std::count(text.begin(), text.end(), '[') > 2 && std::count(text.begin(), text.end(), '-') > 3;
 }
 
-void read_as_topology(std::string_view text) {
-  static const int file = memfd_create("topology.conf", 0);
-  fuzz::require(ftruncate(file, 0) == 0 && pwrite(file, text.data(), text.size(), 0) == std::ssize(text),
-                "it is written");
-  read_topology("/proc/self/fd/" + std::to_string(file));
-}
-
 void read_as_host_list(std::string_view text) {
   const std::vector<std::string> names = health::expand_hosts(text);
   if (names.empty() || names.size() > 1000 || !std::all_of(names.begin(), names.end(), health::is_plain_name)) return;
@@ -47,7 +38,7 @@ FUZZ_TARGET {
   const std::string_view text = input.rest();
   if (kind < 2 && expands_far(text)) return;
   try {
-    if (kind == 0) read_as_topology(text);
+    if (kind == 0) read_topology(fuzz::memory_file(text));
     if (kind == 1) read_as_host_list(text);
     if (kind == 2) wire::Address::parse(text);
     if (kind == 3) health::decode(text);

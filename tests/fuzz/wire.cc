@@ -46,7 +46,7 @@ void converse(Channel& sender, Channel& receiver, fuzz::Input& input) {
 
 FUZZ_TARGET {
   const std::uint8_t mode = input.byte();
-  const Key key = (mode & 1) != 0 ? Key(Secret{7}) : std::nullopt;
+  const Key key{7};
   Channel client(Channel::kClient, key, Secret{1});
   Channel collector(Channel::kCollector, key, Secret{2});
   Channel& sender = (mode & 2) != 0 ? client : collector;

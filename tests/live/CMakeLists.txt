@@ -1,4 +1,4 @@
-skew_test(test-live THREADED SOURCES health_test.cc monitor_test.cc streaming_test.cc
+skew_test(test-live THREADED SOURCES health_test.cc monitor_test.cc store_test.cc streaming_test.cc
   LIBRARIES skew_collect skew_recording skew_sim)
 
 add_executable(send-traces send_traces.cc)

@@ -2,6 +2,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from tool import lacking
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +26,7 @@ def unpacked():
     def find(name):
         folder = Path(__file__).resolve().parents[2] / "build/deps" / name
         if not (folder / "complete").exists():
-            pytest.skip(f"{name} is not in build/deps, where scripts/test puts it")
+            lacking(f"{name} is not in build/deps, where scripts/test puts it")
         return folder
 
     return find

@@ -30,11 +30,28 @@ std::string with(Status status, const Evidence& evidence, const Limits& limits =
 }
 std::string excluded(const sim::Plan& plan) { return with(Status::kExcluded, evidence_of(plan)); }
 
-TEST(Health, AFaultThatFollowsADeviceOrLinkExcludesItsHosts) {
+TEST(Health, ACostlyFaultThatFollowsAHostExcludesIt) {
   EXPECT_EQ(excluded({.faults = {{kLateGpu, 1 * kMs, {3}}}}), "node1");
   EXPECT_EQ(excluded({.faults = {{kClockOffset, 5 * kMs, {4, 5}}}}), "node2");
-  EXPECT_EQ(excluded({.faults = {{kSlowLink, 1 * kMs, {}, {{2, 4, 0}}}}}), "node[1-2]");
   EXPECT_EQ(excluded({.faults = {{kSlowNic, 200 * kUs, {}, {{0, 2, 0}, {2, 4, 0}}}}}), "node1");
+}
+
+TEST(Health, ALoneLinkIsNamedAsALink) {
+  const Evidence evidence = evidence_of({.faults = {{kSlowLink, 1 * kMs, {}, {{2, 4, 0}}}}});
+  EXPECT_EQ(with(Status::kExcluded, evidence), "");
+  EXPECT_EQ(with(Status::kOutside, evidence), "node[1-2]");
+  const std::vector<BadLink> links = judge(evidence, {}).bad_links;
+  ASSERT_EQ(links.size(), 1U);
+  EXPECT_EQ(links[0].host + " " + links[0].fault.other_end, "node1 node2");
+}
+
+TEST(Health, AFaultThatCostsNextToNothingExcludesNobody) {
+  for (const sim::Fault& fault : {sim::Fault{kLateHost, 2 * kMs, {3}, {}, 0, 99, 8},
+                                  sim::Fault{kSlowNic, 200 * kUs, {}, {{0, 2, 0}, {2, 4, 0}}}}) {
+    const Evidence evidence = evidence_of({.piece = 400 * kMs, .faults = {fault}});
+    EXPECT_FALSE(evidence.hosts[1].faults.empty());
+    EXPECT_EQ(with(Status::kExcluded, evidence, {kMillisecond}), "");
+  }
 }
 
 TEST(Health, OtherFaultsExcludeNobody) {

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "live/playback.h"
+#include "nccl_skew/trace/stream_writer.h"
 
 namespace nccl_skew::live {
 namespace {
@@ -62,6 +63,25 @@ TEST(Live, AFaultThatOutlastsTheWindowIsOneFinding) {
   const collect::JobView view = *playback.overview().jobs.at(0);
   EXPECT_LT(view.window.end - view.window.begin, 6 * kSecond);
   EXPECT_GT(view.totals.collectives, 2 * view.window.collectives);
+}
+
+TEST(Live, AJobThatKeepsMakingCommunicatorsIsFollowedAndToldOf) {
+  std::string log;
+  collect::Monitor monitor({}, [&](const std::string& line) { log += line; });
+  trace::StreamWriter out(1, [&](trace::Section, const std::string& chunk) {
+    monitor.take(1, chunk, 0);
+    return true;
+  });
+  out.set_time({kSecond});
+  out.add(trace::Process{.host = "h"});
+  for (std::uint32_t index = 1; index <= 5000; ++index)
+    out.add(trace::Communicator{index, index, "", 0, 1, 1, 0, {kSecond}});
+  out.add(trace::Heartbeat{.at = {kSecond}, .closed = true});
+  out.flush();
+  for (Nanos now = 0; now < 5 * kSecond; now += kSecond) monitor.step(now);
+  const auto& known = monitor.overview().jobs.at(0)->window.job.communicators;
+  EXPECT_EQ(std::pair(known.front().id, known.back().id), std::pair(1UL, 5000UL));
+  EXPECT_NE(log.find("over 4096 communicators"), std::string::npos) << log;
 }
 
 TEST(Live, JobsAreKeptApart) {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "chunks.h"
+#include "nccl_skew/wire/keys.h"
 #include "record/uplink.h"
 
 int main(int argc, char** argv) {
@@ -13,11 +14,13 @@ int main(int argc, char** argv) {
   for (const auto& path : live::traces_under(argv[2])) {
     std::vector<std::string> chunks = live::chunks_in(path);
     if (argc > 3) chunks.pop_back();
-    uplinks.push_back(new plugin::Uplink({wire::Address::parse(argv[1]), wire::load_key()},
+    uplinks.push_back(new plugin::Uplink({wire::Address::parse(argv[1]), wire::given_key()},
                                          trace::parse_header(chunks.front()).stream));
-    for (const std::string& chunk : chunks) uplinks.back()->offer(trace::parse_header(chunk).section, chunk);
+    uplinks.back()->start();
+    for (const std::string& chunk : chunks)
+      uplinks.back()->offer(trace::parse_header(chunk).section, std::make_shared<const std::string>(chunk));
   }
-  const bool stored =
-      std::all_of(uplinks.begin(), uplinks.end(), [](auto* up) { return up->await_stored(100 * kSecond); });
+  const RawTime deadline = raw_now() + 100 * kSecond;
+  const bool stored = std::all_of(uplinks.begin(), uplinks.end(), [&](auto* up) { return up->await_stored(deadline); });
   std::_Exit(stored ? 0 : 1);  // the uplinks' threads never end
 }

@@ -81,7 +81,10 @@ def test_a_recorded_connection_cannot_be_replayed(tool, send, tmp_path):
     with Collector(tool, tmp_path / "second", "--key-file", tmp_path / "key") as second:
         say(second.address, recordings[0])
         second.says("fails authentication")
-        for env, complaint in (({}, "it has a key"), ({"NCCL_SKEW_KEY": KEY[::-1]}, "the keys differ")):
+        for env, complaint in (
+            ({"HOME": str(tmp_path)}, "cannot read the key"),
+            ({"NCCL_SKEW_KEY": KEY[::-1]}, "the keys differ"),
+        ):
             assert complaint in tool("health", "--collector", second.address, env=env, status=1).stderr
     assert not contents(tmp_path / "second")
 
@@ -89,7 +92,7 @@ def test_a_recorded_connection_cannot_be_replayed(tool, send, tmp_path):
 @pytest.mark.parametrize(
     "words, status, complaint",
     [
-        (["--listen", "0.0.0.0:0"], 1, "a shared key is needed"),
+        (["--metrics-token-file", "x"], 2, "needs --metrics"),
         (["--listen", "host"], 2, "is not HOST:PORT"),
         (["--listen", ":70000"], 2, "is not HOST:PORT"),
         (["--key-file", "/dev/null"], 1, "shorter than 16"),
@@ -125,7 +128,7 @@ def test_a_terminal_gets_a_refreshing_table(tool, send, tmp_path):
 
         return until(found, shown.decode)
 
-    with subprocess.Popen(words, stdout=theirs, env={"TERM": "xterm"}) as process:
+    with subprocess.Popen(words, stdout=theirs, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(theirs)
         try:
             send(shows(r"listening on (\S+),")[1], "running")
@@ -137,7 +140,10 @@ def test_a_terminal_gets_a_refreshing_table(tool, send, tmp_path):
 
 def test_prometheus_scrapes_it_and_every_panel_and_alert_has_data(tool, send, unpacked, tmp_path):
     programs = unpacked("prometheus") / "usr/bin"
-    with Collector(tool, tmp_path / "traces") as collector, (tmp_path / "log").open("w") as log:
+    token = tmp_path / "token"
+    token.write_text(KEY + "\n")
+    guarded = Collector(tool, tmp_path / "traces", "--metrics-token-file", token, token=KEY)
+    with guarded as collector, (tmp_path / "log").open("w") as log:
         send(collector.address, "running")
         collector.says("BEGIN arrival_jitter")
         collector.says("BEGIN clock_error")
@@ -145,6 +151,7 @@ def test_prometheus_scrapes_it_and_every_panel_and_alert_has_data(tool, send, un
         subprocess.run([programs / "promtool", "check", "metrics"], input=collector.metrics(), text=True, check=True)
 
         scrape = {"job_name": "skew", "static_configs": [{"targets": [collector.metrics_address]}]}
+        scrape["authorization"] = {"credentials_file": str(token)}
         settings = {"global": {"scrape_interval": "250ms", "evaluation_interval": "500ms"}}
         settings |= {"scrape_configs": [scrape], "rule_files": [str(MONITORING / "alerts.yml")]}
         (tmp_path / "prometheus.yml").write_text(json.dumps(settings))

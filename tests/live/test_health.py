@@ -45,8 +45,8 @@ def test_slurm_expands_the_list(tool, traces, unpacked, tmp_path):
 
     # The text groups hosts by their reason in the same notation, so it shows harder names.
     hard = "a,g-[8-11,007,098-101],r[1-2]n[09-10],x0"
-    text = tool("health", traces, "--hosts", hard, "--all").stdout
-    listed = text.split("\n- ", 1)[1].split(": no job")[0]
+    text = tool("health", traces, "--hosts", f"{hard},node0", "--all").stdout
+    listed = text.split(": no job")[0].rsplit("\n- ", 1)[1]
     assert len(listed) < 60 and sorted(expand(listed).split()) == sorted(expand(hard).split())
 
 
@@ -54,3 +54,9 @@ def test_mistakes_are_named(tool, traces):
     assert "either traces or --collector" in tool("health", status=2).stderr
     assert "--clock" in tool("health", traces, "--clock", "fast", status=2).stderr
     assert "node[" in tool("health", traces, "--hosts", "node[", status=2).stderr
+
+
+def test_hosts_that_match_nothing_are_no_clean_answer(tool, traces):
+    done = tool("health", traces, "--hosts", "gpu[01-04]", "--format", "slurm", status=1)
+    assert (done.stdout, "node[0-3]" in done.stderr) == ("", True)
+    assert tool("health", traces, "--hosts", "NODE1,node2.example", "--format", "slurm").stdout == "NODE1,node2\n"

@@ -1,6 +1,7 @@
 """Exports, read back from real Nsight Systems. `scripts/test nsight` runs these."""
 
 import json
+import os
 import re
 import sqlite3
 import statistics
@@ -73,7 +74,6 @@ def test_a_replay_gives_the_same_ranges(tool, jobs, tmp_path, name):
     report, database = tmp_path / "100%p.nsys-rep", tmp_path / "job.sqlite"
     said = tool("export", jobs / name, "--format", "nsight", "-o", report, "--nsight", NEW).stderr
     assert re.search(r"as long as the timeline lasts, [\d.]+ m?s", said)
-    assert "stores the environment variables" in said
     assert list(tmp_path.iterdir()) == [report]
     nsys = NEW / "host/target-linux-x64/nsys"
     subprocess.run([nsys, "export", "-t", "sqlite", "-q", "true", "-o", database, report], check=True)
@@ -136,3 +136,15 @@ def test_a_merge_lines_up_with_the_users_report(tool, build, jobs, tmp_path):
 
     assert "another run" in tool("export", jobs / "rig", *words, "-o", tmp_path / "no.nsys-rep", status=1).stderr
     assert "would be overwritten" in tool("export", traces, *words, "-o", own, status=1).stderr
+
+
+@pytest.mark.parametrize("user", [[], ["setpriv", "--bounding-set=-sys_admin"]], ids=["root", "unprivileged"])
+def test_a_report_holds_no_secret_of_any_process(tool, jobs, tmp_path, user):
+    planted = os.environ | {"API_TOKEN": "hunter2-planted"}
+    with subprocess.Popen(["sh", "-c", "read line", "hunter2-argument"], env=planted, stdin=subprocess.PIPE):
+        for nsight, nsys in ((NEW, NEW / "host/target-linux-x64/nsys"), (OLD, OLD / "bin/nsys")):
+            report, text = tmp_path / "job.nsys-rep", tmp_path / "job.json"
+            words = [*user, tool.path, "export", jobs / "rig", "--format", "nsight", "-o", report, "--nsight", nsight]
+            subprocess.run(words, env=planted, check=True)
+            subprocess.run([nsys, "export", "-t", "json", "-q", "true", "-f", "true", "-o", text, report], check=True)
+            assert b"AllReduce" in text.read_bytes() and b"hunter2" not in text.read_bytes() + report.read_bytes()

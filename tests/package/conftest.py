@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from rig import Rig
+from tool import lacking
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +24,7 @@ def sandbox():
     words = ["bwrap", "--die-with-parent"]
     trial = subprocess.run([*words, "--dev-bind", "/", "/", "true"], capture_output=True, text=True)
     if trial.returncode != 0:
-        pytest.skip(trial.stderr.strip())
+        lacking(trial.stderr.strip())
     return words
 
 

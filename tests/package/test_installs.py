@@ -15,7 +15,7 @@ from test_contents import FATBIN
 from tool import Tool, findings
 
 LIBRARIES = "libasio-dev libcli11-dev libfmt-dev libsimdjson-dev libsodium-dev libsqlite3-dev libxxhash-dev libzstd-dev"
-LIBRARIES += " libcivetweb-dev prometheus-cpp-dev zlib1g-dev"
+LIBRARIES += " prometheus-cpp-dev zlib1g-dev"
 
 
 def pip_install(folder, what, launcher=(), **env):

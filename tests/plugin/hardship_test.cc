@@ -1,94 +1,16 @@
 // What befalls a job's process: forks, signals, a disk that hangs, and more events than can be written.
-#include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 #include <csignal>
 #include <latch>
-#include <random>
-#include <thread>
 
-#include "plugin/fake_nccl.h"
+#include "plugin/hardships.h"
 #include "record/queues.h"
 
 namespace nccl_skew::fake {
 namespace {
 
-using trace::Heartbeat;
 using trace::Operation;
-
-constexpr int kNotAllowed = 77;
-
-// For this thread and those that it starts.
-int filter_system_calls(std::vector<sock_filter> code, unsigned flags) {
-  const sock_fprog program{static_cast<unsigned short>(code.size()), code.data()};
-  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-  const long result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
-  if (result < 0) _exit(kNotAllowed);
-  return static_cast<int>(result);
-}
-bool was_not_allowed(const Outcome& outcome) {
-  return WIFEXITED(outcome.status) && WEXITSTATUS(outcome.status) == kNotAllowed;
-}
-
-#ifdef SECCOMP_USER_NOTIF_FLAG_CONTINUE
-// From here a chunk's write blocks in the kernel, as on a hard NFS mount, until it is let through by the result.
-int hang_the_disk() {
-  return filter_system_calls(
-      {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 0, 5),
-       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[0])),
-       BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, STDERR_FILENO, 0, 3),
-       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
-       BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, trace::kHeaderBytes, 0, 1),
-       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)},
-      SECCOMP_FILTER_FLAG_NEW_LISTENER);
-}
-
-void mend_the_disk(int listener) {
-  std::thread([listener] {
-    for (seccomp_notif call{}; ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0; call = {}) {
-      seccomp_notif_resp go_on{call.id, 0, 0, SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-      ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &go_on);
-    }
-  }).detach();
-}
-#else  // kernel headers from before Linux 5.5
-int hang_the_disk() { _exit(kNotAllowed); }
-void mend_the_disk(int /*listener*/) {}
-#endif
-
-constexpr int kChannels = 32;
-
-// With stamps that do not compress.
-void flood(Nccl& nccl, void* context, int first, int count) {
-  std::mt19937_64 random(first);
-  for (int i = first; i < first + count; ++i) {
-    void* coll = nccl.enqueue(context, i, kChannels);
-    for (std::uint8_t channel = 0; channel < kChannels; ++channel)
-      nccl.run_channel(context, coll, channel, random() | 1, random() | 1);
-  }
-}
-
-void await_operations(std::uint64_t count) {
-  await_trace([&](const Outcome& so_far) {
-    return !so_far.all<Heartbeat>().empty() && so_far.all<Heartbeat>().back().operations >= count;
-  });
-}
-
-void await_blocked_on_stderr() {
-  for (;; usleep(10'000)) {
-    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-      // By the first argument alone: under qemu-user the call has another architecture's number.
-      const std::string call = read_small_file(task.path() / "syscall");
-      if (call.substr(call.find(' ') + 1).starts_with("0x2 ")) return;
-    }
-  }
-}
 
 TEST(Hardship, ADiskThatHangsHoldsUpNeitherCallbacksNorExit) {
   const Outcome outcome = in_a_process([] {
@@ -118,7 +40,7 @@ TEST(Hardship, WhatADiskMissedWhileItHungIsCounted) {
       nccl.finalize(context);  // which waits for the writer, though not for the disk
       context = nccl.init();
     }
-    mend_the_disk(listener);
+    let_go(listener);
     await_operations(kCount);
     nccl.finalize(context);
     await_closed();
@@ -134,27 +56,30 @@ TEST(Hardship, WhatADiskMissedWhileItHungIsCounted) {
 TEST(Hardship, WhatOverflowsTheQueuesIsCountedAndDoesNotLookLikeAHang) {
   constexpr int kCount = 14'000;
   const Outcome outcome = in_a_process([] {
-    // The writer is stopped by its own warning about graphs, on a standard error that nobody reads.
-    int ends[2];
-    if (pipe2(ends, O_NONBLOCK) != 0) std::abort();
-    while (write(ends[1], ".", 1) == 1) {
-    }
-    fcntl(ends[1], F_SETFL, 0);
+    // The writer is stopped in its own warning about graphs.
+    const int listener = hold_warnings();
+    static std::atomic<int> stage = 0;
+    std::thread([listener] {
+      answer_calls(listener, [] {
+        if (stage == 1) stage = 2;
+        while (stage == 2) usleep(1000);
+        return 0;
+      });
+    }).detach();
     Nccl nccl(5);
     void* context = nccl.init();
     await_operations(0);
-    const int log = dup(STDERR_FILENO);
-    dup2(ends[1], STDERR_FILENO);
+    stage = 1;
     nccl.start(context, abi::kCollApi, nullptr, {.coll_call = {"AllReduce", 1, "", 0, {}, true}});
-    await_blocked_on_stderr();
+    while (stage != 2) usleep(1000);
     flood(nccl, context, 0, kCount);
-    dup2(log, STDERR_FILENO);
-    close(ends[0]);
+    stage = 3;
     await_operations(kCount);
     flood(nccl, context, kCount, 1);
     nccl.finalize(context);
     await_closed();
   });
+  if (was_not_allowed(outcome)) GTEST_SKIP() << "seccomp is not available";
   ASSERT_EQ(outcome.status, 0) << outcome.log;
   const Heartbeat last = outcome.all<Heartbeat>().back();
   std::uint64_t stamps = 0;

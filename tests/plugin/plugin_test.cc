@@ -181,7 +181,7 @@ TEST(Plugin, ABadSettingGivesOneWarning) {
                      [] { setenv("NCCL_SKEW_LEVEL", "lots", 1); });
 }
 
-TEST(Plugin, StampsStayOffWhereABroadcastWouldCrashNccl) {
+TEST(Plugin, StampsStayOffInAnUnknownNcclThatABroadcastMightCrash) {
   const Outcome outcome = in_a_process([] {
     unsetenv("NCCL_ALLGATHERV_ENABLE");
     Nccl nccl(7);
@@ -190,24 +190,6 @@ TEST(Plugin, StampsStayOffWhereABroadcastWouldCrashNccl) {
   });
   EXPECT_EQ(outcome.status, 0);
   EXPECT_NE(outcome.all<trace::Note>().at(0).text.find("export NCCL_ALLGATHERV_ENABLE=0"), std::string::npos);
-}
-
-TEST(Plugin, StampsAreWithdrawnBeforeABroadcastThatWouldHangNccl) {
-  const Outcome outcome = in_a_process([] {
-    unsetenv("NCCL_ALLGATHERV_ENABLE");
-    Nccl nccl(6);
-    void* context = nccl.init();
-    const auto stamped_after_broadcast = [&] {
-      nccl.start(context, abi::kCollApi, nullptr, {.coll_call = {"Broadcast"}});
-      return (nccl.mask & abi::kKernelCh) != 0;
-    };
-    const bool before = stamped_after_broadcast();
-    nccl.start(context, abi::kP2p, nullptr, {.p2p = {"Send", nullptr, "ncclInt8", 1, 1, 1}});
-    if (!before || stamped_after_broadcast()) std::abort();
-    nccl.finalize(context);
-  });
-  EXPECT_EQ(outcome.status, 0);
-  EXPECT_NE(outcome.log.find("GPU stamps are off from here"), std::string::npos) << outcome.log;
 }
 
 TEST(Plugin, SwitchedOffItAsksForNothingAndWritesNothing) {

@@ -169,6 +169,7 @@ class Rig:
         offset, ppm = run.timer(rank)
         env = {
             "PATH": os.environ["PATH"],
+            "HOME": os.environ.get("HOME", "/"),
             **NCCL_SETTINGS,
             "RANK": str(rank),
             "LOCAL_RANK": str(rank % job.ranks_per_host),

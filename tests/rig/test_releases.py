@@ -4,7 +4,7 @@ import re
 
 import pytest
 from rig import Job
-from tool import findings, warned
+from tool import findings
 
 
 def test_our_declarations_match_nccls_own_layout(rig):
@@ -40,17 +40,15 @@ def test_every_kind_of_operation_is_matched(record, tool, tmp_path, ranks_per_ho
     assert (job["collectives"], job["incomplete"], job["dropped_records"]) == (2 * 15, 0, 0)
     assert sorted(group["ranks"] for group in report["communicators"]) == [[0, 1, 2, 3], [0, 2], [1, 3]]
     assert not findings(report, "clock_error")
-    aside = {reason for reason, count in job["set_aside"].items() if count}
-    assert aside == ({"after_send_to_self"} if job["nccl_version"] < 23100 else set())
-    assert job["measured"] >= 15
+    assert not any(job["set_aside"].values())
+    assert job["measured"] == job["collectives"]
 
 
 def test_nccls_defaults_do_no_harm(record, tool, tmp_path):
     run = record(Job("every-operation", steps=2, ranks=2, env={"NCCL_ALLGATHERV_ENABLE": None}))
     report = tool.report(tmp_path)
-    faulty = report["job"]["nccl_version"] >= 22900
-    assert warned(report, "export NCCL_ALLGATHERV_ENABLE=0") == faulty
-    assert all(("export NCCL_ALLGATHERV_ENABLE=0" in output) == faulty for output in run.outputs)
+    assert report["job"]["measured"] == report["job"]["collectives"] >= 20
+    assert "warning" not in run.log
     assert not findings(report, "hang")
 
 
@@ -103,7 +101,10 @@ def test_a_fork_and_a_reload_leave_one_whole_trace(record, tool, tmp_path):
     assert (report["job"]["collectives"], report["warnings"]) == (12, [])
 
 
-def test_an_abort_leaves_the_stranded_collective_incomplete(record, tool, tmp_path):
-    record(Job("abort", steps=2))
-    job = tool.report(tmp_path)["job"]
-    assert (job["collectives"], job["incomplete"]) == (4, 1)
+def test_an_abort_names_the_rank_that_never_called(record, tool, tmp_path):
+    record(Job("abort", steps=2, ranks=3, env={"RIG_CULPRIT": "1"}))
+    report = tool.report(tmp_path)
+    assert (report["job"]["collectives"], report["job"]["incomplete"]) == (4, 1)
+    hang = report["findings"][0]
+    assert (hang["cause"], hang["kind"], hang["ranks"]) == ("hang", "never_called", [1])
+    assert report["wait_ns"]["total"] >= report["wait_ns"]["hang"] == hang["wait_ns"] > 3e9

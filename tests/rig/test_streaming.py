@@ -9,7 +9,7 @@ import time
 import pytest
 from collector import Collector, contents, until
 from rig import Job
-from tool import warned
+from tool import lacking, warned
 
 # `scripts/test live` holds these to their promised times. Otherwise the machine may be too busy for that.
 SLACK_S = 0 if os.environ.get("NCCL_SKEW_TEST_TIMED") else 100
@@ -23,7 +23,7 @@ def streaming(collector, tmp_path, **more):
 
 def needs_namespaces():
     if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode != 0:
-        pytest.skip("namespaces cannot be made here")
+        lacking("namespaces cannot be made here")
 
 
 def size(folder):

@@ -25,6 +25,16 @@ TEST(Clocks, AStepAndADriftSayWhenTheyBegan) {
   }
 }
 
+TEST(Clocks, AFastDriftIsStillBounded) {
+  for (const double reached : {5 * kMs, -60 * kMs}) {
+    const Report report = report_on({.piece = 10 * kMs, .faults = {{kClockDrift, reached, {2, 3}, {}, 4}}});
+    const Interval bounds = report.hosts[1].clock_offset.value().bounds();
+    EXPECT_NEAR(bounds.lower, reached, std::abs(reached) / 4);
+    EXPECT_NEAR(bounds.upper, reached, std::abs(reached) / 4);
+    EXPECT_EQ(report.findings.at(0).cause, Cause::kClockError);
+  }
+}
+
 TEST(Clocks, AHostOnUtcIsJustThat) {
   const Report report = report_on({.faults = {{kClockOnUtc, 0, {0, 1}}}});
   ASSERT_EQ(verdict(report), "clock_error timescale 0-1");

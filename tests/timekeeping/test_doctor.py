@@ -8,6 +8,7 @@ import time
 
 import pytest
 from fake_host import TAI, FakeHost, raw_now
+from tool import lacking
 
 
 def library(path, source, *flags):
@@ -49,7 +50,7 @@ def doctor(build, tmp_path):
         command = [*launcher, build / "bin/nccl-skew", "doctor", "--format", "json", *choice, *words]
         if mounts:
             if subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode:
-                pytest.skip("a mount namespace needs root")
+                lacking("a mount namespace needs root")
             command = ["unshare", "-m", "sh", "-ec", f'{mounts}; exec "$@"', "sh", *command]
         done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == status, done.stderr
@@ -97,7 +98,7 @@ def test_wrong_names_are_refused(doctor):
     assert "--ranks" in doctor("--ranks", "1.5", status=2)
 
 
-@pytest.mark.parametrize(("version", "status"), [(22809, "ok"), (22907, "warning"), (23203, "fault")])
+@pytest.mark.parametrize(("version", "status"), [(22809, "ok"), (22907, "note"), (23203, "note"), (23300, "fault")])
 def test_the_broadcast_fault_and_its_mend(doctor, tmp_path, version, status):
     chosen = ("--nccl", nccl(tmp_path / "other", version))
     doctor(*chosen).has("broadcast", status)

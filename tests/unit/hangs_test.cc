@@ -53,6 +53,49 @@ TEST_F(Hang, IsFollowedAcrossCommunicatorsAndMessages) {
   EXPECT_EQ(verdict(), "gone 4");
 }
 
+class Abort : public Hang {
+ protected:
+  // Rank 2 stopped after number 6. The others were in number 7 from 10 s until they aborted, and then ended.
+  void strand(Nanos until) {
+    make(3, {{0, 1, 2}});
+    for (Index rank = 0; rank < 3; ++rank) {
+      const Finished last =
+          rank == 2 ? Finished{6, 1024, {9 * kSecond, 10 * kSecond}} : Finished{7, 1024, {10 * kSecond, until}};
+      standings[rank] = {.heard = until,
+                         .closed = true,
+                         .progressed = last.time.end,
+                         .longest = last.time.end - last.time.begin,
+                         .finished = {{{0, kAllReduce, -1}, {last, last}}},
+                         .complete_from = kMinTime};
+    }
+  }
+};
+
+TEST_F(Abort, NamesTheRankThatNeverCalledHoweverSoonItCame) {
+  strand(90 * kSecond);
+  ASSERT_EQ(verdict(), "never_called 2");
+  EXPECT_EQ(findings[0].size, 80 * kSecond);
+  strand(10 * kSecond + 300 * kMillisecond);
+  EXPECT_EQ(verdict({.hang_timeout = 60 * kSecond}), "never_called 2?");
+}
+
+TEST_F(Abort, NamesARankThatWasKilledAsTheWaitBegan) {
+  strand(90 * kSecond);
+  standings[2].closed = false;
+  standings[2].heard = 10 * kSecond;
+  EXPECT_EQ(verdict(), "gone 2");
+}
+
+TEST_F(Abort, IsNotReadIntoATraceThatMayLackTheCall) {
+  strand(90 * kSecond);
+  standings[2].complete_from = 50 * kSecond;
+  EXPECT_EQ(verdict(), "");
+  strand(90 * kSecond);  // it left through _exit, right after a long last barrier
+  standings[2].closed = false;
+  standings[2].heard = 90 * kSecond - 300 * kMillisecond;
+  EXPECT_EQ(verdict(), "");
+}
+
 TEST_F(Hang, DoesNotBlameTheRankWhoseWatchdogFiredFirst) {
   make(3, {{0, 1, 2}});
   enter(0, 0).abandoned = standings[0].heard = 70 * kSecond;

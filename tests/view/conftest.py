@@ -2,6 +2,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from tool import lacking
 from viewers import simulate, write_hostile_job
 
 PACKAGES = Path(__file__).parents[2] / "build/deps/viewers"  # needs.sh fills it
@@ -11,7 +12,7 @@ sys.path.append(str(PACKAGES))
 @pytest.fixture(scope="session")
 def packages():
     if not (PACKAGES / "complete").exists():
-        pytest.skip("scripts/test installs Playwright, DuckDB and Perfetto's trace processor")
+        lacking("scripts/test installs Playwright, DuckDB and Perfetto's trace processor")
     return PACKAGES
 
 

@@ -5,6 +5,7 @@ import subprocess
 from collections import Counter
 
 import pytest
+from tool import lacking
 from viewers import HOSTILE_GROUP, SHOWN_HOSTS, export_rows, read_nvtxt
 
 MS = 1_000_000
@@ -109,6 +110,20 @@ def test_without_nsight_it_writes_the_text_and_the_command(tool, job, tmp_path):
     assert list(tmp_path.iterdir()) == [text]
     assert text.read_text() == tool("export", job, "--format", "nvtxt").stdout
     assert shlex.split(said.splitlines()[1]) == ["ImportNvtxt", "--cmd", "create", "-n", str(text), "-o", str(report)]
+
+
+def test_nsys_sees_no_secret_of_ours_or_of_another_process(tool, job, tmp_path):
+    nsys = tmp_path / "nsight/nsys"
+    nsys.parent.mkdir()
+    nsys.write_text(f"#!/bin/sh\ncat /proc/*/environ /proc/*/cmdline > {tmp_path}/seen\n")
+    nsys.chmod(0o755)
+    planted = {"PATH": "/bin", "API_TOKEN": "hunter2"}
+    with subprocess.Popen(["sh", "-c", "read line", "hunter2"], env=planted, stdin=subprocess.PIPE):
+        words = [tool.path, "export", job, "--format", "nsight", "-o", tmp_path / "a.nsys-rep", "--nsight", nsys]
+        if subprocess.run(words, env=planted, capture_output=True).returncode == 0:
+            lacking("there is no replay here: it needs NVTX's headers, and namespaces")
+    seen = (tmp_path / "seen").read_bytes()
+    assert b"--trace=nvtx" in seen and b"hunter2" not in seen
 
 
 def test_an_importer_is_found_from_nsys_on_the_path_and_its_failure_loses_nothing(tool, job, tmp_path):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import pytest
+from tool import lacking
 from viewers import SHOWN_HOSTS, simulate
 
 # How far the heat map's rows are from its neutral colour, each as a mean over time.
@@ -24,7 +25,7 @@ ROW_COLOURS = """() => {
 def browser(packages):
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which("chromium") or pytest.skip("there is no chromium on the PATH")
+    program = shutil.which("chromium") or lacking("there is no chromium on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
 

@@ -88,9 +88,9 @@ class Bounder {
     std::vector<Outcome> outcomes = placement_.place_events(layout_);
     out_.reference = placement_.choose_reference(shard_);
     allow_for_estimates();
-    gather_inequalities(std::move(outcomes));
-    find_violations();
-    obey(solve());
+    set_aside_acausal(layout_, outcomes);
+    knots_ = choose_knots(layout_, outcomes, placement_);
+    obey(solve_for_any_drift(outcomes));
     return std::move(out_);
   }
 
@@ -113,14 +113,32 @@ class Bounder {
     stability_.drift += fastest - team_.least(rates.lower);
   }
 
-  void gather_inequalities(std::vector<Outcome> outcomes) {
-    set_aside_acausal(layout_, outcomes);
-    knots_ = choose_knots(layout_, outcomes, placement_);
+  // A clock that is being slewed breaks the usual limits on drift, and the evidence then seems to contradict itself.
+  // Looser limits still give bounds.
+  std::vector<std::vector<Interval>> solve_for_any_drift(const std::vector<Outcome>& outcomes) {
+    constexpr int kRounds = 4;
+    constexpr double kLooser = 8;
+    const Stability usual = stability_;
+    for (int round = 0; round < kRounds; ++round) {
+      gather_inequalities(outcomes);
+      out_.contradictory = false;
+      std::vector<std::vector<Interval>> errors = solve();
+      if (round == 0 || !out_.contradictory) find_violations();
+      if (!out_.contradictory) return errors;
+      const double drift = kLooser * stability_.drift;
+      stability_ = {drift, 8 * drift / std::max(placement_.end - placement_.begin, 1.0)};
+    }
+    stability_ = usual;
+    return {};
+  }
+
+  void gather_inequalities(const std::vector<Outcome>& outcomes) {
     // These errors are not smooth, so each edge carries them.
     const double fuzz = job_.imported ? 2 * kImportedStampError : 2 * out_.bend;
     const Constraints constraints(layout_, outcomes, placement_, out_.reference, fuzz);
     Causality causality(placement_.begin, placement_.end, stability_);
-    messages_.resize(team_.size());
+    messages_.assign(team_.size(), {});
+    inequalities_ = {};
     for (const Index host : shard_.hosts()) {
       constraints.add(host, causality);
       causality.drain([&](Index from, Index to, Points& ceiling) {
@@ -150,6 +168,7 @@ class Bounder {
   }
 
   void find_violations() {
+    out_.violations.clear();
     const std::vector<bool>& present = placement_.lines.hosts_present;
     std::vector<std::vector<Message>> onward(team_.size());
     for (Message& message : team_.route(std::move(messages_))) {

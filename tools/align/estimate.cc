@@ -11,6 +11,7 @@ namespace nccl_skew {
 namespace {
 
 constexpr double kMaxSlope = 2 * kSteeredClocks.drift;
+constexpr double kFastestSlew = 0.1;  // chrony's is a twelfth
 constexpr double kStampNoise = 500;
 // Wrong by more than this, a clock is first brought near, since the fit only refines.
 constexpr double kGrossError = 1 * kSecond;
@@ -31,7 +32,7 @@ double resistant_slope(const Points& points) {
   double slope = 0;
   for (int round = 0; round < 3 && span > 0; ++round)
     slope += (median(detrended(right, slope, 0)) - median(detrended(left, slope, 0))) / span;
-  return std::clamp(slope, -kMaxSlope, kMaxSlope);
+  return std::clamp(slope, -kFastestSlew, kFastestSlew);
 }
 
 struct Level {

@@ -64,9 +64,8 @@ void Attribution::add_warnings(Report& report, const Losses& losses) const {
   if (!flaws.empty()) warnings.push_back("stamps that cannot be right were set aside, and blame nobody: " + flaws);
   if (report.set_aside[static_cast<std::size_t>(Flaw::kShifted)] > 0) {
     warnings.emplace_back(
-        "before NCCL 2.31, a send to self, as in an all-to-all, spoils some channels' stamps for the rest of that "
-        "communicator's "
-        "life; upgrade NCCL to measure all of it");
+        "before NCCL 2.31, a send to self, as in an all-to-all, shifts later stamps, and the plugin that wrote this "
+        "trace could not put them back");
   }
 }
 
@@ -75,6 +74,7 @@ Report Attribution::conclude(const Losses& losses) const {
   report.job = job_;
   report.options = options_;
   report.dropped_records = losses.dropped_records;
+  report.skipped = losses.skipped;
   report.incomplete += losses.unmatched;
   report.utc = losses.utc;
   for (const Standing& standing : losses.standings) {

@@ -19,6 +19,8 @@ std::vector<Index> ranks_inside(const Knot& knot) {
 std::string name_operation(const Knot& knot) { return fmt::format("{}:{}", name_of(knot.function), knot.sequence); }
 
 std::string place_operation(const Job& job, const Knot& knot) {
+  if (const Communicator& own = job.communicators[knot.communicator]; own.forming)
+    return fmt::format("the making of a communicator of {} ranks", own.members.size());
   return fmt::format("{} of communicator {}", name_operation(knot), describe_communicator(job, knot.communicator));
 }
 
@@ -85,7 +87,9 @@ void explain_ranks(const Job& job, const Standing& first, const std::string& ope
         "Look for an Xid in the kernel log of {}, and attach cuda-gdb to process {}.",
         host, rank.pid);
   } else {
-    finding.summary = fmt::format("{} {} alive but never called {}", who, is, operation);
+    const char* act = job.communicators[finding.communicator].forming ? "came to" : "called";
+    finding.summary = first.closed ? fmt::format("{} never {} {}", who, act, operation)
+                                   : fmt::format("{} {} alive but never {} {}", who, is, act, operation);
     finding.advice = fmt::format(
         "Take the stack of process {} on {} (py-spy dump --pid {}). Look for a stuck data loader or file system, or a "
         "branch that not every rank takes.",
@@ -138,6 +142,17 @@ void explain_hang(const Job& job, const std::vector<Standing>& standings, const 
           "ranks "
           "call them in the same order, or put them in one group.";
       break;
+    case Kind::kNeverJoined:
+      finding.summary = fmt::format(
+          "{} {} never came to {}",
+          std::string(finding.absent.empty() ? "its member" : "rank") + (knot.untraced.size() == 1 ? "" : "s"),
+          format_ranges(finding.absent.empty() ? std::vector<std::int64_t>(knot.untraced.begin(), knot.untraced.end())
+                                               : finding.absent),
+          operation);
+      finding.advice =
+          "Read the output of those that never came: they failed or are stuck before their call to NCCL. A rank that "
+          "is only slow to start, or whose trace is missing, looks the same.";
+      break;
     case Kind::kUntraced:
       finding.summary = fmt::format("{} waits, and the {} there {} no trace", operation,
                                     (knot.untraced.size() == 1 ? "member numbered " : "members numbered ") +
@@ -149,7 +164,9 @@ void explain_hang(const Job& job, const std::vector<Standing>& standings, const 
     case Kind::kGroup:
       finding.summary = fmt::format("every rank entered {}, and it never finished", operation);
       finding.advice =
-          job.communicators[knot.communicator].hosts == 1
+          job.communicators[knot.communicator].forming
+              ? "All came, and could not reach each other. Check NCCL_SOCKET_IFNAME, and firewalls between these hosts."
+          : job.communicators[knot.communicator].hosts == 1
               ? "The group is within one host: look for an Xid in its kernel log, and check NVLink (nvidia-smi nvlink "
                 "-e)."
               : "No network link is seen to be stuck. Look for an Xid or an NVLink error on these hosts. With "

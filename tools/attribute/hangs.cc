@@ -4,8 +4,10 @@
 
 #include <deque>
 
+#include "attribute/aborts.h"
 #include "attribute/hang_words.h"
 #include "model/format.h"
+#include "read/absentees.h"
 
 namespace nccl_skew {
 namespace {
@@ -59,6 +61,7 @@ class Diagnosis {
 
   std::vector<Finding> findings() {
     find_absent(RankState::kGone);
+    find_never_joined();
     find_mismatches();
     find_links(&Knot::dead, true);
     find_absent(RankState::kNotStarted);
@@ -87,8 +90,9 @@ class Diagnosis {
     listed_[rank] = true;
     finding.stuck.push_back({rank, state, knot.communicator,
                              entry != nullptr ? std::get<Function>(entry->series) : knot.function, knot.sequence,
-                             entry != nullptr ? std::optional(entry->bytes) : std::nullopt, waits_for});
-    if (state == RankState::kStarted) finding.wait += knot.until - entry->since;
+                             entry != nullptr ? entry->bytes : std::nullopt, waits_for,
+                             state == RankState::kStarted ? knot.until - entry->since : 0});
+    finding.wait += finding.stuck.back().wait;
   }
 
   // Claims `roots`, given with the rank that each waits for, and then whatever waits for the ranks inside them.
@@ -133,6 +137,9 @@ class Diagnosis {
     finding.communicator = graph_.knots[roots.front().first].communicator;
     gather_victims(finding, roots);
     if (finding.size < timeout_ || finding.stuck.empty()) return;
+    // Who belongs in a part of the job that never formed is inferred.
+    const Communicator& first = job_.communicators[finding.communicator];
+    finding.proven = finding.proven && (!first.forming || first.members.size() == job_.ranks.size());
     sort_unique(finding.ranks);
     sort_unique(finding.links);
     trace_chain(finding);
@@ -179,6 +186,18 @@ class Diagnosis {
       finding.context.emplace_back("So far this could also be a long pause, such as a checkpoint.");
     }
     conclude(std::move(finding), roots);
+  }
+
+  // A rank that has made no communicator has no trace.
+  void find_never_joined() {
+    const auto lacks = [&](const Knot& k) { return job_.communicators[k.communicator].forming && !k.untraced.empty(); };
+    for (const Index index : unclaimed(lacks)) {
+      if (claimed_[index]) continue;
+      const Knot& knot = graph_.knots[index];
+      conclude(
+          {.kind = Kind::kNeverJoined, .absent = numbers_of_absentees(job_, job_.communicators[knot.communicator])},
+          {{index, kNobody}});
+    }
   }
 
   void find_mismatches() {
@@ -318,10 +337,7 @@ class Diagnosis {
   std::vector<Finding> findings_;
 };
 
-}  // namespace
-
-std::vector<Finding> find_hangs(const Job& job, const Options& options, const std::vector<Standing>& standings) {
-  const Nanos timeout = options.hang_timeout.value_or(choose_timeout(standings));
+std::vector<Finding> diagnose(const Job& job, const std::vector<Standing>& standings, Nanos timeout) {
   const auto overdue = [&](const Standing& standing) {
     return std::any_of(standing.unfinished.begin(), standing.unfinished.end(), [&](const Unfinished& entry) {
       const Stretch time = stillness(standing, entry);
@@ -329,7 +345,39 @@ std::vector<Finding> find_hangs(const Job& job, const Options& options, const st
     });
   };
   if (std::none_of(standings.begin(), standings.end(), overdue)) return {};
-  std::vector<Finding> findings = Diagnosis(job, standings, timeout).findings();
+  return Diagnosis(job, standings, timeout).findings();
+}
+
+// What was aborted will never finish, however soon that came. It counts if the traces show whose call it lacked.
+std::vector<Finding> diagnose_aborts(const Job& job, const std::vector<Standing>& standings) {
+  constexpr Nanos kOrdinaryLag = 100 * kMillisecond;  // of one rank, when all are stopped from outside
+  const auto aborted = [](const Standing& standing) {
+    return std::ranges::any_of(standing.unfinished, [](const Unfinished& e) { return e.abandoned.has_value(); });
+  };
+  if (std::ranges::none_of(standings, aborted)) return {};
+  std::vector<Finding> findings = diagnose(job, standings, kOrdinaryLag);
+  std::erase_if(findings, [&](const Finding& finding) {
+    const bool lacks_a_call = finding.kind == Kind::kNeverCalled || finding.kind == Kind::kGone ||
+                              finding.kind == Kind::kMismatch || finding.kind == Kind::kCycle ||
+                              finding.kind == Kind::kNeverJoined;
+    const auto was_aborted = [&](const StuckRank& r) {
+      return r.state == RankState::kStarted && aborted(standings[r.rank]);
+    };
+    return !lacks_a_call || std::ranges::none_of(finding.stuck, was_aborted) ||
+           !std::ranges::all_of(finding.ranks, [&](Index rank) {
+             return vouches_for(standings[rank], {finding.begin, finding.end});
+           });
+  });
+  return findings;
+}
+
+}  // namespace
+
+std::vector<Finding> find_hangs(const Job& job, const Options& options, const std::vector<Standing>& as_read) {
+  const auto reopened = reopen_aborted(job, as_read);
+  const std::vector<Standing>& standings = reopened ? *reopened : as_read;
+  std::vector<Finding> findings = diagnose(job, standings, options.hang_timeout.value_or(choose_timeout(standings)));
+  if (findings.empty()) findings = diagnose_aborts(job, standings);
   std::erase_if(findings, [&](const Finding& finding) {
     return finding.begin > options.to || finding.end < options.from ||
            std::none_of(finding.stuck.begin(), finding.stuck.end(), [&](const StuckRank& stuck) {

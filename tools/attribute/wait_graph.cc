@@ -5,11 +5,6 @@
 namespace nccl_skew {
 namespace {
 
-// A living process has a heartbeat every 0.4 s.
-constexpr Nanos kSilence = 1200 * kMillisecond;
-// A process that outlives the start of a hang by this much did not cause it by ending. It may be a watchdog's victim.
-constexpr Nanos kGrace = 2 * kSecond;
-
 // A communicator, a function, a sender and receiver or -1, and a sequence number.
 using Key = std::tuple<Index, Function, std::int32_t, std::int32_t, std::uint64_t>;
 
@@ -72,13 +67,13 @@ class Builder {
     const auto open = entries_.find({rank, series, knot.sequence});
     const Unfinished* entry = open != entries_.end() ? open->second : nullptr;
     const auto last = standing.finished.find(series);
-    if (entry == nullptr && last != standing.finished.end() && last->second.sequence >= knot.sequence) {
+    if (entry == nullptr && last != standing.finished.end() && last->second.last.sequence >= knot.sequence) {
       knot.finished_elsewhere = true;
-      if (last->second.sequence == knot.sequence) knot.sizes[last->second.bytes].push_back(rank);
+      if (last->second.last.sequence == knot.sequence) knot.sizes[last->second.last.bytes].push_back(rank);
       return;
     }
     if (entry != nullptr) {
-      knot.sizes[entry->bytes].push_back(rank);
+      if (entry->bytes) knot.sizes[*entry->bytes].push_back(rank);
       if (knot.function == Function::kBroadcast || knot.function == Function::kReduce)
         knot.roots[entry->root].push_back(rank);
     }

@@ -6,6 +6,11 @@
 
 namespace nccl_skew {
 
+// A living process has a heartbeat every 0.4 s.
+inline constexpr Nanos kSilence = 1200 * kMillisecond;
+// A process that outlives the start of a hang by this much did not cause it by ending. It may be a watchdog's victim.
+inline constexpr Nanos kGrace = 2 * kSecond;
+
 // A member that an operation lacks. `entry` is its own record of the operation, if it has one.
 struct Absentee {
   Index rank = 0;

@@ -13,6 +13,7 @@
 #include "clock/watch.h"
 #include "clock/words.h"
 #include "html/clock_page.h"
+#include "model/error.h"
 #include "model/format.h"
 
 namespace nccl_skew::cli {
@@ -23,7 +24,7 @@ using namespace timekeeping;
 struct Arguments {
   std::vector<std::string> paths;
   std::string job;
-  std::string format = "text";
+  std::string format;
   std::string output;
   std::string max_offset;
   std::string max_drift;
@@ -49,8 +50,8 @@ Limits parse_limits(const Arguments& arguments) {
   return limits;
 }
 
-// Says on standard error what a script that set this limit needs to know. True if it was exceeded.
-bool exceeds(const ClockReport& report, std::string_view option, Judgement ClockResult::*which) {
+// Says on standard error what a script that set this limit needs to know. Returns the exit status.
+int hold_to(const ClockReport& report, std::string_view option, Judgement ClockResult::*which) {
   constexpr int kNamed = 10;
   Verdict worst = Verdict::kNotJudged;
   for (const ClockResult& clock : report.clocks) worst = std::max(worst, (clock.*which).verdict);
@@ -60,7 +61,7 @@ bool exceeds(const ClockReport& report, std::string_view option, Judgement Clock
     if (worst > Verdict::kWithin && (clock.*which).verdict == worst && named++ < kNamed)
       complain(fmt::format("{}: {}: {}", option, title_of(clock), (clock.*which).reason));
   }
-  return worst == Verdict::kExceeded;
+  return worst >= Verdict::kUntrusted ? kLimitExceeded : worst == Verdict::kNotJudged ? kFailed : kDone;
 }
 
 std::atomic<bool> g_interrupted{false};
@@ -83,20 +84,23 @@ int run(const Arguments& arguments) {
     throw UsageError("--duration and --no-gpus are for watching this machine, with no PATH");
   if (watches && !arguments.job.empty()) throw UsageError("--job needs the PATH of traces");
   const Nanos duration = arguments.duration.empty() ? 10 * kSecond : parse_duration("--duration", arguments.duration);
+  const std::string format = choose_format(arguments.format, arguments.output, true);
+  if (is_log(arguments.output))
+    throw Error(arguments.output + ": this is a time daemon's log, and would be overwritten");
   Output output(arguments.output, arguments.paths);
   const ClockReport report =
       assess(watches ? watch(duration, !arguments.no_gpus) : gather(arguments.paths, arguments.job), limits);
-  if (arguments.format == "json") {
+  if (format == "json") {
     write_json(output.stream(), report);
-  } else if (arguments.format == "html") {
+  } else if (format == "html") {
     html::write_html(output.stream(), report);
   } else {
     write_text(output.stream(), report, arguments.all);
   }
   output.commit();
-  const bool offset = limits.offset_set && exceeds(report, "--max-offset", &ClockResult::offset_judgement);
-  const bool drift = limits.drift_set && exceeds(report, "--max-drift", &ClockResult::drift_judgement);
-  return offset || drift ? kLimitExceeded : kDone;
+  const int offset = limits.offset_set ? hold_to(report, "--max-offset", &ClockResult::offset_judgement) : kDone;
+  const int drift = limits.drift_set ? hold_to(report, "--max-drift", &ClockResult::drift_judgement) : kDone;
+  return std::max(offset, drift);
 }
 
 Command describe() {
@@ -107,7 +111,9 @@ Command describe() {
             .value = &arguments->paths,
             .help = "Traces, folders, or logs of ptp4l, phc2sys, ts2phc or chrony; - for a log on standard input"},
            {"--max-offset", &arguments->max_offset,
-            "Exit with 3 if a disciplined clock is further off (default: 1us, which is only reported)", "TIME"},
+            "Exit with 3 if a disciplined clock is further off, or its time cannot be trusted (default: 1us, which is "
+            "only reported)",
+            "TIME"},
            {"--max-drift", &arguments->max_drift,
             "Exit with 3 if one drifts faster (default: 100ppb, which is only reported)", "PPB"},
            {"--duration", &arguments->duration, "With no PATH, how long to watch this machine (default: 10s)", "TIME"},

@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/values.h"
 #include "collect/display.h"
+#include "nccl_skew/wire/keys.h"
 
 namespace nccl_skew::cli {
 namespace {
@@ -17,6 +18,7 @@ struct CollectArguments {
   std::string directory = "nccl-skew-traces";
   std::string key_file;
   std::string metrics;
+  std::string metrics_token_file;
   std::optional<double> keep_gb;
   std::string keep_for;
   std::string window = "60s";
@@ -36,17 +38,19 @@ collect::CollectorSettings parse_settings(const CollectArguments& arguments) {
   collect::CollectorSettings settings{arguments.directory};
   try {
     settings.server.address = wire::Address::parse(arguments.listen);
-    if (!arguments.metrics.empty()) settings.metrics = wire::Address::parse(arguments.metrics);
+    if (!arguments.metrics.empty())
+      settings.metrics = {wire::Address::parse(arguments.metrics), arguments.metrics_token_file};
   } catch (const wire::WireError& error) {
     throw UsageError(error.what());
   }
+  if (!settings.metrics && !arguments.metrics_token_file.empty())
+    throw UsageError("--metrics-token-file needs --metrics");
   if (arguments.keep_gb == 0) throw UsageError("--keep-gb: 0 would keep nothing");
   if (arguments.keep_gb) settings.retention.bytes = static_cast<std::uint64_t>(*arguments.keep_gb * 1e9);
   if (!arguments.keep_for.empty()) settings.retention.age = parse_at_least("--keep-for", arguments.keep_for, kSecond);
   settings.monitor.window = parse_at_least("--window", arguments.window, 4 * kSecond);
   settings.monitor.options.hang_timeout = parse_at_least("--hang-timeout", arguments.hang_timeout, kSecond);
   settings.monitor.options.clock_tolerance = parse_duration("--clock-tolerance", arguments.clock_tolerance);
-  settings.server.key = wire::load_key(arguments.key_file);
   return settings;
 }
 
@@ -95,12 +99,17 @@ void show_lines(collect::Collector& collector, const std::string& heading, Nanos
 
 int run_collector(const CollectArguments& arguments) {
   const Nanos interval = parse_at_least("--interval", arguments.interval, kSecond);
-  const collect::CollectorSettings settings = parse_settings(arguments);
+  collect::CollectorSettings settings = parse_settings(arguments);
+  const std::optional<wire::Key> given = wire::given_key(arguments.key_file);
+  settings.server.key = given ? *given : wire::derive_key(wire::PrivateSecret().read_or_make());
   const sigset_t signals = block_signals();
   collect::Collector collector(settings);
-  std::string heading = "listening on " + collector.address().text() + (settings.server.key ? " with a key" : "");
-  if (const auto metrics = collector.metrics_address())
-    heading += ", metrics at http://" + metrics->text() + "/metrics";
+  std::string heading = "listening on " + collector.address().text() +
+                        (given ? " with a key" : " with the key in " + wire::PrivateSecret().path());
+  if (const collect::MetricsSettings* metrics = collector.metrics()) {
+    heading += ", metrics at http://" + metrics->address.text() + "/metrics";
+    if (!metrics->token_file.empty()) heading += " with the token in " + metrics->token_file;
+  }
   heading += ", storing in " + arguments.directory;
   if (arguments.plain || isatty(STDOUT_FILENO) == 0 || environment("TERM") == "dumb") {
     show_lines(collector, heading, interval, signals);
@@ -115,10 +124,13 @@ Command describe() {
   return {
       "collect",
       "Receive jobs' traces over the network, and name stalls while they run",
-      {{"--listen", &arguments->listen, "Beyond loopback a key is needed (default: 127.0.0.1:7420)", "HOST:PORT"},
+      {{"--listen", &arguments->listen, "Where jobs connect (default: 127.0.0.1:7420)", "HOST:PORT"},
        {"--dir", &arguments->directory, "Where traces go (default: ./nccl-skew-traces)", "DIR"},
-       {"--key-file", &arguments->key_file, "The shared key (default: NCCL_SKEW_KEY_FILE, or NCCL_SKEW_KEY)", "FILE"},
-       {"--metrics", &arguments->metrics, "Serve Prometheus metrics here, to anybody", "HOST:PORT"},
+       {"--key-file", &arguments->key_file,
+        "The shared key (default: NCCL_SKEW_KEY_FILE, NCCL_SKEW_KEY, or a private one)", "FILE"},
+       {"--metrics", &arguments->metrics, "Serve Prometheus metrics here", "HOST:PORT"},
+       {"--metrics-token-file", &arguments->metrics_token_file,
+        "The bearer token for them (default beyond loopback: a private one)", "FILE"},
        {"--keep-gb", &arguments->keep_gb, "Remove the oldest traces beyond this size (default: 100)", "GB"},
        {"--keep-for", &arguments->keep_for, "Also remove traces older than this, such as 168h", "TIME"},
        {"--window", &arguments->window, "Live analysis looks back at most this far (default: 60s)", "TIME"},

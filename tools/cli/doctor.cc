@@ -17,7 +17,7 @@ struct Arguments {
   std::string nccl;
   std::string directory;
   std::optional<double> ranks;
-  std::string format = "text";
+  std::string format;
   std::string output;
   std::string fail_on;
 };
@@ -38,6 +38,7 @@ int run(const Arguments& arguments) {
     throw UsageError("--ranks: give a whole number from 1 to 4096");
   if (!arguments.python.empty() && !arguments.nccl.empty()) throw UsageError("give --python or --nccl, and not both");
 
+  const std::string format = choose_format(arguments.format, arguments.output, false);
   Checks checks;
   const Nccl nccl = check_nccl(arguments.nccl, arguments.python, checks);
   check_nccl_bugs(nccl, checks);
@@ -47,8 +48,8 @@ int run(const Arguments& arguments) {
   check_folder(arguments.directory, checks);
   check_clocks(checks);
 
-  Output output(arguments.output);
-  arguments.format == "json" ? write_json(output.stream(), nccl, checks) : write_text(output.stream(), checks);
+  Output output(arguments.output, {arguments.nccl, arguments.python});
+  format == "json" ? write_json(output.stream(), nccl, checks) : write_text(output.stream(), checks);
   output.commit();
   const Status limit = arguments.fail_on == "warning" ? Status::kWarning : Status::kFault;
   const bool reached =

@@ -17,8 +17,13 @@ int dump(const std::vector<std::string>& paths) {
   Output output("");
   bool printed = false;
   bool explained = false;
+  Skipped skipped;
+  skipped[Skip::kFiles] = inputs.passed_over;
   for (const InputFile& file : inputs.files) {
-    if (file.kind != FileKind::kTrace) continue;
+    if (file.kind != FileKind::kTrace) {
+      ++skipped[Skip::kFiles];
+      continue;
+    }
     ChunkCursor cursor(file.path);
     while (const trace::ChunkHeader* header = output.stream() ? cursor.peek() : nullptr) {
       cursor.read([&, stream = header->stream](const trace::Record& record) {
@@ -27,10 +32,13 @@ int dump(const std::vector<std::string>& paths) {
       });
     }
     if (!cursor.damage().empty()) complain(cursor.damage());
+    skipped[Skip::kDamagedChunks] += cursor.damaged();
+    skipped[Skip::kUnknownRecords] += cursor.unknown();
     explained = explained || !cursor.damage().empty();
   }
   output.commit();
   if (!printed && !explained) throw Error(paths.front() + ": not an nccl-skew trace; `dump` prints only those");
+  if (printed) mention(skipped);
   return printed ? kDone : kFailed;
 }
 

@@ -54,6 +54,7 @@ class Export {
     if (!arguments.merge.empty()) inputs_.push_back(arguments.merge);
     OpenedJob opened = open_job(arguments.selection.paths, arguments.selection.job);
     source_ = std::move(opened.source);
+    skipped_ = opened.skipped;
     job_ = source_->job();
     choose_members(arguments.selection, job_, cut_.options);
     for (const std::string& warning : opened.warnings) complain("warning: " + warning);
@@ -112,7 +113,9 @@ class Export {
     return analyse(*source, cut_.options, observer);
   }
 
-  static void warn_of_losses(const Report& report) {
+  void warn_of_losses(const Report& report) {
+    skipped_ += report.skipped;
+    mention(skipped_);
     for (const std::string& warning : report.warnings) complain("warning: " + warning);
   }
 
@@ -185,6 +188,7 @@ class Export {
   Job job_;
   std::optional<LineUp> line_up_;
   Report report_;
+  Skipped skipped_;
   Span span_;
   Nanos shift_ = 0;
 };

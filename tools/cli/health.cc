@@ -7,6 +7,7 @@
 #include "health/host_list.h"
 #include "health/print.h"
 #include "model/error.h"
+#include "nccl_skew/wire/keys.h"
 #include "read/open.h"
 
 namespace nccl_skew::cli {
@@ -20,12 +21,14 @@ struct HealthArguments {
   std::string clock = "10us";
   std::string jitter = "100us";
   std::string hosts;
-  std::string format = "text";
+  std::string format;
   std::string output;
   bool all = false;
 };
 
-health::Evidence ask_collector(const wire::Address& address, const wire::Key& key) {
+health::Evidence ask_collector(const wire::Address& address, const std::string& key_file) {
+  const std::optional<wire::Key> given = wire::given_key(key_file);
+  const wire::Key key = given ? *given : wire::derive_key(wire::PrivateSecret().read());
   constexpr std::size_t kMaxAnswerBytes = std::size_t{1} << 30;
   try {
     wire::Client client(address, key, 20 * kSecond);
@@ -43,10 +46,23 @@ health::Evidence ask_collector(const wire::Address& address, const wire::Key& ke
 health::Evidence read_traces(const HealthArguments& arguments, const health::Limits& limits) {
   const OpenedJob opened = open_job(arguments.paths, arguments.job);
   for (const std::string& warning : opened.warnings) complain("warning: " + warning);
-  const Report report = analyse(*opened.source, {.clock_tolerance = limits.clock});
+  Report report = analyse(*opened.source, {.clock_tolerance = limits.clock, .stretches = opened.source->job().detail});
+  for (const std::string& warning : report.warnings) complain("warning: " + warning);
+  report.skipped += opened.skipped;
+  mention(report.skipped);
   health::Evidence evidence;
   evidence.update(health::gather(report, report.job.id));
   return evidence;
+}
+
+// A mistyped list must not read as a clean bill.
+void check_matches(const health::Health& result, const health::Evidence& evidence) {
+  const auto seen = [](const health::HostHealth& host) { return !host.evidence.job.empty(); };
+  if (std::ranges::any_of(result.hosts, seen)) return;
+  std::vector<std::string> known;
+  for (const health::HostEvidence& host : evidence.hosts) known.push_back(host.name);
+  throw Error("--hosts: no job was seen on any of these" +
+              (known.empty() ? "" : "; the hosts that were seen are " + health::compress_hosts(known).substr(0, 500)));
 }
 
 int run_health(const HealthArguments& arguments) {
@@ -64,20 +80,26 @@ int run_health(const HealthArguments& arguments) {
     throw UsageError(error.what());
   }
 
-  Output output(arguments.output, arguments.paths);
+  const std::string format = choose_format(arguments.format, arguments.output, false);
+  std::vector<std::string> inputs = arguments.paths;
+  inputs.insert(inputs.end(), {arguments.key_file, environment("NCCL_SKEW_KEY_FILE")});
+  Output output(arguments.output, inputs);
   const health::Evidence evidence =
-      collector ? ask_collector(*collector, wire::load_key(arguments.key_file)) : read_traces(arguments, limits);
-  if (evidence.hosts.empty())
-    complain("warning: the collector has seen no job since it started, or in the last 24 hours");
+      collector ? ask_collector(*collector, arguments.key_file) : read_traces(arguments, limits);
+  if (evidence.hosts.empty()) complain("warning: the collector has seen no job in the last 24 hours");
   const health::Health result = health::judge(evidence, limits, hosts);
+  if (!hosts.empty()) check_matches(result, evidence);
   std::vector<std::string> left_out;
-  if (arguments.format == "text") health::write_text(output.stream(), result, arguments.all);
-  if (arguments.format == "json") health::write_json(output.stream(), result);
-  if (arguments.format == "slurm") left_out = health::write_slurm(output.stream(), result);
-  if (arguments.format == "kubernetes") left_out = health::write_kubernetes(output.stream(), result);
+  if (format == "text") health::write_text(output.stream(), result, arguments.all);
+  if (format == "json") health::write_json(output.stream(), result);
+  if (format == "slurm") left_out = health::write_slurm(output.stream(), result);
+  if (format == "kubernetes") left_out = health::write_kubernetes(output.stream(), result);
   output.commit();
-  for (const std::string& name : left_out)
-    complain(fmt::format("warning: \"{}\" is left out, since it is no plain host name; see NCCL_SKEW_HOST", name));
+  for (const std::string& name : left_out) {
+    complain(fmt::format("warning: \"{}\" is left out, since {}", name,
+                         health::is_plain_name(name) ? "the files name no host, and this name is made up"
+                                                     : "it is no plain host name; see NCCL_SKEW_HOST"));
+  }
   return kDone;
 }
 
@@ -88,7 +110,8 @@ Command describe() {
           {{"PATH", &arguments->paths, "Traces or folders"},
            {"--job", &arguments->job, "Which job, of several (default: the newest)", "ID"},
            {"--collector", &arguments->collector, "Ask a running collector instead", "HOST:PORT"},
-           {"--key-file", &arguments->key_file, "Its key (default: NCCL_SKEW_KEY_FILE, or NCCL_SKEW_KEY)", "FILE"},
+           {"--key-file", &arguments->key_file,
+            "Its key (default: NCCL_SKEW_KEY_FILE, NCCL_SKEW_KEY, or the private one)", "FILE"},
            {"--clock", &arguments->clock, "The limit on a clock's error, such as 500ns (default: 10us)", "TIME"},
            {"--jitter", &arguments->jitter, "The limit on a link's 99th percentile (default: 100us)", "TIME"},
            {"--hosts", &arguments->hosts, "Answer for exactly these, such as node[01-64]", "LIST"},

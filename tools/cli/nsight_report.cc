@@ -10,6 +10,7 @@
 #include "cli/launch.h"
 #include "cli/output.h"
 #include "export/replay.h"
+#include "export/run_nsight.h"
 #include "model/error.h"
 #include "model/format.h"
 #include "model/numbers.h"
@@ -37,8 +38,7 @@ std::vector<std::string> replay_command(std::string nsys, std::string self, cons
           argument(nvtxt)};
 }
 
-void suggest(const std::vector<std::string>& command) {
-  std::string line = " ";
+void suggest(const std::vector<std::string>& command, std::string line = " ") {
   for (const std::string& word : command) line += " " + (word.starts_with("--") ? word : shell_quoted(word));
   std::cerr << fmt::format("{}\n", printable(line));
 }
@@ -59,7 +59,8 @@ Temporary NsightReport::working_file(const std::string& extension) const {
 }
 
 bool NsightReport::can_convert() const {
-  return !nsight_.importer.empty() || (merge_.empty() && !nsight_.nsys.empty() && exporting::can_replay());
+  return !nsight_.importer.empty() ||
+         (merge_.empty() && !nsight_.nsys.empty() && exporting::can_replay() && exporting::can_hide_processes());
 }
 
 NsightSession NsightReport::read_session(const std::string& report) const {
@@ -97,10 +98,7 @@ void NsightReport::convert(const std::string& nvtxt, Nanos length, std::ostream&
                     format_duration(as_real(length))));
     const Temporary stream = working_file(".qdstrm");  // which nsys leaves when it cannot finish a report
     exporting::run_nsight(replay_command(nsight_.nsys, fs::read_symlink("/proc/self/exe"), nvtxt, report.path()),
-                          report.path());
-    complain(
-        "warning: nsys stores the environment variables of this machine's processes in its report; mind that "
-        "before you share it");
+                          report.path(), exporting::Sight::kOwnProcesses);
     if (read_session(report.path()).ranges == 0) {
       throw Error(nsight_.nsys +
                   " is too old for a replay: it dropped every range. Use a later one, or take "
@@ -115,8 +113,10 @@ void NsightReport::advise(const std::string& nvtxt) const {
                        nsight_.nsys.empty() ? "Nsight Systems" : "ImportNvtxt", nvtxt));
   suggest(import_command("ImportNvtxt", nvtxt, output_));
   if (!merge_.empty() || !exporting::can_replay()) return;
-  complain("ImportNvtxt is in its host-linux-* folder. With only nsys, run:");
-  suggest(replay_command("nsys", "nccl-skew", nvtxt, output_));
+  complain(
+      "ImportNvtxt is in its host-linux-* folder. With only nsys, which would store what it sees of other processes, "
+      "run this where namespaces are allowed:");
+  suggest(replay_command("nsys", "nccl-skew", nvtxt, output_), "  env -i PATH=\"$PATH\" unshare -Urpf --mount-proc");
 }
 
 namespace {

@@ -12,6 +12,7 @@
 #include "cli/report.h"
 #include "cli/values.h"
 #include "html/report_page.h"
+#include "model/error.h"
 #include "mpi/launch.h"
 #include "present/explain.h"
 #include "read/open.h"
@@ -108,6 +109,7 @@ int report(const ReportArguments& arguments, Transport* transport) {
   };
   Report result = analyse(*opened.source, options, explains || page ? observer : SegmentObserver());
   result.warnings.insert(result.warnings.end(), opened.warnings.begin(), opened.warnings.end());
+  result.skipped += opened.skipped;
   if (topology) group_by_switch(*topology, result);
   if (good.source) add_baseline(good, result);
 
@@ -128,12 +130,15 @@ int report(const ReportArguments& arguments, Transport* transport) {
     complain(exceeded);
     status = kLimitExceeded;
   }
+  if (status == kDone && !limits.empty() && !result.has_evidence())
+    throw Error("--fail-on: nothing was measured in the chosen part of the job, so no limit can be said to hold");
   return status;
 }
 
 namespace {
 
-int report_as_launched(const ReportArguments& arguments) {
+int report_as_launched(ReportArguments arguments) {
+  arguments.format = choose_format(arguments.format, arguments.output, true);
   const std::unique_ptr<Transport> transport = join_launch();
   if (!transport) return report(arguments);
   try {

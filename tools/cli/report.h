@@ -7,7 +7,7 @@ namespace nccl_skew::cli {
 
 struct ReportArguments {
   Selection selection;
-  std::string format = "text";
+  std::string format;
   std::string output;
   bool all = false;
   std::optional<double> price;

@@ -7,6 +7,7 @@
 #include "clock/drift.h"
 #include "clock/episodes.h"
 #include "clock/stability.h"
+#include "clock/trust.h"
 #include "clock/words.h"
 #include "model/format.h"
 
@@ -177,6 +178,7 @@ ClockResult assess(Series series, const Limits& limits) {
         clock.basis == Basis::kGpu ? "A GPU's timer runs free, so no limit applies."
                                    : "The raw clock runs free, so no limit applies.";
   }
+  for (const std::string& doubt : find_doubts(series, limits.offset)) distrust(clock, doubt);
   add_notes(series, clock);
   draw(samples, clock);
   clock.events = std::move(series.events);
@@ -184,14 +186,20 @@ ClockResult assess(Series series, const Limits& limits) {
 }
 
 ClockReport assess(Gathered gathered, const Limits& limits) {
-  ClockReport report{
-      std::move(gathered.subject), limits, std::move(gathered.devices), {}, std::move(gathered.warnings)};
-  for (Series& series : gathered.series) report.clocks.push_back(assess(std::move(series), limits));
+  ClockReport report{std::move(gathered.subject),  limits,          std::move(gathered.devices), {},
+                     std::move(gathered.warnings), gathered.skipped};
+  std::vector<bool> from_path;
+  for (Series& series : gathered.series) {
+    from_path.push_back(series.host_from_path);
+    report.clocks.push_back(assess(std::move(series), limits));
+  }
+  distrust_across_daemons(report.clocks, from_path);
   const auto concern = [](const ClockResult& clock) {
     const bool eventful = std::any_of(clock.events.begin(), clock.events.end(),
                                       [](const Event& event) { return event.kind != EventKind::kSource; });
     const bool exceeded = clock.verdict() == Verdict::kExceeded;
-    return std::tuple(exceeded, exceeded ? std::abs(as_real(clock.offset->worst)) : 0, eventful, clock.verdict(),
+    return std::tuple(exceeded, exceeded ? std::abs(as_real(clock.offset->worst)) : 0,
+                      clock.verdict() == Verdict::kUntrusted, eventful, clock.verdict(),
                       -static_cast<int>(clock.basis));
   };
   std::stable_sort(report.clocks.begin(), report.clocks.end(),

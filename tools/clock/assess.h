@@ -13,6 +13,7 @@ struct Gathered {
   std::vector<Device> devices;
   std::vector<Series> series;
   std::vector<std::string> warnings;
+  Skipped skipped;
 };
 
 ClockReport assess(Gathered gathered, const Limits& limits);

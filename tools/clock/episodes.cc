@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "clock/words.h"
+
 namespace nccl_skew::timekeeping {
 namespace {
 
@@ -92,6 +94,52 @@ std::vector<Event> close_holdovers(Series& series, Nanos interval) {
     events.push_back(std::move(event));
   }
   return events;
+}
+
+// A daemon says these again and again until it has a source. Before its first, they are only its start-up.
+void close_sourceless(const Series& series, std::vector<Event>& events) {
+  const auto sourceless = [](const Event& e) {
+    return e.kind == EventKind::kOwnGrandmaster || e.kind == EventKind::kWaiting;
+  };
+  std::vector<Event> kept;
+  Nanos covered = std::numeric_limits<Nanos>::min();
+  for (auto event = events.begin(); event != events.end(); ++event) {
+    if (!sourceless(*event)) kept.push_back(*event);
+    if (!sourceless(*event) || event->time < covered) continue;
+    const auto sample = std::ranges::upper_bound(series.samples, event->time, {}, &Sample::time);
+    const Nanos sampled = sample != series.samples.end() ? sample->time : kMaxTime;
+    const auto next = std::find_if(event, events.end(),
+                                   [&](const Event& e) { return e.kind == EventKind::kSource || e.time >= sampled; });
+    covered = next != events.end() ? std::min(next->time, sampled) : sampled;
+    const bool open = covered == kMaxTime;
+    if (open || (sample != series.samples.begin() && event->kind == EventKind::kOwnGrandmaster))
+      kept.push_back({event->kind, event->time, (open ? series.end : covered) - event->time, {}, open});
+  }
+  events = std::move(kept);
+}
+
+// A servo's output is never the same twice unless it is clipped. That value then says nothing of the crystal.
+void add_servo_limits(Series& series, std::vector<Event>& events) {
+  constexpr std::size_t kFewest = 5;
+  constexpr float kLowestLimit = 100'000;
+  Samples& samples = series.samples;
+  for (std::size_t first = 0, next = 0; first < samples.size(); first = next) {
+    const float value = samples[first].correction_ppb;
+    const auto pinned = [&](const Sample& s) {
+      return s.correction_ppb == value && s.lock == Lock::kLocked && magnitude(s) > 10 * kMicrosecond;
+    };
+    for (next = first + 1; next < samples.size() && pinned(samples[first]) && pinned(samples[next]);) ++next;
+    if (next - first < kFewest || std::abs(value) < kLowestLimit) continue;
+    for (std::size_t i = first; i < next; ++i) samples[i].correction_ppb = kUnknown;
+    if (samples[next - 1].counted) {
+      events.push_back({EventKind::kServoLimit,
+                        samples[first].time,
+                        samples[next - 1].time - samples[first].time,
+                        {},
+                        next == samples.size(),
+                        format_ppb(value) + " ppb"});
+    }
+  }
 }
 
 void add_states(const Series& series, std::vector<Event>& events) {
@@ -187,7 +235,9 @@ Nanos find_episodes(Series& series, Nanos interval) {
   if (!series.events.empty()) series.end = std::max(series.end, series.events.back().time);
   const Nanos start_up = series.shows_start ? leave_out_start_ups(series) : 0;
   std::vector<Event> events = close_holdovers(series, interval);
+  close_sourceless(series, events);
   add_states(series, events);
+  if (series.result.name.find("chronyd") == std::string::npos) add_servo_limits(series, events);
   const Basis basis = series.result.basis;
   if (basis == Basis::kDaemon) add_gaps(series.samples, interval, events);
   if (!is_judged(basis) && !series.lower_bounds) {

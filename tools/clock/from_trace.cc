@@ -119,7 +119,9 @@ void gather_from_trace(Source& source, Gathered& gathered) {
   if (job.hosts.size() == 1)
     gathered.warnings.emplace_back("the job ran on one host, so there is no other host's clock to compare");
   tap.move_to(gathered);
-  for (std::string& warning : source.losses().warnings) gathered.warnings.push_back(std::move(warning));
+  Losses losses = source.losses();
+  gathered.skipped += losses.skipped;
+  for (std::string& warning : losses.warnings) gathered.warnings.push_back(std::move(warning));
 }
 
 }  // namespace nccl_skew::timekeeping

@@ -1,7 +1,6 @@
 #include "clock/inputs.h"
 
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <filesystem>
 #include <set>
@@ -9,7 +8,6 @@
 #include "clock/from_trace.h"
 #include "clock/log_file.h"
 #include "model/error.h"
-#include "nccl_skew/trace/chunk.h"
 #include "read/files.h"
 #include "read/open.h"
 
@@ -18,23 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string head_of(const std::string& path) {
-  gzFile file = gzopen(path.c_str(), "rbe");
-  if (file == nullptr) return "";
-  std::string head(16384, '\0');
-  head.resize(static_cast<std::size_t>(std::max(gzread(file, head.data(), static_cast<unsigned>(head.size())), 0)));
-  gzclose(file);
-  return head;
-}
-
-bool is_trace(std::string head) {
-  if (head.starts_with(trace::kMagic) || head.starts_with("SQLite format 3") ||
-      head.starts_with("NVIDIA Tegra Profiler"))
-    return true;
-  std::erase(head, '\0');
-  const auto has = [&](std::string_view text) { return head.find(text) != std::string::npos; };
-  return has("\"traceEvents\"") || has("\"deviceProperties\"") || has("\"schemaVersion\"");
-}
+bool is_trace(const std::string& head) { return looks_like_trace(head) || head.starts_with("NVIDIA Tegra Profiler"); }
 
 // A job's folder may hold checkpoints, and /var/log a sparse lastlog of terabytes.
 bool is_binary(std::string head) {
@@ -69,12 +51,14 @@ class Sorter {
   LogCollector logs;
   std::vector<std::string> traces;
   std::vector<std::string> problems;
+  std::size_t tried = 0;  // files, as logs
 
  private:
   // False only for a file that was read, and held nothing.
   bool add_log(const std::string& path) {
     std::error_code ignored;
     if (!known_.insert(fs::weakly_canonical(path, ignored)).second) return true;
+    if (!fs::path(path).filename().string().starts_with('.')) ++tried;
     try {
       return read_log(path, logs);
     } catch (const UnreadableLog& error) {
@@ -92,6 +76,8 @@ class Sorter {
         has_traces = true;
       } else if (!is_binary(head) || file.ends_with(".xz") || file.ends_with(".zst") || file.ends_with(".bz2")) {
         add_log(file);
+      } else {
+        ++tried;
       }
     }
     if (has_traces) traces.push_back(folder);
@@ -104,12 +90,24 @@ class Sorter {
 
 }  // namespace
 
+bool is_log(const std::string& path) {
+  if (std::error_code error; path == "-" || !fs::is_regular_file(path, error)) return false;
+  try {
+    LogCollector logs;
+    return read_log(path, logs);
+  } catch (const UnreadableLog&) {
+    return true;
+  }
+}
+
 Gathered gather(const std::vector<std::string>& paths, const std::string& job_id) {
   Sorter sorter;
   for (const std::string& path : paths) sorter.add(path);
   const bool has_logs = sorter.logs.useful_files() > 0;
   if (!has_logs && sorter.traces.empty()) throw Error(sorter.problems.front());
+  const std::size_t useful = sorter.logs.useful_files();
   Gathered gathered = std::move(sorter.logs).finish();
+  gathered.skipped[Skip::kFiles] = sorter.tried - std::min(useful, sorter.tried);
   std::vector<std::string>& warnings = gathered.warnings;
   warnings.insert(warnings.end(), sorter.problems.begin(), sorter.problems.end());
   if (!sorter.traces.empty()) {

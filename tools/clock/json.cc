@@ -1,6 +1,6 @@
 #include "clock/masks.h"
 #include "clock/present.h"
-#include "present/json_writer.h"
+#include "present/skipped.h"
 
 namespace nccl_skew::timekeeping {
 namespace {
@@ -22,6 +22,7 @@ class Writer {
       list("devices", report.devices);
       list("clocks", report.clocks);
       list("warnings", report.warnings);
+      write_skipped(json_, report.skipped);
     });
   }
 

@@ -113,16 +113,25 @@ LogEntry read_linuxptp_message(const LogLine& line) {
   }
   if (has("selected best master clock ")) {
     entry.event = {.kind = EventKind::kSource, .detail = "grandmaster " + std::string(Words(after).next())};
+  } else if (has("selected local clock ") || has("assuming the grand master role")) {
+    entry.event = {.kind = EventKind::kOwnGrandmaster};
+    before = before.substr(0, find_phrase(before, "port "));
+  } else if (has("Waiting for ptp4l")) {
+    entry.event = {.kind = EventKind::kWaiting};
+    if (entry.program.empty()) entry.program = "phc2sys";
+  } else if (has("clockcheck: clock frequency changed")) {
+    entry.event = {.kind = EventKind::kUnlocked, .detail = "something else changed the clock's rate", .foreign = true};
   } else if (has("port ")) {
     entry.event = read_port_change(after);
   } else if (has("clockcheck: clock jumped ")) {
     entry.event = {.kind = EventKind::kStep,
-                   .detail = "the daemon saw it jump " + std::string(Words(after).next()) + ", or change its rate"};
+                   .detail = "the daemon saw it jump " + std::string(Words(after).next()) + ", or change its rate",
+                   .foreign = true};
   } else if (has("source clock not ready") || has("master clock not ready") || has("no PHC ready") ||
              has("Lost connection to ptp4l")) {
     entry.event = {.kind = EventKind::kHoldover, .detail = std::string(message.substr(before.size()))};
     if (entry.program.empty()) entry.program = "phc2sys";
-  } else if (!has("selected local clock ")) {
+  } else {
     return entry;
   }
   if (entry.event && entry.program.empty()) entry.program = "ptp4l";

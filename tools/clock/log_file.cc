@@ -61,7 +61,10 @@ void LineSplitter::add(std::string_view bytes) {
 }
 
 void LineSplitter::end_line() {
-  if (line_.size() > kMaxLogLine) line_.clear();
+  if (line_.size() > kMaxLogLine) {
+    line_.clear();
+    logs_.skip_long_line();
+  }
   remove_colours(line_);
   // A log that was pasted from a web page has no-break spaces.
   for (std::size_t at = 0; (at = line_.find("\xc2\xa0", at)) != std::string::npos;) line_.replace(at, 2, " ");

@@ -92,6 +92,7 @@ void describe(const LogCollector::Key& key, Series& series) {
   clock.name = key.clock.empty() ? key.program : key.program + " " + key.clock;
   clock.reference = key.program == "ptp4l" ? "its grandmaster" : "its source";
   series.shows_start = true;
+  series.host_from_path = key.from_path;
   if (series.samples.empty() && key.program == "chronyd") {
     clock.notes.emplace_back(
         "chronyd's messages hold no offsets. With `log tracking` in chrony.conf it writes them to tracking.log.");

@@ -88,11 +88,12 @@ std::optional<Date> take_syslog_date(std::string_view& text, WallTime written) {
   return std::nullopt;
 }
 
-// Where linuxptp's "[seconds.milliseconds]" starts. The kernel's stamps have six decimals.
+// Where linuxptp's "[seconds.milliseconds]" starts, also with fewer decimals. The kernel's stamps have six decimals.
 std::size_t find_uptime(std::string_view text) {
   for (std::size_t at = text.find('['); at != kNowhere; at = text.find('[', at + 1)) {
     const std::size_t dot = text.find_first_not_of(kDigits, at + 1);
-    if (dot != kNowhere && dot > at + 1 && shaped(text.substr(dot), ".999]")) return at;
+    const auto ends_as = [&](const char* shape) { return shaped(text.substr(dot), shape); };
+    if (dot != kNowhere && dot > at + 1 && (ends_as(".999]") || ends_as(".99]") || ends_as(".9]"))) return at;
   }
   return kNowhere;
 }

@@ -44,7 +44,7 @@ void LogCollector::begin_file(const std::string& path, WallTime written) {
   written_ = written;
   ++files_;
   useful_ = false;
-  line_ = garbled_ = 0;
+  line_ = garbled_ = other_lines_ = 0;
 }
 
 LogCollector::Stretch& LogCollector::stretch_for(const Key& key, std::string_view pid, Nanos time, bool restarts) {
@@ -69,11 +69,16 @@ void LogCollector::add_line(std::string_view text) {
     if (text.starts_with(frame) && flat.empty()) text = flat = flatten_json_line(text.substr(frame.size() - 1));
   }
   std::optional<LogLine> line = split_line(text, written_);
-  if (!line) return;
+  if (!line) {
+    other_lines_ += text.empty() ? 0 : 1;
+    return;
+  }
   LogEntry entry = line->uptime ? read_linuxptp_message(*line) : read_chrony_message(*line);
   if (entry.garbled && garbled_++ == 0) first_garbled_ = line_;
   const std::optional<Date> date = entry.date ? entry.date : line->date;
-  if (entry.program.empty() || (!line->uptime && !date)) return;
+  const bool timed = !entry.program.empty() && (line->uptime || date);
+  if (!entry.garbled && !(timed && (entry.sample || entry.event))) ++other_lines_;
+  if (!timed) return;
   line->date = date;
   const Key key{line->host.empty() ? family_ : std::string(line->host), line->host.empty(), std::string(entry.program),
                 entry.clock};
@@ -133,11 +138,13 @@ bool LogCollector::end_file() {
                      format_count(garbled_, "line"), first_garbled_));
   }
   if (useful_) ++useful_files_;
+  skipped_[Skip::kBadLines] += garbled_;
+  if (useful_) skipped_[Skip::kOtherLines] += other_lines_;
   return useful_;
 }
 
 Gathered LogCollector::finish() && {
-  Gathered gathered{format_count(useful_files_, "log"), {}, {}, std::move(warnings_)};
+  Gathered gathered{format_count(useful_files_, "log"), {}, {}, std::move(warnings_), skipped_};
   std::set<std::string> paths;
   for (auto& [key, stretches] : stretches_) {
     if (key.from_path) paths.insert(key.host);

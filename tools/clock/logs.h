@@ -17,6 +17,7 @@ class LogCollector {
   void begin_file(const std::string& path, WallTime written);
   // Throws Error at a limit.
   void add_line(std::string_view text);
+  void skip_long_line() { ++skipped_[Skip::kOverLimit]; }
   // Whether a time daemon wrote anything in the file.
   bool end_file();
   std::size_t useful_files() const { return useful_files_; }
@@ -63,6 +64,8 @@ class LogCollector {
   std::uint64_t line_ = 0;
   std::uint64_t garbled_ = 0;
   std::uint64_t first_garbled_ = 0;
+  std::uint64_t other_lines_ = 0;
+  Skipped skipped_;
   std::size_t entries_ = 0;
   std::size_t stretch_count_ = 0;
   std::map<Key, std::vector<Stretch>> stretches_;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "model/numbers.h"
+#include "model/skipped.h"
 
 namespace nccl_skew::timekeeping {
 
@@ -29,14 +30,25 @@ enum class Basis : std::uint8_t {
 };
 
 // In rising order of concern.
-enum class Verdict : std::uint8_t { kNotJudged, kWithin, kTooCoarse, kExceeded };
+enum class Verdict : std::uint8_t { kNotJudged, kWithin, kTooCoarse, kUntrusted, kExceeded };
 
 struct Judgement {
   Verdict verdict = Verdict::kNotJudged;
   std::string reason;  // one sentence with the figures
 };
 
-enum class EventKind : std::uint8_t { kStep, kHoldover, kUnlocked, kGap, kStall, kSource, kRestart };
+enum class EventKind : std::uint8_t {
+  kStep,
+  kHoldover,
+  kUnlocked,
+  kGap,
+  kStall,
+  kSource,
+  kRestart,
+  kOwnGrandmaster,
+  kWaiting,
+  kServoLimit
+};
 
 struct Event {
   EventKind kind = EventKind::kStep;
@@ -45,6 +57,7 @@ struct Event {
   std::optional<Nanos> size;  // of a step; after a holdover or gap, the offset that the clock came back with
   bool open = false;          // it had not ended when the evidence did
   std::string detail;         // the new source, or what the daemon said
+  bool foreign = false;       // a step or a change of rate that the daemon did not make
 };
 
 struct OffsetSummary {
@@ -137,6 +150,7 @@ struct ClockReport {
   std::vector<Device> devices;
   std::vector<ClockResult> clocks;  // the most worrying first
   std::vector<std::string> warnings;
+  Skipped skipped;
 };
 
 // As JSON spells them.
@@ -145,11 +159,12 @@ constexpr std::string_view name_of(Basis basis) {
   return kNames[static_cast<int>(basis)];
 }
 constexpr std::string_view name_of(Verdict verdict) {
-  constexpr std::string_view kNames[] = {"not_judged", "within", "too_coarse", "exceeded"};
+  constexpr std::string_view kNames[] = {"not_judged", "within", "too_coarse", "untrusted", "exceeded"};
   return kNames[static_cast<int>(verdict)];
 }
 constexpr std::string_view name_of(EventKind kind) {
-  constexpr std::string_view kNames[] = {"step", "holdover", "unlocked", "gap", "stall", "source", "restart"};
+  constexpr std::string_view kNames[] = {"step",   "holdover", "unlocked",        "gap",     "stall",
+                                         "source", "restart",  "own_grandmaster", "waiting", "servo_limit"};
   return kNames[static_cast<int>(kind)];
 }
 

@@ -40,6 +40,7 @@ struct Series {
   bool shows_start = false;   // a daemon's log, whose start-up is left out of the figures
   bool lower_bounds = false;  // the samples are the tightest of many lower bounds, and have no upper ones
   bool is_reference = false;  // the median host throughout
+  bool host_from_path = false;
 };
 
 // The usual time between samples. Zero with fewer than two.

@@ -172,6 +172,8 @@ void write_text(std::ostream& out, const ClockReport& report, bool all) {
   if (shown < report.clocks.size())
     out << fmt::format("\n--all shows {} in this detail.\n", format_count(report.clocks.size() - shown, "more clock"));
   if (masked) write_paragraph(out << '\n', "", kMaskCaveat);
+  if (const std::string skipped = describe(report.skipped); !skipped.empty())
+    write_paragraph(out << '\n', "Skipped: ", skipped + ".");
   if (!report.warnings.empty()) out << '\n';
   for (const std::string& warning : report.warnings) write_paragraph(out, "Warning: ", warning);
 }

@@ -11,7 +11,7 @@ std::string title_of(const ClockResult& clock) {
 }
 
 std::string_view describe(Verdict verdict) {
-  constexpr std::string_view kWords[] = {"not judged", "within", "too coarse to judge", "EXCEEDED"};
+  constexpr std::string_view kWords[] = {"not judged", "within", "too coarse to judge", "UNTRUSTED", "EXCEEDED"};
   return kWords[static_cast<int>(verdict)];
 }
 
@@ -34,6 +34,12 @@ std::string describe(const Event& event) {
       return "stood still " + lasting;
     case EventKind::kSource:
       return "follows " + event.detail;
+    case EventKind::kOwnGrandmaster:
+      return "followed only itself " + lasting;
+    case EventKind::kWaiting:
+      return "waited for ptp4l " + lasting;
+    case EventKind::kServoLimit:
+      return "the servo stood at its limit " + lasting + detail;
     case EventKind::kRestart:
       break;
   }
@@ -61,6 +67,7 @@ std::string headline(const ClockReport& report) {
       fmt::format("±{} and ±{:g} ppb", format_duration(as_real(report.limits.offset)), report.limits.drift_ppb);
   std::string counts;
   for (const auto& [verdict, words] : {std::pair{Verdict::kExceeded, "beyond them"},
+                                       {Verdict::kUntrusted, "whose time cannot be trusted"},
                                        {Verdict::kTooCoarse, "measured too coarsely to judge"},
                                        {Verdict::kWithin, "within them"}}) {
     if (count(verdict) > 0)

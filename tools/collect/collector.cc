@@ -2,6 +2,10 @@
 
 #include <pthread.h>
 
+#include <fstream>
+#include <sstream>
+
+#include "collect/metrics.h"
 #include "model/error.h"
 
 namespace nccl_skew::collect {
@@ -9,10 +13,14 @@ namespace nccl_skew::collect {
 Collector::Collector(const CollectorSettings& settings)
     : store_(settings.directory, settings.retention),
       server_(settings.server, store_, hooks()),
-      monitor_(settings.monitor, [this](std::string line) { log(std::move(line)); }) {
-  if (settings.metrics)
-    metrics_.emplace(
-        *settings.metrics, [this] { return overview(); }, [this] { return counts(); });
+      hosts_file_(std::filesystem::absolute(settings.directory) / ".hosts"),
+      monitor_(
+          settings.monitor, [this](std::string line) { said_.push_back(std::move(line)); }, recall_hosts()),
+      overview_(monitor_.overview()) {
+  if (settings.metrics) {
+    metrics_.emplace(*settings.metrics, [this] { return metrics_page(overview(), counts()); });
+    serving_ = start("metrics", [this] { metrics_->run(); });
+  }
   storing_ = start("store", [this] { server_.run(); });
   analysing_ = start("analyse", [this] { analyse(); });
 }
@@ -20,6 +28,7 @@ Collector::Collector(const CollectorSettings& settings)
 Collector::~Collector() {
   stopping_ = true;
   server_.stop();
+  if (metrics_) metrics_->stop();
 }
 
 std::jthread Collector::start(const char* name, std::function<void()> body) {
@@ -56,8 +65,34 @@ ServerHooks Collector::hooks() {
           .log = [this](std::string line) { log(std::move(line)); }};
 }
 
+health::Evidence Collector::recall_hosts() {
+  std::ifstream file(hosts_file_, std::ios::binary);
+  if (!file && errno == ENOENT) return {};
+  const std::string bytes = (std::ostringstream() << file.rdbuf()).str();
+  try {
+    if (bytes.starts_with(kHealthQuestion))
+      return health::decode(std::string_view(bytes).substr(kHealthQuestion.size()));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): said below
+  }
+  log(hosts_file_.string() + " is damaged or another version's, so what is known of hosts starts afresh");
+  return {};
+}
+
+void Collector::remember_hosts(const Overview& overview) {
+  const health::Evidence evidence = overview.health();
+  std::string bytes = std::string(kHealthQuestion) + health::encode(evidence);
+  if (evidence.hosts.empty() || bytes == remembered_) return;
+  try {
+    replace_file(hosts_file_, bytes);
+    remembered_ = std::move(bytes);
+  } catch (const Error& error) {
+    log(error.what());
+  }
+}
+
 void Collector::analyse() {
-  while (!stopping_) {
+  constexpr Nanos kRememberEvery = 30 * kSecond;  // and whenever the monitor has news
+  for (Nanos due = 0; !stopping_;) {
     std::vector<Arrival> arrivals = arrivals_.take();
     const Nanos now = read_clock(CLOCK_MONOTONIC);
     for (Arrival& arrival : arrivals) {
@@ -67,16 +102,18 @@ void Collector::analyse() {
     }
     const bool more = monitor_.step(now);
     Overview latest = monitor_.overview();
+    if (!said_.empty() || now >= due) {
+      remember_hosts(latest);
+      due = now + kRememberEvery;
+    }
     {
       const std::lock_guard lock(mutex_);
       std::swap(overview_, latest);
     }
+    for (std::string& line : std::exchange(said_, {})) log(std::move(line));
     if (!more) std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
-}
-
-std::optional<wire::Address> Collector::metrics_address() const {
-  return metrics_ ? std::optional(metrics_->address()) : std::nullopt;
+  remember_hosts(monitor_.overview());
 }
 
 Overview Collector::overview() const {

@@ -5,20 +5,21 @@
 #include <thread>
 
 #include "collect/mailbox.h"
-#include "collect/metrics.h"
+#include "collect/metrics_server.h"
 #include "collect/monitor.h"
+#include "collect/server.h"
 
 namespace nccl_skew::collect {
 
 // What `nccl-skew health` asks. The number changes with health::Evidence.
-inline constexpr std::string_view kHealthQuestion = "health 1";
+inline constexpr std::string_view kHealthQuestion = "health 2";
 
 struct CollectorSettings {
   std::string directory;
   Retention retention;
   ServerSettings server;
   MonitorSettings monitor;
-  std::optional<wire::Address> metrics;
+  std::optional<MetricsSettings> metrics;
 };
 
 struct Event {
@@ -35,7 +36,7 @@ class Collector {
   ~Collector();
 
   wire::Address address() const { return server_.address(); }
-  std::optional<wire::Address> metrics_address() const;
+  const MetricsSettings* metrics() const { return metrics_ ? &metrics_->settings() : nullptr; }
   Overview overview() const;
   ServerCounts counts() const { return server_.counts(); }
   // Those since the last call. Waits that long for the first. Throws Error if a thread has failed.
@@ -50,12 +51,17 @@ class Collector {
   ServerHooks hooks();
   void log(std::string line) { events_.post({system_now(), std::move(line)}); }
   void analyse();
+  health::Evidence recall_hosts();
+  void remember_hosts(const Overview& overview);
   std::jthread start(const char* name, std::function<void()> body);
 
   Mailbox<Event> events_{10'000};
   Mailbox<Arrival> arrivals_{kMaxWaitingBytes};
   Store store_;
   Server server_;
+  const std::filesystem::path hosts_file_;
+  std::string remembered_;         // as in that file
+  std::vector<std::string> said_;  // by the monitor, and held until the overview and the file show it too
   Monitor monitor_;
   mutable std::mutex mutex_;
   Overview overview_;
@@ -64,6 +70,7 @@ class Collector {
   std::atomic<bool> stopping_{false};
   std::jthread storing_;
   std::jthread analysing_;
+  std::jthread serving_;
 };
 
 }  // namespace nccl_skew::collect

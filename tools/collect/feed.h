@@ -20,7 +20,8 @@ struct Feed {
   std::map<std::uint64_t, Chunk> identity_chunks;  // by number, for each new analysis of its job
   std::deque<Chunk> queue;
   std::size_t queued_bytes = 0;
-  RawTime vouched;  // all that happened before has arrived
+  RawTime vouched;              // all that happened before has arrived
+  std::uint64_t forgotten = 0;  // communicators
   bool closed = false;
   bool connected = false;
 

@@ -1,10 +1,9 @@
 #include "collect/metrics.h"
 
 #include <fmt/core.h>
-#include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
 
-#include "model/error.h"
 #include "model/format.h"
 #include "present/report.h"
 
@@ -14,6 +13,13 @@ namespace {
 using prometheus::ClientMetric;
 using prometheus::MetricType;
 using Labels = std::vector<ClientMetric::Label>;
+
+// Of each job, only the worst are given.
+constexpr std::size_t kMaxJobs = 32;
+constexpr std::size_t kMaxRanks = 64;
+constexpr std::size_t kMaxHosts = 64;
+constexpr std::size_t kMaxLinks = 32;
+constexpr std::size_t kMaxFindings = 16;
 
 double seconds(auto nanoseconds) { return as_real(nanoseconds) / 1e9; }
 
@@ -105,7 +111,7 @@ void add_totals(Page& page, const Labels& job, const JobView& view) {
 
 void add_ranks(Page& page, const Labels& job, const Report& report) {
   const auto skew = [&](Index rank) { return report.ranks[rank].skew.quantile(0.99); };
-  for (const Index rank : worst(report.ranks.size(), MetricsServer::kMaxRanks, skew)) {
+  for (const Index rank : worst(report.ranks.size(), kMaxRanks, skew)) {
     const RankRow& row = report.ranks[rank];
     if (row.skew.count() == 0) continue;
     const Rank& who = report.job.ranks[rank];
@@ -122,7 +128,7 @@ void add_hosts(Page& page, const Labels& job, const Report& report) {
   const auto size = [&](Index host) {
     return std::abs(as_real(report.hosts[host].clock_offset.value_or(Offset{}).estimate));
   };
-  for (const Index host : worst(report.hosts.size(), MetricsServer::kMaxHosts, size)) {
+  for (const Index host : worst(report.hosts.size(), kMaxHosts, size)) {
     const auto& offset = report.hosts[host].clock_offset;
     if (!offset || report.hosts.size() < 2) continue;
     const Labels own = with(job, {{"host", report.job.hosts[host].name}});
@@ -138,7 +144,7 @@ void add_links(Page& page, const Labels& job, const JobView& view) {
   const std::vector<LinkRow> recent = health::merge_channels(view.window.links);
   const std::vector<LinkRow> all = health::merge_channels(view.links);
   const auto jitter = [&](Index link) { return recent[link].jitter.quantile(0.99); };
-  for (const Index link : worst(recent.size(), MetricsServer::kMaxLinks, jitter)) {
+  for (const Index link : worst(recent.size(), kMaxLinks, jitter)) {
     const LinkRow& row = recent[link];
     const auto total =
         std::partition_point(all.begin(), all.end(), [&](const LinkRow& r) { return r.link < row.link; });
@@ -164,7 +170,7 @@ void add_findings(Page& page, const Labels& job, const Report& report) {
   std::set<std::string> given;
   for (const Finding& finding : report.findings) {
     const std::string id = finding_id(report.job, finding);
-    if (given.size() == MetricsServer::kMaxFindings || !given.insert(id).second) continue;
+    if (given.size() == kMaxFindings || !given.insert(id).second) continue;
     std::set<Index> hosts;
     for (const Index rank : finding.ranks) hosts.insert(report.job.ranks[rank].host);
     const Labels own = with(job, {{"id", id},
@@ -178,58 +184,23 @@ void add_findings(Page& page, const Labels& job, const Report& report) {
   }
 }
 
-class Source : public prometheus::Collectable {
- public:
-  Source(std::function<Overview()> overview, std::function<ServerCounts()> counts)
-      : overview_(std::move(overview)), counts_(std::move(counts)) {}
-
-  std::vector<prometheus::MetricFamily> Collect() const override {
-    Page page;
-    add_collector(page, counts_());
-    const auto jobs = overview_().jobs;
-    const auto weight = [&](Index i) { return jobs[i]->running ? jobs[i]->window.job.ranks.size() : 0; };
-    for (const Index i : worst(jobs.size(), MetricsServer::kMaxJobs, weight)) {
-      const Labels job{{"nccl_job", jobs[i]->id}};  // Prometheus keeps `job` for itself
-      add_totals(page, job, *jobs[i]);
-      add_findings(page, job, jobs[i]->window);
-      if (!jobs[i]->running) continue;
-      add_ranks(page, job, jobs[i]->window);
-      add_hosts(page, job, jobs[i]->window);
-      add_links(page, job, *jobs[i]);
-    }
-    return std::move(page).families();
-  }
-
- private:
-  std::function<Overview()> overview_;
-  std::function<ServerCounts()> counts_;
-};
-
 }  // namespace
 
-struct MetricsServer::Parts {
-  Parts(std::shared_ptr<Source> made, const std::vector<std::string>& options)
-      : source(std::move(made)), exposer(options) {}
-
-  std::shared_ptr<Source> source;
-  prometheus::Exposer exposer;
-};
-
-MetricsServer::MetricsServer(const wire::Address& address, std::function<Overview()> overview,
-                             std::function<ServerCounts()> counts)
-    : address_(numeric_address(address)) {
-  try {
-    const std::vector<std::string> options{"listening_ports",    address_.text(), "num_threads", "4",
-                                           "request_timeout_ms", "5000"};
-    parts_ = std::make_unique<Parts>(std::make_shared<Source>(std::move(overview), std::move(counts)), options);
-  } catch (const std::runtime_error&) {
-    throw Error(fmt::format("cannot serve metrics on {}: the port is in use, or the address is not this host's",
-                            address.text()));
+std::string metrics_page(const Overview& overview, const ServerCounts& counts) {
+  Page page;
+  add_collector(page, counts);
+  const auto& jobs = overview.jobs;
+  const auto weight = [&](Index i) { return jobs[i]->running ? jobs[i]->window.job.ranks.size() : 0; };
+  for (const Index i : worst(jobs.size(), kMaxJobs, weight)) {
+    const Labels job{{"nccl_job", jobs[i]->id}};  // Prometheus keeps `job` for itself
+    add_totals(page, job, *jobs[i]);
+    add_findings(page, job, jobs[i]->window);
+    if (!jobs[i]->running) continue;
+    add_ranks(page, job, jobs[i]->window);
+    add_hosts(page, job, jobs[i]->window);
+    add_links(page, job, *jobs[i]);
   }
-  parts_->exposer.RegisterCollectable(parts_->source);
-  address_.port = static_cast<std::uint16_t>(parts_->exposer.GetListeningPorts().at(0));
+  return prometheus::TextSerializer().Serialize(std::move(page).families());
 }
-
-MetricsServer::~MetricsServer() = default;
 
 }  // namespace nccl_skew::collect

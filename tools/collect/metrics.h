@@ -1,4 +1,4 @@
-// Serves an overview to Prometheus. docs/collector.md lists the metrics.
+// An overview in Prometheus's text format. docs/metrics.md lists the metrics.
 #pragma once
 
 #include "collect/overview.h"
@@ -6,25 +6,6 @@
 
 namespace nccl_skew::collect {
 
-class MetricsServer {
- public:
-  // Of each job, only the worst are given.
-  static constexpr std::size_t kMaxJobs = 32;
-  static constexpr std::size_t kMaxRanks = 64;
-  static constexpr std::size_t kMaxHosts = 64;
-  static constexpr std::size_t kMaxLinks = 32;
-  static constexpr std::size_t kMaxFindings = 16;
-
-  // The functions are called on its own threads. Throws Error.
-  MetricsServer(const wire::Address& address, std::function<Overview()> overview, std::function<ServerCounts()> counts);
-  ~MetricsServer();
-
-  const wire::Address& address() const { return address_; }
-
- private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
-  wire::Address address_;
-};
+std::string metrics_page(const Overview& overview, const ServerCounts& counts);
 
 }  // namespace nccl_skew::collect

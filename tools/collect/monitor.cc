@@ -38,20 +38,37 @@ bool any_of(const std::vector<Feed*>& feeds, const auto& holds) {
 
 }  // namespace
 
+// A job that keeps making communicators destroys them too. Its first ones are those that last, so a later one goes.
+void Monitor::make_room(Feed& feed) {
+  auto& known = feed.identity.communicators;
+  if (known.size() <= kMaxCommunicators) return;
+  known.erase(std::next(known.begin(), kMaxCommunicators / 2));
+  if (feed.forgotten++ == 0) {
+    log_(fmt::format(
+        "process {} on {} has made over {} communicators; live analysis follows its first {} and its newest {}, "
+        "and all are stored",
+        feed.identity.process.pid, feed.identity.process.host, kMaxCommunicators, kMaxCommunicators / 2,
+        kMaxCommunicators / 2));
+  }
+}
+
 void Monitor::take_identity(Feed& feed, const trace::ChunkHeader& header, const std::string& chunk, Nanos now) {
   if (feed.identity_chunks.size() < kMaxIdentityChunks) feed.identity_chunks[header.number] = {header.end, chunk};
-  const std::size_t known = feed.identity.communicators.size();
+  bool changed = false;
   try {
     trace::decode_chunk(chunk, [&](const trace::Record& record) {
-      const auto* made = std::get_if<trace::Communicator>(&record);
-      if (made == nullptr ||
-          (made->size <= kLargestCommunicator && feed.identity.communicators.size() < kMaxCommunicators))
-        feed.identity.take(record);
+      if (const std::int32_t size = Identity::size_claimed(record); size > kLargestCommunicator) {
+        return log_(fmt::format("a communicator of {} ranks is beyond live analysis's limit of {}; it is stored", size,
+                                kLargestCommunicator));
+      }
+      if (!feed.identity.take(record)) return;
+      changed = true;
+      make_room(feed);
     });
   } catch (const trace::FormatError& error) {
     log_(fmt::format("stream {:016x}: {}", header.stream, error.what()));
   }
-  if (feed.identity.communicators.size() > known && !feed.unplaced) feed.unplaced = now;
+  if (changed && !feed.unplaced) feed.unplaced = now;
 }
 
 void Monitor::take(std::uint64_t stream, std::string chunk, Nanos now) {
@@ -108,11 +125,14 @@ void Monitor::place_feeds(Nanos now) {
 void Monitor::start(RecordedJob recorded, const std::vector<Feed*>& feeds) {
   Entry entry;
   JobTotals totals;
+  const bool forming = recorded.job.communicators.front().forming;
   // It goes on from the jobs that its processes were in.
   std::erase_if(jobs_, [&](Entry& old) {
     if (!old.live || !any_of(feeds, [&](const Feed& feed) { return feed.job == old.live.get(); })) return false;
     for (Feed* feed : old.live->feeds()) feed->job = nullptr;
-    if (entry.id.empty()) {
+    if (old.forming && !forming && old.id != recorded.job.id) {
+      say(old, old.findings.end_all("its ranks have met"));
+    } else if (entry.id.empty()) {
       totals = old.live->totals();
       entry = std::move(old);
     } else {
@@ -129,6 +149,7 @@ void Monitor::start(RecordedJob recorded, const std::vector<Feed*>& feeds) {
     say(entry, {fmt::format("started, with {} on {}", format_count(recorded.job.ranks.size(), "rank"),
                             format_count(recorded.job.hosts.size(), "host"))});
   }
+  entry.forming = forming;
   entry.live = std::make_unique<LiveJob>(std::move(recorded), feeds, settings_.options, settings_.window, totals);
   for (Feed* feed : feeds) {
     feed->job = entry.live.get();

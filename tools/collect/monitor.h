@@ -23,7 +23,10 @@ class Monitor {
   static constexpr Nanos kHealthMemory = 24 * 3600 * kSecond;
 
   using Log = std::function<void(std::string line)>;
-  Monitor(MonitorSettings settings, Log log) : settings_(std::move(settings)), log_(std::move(log)) {}
+  Monitor(MonitorSettings settings, Log log, health::Evidence past = {})
+      : settings_(std::move(settings)),
+        log_(std::move(log)),
+        past_(std::make_shared<health::Evidence>(std::move(past))) {}
 
   // The chunk has been checked.
   void take(std::uint64_t stream, std::string chunk, Nanos now);
@@ -42,9 +45,11 @@ class Monitor {
     FindingLog findings;
     std::shared_ptr<const JobView> view;
     bool changed = false;
-    Nanos due = 0;  // of its next conclusion; once it has ended, of its removal
+    bool forming = false;  // it has no communicator yet, whose id would name it
+    Nanos due = 0;         // of its next conclusion; once it has ended, of its removal
   };
   void take_identity(Feed& feed, const trace::ChunkHeader& header, const std::string& chunk, Nanos now);
+  void make_room(Feed& feed);
   void place_feeds(Nanos now);
   void start(RecordedJob recorded, const std::vector<Feed*>& feeds);
   bool advance(Entry& entry, Nanos now);
@@ -57,7 +62,7 @@ class Monitor {
   std::map<std::uint64_t, Feed> feeds_;
   std::list<Entry> jobs_;
   Nanos placing_due_ = 0;
-  std::shared_ptr<const health::Evidence> past_ = std::make_shared<health::Evidence>();
+  std::shared_ptr<const health::Evidence> past_;
 };
 
 }  // namespace nccl_skew::collect

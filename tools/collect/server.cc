@@ -5,12 +5,15 @@
 
 #include <asio/io_context.hpp>
 #include <asio/ip/tcp.hpp>
+#include <asio/post.hpp>
 #include <asio/steady_timer.hpp>
+#include <asio/thread_pool.hpp>
 #include <asio/write.hpp>
 #include <mutex>
 #include <tuple>
 #include <utility>
 
+#include "collect/listen.h"
 #include "model/error.h"
 
 namespace nccl_skew::collect {
@@ -24,25 +27,14 @@ constexpr int kMaxLinesPerSweep = 20;
 
 Nanos now() { return read_clock(CLOCK_MONOTONIC); }
 
-tcp::endpoint resolve(const wire::Address& address) {
-  asio::io_context context;
-  std::error_code error;
-  const auto found =
-      tcp::resolver(context).resolve(address.host, std::to_string(address.port), tcp::resolver::numeric_service, error);
-  if (error || found.empty()) throw Error(fmt::format("cannot listen on {}: {}", address.text(), error.message()));
-  return *found.begin();
-}
-
-wire::Address address_of(const tcp::endpoint& endpoint) { return {endpoint.address().to_string(), endpoint.port()}; }
-
-// Each stream needs a socket and a file.
+// Each stream needs a socket and a file. The rest are for metrics and for the collector itself.
 std::size_t most_clients() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, 1 << 18);
   setrlimit(RLIMIT_NOFILE, &limit);
   getrlimit(RLIMIT_NOFILE, &limit);
-  return (std::max<rlim_t>(limit.rlim_cur, 66) - 64) / 2;
+  return (std::max<rlim_t>(limit.rlim_cur, 130) - 128) / 2;
 }
 
 struct Client {
@@ -52,6 +44,7 @@ struct Client {
   std::string name;
   Nanos heard = now();
   bool introduced = false;
+  bool awaits_sync = false;
   std::unique_ptr<StoredStream> stream;
   std::string output;
 };
@@ -59,31 +52,22 @@ using ClientPointer = std::shared_ptr<Client>;
 
 }  // namespace
 
-wire::Address numeric_address(const wire::Address& address) { return address_of(resolve(address)); }
-
 class Server::Loop {
  public:
   Loop(const ServerSettings& settings, Store& store, ServerHooks hooks)
-      : settings_(settings), store_(store), hooks_(std::move(hooks)), acceptor_(context_), timer_(context_) {
-    const tcp::endpoint endpoint = resolve(settings.address);
-    if (!endpoint.address().is_loopback() && !settings.key) {
-      throw Error(fmt::format(
-          "{} is not loopback, so a shared key is needed: make one with `head -c 32 /dev/urandom | base64 > FILE`, and "
-          "give it to --key-file here and to NCCL_SKEW_KEY_FILE in the job",
-          settings.address.text()));
-    }
-    try {
-      acceptor_ = tcp::acceptor(context_, endpoint);
-    } catch (const std::system_error& error) {
-      throw Error(fmt::format("cannot listen on {}: {}", settings.address.text(), error.code().message()));
-    }
-    address_ = address_of(acceptor_.local_endpoint());
+      : settings_(settings),
+        store_(store),
+        hooks_(std::move(hooks)),
+        acceptor_(listen_on(context_, settings.address)),
+        timer_(context_),
+        address_(address_of(acceptor_.local_endpoint())) {
     accept();
     tick();
   }
 
   // Handlers that never ran still hold their clients.
   ~Loop() {
+    syncer_.join();
     for (const auto& [number, client] : clients_) client->stream.reset();
   }
 
@@ -133,13 +117,10 @@ class Server::Loop {
     std::error_code error;
     const std::size_t size = client->socket.read_some(asio::buffer(buffer_), error);
     if (error && error != asio::error::would_block) return close(client);
+    bool any = false;
     try {
       client->channel.feed({buffer_.data(), size});
-      bool any = false;
       for (; auto message = client->channel.next(); any = true) handle(*client, std::move(*message));
-      if (any) client->heard = now();
-      if (any && client->stream)
-        client->output += client->channel.seal(MessageType::kStored, wire::encode_number(client->stream->next()));
     } catch (const wire::WireError& problem) {
       return drop(client, "protocol", problem.what());
     } catch (const trace::FormatError& problem) {
@@ -147,7 +128,47 @@ class Server::Loop {
     } catch (const Error& problem) {
       return drop(client, "disk", problem.what());
     }
-    proceed(client);
+    if (any) client->heard = now();
+    if (!any || !client->stream) return proceed(client);
+    client->awaits_sync = true;
+    awaiting_.push_back(client);
+    sync();
+  }
+
+  // One sync runs at a time, for all who came during the one before. Nothing is read from them meanwhile.
+  void sync() {
+    if (syncing_ || awaiting_.empty()) return;
+    syncing_ = true;
+    std::vector<Unsynced> group;
+    for (const ClientPointer& client : awaiting_) {
+      if (auto unsynced = client->stream ? client->stream->take_unsynced() : std::nullopt) group.push_back(*unsynced);
+    }
+    in_sync_ = std::exchange(awaiting_, {});
+    asio::post(syncer_, [this, group = std::move(group)]() mutable {
+      const int error = settings_.sync(group);
+      asio::post(context_, [this, group = std::move(group), error] { synced(group, error); });
+    });
+  }
+
+  void synced(const std::vector<Unsynced>& group, int error) {
+    syncing_ = false;
+    if (error != 0) {
+      // Of those who came since, one may have gone on from bytes that are now taken back.
+      std::ranges::move(std::exchange(awaiting_, {}), std::back_inserter(in_sync_));
+      take_back(group);
+    }
+    for (const ClientPointer& client : std::exchange(in_sync_, {})) {
+      if (!client->stream) continue;
+      if (error != 0) {
+        drop(client, "disk", "cannot sync its trace: " + error_text(error));
+        continue;
+      }
+      client->awaits_sync = false;
+      client->heard = now();
+      client->output += client->channel.seal(MessageType::kStored, wire::encode_number(client->stream->next()));
+      proceed(client);
+    }
+    sync();
   }
 
   void handle(Client& client, wire::Message message) {
@@ -201,7 +222,7 @@ class Server::Loop {
   void tick() {
     std::vector<ClientPointer> idle;
     for (const auto& [number, client] : clients_) {
-      if (now() - client->heard > settings_.idle_limit) idle.push_back(client);
+      if (!client->awaits_sync && now() - client->heard > settings_.idle_limit) idle.push_back(client);
     }
     for (const ClientPointer& client : idle) drop(client, "idle", "it went quiet");
     if (!accepting_) accept();
@@ -230,7 +251,11 @@ class Server::Loop {
   std::uint64_t admitted_ = 0;
   std::map<std::uint64_t, ClientPointer> clients_;            // by number, so the oldest first
   std::unordered_map<std::uint64_t, std::uint64_t> streams_;  // their clients' numbers
-  std::vector<char> buffer_ = std::vector<char>(256 << 10);
+  std::vector<char> buffer_ = std::vector<char>(StoredStream::kMaxUnsyncedBytes / 2);
+  std::vector<ClientPointer> awaiting_;
+  std::vector<ClientPointer> in_sync_;
+  bool syncing_ = false;
+  asio::thread_pool syncer_{1};
   Nanos swept_ = now();
   int lines_ = 0;
 

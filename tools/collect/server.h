@@ -1,4 +1,4 @@
-// Takes clients' connections, and stores their chunks before acknowledging them.
+// Takes clients' connections, and acknowledges their chunks once those are on the disk.
 #pragma once
 
 #include <functional>
@@ -13,6 +13,7 @@ struct ServerSettings {
   wire::Address address;
   wire::Key key;
   Nanos idle_limit = 15 * kSecond;  // between two whole messages
+  std::function<int(const std::vector<Unsynced>&)> sync = sync_to_disk;
 };
 
 // Called on the server's thread.
@@ -32,7 +33,7 @@ struct ServerCounts {
 
 class Server {
  public:
-  // Binds at once. Throws Error, also for an address beyond loopback with no key.
+  // Binds at once. Throws Error.
   Server(const ServerSettings& settings, Store& store, ServerHooks hooks);
   ~Server();
 
@@ -47,8 +48,5 @@ class Server {
   class Loop;
   std::unique_ptr<Loop> loop_;
 };
-
-// With its host's name resolved, as for listening. Throws Error.
-wire::Address numeric_address(const wire::Address& address);
 
 }  // namespace nccl_skew::collect

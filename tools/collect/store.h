@@ -5,9 +5,10 @@
 #include <memory>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
-#include "nccl_skew/file.h"
+#include "collect/disk.h"
 #include "nccl_skew/trace/chunk.h"
 
 namespace nccl_skew::collect {
@@ -23,6 +24,8 @@ class Store;
 class StoredStream {
  public:
   static constexpr std::size_t kMaxIdentityBytes = std::size_t{4} << 20;
+  // No more than this follows the first chunk that is not synced.
+  static constexpr std::size_t kMaxUnsyncedBytes = std::size_t{512} << 10;
 
   StoredStream(Store& store, std::uint64_t id);
   StoredStream(const StoredStream&) = delete;
@@ -37,18 +40,23 @@ class StoredStream {
   // The chunk's header, or nothing if it was stored before. Throws FormatError for a bad chunk, and Error when the
   // disk fails; either way nothing is stored.
   std::optional<trace::ChunkHeader> append(std::string_view chunk);
+  // The caller syncs it before it acknowledges `next`, and before it appends again.
+  std::optional<Unsynced> take_unsynced() { return std::exchange(unsynced_, std::nullopt); }
 
  private:
   friend class Store;
-  void resume();
+  // Says whether the part has more than identities.
+  bool resume(std::uint64_t part);
   void keep_if_identity(const trace::ChunkHeader& header, std::string_view chunk);
   void start_part(std::string_view bytes);
+  void join_job();
 
   Store& store_;
   const std::uint64_t id_;
   std::string stem_;  // the path, up to the part's number
   std::uint64_t part_ = 0;
-  FileDescriptor file_;
+  std::shared_ptr<const FileDescriptor> file_;
+  std::optional<Unsynced> unsynced_;
   std::uint64_t size_ = 0;
   std::uint64_t next_ = 0;
   std::vector<std::string> identities_;  // which every part starts with
@@ -58,6 +66,9 @@ class StoredStream {
 // For one thread.
 class Store {
  public:
+  static constexpr std::string_view kJobPrefix = "job-";
+  static constexpr std::string_view kExtension = ".skew";
+
   struct Counts {
     std::uint64_t chunks = 0;
     std::uint64_t received_bytes = 0;

@@ -157,6 +157,12 @@ void add_hangs(std::vector<Finding> hangs, Report& report) {
     const Nanos length = std::max<Nanos>(hang.end - std::max(hang.begin, report.end), 0);
     hang.lost = {as_real(length), as_real(length), as_real(length)};
     hang.costly = true;
+    for (const StuckRank& stuck : hang.stuck) {
+      if (!report.options.wants_rank(stuck.rank) || !report.options.wants_communicator(stuck.communicator)) continue;
+      for (Waits* waits :
+           {&report.waits, &report.ranks[stuck.rank].waits, &report.communicators[stuck.communicator].waits})
+        waits->hang += stuck.wait;
+    }
     report.hung = std::max(report.hung, length);
   }
   report.lost += {as_real(report.hung), as_real(report.hung), as_real(report.hung)};

@@ -76,31 +76,20 @@ void check_nccl_bugs(const Nccl& nccl, Checks& checks) {
       "Add `export {}=0` to the batch script, for every rank: ranks that disagree on it hang or get wrong data. "
       "`nccl-skew env` prints it.",
       kBroadcastVariable);
-  switch (broadcast_fault(nccl.version, 0, nccl_variable(kBroadcastVariable).value)) {
-    case BroadcastFault::kNone:
-      checks.push_back({"broadcast", Status::kOk, "Broadcasts are recorded, and safe under a profiler."});
-      break;
-    case BroadcastFault::kCrashes:
-      checks.push_back(
-          {"broadcast", Status::kFault,
-           "With GPU stamps on, a Broadcast can crash this NCCL. The plugin would leave them off, and measure no skew.",
-           mend});
-      break;
-    default:
-      checks.push_back({"broadcast", Status::kWarning,
-                        "This NCCL does not report broadcasts. One that follows an all-to-all can hang it under a "
-                        "profiler, so the plugin would switch GPU stamps off there.",
-                        mend});
+  if (!hides_broadcasts(nccl.version, 0, nccl_variable(kBroadcastVariable).value)) {
+    checks.push_back({"broadcast", Status::kOk, "Broadcasts are recorded."});
+  } else if (has_known_rings(nccl.version)) {
+    checks.push_back({"broadcast", Status::kNote,
+                      "This NCCL does not report broadcasts, so they go unrecorded. All else is measured.", mend});
+  } else {
+    checks.push_back({"broadcast", Status::kFault,
+                      "This NCCL is newer than the plugin knows, and a Broadcast might crash it with GPU stamps on. "
+                      "The plugin would leave them off, and measure no skew.",
+                      mend});
   }
   if (nccl.version < nccl_release(2, 28)) {
     checks.push_back({"nccl", Status::kNote,
                       "This NCCL reports no launches, so a late rank's host cannot be told from its GPU.", kUpgrade});
-  }
-  if (nccl.version < nccl_release(2, 31)) {
-    checks.push_back({"nccl", Status::kNote,
-                      "After a send to self, which most all-to-alls include, this NCCL gives some channels stale "
-                      "stamps. The report sets those aside.",
-                      "If the job has all-to-alls, use NCCL 2.31 or later."});
   }
 }
 

@@ -1,9 +1,5 @@
 #include "export/installation.h"
 
-#include <fcntl.h>
-#include <fmt/core.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,7 +7,6 @@
 #include <filesystem>
 #include <sstream>
 
-#include "model/error.h"
 #include "nccl_skew/file.h"
 
 namespace nccl_skew::exporting {
@@ -78,42 +73,6 @@ std::vector<fs::path> usual_roots() {
   return roots;
 }
 
-// Both programs need the libraries in the installation's host folder, and do not always find them by themselves.
-std::vector<std::string> environment_for(const std::string& program) {
-  std::error_code error;
-  const fs::path folder = fs::canonical(program, error).parent_path();
-  std::string libraries = environment("LD_LIBRARY_PATH");
-  for (const fs::path& host : entries(folder.parent_path(), "host-linux"))
-    libraries.insert(0, host.string() + (libraries.empty() ? "" : ":"));
-  std::vector<std::string> variables;
-  if (!libraries.empty()) variables.push_back("LD_LIBRARY_PATH=" + libraries);
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    if (!std::string_view(*variable).starts_with("LD_LIBRARY_PATH=")) variables.emplace_back(*variable);
-  }
-  return variables;
-}
-
-std::vector<char*> pointers_to(const std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-std::string read_tail(int fd) {
-  constexpr std::size_t kKept = 600;
-  std::string tail;
-  char buffer[4096];
-  for (ssize_t size = 0; (size = read(fd, buffer, sizeof buffer)) > 0 || (size < 0 && errno == EINTR);) {
-    for (ssize_t i = 0; i < size; ++i) {
-      const bool space = std::isspace(static_cast<unsigned char>(buffer[i])) != 0;
-      if (!space || (!tail.empty() && tail.back() != ' ')) tail += space ? ' ' : buffer[i];
-    }
-    tail.erase(0, tail.size() - std::min(tail.size(), kKept));
-  }
-  return tail;
-}
-
 }  // namespace
 
 Nsight find_nsight(const std::string& chosen) {
@@ -135,29 +94,14 @@ Nsight find_nsight(const std::string& chosen) {
   return found;
 }
 
-void run_nsight(const std::vector<std::string>& command, const std::string& product) {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) throw Error("cannot make a pipe: " + error_text(errno));
-  const FileDescriptor from_child(ends[0]);
-  FileDescriptor to_parent(ends[1]);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) posix_spawn_file_actions_adddup2(&actions, to_parent.get(), fd);
-  const std::vector<std::string> variables = environment_for(command.front());
-  pid_t child = 0;
-  const int failure = posix_spawn(&child, command.front().c_str(), &actions, nullptr, pointers_to(command).data(),
-                                  pointers_to(variables).data());
-  posix_spawn_file_actions_destroy(&actions);
-  to_parent = FileDescriptor();
-  if (failure != 0) throw Error(fmt::format("cannot run {}: {}", command.front(), error_text(failure)));
-
-  const std::string said = read_tail(from_child.get());
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+// Both programs need those in the installation's host folder, and do not always find them by themselves.
+std::string libraries_for(const std::string& program) {
   std::error_code error;
-  if (status != 0 || fs::file_size(product, error) == 0 || error)
-    throw Error(fmt::format("{} failed: {}", command.front(), said.empty() ? "it gave no reason" : said));
+  const fs::path folder = fs::canonical(program, error).parent_path();
+  std::string libraries = environment("LD_LIBRARY_PATH");
+  for (const fs::path& host : entries(folder.parent_path(), "host-linux"))
+    libraries.insert(0, host.string() + (libraries.empty() ? "" : ":"));
+  return libraries;
 }
 
 }  // namespace nccl_skew::exporting

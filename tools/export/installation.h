@@ -1,4 +1,4 @@
-// The user's Nsight Systems: where it is, and how its programs are run.
+// The user's Nsight Systems, and where it is.
 #pragma once
 
 #include <string>
@@ -16,8 +16,7 @@ struct Nsight {
 // that NVIDIA's and Debian's packages use.
 Nsight find_nsight(const std::string& chosen);
 
-// Waits for the program.
-// Throws Error with the end of its output if it fails, or if `product` is still empty afterwards.
-void run_nsight(const std::vector<std::string>& command, const std::string& product);
+// Its LD_LIBRARY_PATH.
+std::string libraries_for(const std::string& program);
 
 }  // namespace nccl_skew::exporting

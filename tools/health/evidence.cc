@@ -25,13 +25,12 @@ bool follows_hosts(const Finding& finding, std::size_t hosts) {
       return (finding.kind == Kind::kDevice || finding.kind == Kind::kHost) && finding.pattern != Pattern::kOneOff &&
              finding.costly;
     case Cause::kNetworkJitter:
-      return (finding.kind == Kind::kLink || finding.kind == Kind::kNic || finding.kind == Kind::kHost) &&
-             finding.pattern != Pattern::kOneOff;
+      return finding.host_to_drain != kNobody && finding.pattern != Pattern::kOneOff && finding.costly;
     case Cause::kClockError:
       // Of two clocks that disagree, either may be the right one.
       return hosts == 1 && finding.clock_link != "gpu_timer" && finding.clock_link != "imported";
     default:
-      return finding.kind == Kind::kLink;  // a hang's other roots may as well be the program's
+      return false;  // a hang's root may as well be the program's
   }
 }
 
@@ -39,9 +38,14 @@ void add_faults(const Report& report, std::vector<HostEvidence>& hosts) {
   for (const Finding& finding : report.findings) {
     std::set<Index> named;
     for (const Index rank : finding.ranks) named.insert(report.job.ranks[rank].host);
-    const Fault fault{finding_id(report.job, finding),      finding.cause,   finding.size,
-                      follows_hosts(finding, named.size()), finding.summary, report.utc_at(report.end)};
-    for (const Index host : named) hosts[host].faults.push_back(fault);
+    Fault fault{finding_id(report.job, finding),      finding.cause,   finding.size,
+                follows_hosts(finding, named.size()), finding.summary, report.utc_at(report.end + report.hung)};
+    const bool lone_link = finding.kind == Kind::kLink && named.size() == 2 &&
+                           (finding.cause == Cause::kHang || finding.pattern != Pattern::kOneOff);
+    for (const Index host : named) {
+      if (lone_link) fault.other_end = hosts[host == *named.begin() ? *named.rbegin() : *named.begin()].name;
+      hosts[host].faults.push_back(fault);
+    }
   }
 }
 
@@ -120,12 +124,13 @@ std::vector<LinkRow> merge_channels(const std::vector<LinkRow>& rows) {
 
 Evidence gather(const Report& report, const std::string& job_id) {
   const Job& job = report.job;
-  const WallTime at = report.utc_at(report.end);
+  const WallTime at = report.utc_at(report.end + report.hung);
   Evidence evidence{.began = job.started};
   for (Index host = 0; host < job.hosts.size(); ++host) {
     const HostRow& row = report.hosts[host];
     HostEvidence& own = evidence.hosts.emplace_back(HostEvidence{host_name(job, host), job_id, at});
-    own.compared = row.clock_offset && job.hosts.size() > 1;
+    own.made_up = job.hosts[host].made_up;
+    own.compared = row.clock_offset && job.hosts.size() > 1 && !job.hosts[host].profilers_clock;
     if (own.compared) {
       own.offset = row.clock_offset->estimate;
       own.bounds = row.clock_offset->bounds();
@@ -152,8 +157,12 @@ Evidence gather(const Report& report, const std::string& job_id) {
 void Evidence::update(Evidence newer) {
   std::set<std::string> renewed;
   for (const HostEvidence& host : newer.hosts) renewed.insert(host.name);
+  const auto ends = [](const LinkEvidence& l) { return std::tuple(l.from_host, l.to_host, l.from_rank, l.to_rank); };
+  std::set<std::invoke_result_t<decltype(ends), LinkEvidence>> measured;
+  for (const LinkEvidence& link : newer.links) measured.insert(ends(link));
   std::erase_if(links, [&](const LinkEvidence& link) {
-    return link.at < newer.began && renewed.contains(link.from_host) && renewed.contains(link.to_host);
+    return measured.contains(ends(link)) ||
+           (link.at < newer.began && renewed.contains(link.from_host) && renewed.contains(link.to_host));
   });
   links.insert(links.end(), newer.links.begin(), newer.links.end());
 
@@ -162,8 +171,10 @@ void Evidence::update(Evidence newer) {
   for (HostEvidence& host : newer.hosts) {
     HostEvidence& known = by_name[host.name];
     const bool concurrent = known.at && known.at >= newer.began;
-    std::copy_if(known.faults.begin(), known.faults.end(), std::back_inserter(host.faults),
-                 [&](const Fault& fault) { return fault.at >= newer.began; });
+    for (const Fault& fault : known.faults) {
+      const bool repeated = known.job == host.job && std::ranges::count(host.faults, fault.id, &Fault::id) > 0;
+      if (fault.at >= newer.began && !repeated) host.faults.push_back(fault);
+    }
     if (concurrent && known.compared && !host.compared) {
       known.faults = std::move(host.faults);
     } else {

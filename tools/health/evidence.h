@@ -12,12 +12,13 @@ struct Fault {
   std::string id;
   Cause cause = Cause::kArrivalJitter;
   Nanos size = 0;
-  bool follows_host = false;  // else it may be the model, the fabric or chance
+  bool follows_host = false;  // and is costly; else it may be the model, the fabric or chance
   std::string summary;
   WallTime at;
+  std::string other_end;  // of a lone link, which may be either end's fault or the fabric's
 
   static void fields(auto& self, auto& visit) {
-    visit(self.id, self.cause, self.size, self.follows_host, self.summary, self.at);
+    visit(self.id, self.cause, self.size, self.follows_host, self.summary, self.at, self.other_end);
   }
 };
 
@@ -33,10 +34,11 @@ struct HostEvidence {
   Nanos claimed_offset = 0;
   Nanos claimed_bound = -1;
   std::vector<Fault> faults;
+  bool made_up = false;  // its name
 
   static void fields(auto& self, auto& visit) {
     visit(self.name, self.job, self.at, self.compared, self.offset, self.bounds, self.daemon, self.state,
-          self.claimed_offset, self.claimed_bound, self.faults);
+          self.claimed_offset, self.claimed_bound, self.faults, self.made_up);
   }
 };
 

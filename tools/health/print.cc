@@ -114,6 +114,10 @@ void write_text(std::ostream& out, const Health& health, bool everything) {
     out << fmt::format("and {} more; --all shows them\n", health.hosts.size() - hosts.size());
   if (!reasons.empty()) out << '\n';
   for (const auto& [reason, names] : reasons) write_paragraph(out, "- ", compress_hosts(names) + ": " + reason + ".");
+  if (!health.bad_links.empty()) out << '\n';
+  for (const auto& [host, fault] : health.bad_links)
+    write_paragraph(out, "",
+                    fmt::format("Check the link between {} and {}, and drain neither for it.", host, fault.other_end));
   if (health.links.empty()) return;
 
   table = {{"link from", "to", "messages", "jitter p50", "p99", "score"}};
@@ -146,6 +150,18 @@ void write_json(std::ostream& out, const Health& health) {
     json.key("hosts").array([&] {
       for (const HostHealth& host : health.hosts) json.object([&] { write_host(json, host); });
     });
+    json.key("bad_links").array([&] {
+      for (const BadLink& link : health.bad_links) {
+        json.object([&] {
+          json.key("hosts").array([&] {
+            json.value(link.host);
+            json.value(link.fault.other_end);
+          });
+          json.field("id", link.fault.id);
+          json.field("summary", link.fault.summary);
+        });
+      }
+    });
     json.key("links").array([&] {
       for (const LinkHealth& link : health.links) json.object([&] { write_link(json, link); });
     });
@@ -159,7 +175,7 @@ std::vector<std::string> write_slurm(std::ostream& out, const Health& health) {
   for (const HostHealth& host : health.hosts) {
     if (host.status != Status::kExcluded) continue;
     const std::string& name = host.evidence.name;
-    is_plain_name(name) ? names.push_back(short_name(name)) : unsafe.push_back(name);
+    is_plain_name(name) && !host.evidence.made_up ? names.push_back(short_name(name)) : unsafe.push_back(name);
   }
   out << compress_hosts(names) << '\n';
   return unsafe;
@@ -168,15 +184,15 @@ std::vector<std::string> write_slurm(std::ostream& out, const Health& health) {
 std::vector<std::string> write_kubernetes(std::ostream& out, const Health& health) {
   std::vector<std::string> unsafe;
   for (const HostHealth& host : health.hosts) {
-    std::string name = host.evidence.name;
-    if (!is_plain_name(name)) {
+    const std::string& name = host.evidence.name;
+    if (!is_plain_name(name) || host.evidence.made_up) {
       unsafe.push_back(name);
       continue;
     }
     // The kubelet names its node after the host, in lower case.
-    std::transform(name.begin(), name.end(), name.begin(), [](unsigned char c) { return std::tolower(c); });
     out << fmt::format("kubectl label node {} --overwrite nccl-skew/health={} nccl-skew/clock={} nccl-skew/jitter={}\n",
-                       name, name_of(host.status), name_of(host.clock.verdict), name_of(host.jitter.verdict));
+                       lower_case(name), name_of(host.status), name_of(host.clock.verdict),
+                       name_of(host.jitter.verdict));
   }
   return unsafe;
 }

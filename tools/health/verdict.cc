@@ -53,12 +53,16 @@ void exclude(HostHealth& host, std::string reason) {
   host.reasons.push_back(std::move(reason));
 }
 
-void apply_faults(HostHealth& host, const Limits& limits) {
+void apply_faults(HostHealth& host, const Limits& limits, std::vector<BadLink>& bad_links) {
   for (const Fault& fault : host.evidence.faults) {
     const Nanos tolerated = fault.cause == Cause::kClockError      ? limits.clock
                             : fault.cause == Cause::kNetworkJitter ? limits.jitter
                                                                    : -1;
-    if (fault.follows_host && fault.size > tolerated) exclude(host, fault.summary);
+    if (fault.size <= tolerated) continue;
+    if (fault.follows_host) exclude(host, fault.summary);
+    if (fault.other_end.empty()) continue;
+    host.reasons.push_back(fault.summary);
+    if (host.evidence.name < fault.other_end) bad_links.push_back({host.evidence.name, fault});
   }
 }
 
@@ -76,7 +80,7 @@ void exclude_stray_clocks(Hosts& hosts) {
   }
 }
 
-// A host with bad links to several others answers for them. A lone bad link may be either end's.
+// A host with bad links to several others answers for them. Jitter alone excludes nobody, since it may cost nothing.
 void judge_links(Hosts& hosts, const std::vector<LinkHealth>& links) {
   std::vector<Nanos> values;
   for (const LinkHealth& link : links) {
@@ -94,28 +98,21 @@ void judge_links(Hosts& hosts, const std::vector<LinkHealth>& links) {
     bad_peers[link.evidence.from_host].insert(link.evidence.to_host);
     bad_peers[link.evidence.to_host].insert(link.evidence.from_host);
   }
-  const auto has_fault = [&](const std::string& name, const auto& holds) {
-    if (!hosts.contains(name)) return false;
-    const auto& faults = hosts.at(name).evidence.faults;
-    return std::any_of(faults.begin(), faults.end(),
-                       [&](const Fault& f) { return f.cause == Cause::kNetworkJitter && holds(f); });
+  const auto at_fault = [&](const std::string& name) {
+    return hosts.contains(name) && std::ranges::any_of(hosts.at(name).evidence.faults, [](const Fault& fault) {
+             return fault.cause == Cause::kNetworkJitter && fault.follows_host;
+           });
   };
-  const auto follows = [](const Fault& fault) { return fault.follows_host; };
   for (const LinkHealth& link : links) {
     const LinkEvidence& ends = link.evidence;
     for (const auto& [own, other] :
          {std::pair(ends.from_host, ends.to_host), std::pair(ends.to_host, ends.from_host)}) {
       if (!link.jitter.value || !hosts.contains(own)) continue;
-      const bool others_fault = (bad_peers[other].size() > 1 && bad_peers[own].size() <= 1) ||
-                                (has_fault(other, follows) && !has_fault(own, follows));
+      const bool others_fault =
+          (bad_peers[other].size() > 1 && bad_peers[own].size() <= 1) || (at_fault(other) && !at_fault(own));
       if (others_fault && link.jitter.verdict == Verdict::kOutside) continue;
       HostHealth& host = hosts.at(own);
       if (link.jitter.value > host.jitter.value) host.jitter = link.jitter;
-      // A finding knows better, as when links between other hosts are slow at the same moments.
-      if (!stands_out(link) || host.status == Status::kExcluded || has_fault(own, [](const Fault&) { return true; }))
-        continue;
-      exclude(host, fmt::format("the link from {} to {} has {} of jitter, unlike the others", ends.from_host,
-                                ends.to_host, format_duration(as_real(*link.jitter.value))));
     }
   }
 }
@@ -140,10 +137,15 @@ void conclude(HostHealth& host) {
 Hosts select(Hosts all, const std::vector<std::string>& wanted) {
   if (wanted.empty()) return all;
   std::map<std::string, std::string> by_short_name;
-  for (const auto& [name, host] : all) by_short_name.emplace(short_name(name), name);
+  for (const auto& [name, host] : all) by_short_name.emplace(lower_case(short_name(name)), name);
   Hosts chosen;
   for (const std::string& name : wanted) {
-    const std::string known = all.contains(name) || !by_short_name.contains(name) ? name : by_short_name.at(name);
+    const auto alike = by_short_name.find(lower_case(short_name(name)));
+    // Two names with different domains are two hosts.
+    const bool same =
+        alike != by_short_name.end() && (short_name(name) == name || short_name(alike->second) == alike->second ||
+                                         lower_case(name) == lower_case(alike->second));
+    const std::string known = all.contains(name) || !same ? name : alike->second;
     chosen[name] = all[known];
     chosen[name].evidence.name = name;
   }
@@ -170,7 +172,7 @@ Health judge(const Evidence& evidence, const Limits& limits, const std::vector<s
   for (const HostEvidence& seen : evidence.hosts) {
     HostHealth& host = hosts[seen.name] = {seen};
     judge_clock(host, limits.clock);
-    apply_faults(host, limits);
+    apply_faults(host, limits, health.bad_links);
   }
   exclude_stray_clocks(hosts);
   judge_links(hosts, health.links);

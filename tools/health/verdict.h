@@ -38,10 +38,17 @@ struct HostHealth {
   std::vector<std::string> reasons;
 };
 
+// Slow or dead, with nothing to say which end is at fault, if either is.
+struct BadLink {
+  std::string host;
+  Fault fault;
+};
+
 struct Health {
   Limits limits;
   std::vector<HostHealth> hosts;  // by name
   std::vector<LinkHealth> links;  // the worst first
+  std::vector<BadLink> bad_links;
 };
 
 // With `wanted`, the result has exactly those hosts, also the ones that no job has run on.

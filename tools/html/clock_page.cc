@@ -136,8 +136,10 @@ void write_html(std::ostream& out, const ClockReport& report) {
     json.field("limit", report.limits.offset);
     json.field("caveat", kMaskCaveat);
     write_sentences(json, "warnings", report.warnings);
+    write_sentence(json, "skipped", describe(report.skipped));
     json.key("verdicts").object([&] {
-      for (const Verdict one : {Verdict::kExceeded, Verdict::kTooCoarse, Verdict::kWithin, Verdict::kNotJudged})
+      for (const Verdict one :
+           {Verdict::kExceeded, Verdict::kUntrusted, Verdict::kTooCoarse, Verdict::kWithin, Verdict::kNotJudged})
         json.field(name_of(one), describe(one));
     });
     json.field("clockCount", report.clocks.size());

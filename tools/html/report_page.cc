@@ -70,6 +70,7 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("measured", report.measured);
   json.field("incomplete", report.incomplete);
   json.field("dropped", report.dropped_records);
+  write_sentence(json, "skipped", describe(report.skipped));
   json.field("missing", job.missing_ranks.size());
   json.field("links", report.links.size());
   json.field("findings", report.findings.size());
@@ -80,6 +81,7 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("arrival_jitter", report.waits.arrival_jitter);
   json.field("network_jitter", report.waits.network_jitter);
   json.field("unresolved", report.waits.unresolved);
+  json.field("hang", report.waits.hang);
   json.field("startup", report.startup_wait);
   json.field("falseSkew", report.false_skew);
   json.field("tolerance", report.options.clock_tolerance);
@@ -119,7 +121,7 @@ void write_stuck(JsonWriter& json, const Job& job, const StuckRank& stuck) {
   json.value(job.ranks[stuck.rank].number);
   json.value(job.ranks[stuck.rank].host);
   json.value(name_of(stuck.state));
-  json.value(operation_name(stuck.function, stuck.sequence));
+  json.value(job.communicators[stuck.communicator].forming ? kForming : operation_name(stuck.function, stuck.sequence));
   json.value(clipped(communicator_name(job, stuck.communicator), 32));
   json.value(stuck.bytes);
   json.value(rank_number(job, stuck.waits_for));

@@ -26,4 +26,7 @@ std::size_t utf8_length(std::string_view text);
 // Control characters, direction overrides and invalid bytes become visible escapes, so a name cannot drive a terminal.
 std::string printable(std::string_view text);
 
+// Of ASCII.
+std::string lower_case(std::string_view text);
+
 }  // namespace nccl_skew

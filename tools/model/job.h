@@ -14,7 +14,9 @@ inline constexpr Index kNobody = ~Index{0};
 
 struct Host {
   std::string name;
-  RawTime origin;  // roughly what its raw clock read when the job began; good enough to read traces in step
+  RawTime origin;        // roughly what its raw clock read when the job began; good enough to read traces in step
+  bool made_up = false;  // its name, since the files give none
+  bool profilers_clock = false;  // it stands for one process whose profiler is off from its host's others
 };
 
 struct Rank {
@@ -36,7 +38,11 @@ struct Communicator {
   int present = 0;
   int hosts = 0;
   std::uint64_t kind = 0;  // equal for communicators that play the same part for different ranks
+  bool forming = false;    // some ranks have called to make it, and it never came to be
 };
+
+// What stands for an operation's name in such a communicator.
+inline constexpr const char* kForming = "CommInit";
 
 // From the job's start.
 struct Stretch {

@@ -14,8 +14,9 @@ const char* name_of(Cause cause) { return pick(cause, {"arrival_jitter", "networ
 const char* name_of(Origin origin) { return pick(origin, {"", "host", "gpu", "unknown"}); }
 const char* name_of(Pattern pattern) { return pick(pattern, {"steady", "periodic", "intermittent", "one_off"}); }
 const char* name_of(Kind kind) {
-  return pick(kind, {"device", "host", "role", "moving", "link", "nic", "shared_path", "group", "offset", "step",
-                     "drift", "timescale", "gone", "never_called", "not_started", "cycle", "mismatch", "untraced"});
+  return pick(kind,
+              {"device", "host", "role", "moving", "link", "nic", "shared_path", "group", "offset", "step", "drift",
+               "timescale", "gone", "never_called", "not_started", "cycle", "mismatch", "untraced", "never_joined"});
 }
 const char* name_of(RankState state) { return pick(state, {"gone", "never_called", "not_started", "started"}); }
 const char* name_of(Flaw flaw) {
@@ -54,7 +55,7 @@ double Report::gpu_hours_lost(double time) const {
 double Report::share_of_run(Total wait) const {
   const auto gpus =
       options.ranks.empty() ? std::ssize(job.ranks) : std::count(options.ranks.begin(), options.ranks.end(), true);
-  const double time = as_real(gpus) * as_real(covered());
+  const double time = as_real(gpus) * as_real(covered() + hung);
   return time > 0 ? as_real(wait) / time : 0;
 }
 

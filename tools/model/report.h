@@ -11,6 +11,7 @@
 #include "model/histogram.h"
 #include "model/pace.h"
 #include "model/segment.h"
+#include "model/skipped.h"
 
 namespace nccl_skew {
 
@@ -64,6 +65,7 @@ enum class Kind {
   kCycle,
   kMismatch,
   kUntraced,
+  kNeverJoined,
 };
 // A rank's part in a hang.
 enum class RankState { kGone, kNeverCalled, kNotStarted, kStarted };
@@ -91,6 +93,7 @@ struct StuckRank {
   std::uint64_t sequence = 0;
   std::optional<std::uint64_t> bytes;  // unless it never called
   Index waits_for = kNobody;           // the next rank on the way to the root
+  Nanos wait = 0;
 };
 
 // Of the run's wall time: how much sooner the job would have ended with something mended.
@@ -134,6 +137,7 @@ struct Finding {
   std::vector<std::string> context;         // what else was seen at the same time and place, a sentence each
   std::optional<std::uint64_t> first_step;  // if step time changed as it began
   std::vector<StuckRank> stuck;             // of a hang: every rank, roots and victims
+  std::vector<std::int64_t> absent;         // in place of `ranks`, the numbers of those that never joined
 
   // It has no `ranks`, since they are not part of the job as it was read.
   bool blames_unseen() const { return cause == Cause::kArrivalJitter && kind == Kind::kUntraced; }
@@ -143,8 +147,9 @@ struct Waits {
   Total arrival_jitter = 0;
   Total network_jitter = 0;
   Total unresolved = 0;
+  Total hang = 0;
 
-  Total total() const { return arrival_jitter + network_jitter + unresolved; }
+  Total total() const { return arrival_jitter + network_jitter + unresolved + hang; }
   void add(const Blame& blame) {
     arrival_jitter += blame.arrival_jitter;
     network_jitter += blame.network_jitter;
@@ -154,6 +159,7 @@ struct Waits {
     arrival_jitter += more.arrival_jitter;
     network_jitter += more.network_jitter;
     unresolved += more.unresolved;
+    hang += more.hang;
   }
 };
 
@@ -227,6 +233,7 @@ struct Report {
   std::uint64_t measured = 0;  // of those, with usable stamps from every member
   std::uint64_t incomplete = 0;
   std::uint64_t dropped_records = 0;
+  Skipped skipped;
   std::array<std::uint64_t, static_cast<std::size_t>(Flaw::kCount)> set_aside{};
   Waits waits;
   LostTime lost;           // with everything mended
@@ -251,6 +258,7 @@ struct Report {
   std::optional<Nanos> last_heard;  // of any rank
   std::vector<UtcMark> utc;
 
+  bool has_evidence() const { return measured > 0 || waits.total() > 0; }
   // Zero if unknown.
   WallTime utc_at(Nanos time) const;
   // From `begin` to `end`, less what rotation has removed.

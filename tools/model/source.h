@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/segment.h"
+#include "model/skipped.h"
 #include "model/standing.h"
 
 namespace nccl_skew {
@@ -27,6 +28,7 @@ struct Losses {
   std::vector<std::string> warnings;
   std::vector<Standing> standings;  // by rank; empty for another tool's files
   std::vector<UtcMark> utc;
+  Skipped skipped;
 };
 
 class Shard;

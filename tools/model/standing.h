@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/job.h"
+#include "model/numbers.h"
 
 namespace nccl_skew {
 
@@ -17,7 +18,7 @@ using Series = std::tuple<Index, Function, std::int32_t>;
 struct Unfinished {
   Series series;
   std::uint64_t sequence = 0;
-  std::uint64_t bytes = 0;
+  std::optional<std::uint64_t> bytes;
   std::int32_t root = 0;
   bool started = false;
   Nanos since = 0;                 // when it last moved
@@ -28,17 +29,25 @@ struct Unfinished {
 struct Finished {
   std::uint64_t sequence = 0;
   std::uint64_t bytes = 0;
+  Stretch time;  // from its enqueue to its end
+};
+
+// Of a series.
+struct Notable {
+  Finished last;
+  Finished longest;
 };
 
 struct Standing {
-  Nanos first_heard = 0;                // later than its start, if reading began in the middle
-  std::optional<Nanos> heard;           // its last sign of life
-  bool closed = false;                  // it had ended in good order by then
-  Nanos progressed = 0;                 // when it last finished an operation
-  Nanos longest = 0;                    // that an operation took, from enqueue to end, other than a first one
-  std::vector<Unfinished> unfinished;   // in the order of their calls
-  std::map<Series, Finished> finished;  // the last of each; filled in only if some rank has one unfinished
-  std::map<Index, Nanos> ended;         // when it destroyed or aborted each communicator
+  Nanos first_heard = 0;               // later than its start, if reading began in the middle
+  std::optional<Nanos> heard;          // its last sign of life
+  bool closed = false;                 // it had ended in good order by then
+  Nanos progressed = 0;                // when it last finished an operation
+  Nanos longest = 0;                   // that an operation took, from enqueue to end, other than a first one
+  std::vector<Unfinished> unfinished;  // in the order of their calls
+  std::map<Series, Notable> finished;  // an all-to-all's many are left out unless some rank has one unfinished
+  Nanos complete_from = kMaxTime;      // every call from then until `heard` was read
+  std::map<Index, Nanos> ended;        // when it destroyed or aborted each communicator
 };
 
 }  // namespace nccl_skew

@@ -4,6 +4,7 @@
 #include "model/format.h"
 #include "present/pace.h"
 #include "present/report.h"
+#include "present/skipped.h"
 
 namespace nccl_skew {
 namespace {
@@ -34,6 +35,7 @@ void write_waits(JsonWriter& json, const Waits& waits) {
     json.field("arrival_jitter", waits.arrival_jitter);
     json.field("network_jitter", waits.network_jitter);
     json.field("unresolved", waits.unresolved);
+    json.field("hang", waits.hang);
   });
 }
 
@@ -64,9 +66,9 @@ void write_lost(JsonWriter& json, const Report& report, const LostTime& lost) {
   json.field("cost", price ? std::optional(*price * hours) : std::nullopt);
 }
 
-void write_missing(JsonWriter& json, std::string_view name, const Job& job) {
+void write_numbers(JsonWriter& json, std::string_view name, const std::vector<std::int64_t>& numbers) {
   json.key(name).array([&] {
-    for (const std::int64_t number : job.missing_ranks) json.value(number);
+    for (const std::int64_t number : numbers) json.value(number);
   });
 }
 
@@ -79,7 +81,8 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("incomplete", report.incomplete);
   json.field("dropped_records", report.dropped_records);
   json.field("measured", report.measured);
-  write_missing(json, "missing_ranks", job);
+  write_skipped(json, report.skipped);
+  write_numbers(json, "missing_ranks", job.missing_ranks);
   write_lost(json, report, report.lost);
   json.field("unevenness_share", report.share_lost(report.uneven));
   json.field("rank0_chores_share", report.share_lost(report.chores));
@@ -209,7 +212,7 @@ void write_stuck(JsonWriter& json, const Job& job, const StuckRank& stuck) {
   json.field("rank", job.ranks[stuck.rank].number);
   json.field("state", name_of(stuck.state));
   json.field("communicator", fmt::format("{:016x}", job.communicators[stuck.communicator].id));
-  json.field("function", name_of(stuck.function));
+  json.field("function", job.communicators[stuck.communicator].forming ? kForming : name_of(stuck.function));
   json.field("sequence", stuck.sequence);
   json.field("bytes", stuck.bytes);
   json.field("waits_for", stuck.waits_for != kNobody ? std::optional(job.ranks[stuck.waits_for].number) : std::nullopt);
@@ -228,7 +231,11 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   json.field("id", finding_id(job, finding));
   json.field("cause", name_of(finding.cause));
   json.field("confidence", finding.proven ? "proven" : "likely");
-  finding.blames_unseen() ? write_missing(json, "ranks", job) : write_ranks(json, "ranks", job, finding.ranks);
+  if (finding.ranks.empty()) {
+    write_numbers(json, "ranks", finding.blames_unseen() ? job.missing_ranks : finding.absent);
+  } else {
+    write_ranks(json, "ranks", job, finding.ranks);
+  }
   json.key("links").array([&] {
     for (const Link& link : finding.links) json.object([&] { write_link_ends(json, report, link); });
   });

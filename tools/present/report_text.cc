@@ -75,9 +75,10 @@ class TextReport {
       if (table.size() > 6 && !everything_) break;
       const auto [state, communicator, function, sequence, next] = key;
       const std::string numbers = describe_ranks(job_, ranks);
-      table.push_back({numbers.substr(numbers.find(' ')), kStates[static_cast<int>(state)],
-                       fmt::format("{}:{}", name_of(function), sequence), describe_communicator(job_, communicator),
-                       next != kNobody ? describe_ranks(job_, {next}) : "-"});
+      table.push_back(
+          {numbers.substr(numbers.find(' ')), kStates[static_cast<int>(state)],
+           job_.communicators[communicator].forming ? kForming : fmt::format("{}:{}", name_of(function), sequence),
+           describe_communicator(job_, communicator), next != kNobody ? describe_ranks(job_, {next}) : "-"});
     }
     if (!alike.empty()) write_table(out_, table, table.front().size());
     if (table.size() <= alike.size())
@@ -96,14 +97,15 @@ class TextReport {
   void write_totals() {
     const Waits& waits = report_.waits;
     out_ << '\n';
-    write_paragraph(out_, "Job     ",
-                    fmt::format("{}: {} on {}, {}{}", job_.id, format_count(job_.ranks.size(), "rank"),
-                                format_count(job_.hosts.size(), "host"), duration(report_.end - report_.begin),
-                                job_.started ? " from " + format_utc(report_.utc_at(report_.begin)) : ""));
+    write_paragraph(
+        out_, "Job     ",
+        fmt::format("{}: {} on {}, {}{}", job_.id, format_count(job_.ranks.size(), "rank"),
+                    format_count(job_.hosts.size(), "host"), duration(report_.end - report_.begin + report_.hung),
+                    job_.started ? " from " + format_utc(report_.utc_at(report_.begin)) : ""));
     if (const std::string cost = describe_job_cost(report_); !cost.empty()) write_paragraph(out_, "Lost    ", cost);
-    std::string text =
-        fmt::format("{}: arrival {}, network {}, unresolved {}.", describe_wait(waits.total()),
-                    duration(waits.arrival_jitter), duration(waits.network_jitter), duration(waits.unresolved));
+    std::string text = fmt::format("{}: arrival {}, network {}, unresolved {}{}.", describe_wait(waits.total()),
+                                   duration(waits.arrival_jitter), duration(waits.network_jitter),
+                                   duration(waits.unresolved), waits.hang > 0 ? ", hung " + duration(waits.hang) : "");
     if (10 * report_.startup_wait > waits.total())
       text += fmt::format(" Start-up is {} of it.", duration(report_.startup_wait));
     write_paragraph(out_, "Wait    ", text + " A wait that overlaps compute loses nothing.");
@@ -222,6 +224,8 @@ class TextReport {
                     job_.ranks.size(), job_.ranks.size() + job_.missing_ranks.size(),
                     format_count(report_.collectives, "collective"), report_.measured, report_.incomplete,
                     format_count(report_.dropped_records, "record")));
+    if (const std::string skipped = describe(report_.skipped); !skipped.empty())
+      write_paragraph(out_, "Skipped ", skipped + ".");
     const std::size_t shown = everything_ ? report_.warnings.size() : std::min<std::size_t>(report_.warnings.size(), 8);
     for (std::size_t i = 0; i < shown; ++i) write_paragraph(out_, "Warning ", report_.warnings[i]);
     if (shown < report_.warnings.size())
@@ -239,8 +243,7 @@ class TextReport {
 std::string verdict_without_findings(const Report& report) {
   constexpr std::uint64_t kEnoughToJudge = 20;
   if (!report.unseen.empty()) return "No verdict: communication outside NCCL is not seen, and " + report.unseen + ".";
-  if (report.measured == 0 && report.waits.total() == 0)
-    return "No verdict: no collective could be compared across ranks.";
+  if (!report.has_evidence()) return "No verdict: no collective could be compared across ranks.";
   if (has_unseen_members(report.job)) return "Nothing stands out among the ranks that have a trace.";
   if (10 * report.measured < 9 * (report.collectives + report.incomplete))
     return "Nothing stands out in the part of the job that could be measured.";

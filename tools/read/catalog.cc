@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "model/numbers.h"
+#include "nccl_skew/known_settings.h"
+#include "read/absentees.h"
 #include "read/other_runs.h"
 
 namespace nccl_skew {
@@ -167,15 +169,20 @@ class JobBuilder {
       const trace::Communicator& first = *claims.front().record;
       Communicator communicator{first.id, first.name,
                                 std::vector<Index>(static_cast<std::size_t>(first.size), kNobody)};
+      communicator.forming = first.index >= Identity::kFormingIndex;
       for (const Claim& claim : claims) {
         Stream& stream = out_.streams[streams_.at(claim.identity)];
         const Index rank = stream.ranks.at(claim.record->gpu);
         communicator.members[static_cast<std::size_t>(claim.record->rank)] = rank;
-        stream.memberships[claim.record->index] = {static_cast<Index>(out_.job.communicators.size()), rank,
-                                                   claim.record->rank};
+        const auto& gave_up = identities_[claim.identity].gave_up;
+        stream.memberships[claim.record->index] = {
+            static_cast<Index>(out_.job.communicators.size()), rank, claim.record->rank,
+            communicator.forming ? claim.record->created : RawTime{},
+            gave_up.contains(claim.record->index) ? gave_up.at(claim.record->index) : RawTime{}};
       }
       out_.job.communicators.push_back(std::move(communicator));
     }
+    place_absentees(out_.job);
     classify_communicators(out_.job);
   }
 
@@ -207,12 +214,31 @@ class JobBuilder {
 
 }  // namespace
 
-void Identity::take(const trace::Record& record) {
-  if (const auto* own = std::get_if<trace::Process>(&record)) process = *own;
-  if (const auto* gpu = std::get_if<trace::Gpu>(&record)) gpus[gpu->index] = *gpu;
+std::int32_t Identity::size_claimed(const trace::Record& record) {
   const auto* made = std::get_if<trace::Communicator>(&record);
-  if (made != nullptr && made->rank >= 0 && made->rank < made->size && made->size <= kMaxRanks)
-    communicators[made->index] = *made;
+  const auto* meeting = std::get_if<trace::Rendezvous>(&record);
+  return made != nullptr ? made->size : meeting != nullptr ? meeting->size : 0;
+}
+
+bool Identity::take(const trace::Record& record) {
+  if (const auto* own = std::get_if<trace::Process>(&record)) {
+    process = *own;
+    std::erase_if(process.settings, [](const trace::Setting& setting) { return !is_known_setting(setting.name); });
+  }
+  if (const auto* gpu = std::get_if<trace::Gpu>(&record)) gpus[gpu->index] = *gpu;
+  const auto add = [&](const trace::Communicator& made) {
+    return made.rank >= 0 && made.rank < made.size && made.size <= kMaxRanks &&
+           communicators.insert_or_assign(made.index, made).second;
+  };
+  if (const auto* made = std::get_if<trace::Communicator>(&record)) return made->index < kFormingIndex && add(*made);
+  const auto* meeting = std::get_if<trace::Rendezvous>(&record);
+  if (meeting == nullptr) return false;
+  const std::uint32_t index = meeting->index | kFormingIndex;
+  if (meeting->met) return communicators.erase(index) > 0;
+  const bool failed = meeting->failed && gave_up.emplace(index, meeting->failed).second;
+  return add({index, meeting->id, "", meeting->rank, meeting->size, 0, meeting->gpu, meeting->began,
+              meeting->began_utc}) ||
+         failed;
 }
 
 std::vector<RecordedJob> catalog_jobs(const std::vector<Identity>& identities) {

@@ -15,6 +15,8 @@ struct Membership {
   Index communicator;
   Index rank;
   std::int32_t position;
+  RawTime waits_since;  // these two are for a communicator that is forming
+  RawTime gave_up;
 };
 
 // What a process says of itself.
@@ -23,9 +25,15 @@ struct Identity {
   trace::Process process;
   std::map<std::uint32_t, trace::Gpu> gpus;
   std::map<std::uint32_t, trace::Communicator> communicators;  // by their own index
+  std::map<std::uint32_t, RawTime> gave_up;                    // likewise
 
-  // Keeps the records that name a process, GPU or communicator. Repeats are harmless.
-  void take(const trace::Record& record);
+  // A rendezvous that has not met stands among the communicators, with this added to its index.
+  static constexpr std::uint32_t kFormingIndex = 1U << 31;
+
+  // Keeps the records that name a process, GPU, communicator or rendezvous, and says whether the communicators
+  // changed. Repeats are harmless.
+  bool take(const trace::Record& record);
+  static std::int32_t size_claimed(const trace::Record& record);
 };
 
 // One process's trace, and what its own numbers mean in the job.

@@ -18,59 +18,86 @@ std::string ChunkCursor::bytes_here(std::size_t size) {
   return bytes;
 }
 
-void ChunkCursor::note_damage(const char* why) {
-  damage_ = offset_ == 0 ? fmt::format("{}: {}", path_, why)
-                         : fmt::format("{}: {}, at byte {}; what comes before is used", path_, why, offset_);
+// Chunks decode alone, so the walk goes on with the next that is whole.
+void ChunkCursor::pass_damage(const trace::FormatError& error) {
+  const std::uint64_t at = offset_++;
   header_.reset();
-  ended_ = true;
+  bytes_.clear();
+  ended_ = !find_chunk();
+  recovered_ = recovered_ || !ended_;
+  if (ended_) offset_ = at;
+  if (damaged_++ > 0) return;
+  const bool among_sound = at > 0 || !ended_;
+  const bool version = dynamic_cast<const trace::NewerFormat*>(&error) != nullptr;
+  first_damage_ = version && among_sound ? "damaged: a chunk has a wrong version" : error.what();
+  if (among_sound) first_damage_ += fmt::format(", at byte {}", at);
+}
+
+std::string ChunkCursor::damage() const {
+  if (damaged_ == 0) return "";
+  return fmt::format("{}: {}{}{}", path_, first_damage_,
+                     damaged_ > 1 ? fmt::format(", and at {} more", damaged_ - 1) : "",
+                     recovered_    ? "; the rest is used"
+                     : offset_ > 0 ? "; what comes before is used"
+                                   : "");
 }
 
 bool ChunkCursor::find_chunk() {
   constexpr std::size_t kWindow = 4096;
-  constexpr int kMaxLookalikes = 64;  // compressed data has one in four billion bytes
-  for (int lookalikes = 0; offset_ < end_ && lookalikes < kMaxLookalikes;) {
+  constexpr std::uint64_t kMostInVain = 256 << 20;  // compressed data has a lookalike in four billion bytes
+  while (offset_ < end_ && searched_in_vain_ < kMostInVain) {
+    std::string window;
     try {
-      const std::string bytes = bytes_here(kWindow);
-      if (bytes.size() < trace::kHeaderBytes) return false;
-      const std::size_t at = bytes.find(trace::kMagic);
-      offset_ += std::min(at, bytes.size() - trace::kMagic.size() + 1);
-      if (at == std::string::npos) continue;
-      trace::unpack(
-          bytes_here(trace::kHeaderBytes + trace::parse_header(bytes_here(trace::kHeaderBytes)).stored_bytes));
-      return offset_ < end_;
+      window = bytes_here(kWindow);
     } catch (const trace::FormatError&) {
-      ++lookalikes;
+      return false;
+    }
+    if (window.size() < trace::kHeaderBytes) return false;
+    const std::size_t at = window.find(trace::kMagic);
+    offset_ += std::min(at, window.size() - trace::kMagic.size() + 1);
+    if (at == std::string::npos) continue;
+    try {
+      load();
+      if (offset_ < end_) return true;
+    } catch (const trace::FormatError&) {
+      searched_in_vain_ += kWindow + bytes_.size();
       ++offset_;
     }
+    header_.reset();
+    bytes_.clear();
   }
   return false;
 }
 
+// No field of a header is believed before the checksum is.
+void ChunkCursor::load() {
+  if (bytes_.size() < trace::kHeaderBytes) bytes_ = bytes_here(trace::kHeaderBytes);
+  if (bytes_.empty()) return;
+  bytes_ = bytes_here(2 * trace::kHeaderBytes + trace::parse_header(bytes_).stored_bytes);
+  header_ = trace::verify(bytes_);
+}
+
 const trace::ChunkHeader* ChunkCursor::peek() {
-  if (!header_ && !ended_ && offset_ < end_) {
-    try {
-      const std::string bytes = following_.size() == trace::kHeaderBytes ? following_ : bytes_here(trace::kHeaderBytes);
-      following_.clear();
-      ended_ = bytes.empty();
-      if (!ended_) header_ = trace::parse_header(bytes);
-    } catch (const trace::FormatError& error) {
-      note_damage(error.what());
-    }
-  }
+  if (!header_ && !ended_ && offset_ < end_ && guard([&] { load(); })) ended_ = !header_;
   return header_ ? &*header_ : nullptr;
 }
 
 std::string ChunkCursor::unpack() {
-  const std::size_t size = trace::kHeaderBytes + header_->stored_bytes;
-  const std::string bytes = bytes_here(size + trace::kHeaderBytes);
-  following_.assign(bytes, std::min(size, bytes.size()));
-  std::string records = trace::unpack(bytes);
+  if (bytes_.empty()) bytes_ = bytes_here(2 * trace::kHeaderBytes + header_->stored_bytes);
+  std::string records = trace::unpack(bytes_);
   if (records.size() != header_->decoded_bytes) throw trace::FormatError("changed while it was being read");
   return records;
 }
 
-void ChunkCursor::read(const std::function<void(trace::Record&)>& take) {
-  if (guard([&] { trace::decode_records(unpack(), take, header_->version); })) skip();
+bool ChunkCursor::read(const std::function<void(trace::Record&)>& take) {
+  if (!guard([&] { unknown_ += trace::decode_records(unpack(), take, header_->version); })) return false;
+  skip();
+  return true;
+}
+
+void ChunkCursor::park() {
+  file_ = FileDescriptor();
+  std::string().swap(bytes_);
 }
 
 // Only a few chunks, since thousands of files share the page cache.
@@ -87,12 +114,14 @@ ChunkCursor ChunkCursor::fork() {
   ChunkCursor other(path_, offset_, end_);
   other.file_ = std::move(file_);
   other.header_ = header_;
-  other.following_ = following_;
+  other.bytes_ = std::exchange(bytes_, {});
   return other;
 }
 
 void ChunkCursor::skip() {
-  offset_ += trace::kHeaderBytes + header_->stored_bytes;
+  const std::size_t size = trace::kHeaderBytes + header_->stored_bytes;
+  offset_ += size;
+  bytes_.erase(0, size);
   header_.reset();
 }
 

@@ -1,6 +1,7 @@
 #include "read/files.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -11,7 +12,7 @@
 #include "model/error.h"
 #include "model/parallel.h"
 #include "nccl_skew/file.h"
-#include "nccl_skew/trace/chunk.h"
+#include "read/chunk_cursor.h"
 
 namespace nccl_skew {
 namespace {
@@ -20,6 +21,8 @@ namespace fs = std::filesystem;
 
 // Throws the reason why this is not a file of ours.
 FileKind sniff(const std::string& path) {
+  if (std::error_code error; fs::is_directory(path, error))
+    throw Error(fmt::format("this folder may not be read, or lies more than {} deep", kMaxFolderDepth));
   gzFile file = gzopen(path.c_str(), "rbe");
   if (file == nullptr) throw Error(error_text(errno));
   std::string head(4096, '\0');
@@ -29,7 +32,7 @@ FileKind sniff(const std::string& path) {
   if (size <= 0) throw Error(compressed ? "the gzip data is empty or damaged" : "the file is empty");
   head.resize(static_cast<std::size_t>(size));
 
-  const bool trace = head.starts_with(trace::kMagic);
+  const bool trace = head.starts_with(trace::kMagic) || (path.ends_with(".skew") && ChunkCursor(path).find_chunk());
   if (trace || head.starts_with("SQLite format 3")) {
     if (compressed) throw Error("it has to be read in place; unpack it with gunzip first");
     return trace ? FileKind::kTrace : FileKind::kSqlite;
@@ -43,8 +46,10 @@ FileKind sniff(const std::string& path) {
 }
 
 bool looks_meant_for_us(const std::string& path) {
-  return path.ends_with(".skew") || path.ends_with(".json") || path.ends_with(".json.gz") ||
-         path.ends_with(".sqlite") || path.ends_with(".skew.gz") || path.ends_with(".nsys-rep");
+  std::error_code error;
+  return fs::is_directory(path, error) || path.ends_with(".skew") || path.ends_with(".json") ||
+         path.ends_with(".json.gz") || path.ends_with(".sqlite") || path.ends_with(".skew.gz") ||
+         path.ends_with(".nsys-rep");
 }
 
 struct Candidate {
@@ -72,13 +77,33 @@ std::vector<std::string> files_under(const std::string& folder) {
   std::error_code error;
   fs::recursive_directory_iterator at(folder, fs::directory_options::skip_permission_denied, error);
   for (; !error && at != fs::recursive_directory_iterator(); at.increment(error)) {
-    if (at.depth() >= kMaxFolderDepth) at.disable_recursion_pending();
     std::error_code ignored;  // a dangling link
+    if (at->is_directory(ignored) && (at.depth() >= kMaxFolderDepth || access(at->path().c_str(), R_OK | X_OK) != 0)) {
+      at.disable_recursion_pending();
+      found.push_back(at->path());
+    }
     if (at->is_regular_file(ignored) && !at->path().filename().string().starts_with("._")) found.push_back(at->path());
   }
   if (error) throw Error(fmt::format("{}: {}", folder, error.message()));
   std::sort(found.begin(), found.end());
   return found;
+}
+
+std::string head_of(const std::string& path) {
+  gzFile file = gzopen(path.c_str(), "rbe");
+  if (file == nullptr) return "";
+  std::string head(16384, '\0');
+  head.resize(static_cast<std::size_t>(std::max(gzread(file, head.data(), static_cast<unsigned>(head.size())), 0)));
+  gzclose(file);
+  return head;
+}
+
+bool looks_like_trace(std::string head) {
+  if (head.starts_with(trace::kMagic) || head.starts_with("SQLite format 3")) return true;
+  std::erase(head, '\0');
+  return std::ranges::any_of(
+      std::array{"\"traceEvents\"", "\"deviceProperties\"", "\"schemaVersion\"", "\"distributedInfo\"", "\"cat\":"},
+      [&](const char* key) { return head.find(key) != std::string::npos; });
 }
 
 std::vector<Listed> list_inputs(const std::vector<std::string>& paths) {
@@ -109,9 +134,10 @@ Inputs identify(const std::vector<Listed>& files) {
     if (!known.insert(file.canonical).second) continue;
     if (file.kind) {
       inputs.files.push_back({std::move(file.path), *file.kind, file.named});
-    } else if (file.named || looks_meant_for_us(file.path)) {
-      inputs.warnings.push_back(std::move(file.problem));
+      continue;
     }
+    if (file.named || looks_meant_for_us(file.path)) inputs.warnings.push_back(std::move(file.problem));
+    if (file.named || !fs::path(file.path).filename().string().starts_with('.')) ++inputs.passed_over;
   }
   return inputs;
 }

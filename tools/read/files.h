@@ -17,12 +17,18 @@ struct InputFile {
 struct Inputs {
   std::vector<InputFile> files;
   std::vector<std::string> warnings;
+  std::uint64_t passed_over = 0;  // apart from hidden files
 };
 
 inline constexpr int kMaxFolderDepth = 8;
 
-// In order of their names. Throws Error.
+// In order of their names. A folder that is not entered stands for its files. Throws Error.
 std::vector<std::string> files_under(const std::string& folder);
+
+// The first 16 KiB, unpacked if it is gzip.
+std::string head_of(const std::string& path);
+// Ours, PyTorch's, or an Nsight export.
+bool looks_like_trace(std::string head);
 
 struct Listed {
   std::string path;

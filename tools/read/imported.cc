@@ -13,6 +13,7 @@
 #include "model/format.h"
 #include "model/proof.h"
 #include "read/imported_job.h"
+#include "read/stray_clocks.h"
 
 namespace nccl_skew {
 namespace {
@@ -35,15 +36,23 @@ using Members = std::map<Index, std::vector<Entry>>;  // by rank
 class ImportedSource : public Source {
  public:
   explicit ImportedSource(std::vector<Capture> captures) {
+    for (const Capture& capture : captures) {
+      losses_.skipped[Skip::kBadEvents] += capture.bad_events;
+      if (capture.damage.empty()) continue;
+      losses_.warnings.push_back(fmt::format("{}: {}; {} left out, and the rest is used", capture.path, capture.damage,
+                                             format_count(capture.bad_events, "damaged event")));
+    }
     ImportedJob imported = assemble_imported_job(std::move(captures), losses_.warnings);
     job_ = std::move(imported.job);
     visits_.resize(job_.ranks.size());
     std::map<Lane, Members> lanes;
     for (Index rank = 0; rank < job_.ranks.size(); ++rank) add_visits(rank, imported.kernels[rank], lanes);
     for (auto& [lane, members] : lanes) number(lane, members);
+    separate_stray_clocks(job_, meetings(lanes), losses_.warnings);
     place_origins(lanes);
     for (auto& visits : visits_)
-      std::erase_if(visits, [](const Visit& visit) { return visit.communicator == kNobody; });
+      losses_.skipped[Skip::kKernels] +=
+          std::erase_if(visits, [](const Visit& visit) { return visit.communicator == kNobody; });
     explain_losses();
   }
 
@@ -186,6 +195,22 @@ class ImportedSource : public Source {
     });
   }
 
+  static std::vector<Meeting> meetings(const std::map<Lane, Members>& lanes) {
+    std::vector<Meeting> found;
+    for (const auto& [lane, members] : lanes) {
+      if (!synchronises(lane.function)) continue;
+      std::map<std::uint64_t, Meeting> by_sequence;
+      for (const auto& [rank, entries] : members) {
+        for (const Entry& entry : entries) {
+          if (entry.visit->communicator != kNobody && entry.visit->flaw == Flaw::kNone)
+            by_sequence[entry.visit->sequence].push_back(entry.visit);
+        }
+      }
+      for (auto& [sequence, meeting] : by_sequence) found.push_back(std::move(meeting));
+    }
+    return found;
+  }
+
   // Hosts whose clocks are far apart are lined up on an operation that they share.
   void place_origins(const std::map<Lane, Members>& lanes) {
     std::vector<std::optional<Nanos>> offsets(job_.hosts.size());
@@ -243,14 +268,23 @@ class ImportedSource : public Source {
 
 std::optional<Function> function_of_kernel(std::string_view name) {
   if (name.starts_with("void ")) name.remove_prefix(5);
-  const std::size_t word = name.find("Kernel");
-  if (!name.starts_with("nccl") || word == std::string_view::npos) return std::nullopt;
-  name = name.substr(0, name.find('('));
+  if (lower_case(name.substr(0, 4)) != "nccl") return std::nullopt;
+  std::string plain = lower_case(name.substr(0, name.find('(')));
+  std::erase(plain, '_');
+  if (plain.find("kernel") == std::string::npos) return std::nullopt;
   for (const Function function : {Function::kAllReduce, Function::kAllGather, Function::kReduceScatter,
                                   Function::kBroadcast, Function::kReduce, Function::kSendRecv}) {
-    if (name.find(name_of(function)) != std::string_view::npos) return function;
+    if (plain.find(lower_case(name_of(function))) != std::string::npos) return function;
   }
   return Function::kUnknown;
+}
+
+void shift_times(Capture& capture, Nanos by) {
+  for (Kernel& kernel : capture.kernels) {
+    kernel.start = wrapping_add(kernel.start, by);
+    kernel.end = wrapping_add(kernel.end, by);
+    if (kernel.launched != 0) kernel.launched = wrapping_add(kernel.launched, by);
+  }
 }
 
 void find_kernel_inputs(std::vector<Kernel>& kernels, std::deque<ComputeLog::Kernel> compute) {

@@ -18,8 +18,9 @@ struct Kernel {
   Nanos end = 0;
   Nanos launched = 0;
   Function function = Function::kUnknown;
-  std::string group;  // its name, which all members share; empty if the trace does not say
-  RankList members;   // likewise
+  std::string group;           // its name, which all members share; empty if the trace does not say
+  std::uint64_t group_id = 0;  // NCCL's, where that is the name
+  RankList members;            // null if the trace does not say
   std::int64_t group_size = 0;
   std::int64_t position = -1;  // this rank's, within the group
   std::int64_t peer = -1;      // within the group
@@ -41,7 +42,14 @@ struct Capture {
   std::int64_t device = 0;
   std::int64_t pid = 0;
   std::vector<Kernel> kernels;
+  bool made_up_host = false;
+  bool has_subgroups = false;  // or may have, so that a kernel with no group is not known to be everybody's
+  std::optional<Nanos> base;   // which its times have been shifted by
+  std::uint64_t bad_events = 0;
+  std::string damage;  // what was first found wrong
 };
+
+void shift_times(Capture& capture, Nanos by);
 
 // From a name such as ncclDevKernel_AllReduce_Sum_f32_RING_LL. Nothing if it is not an NCCL kernel.
 std::optional<Function> function_of_kernel(std::string_view name);

@@ -14,6 +14,15 @@
 namespace nccl_skew {
 namespace {
 
+// A file that is cut short may have lost its base time, which the ranks of a job share.
+void lend_base_times(std::vector<Capture>& captures) {
+  const auto lender = std::ranges::find_if(captures, [](const Capture& c) { return c.base.has_value(); });
+  for (Capture& capture : captures) {
+    if (lender != captures.end() && !capture.base && !capture.damage.empty())
+      shift_times(capture, lender->base.value_or(0));
+  }
+}
+
 // Files that do not state a rank are numbered by host and GPU.
 void number_ranks(std::vector<Capture>& captures, std::vector<std::string>& warnings) {
   const auto stated = [](const Capture& c) { return c.rank && *c.rank >= 0 && *c.rank < kMaxRanks; };
@@ -84,23 +93,31 @@ std::int64_t set_other_runs_aside(std::vector<Capture>& captures, std::vector<st
 
 class GroupBook {
  public:
-  GroupBook(Job& job, std::int64_t world_size) : job_(job), world_size_(world_size) {
+  GroupBook(Job& job, std::int64_t world_size, bool groups_unknown)
+      : job_(job), world_size_(world_size), groups_unknown_(groups_unknown) {
     for (Index rank = 0; rank < job.ranks.size(); ++rank) indices_[job.ranks[rank].number] = rank;
   }
 
   void place(PlacedKernel& placed, Index rank) {
     const Kernel& kernel = placed.kernel;
+    if (groups_unknown_ && kernel.group.empty() && !kernel.members && kernel.group_size != world_size_) {
+      ++without_group_;
+      return;
+    }
     const auto [at, fresh] = known_.try_emplace({kernel.group, kernel.members}, job_.communicators.size());
     if (fresh) {
       std::vector<std::int64_t> members;
       if (kernel.members) {
         members = *kernel.members;
+      } else if (kernel.position >= 0) {
+        members.resize(static_cast<std::size_t>(kernel.group_size), -1);
       } else if (kernel.group_size == world_size_ || (kernel.group_size == 0 && kernel.group.empty())) {
         members.resize(static_cast<std::size_t>(world_size_));
         std::iota(members.begin(), members.end(), 0);
       }
       Communicator communicator{hash_of(job_.communicators.size(), 1),
                                 kernel.group.empty() ? "all" : "pg " + kernel.group};
+      if (kernel.group_id != 0) communicator = {kernel.group_id};
       for (const std::int64_t number : members)
         communicator.members.push_back(indices_.contains(number) ? indices_.at(number) : kNobody);
       job_.communicators.push_back(std::move(communicator));
@@ -110,6 +127,9 @@ class GroupBook {
     auto& listed = job_.communicators[at->second].members;
     const auto [position, unknown] = positions_.try_emplace({at->second, rank});
     if (unknown) {
+      if (!unlisted_[at->second] && kernel.position >= 0 && kernel.position < std::ssize(listed) &&
+          listed[static_cast<std::size_t>(kernel.position)] == kNobody)
+        listed[static_cast<std::size_t>(kernel.position)] = rank;
       position->second = std::find(listed.begin(), listed.end(), rank) - listed.begin();
       if (unlisted_[at->second]) listed.push_back(rank);
     }
@@ -118,9 +138,13 @@ class GroupBook {
     placed.position = static_cast<std::int32_t>(position->second);
   }
 
+  std::uint64_t without_group() const { return without_group_; }
+
  private:
   Job& job_;
   std::int64_t world_size_;
+  bool groups_unknown_;
+  std::uint64_t without_group_ = 0;
   std::map<std::int64_t, Index> indices_;
   std::map<std::pair<std::string, RankList>, Index> known_;
   std::map<std::pair<Index, Index>, std::ptrdiff_t> positions_;
@@ -130,6 +154,7 @@ class GroupBook {
 }  // namespace
 
 ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std::string>& warnings) {
+  lend_base_times(captures);
   number_ranks(captures, warnings);
   // In the program's order, as far as it is known. A graph's kernels share one launch.
   for (Capture& capture : captures) {
@@ -164,7 +189,7 @@ ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std
     window = same_rank ? window + 1 : 0;
     if (!same_rank) {
       const auto [host, fresh] = hosts.emplace(host_of(capture), job.hosts.size());
-      if (fresh) job.hosts.push_back({host->first});
+      if (fresh) job.hosts.push_back({.name = host->first, .made_up = capture.host.empty() || capture.made_up_host});
       job.ranks.push_back({.number = *capture.rank,
                            .host = host->second,
                            .process = static_cast<Index>(job.ranks.size()),
@@ -182,9 +207,16 @@ ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std
   for (std::int64_t number = 0; number < world_size; ++number) {
     if (!present.contains(number)) job.missing_ranks.push_back(number);
   }
-  GroupBook groups(job, world_size);
+  // Between two ranks there is only one group.
+  GroupBook groups(job, world_size, world_size > 2 && std::ranges::any_of(captures, &Capture::has_subgroups));
   for (Index rank = 0; rank < job.ranks.size(); ++rank) {
     for (PlacedKernel& placed : out.kernels[rank]) groups.place(placed, rank);
+  }
+  if (groups.without_group() > 0) {
+    warnings.push_back(fmt::format(
+        "the groups of {} are unknown, so no verdict rests on them; with Nsight, trace with --trace=cuda,nvtx and "
+        "export with --include-json true",
+        format_count(groups.without_group(), "NCCL kernel")));
   }
   classify_communicators(job);
   return out;

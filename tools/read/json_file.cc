@@ -22,7 +22,8 @@ bool is_opener(char c) { return c == '{' || c == '['; }
   throw Error(fmt::format("not valid JSON: {} is missing", missing));
 }
 
-// PyTorch copies names into its JSON as they are, so one stray byte in an operator's name must not lose the trace.
+}  // namespace
+
 void mend_utf8(std::span<char> text) {
   const auto is_high = [](char c) { return static_cast<unsigned char>(c) >= 0x80; };
   for (auto at = text.begin(); (at = std::find_if(at, text.end(), is_high)) != text.end();) {
@@ -31,8 +32,6 @@ void mend_utf8(std::span<char> text) {
     at += std::ssize(run);
   }
 }
-
-}  // namespace
 
 JsonFile::JsonFile(TextFile& text) : text_(text), window_(1 + kWindowBytes + kPadding, '\0') {}
 

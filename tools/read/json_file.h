@@ -11,6 +11,9 @@ namespace nccl_skew {
 
 inline constexpr std::size_t kMaxJsonValueBytes = std::size_t{64} << 20;
 
+// PyTorch copies names into its JSON as they are, so one stray byte in an operator's name must not lose the trace.
+void mend_utf8(std::span<char> text);
+
 // Walks a JSON file of any size, and holds only a window of it. Each call takes the next value of the file.
 // All throw Error without the file's name, or simdjson_error.
 class JsonFile {

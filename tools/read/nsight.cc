@@ -9,7 +9,7 @@
 #include <map>
 
 #include "model/error.h"
-#include "read/imported.h"
+#include "read/nccl_calls.h"
 
 namespace nccl_skew {
 namespace {
@@ -61,9 +61,6 @@ class Database {
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
 };
 
-// A global id packs the machine, the process and the thread, with the thread in the low 24 bits.
-std::int64_t process_of(std::int64_t global_id) { return global_id >> 24; }
-
 NsightSession describe_session(Database& database) {
   NsightSession session;
   database.query("SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME",
@@ -101,6 +98,7 @@ std::vector<Capture> read_export(const std::string& path) {
     const auto function = functions.find(row.integer(4));
     if (function == functions.end()) return compute[gpu].push_back(span);
     Capture& capture = captures[gpu];
+    capture.device = gpu.first;
     by_correlation[{gpu.second, row.integer(5)}] = {&capture, capture.kernels.size()};
     capture.kernels.push_back({.start = span.start,
                                .end = span.end,
@@ -113,20 +111,31 @@ std::vector<Capture> read_export(const std::string& path) {
     if (database.query("SELECT " + columns + " FROM CUPTI_ACTIVITY_KIND_KERNEL", take_kernel)) break;
   }
   if (captures.empty()) throw Error("this Nsight Systems export has no NCCL kernels");
+  std::vector<NcclCalls::Launch> launches;
   database.query("SELECT start, globalTid, correlationId, nameId FROM CUPTI_ACTIVITY_KIND_RUNTIME",
                  [&](Database::Row row) {
                    const auto found = by_correlation.find({process_of(row.integer(1)), row.integer(2)});
-                   if (found != by_correlation.end() && launch_names[row.integer(3)]) {
-                     found->second.first->kernels[found->second.second].launched = wrapping_add(origin, row.integer(0));
-                   }
+                   if (found == by_correlation.end() || !launch_names[row.integer(3)]) return;
+                   const auto [capture, place] = found->second;
+                   capture->kernels[place].launched = wrapping_add(origin, row.integer(0));
+                   launches.push_back({row.integer(1), row.integer(0), capture->device, &capture->kernels[place]});
                  });
+  NcclCalls calls;
+  database.query(
+      "SELECT globalTid, start, end, coalesce(text, value), jsonText FROM NVTX_EVENTS "
+      "LEFT JOIN StringIds ON textId = id WHERE jsonText IS NOT NULL",
+      [&](Database::Row row) {
+        calls.add(row.integer(0), {row.integer(1), row.integer(2)}, row.text(3), row.text(4));
+      });
+  calls.name_groups(std::move(launches));
 
   std::vector<Capture> found;
   for (auto& [key, capture] : captures) {
     find_kernel_inputs(capture.kernels, std::move(compute[key]));
     capture.path = path;
     capture.host = host.empty() ? std::filesystem::path(path).stem().string() : host;
-    capture.device = key.first;
+    capture.made_up_host = host.empty();
+    capture.has_subgroups = true;
     capture.pid = key.second & 0xffffff;
     found.push_back(std::move(capture));
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <set>
 #include <utility>
 
 #include "model/error.h"
@@ -42,7 +43,9 @@ OpenedJob open_recorded(std::vector<RecordedJob> jobs, Shelf shelf, const std::s
   jobs.erase(chosen);
   if (!jobs.empty() && id.empty())
     warnings.push_back("this is the newest job; --job chooses one of the others: " + list_jobs(jobs));
-  return {open_trace_source(std::move(recorded), std::move(shelf), last), std::move(warnings)};
+  Skipped skipped;
+  skipped[Skip::kFiles] = shelf.passed_over;
+  return {open_trace_source(std::move(recorded), std::move(shelf), last), std::move(warnings), skipped};
 }
 
 }  // namespace
@@ -59,6 +62,7 @@ OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job
   Inputs inputs = find_inputs(paths);
   std::vector<std::string> problems = std::move(inputs.warnings);
   Shelf shelf = shelve(inputs.files, problems);
+  shelf.passed_over += inputs.passed_over;
   if (std::vector<RecordedJob> jobs = catalog_jobs(std::exchange(shelf.identities, {})); !jobs.empty()) {
     for (const InputFile& file : inputs.files) {
       if (file.named && file.kind != FileKind::kTrace) problems.push_back(describe_left_out(file));
@@ -73,7 +77,10 @@ OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job
                                                         : ""));
   }
   if (last) throw Error("--last is for nccl-skew's own traces; with another tool's, use --from");
+  std::set<std::string> used;
+  for (const Capture& capture : captures) used.insert(capture.path);
   OpenedJob opened{open_imported(std::move(captures)), std::move(problems)};
+  opened.skipped[Skip::kFiles] = inputs.passed_over + inputs.files.size() - used.size();
   if (!job_id.empty() && job_id != opened.source->job().id)
     throw Error(fmt::format("there is no job {}; these traces hold {}", job_id, opened.source->job().id));
   return opened;

@@ -11,6 +11,7 @@ namespace nccl_skew {
 struct OpenedJob {
   std::unique_ptr<Source> source;
   std::vector<std::string> warnings;  // files that were passed over, and the other jobs that were found
+  Skipped skipped;                    // in opening; the source counts the rest
 };
 
 // Of several jobs, the one with this id, or the newest if it is empty. With `last`, only that much of its end is read.

@@ -1,103 +1,23 @@
 // PyTorch profiler traces: Chrome trace JSON, with NCCL's details in each kernel's `args` from PyTorch 2.2 on.
 #include <fmt/core.h>
+#include <strings.h>
 
 #include <charconv>
-#include <cmath>
 #include <deque>
 #include <map>
 #include <unordered_map>
 
 #include "model/error.h"
+#include "model/format.h"
 #include "read/imported.h"
-#include "read/json_file.h"
+#include "read/json_salvage.h"
+#include "read/pytorch_values.h"
 
 namespace nccl_skew {
 namespace {
 
 namespace json = simdjson::ondemand;
-using Json = json::value;
-
-std::string_view trimmed(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(" \t\r\n\"");
-  return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(" \t\r\n\"") - first + 1);
-}
-
-// Exact, since a double would lose the nanoseconds of a Unix time. Some writers quote their numbers.
-std::optional<std::int64_t> scaled_number(std::string_view token, std::int64_t scale) {
-  const std::string_view text = trimmed(token);
-  const char* const begin = text.data();
-  const char* const end = begin + text.size();
-  constexpr std::int64_t kLimit = std::int64_t{1} << 62;
-
-  // As PyTorch writes them: no sign, no exponent, and no more decimals than count.
-  std::int64_t plain = 0;
-  if (auto [at, error] = std::from_chars(begin, end, plain);
-      error == std::errc() && text.front() != '-' && plain < kLimit / scale) {
-    plain *= scale;
-    if (at != end && *at == '.') {
-      std::int64_t place = scale / 10;
-      for (++at; at != end && *at >= '0' && *at <= '9' && place > 0; ++at, place /= 10) plain += (*at - '0') * place;
-    }
-    if (at == end) return plain;
-  }
-
-  long double number = 0;
-  const auto [at, error] = std::from_chars(begin, end, number);
-  number *= static_cast<long double>(scale);
-  if (error != std::errc() || at != end || !(std::abs(number) < static_cast<long double>(kLimit))) return std::nullopt;
-  return std::llround(number);
-}
-std::optional<std::int64_t> integer(Json value) { return scaled_number(value.raw_json_token(), 1); }
-
-std::string_view text_of(Json value) {
-  std::string_view text;
-  if (value.type() == json::json_type::number) return trimmed(value.raw_json_token());
-  return value.get_string().get(text) == simdjson::SUCCESS ? text : "";
-}
-
-// "[0, 4, 8]" as text or as an array. Empty when PyTorch has shortened it with "...".
-std::vector<std::int64_t> rank_list(Json value) {
-  std::vector<std::int64_t> ranks;
-  if (value.type() == json::json_type::array) {
-    for (Json item : value.get_array()) ranks.push_back(integer(item).value_or(-1));
-    return ranks;
-  }
-  const std::string_view text = text_of(value);
-  if (text.find("...") != std::string_view::npos) return ranks;
-  for (std::size_t at = text.find_first_of("0123456789"); at != std::string_view::npos;
-       at = text.find_first_of("0123456789", at)) {
-    at = static_cast<std::size_t>(
-        std::from_chars(text.data() + at, text.data() + text.size(), ranks.emplace_back(-1)).ptr - text.data());
-  }
-  return ranks;
-}
-
-// PyTorch's many spellings: allreduce, _allgather_base, nccl:all_to_all, reduce_scatter_tensor_coalesced.
-Function function_of_call(std::string_view spelled) {
-  std::string name(spelled);
-  std::erase(name, '_');
-  for (const auto& [word, function] :
-       std::initializer_list<std::pair<const char*, Function>>{{"allreduce", Function::kAllReduce},
-                                                               {"barrier", Function::kAllReduce},
-                                                               {"allgather", Function::kAllGather},
-                                                               {"reducescatter", Function::kReduceScatter},
-                                                               {"alltoall", Function::kAllToAll},
-                                                               {"broadcast", Function::kBroadcast},
-                                                               {"reduce", Function::kReduce},
-                                                               {"gather", Function::kGather},
-                                                               {"scatter", Function::kScatter},
-                                                               {"send", Function::kSend},
-                                                               {"recv", Function::kRecv}}) {
-    if (name.find(word) != std::string::npos) return function;
-  }
-  return Function::kUnknown;
-}
-
-std::uint64_t width_of(std::string_view type) {
-  if (type == "Double" || type == "Long") return 8;
-  if (type == "Float" || type == "Int") return 4;
-  return type == "Half" || type == "BFloat16" || type == "Short" ? 2 : 1;
-}
+using namespace pytorch;
 
 struct Span {
   Nanos start;
@@ -136,6 +56,21 @@ class TraceReader {
     return std::move(capture_);
   }
 
+  Capture salvage(TextFile& text) {
+    constexpr std::array<std::string_view, 4> kKeys{"baseTimeNanoseconds", "host_name", "distributedInfo",
+                                                    "deviceProperties"};
+    const std::uint64_t broken = salvage_json(text, kKeys, [&](std::string_view key, Json value) {
+      if (key.empty()) read_event(value.get_object());
+      if (key == "baseTimeNanoseconds") capture_.base = integer(value);
+      if (key == "host_name") capture_.host = text_of(value);
+      if (key == "distributedInfo") read_placement(value);
+      if (key == "deviceProperties") capture_.gpus_on_host = static_cast<std::int64_t>(value.count_elements().value());
+    });
+    capture_.bad_events = std::max<std::uint64_t>(capture_.bad_events + broken, 1);
+    finish();
+    return std::move(capture_);
+  }
+
  private:
   struct Launch {
     std::int64_t correlation;
@@ -160,9 +95,8 @@ class TraceReader {
 
   // Without it, this rank's clock would seem to be decades off.
   void read_base(Json value) {
-    const std::optional<Nanos> base = integer(value);
-    if (!base && !value.is_null()) throw Error("its \"baseTimeNanoseconds\" is not a time");
-    base_ = base.value_or(0);
+    capture_.base = integer(value);
+    if (!capture_.base && !value.is_null()) throw Error("its \"baseTimeNanoseconds\" is not a time");
   }
 
   void read_placement(Json value) {
@@ -191,7 +125,7 @@ class TraceReader {
   void read_events(JsonFile& file) {
     has_events_ = true;
     file.read_items([this](Json event) {
-      if (event.type() == json::json_type::object) read_event(event.get_object());
+      event.type() == json::json_type::object ? read_event(event.get_object()) : void(++capture_.bad_events);
     });
   }
 
@@ -211,19 +145,24 @@ class TraceReader {
       if (key == "tid") tid = field.value().raw_json_token();
     }
     constexpr std::string_view kStep = "ProfilerStep#";
-    const bool kernel = category == "kernel" || category == "Kernel";
+    const auto is = [&](std::string_view kind) {
+      return category.size() == kind.size() && strncasecmp(category.data(), kind.data(), kind.size()) == 0;
+    };
+    const bool kernel = is("kernel");
     const auto function = kernel ? function_of_kernel(name) : std::nullopt;
-    const bool launch = (category == "cuda_runtime" || category == "cuda_driver" || category == "Runtime") &&
-                        name.find("LaunchKernel") != std::string_view::npos;
-    const bool annotation = (name.starts_with(kStep) || name.starts_with("nccl:")) && category != "gpu_user_annotation";
+    const bool launch = (is("cuda_runtime") || is("cuda_driver") || is("runtime")) &&
+                        lower_case(name).find("launchkernel") != std::string::npos;
+    const bool annotation = (name.starts_with(kStep) || name.starts_with("nccl:")) && !is("gpu_user_annotation");
     if (!kernel && !launch && !annotation) return;
 
     const std::optional<Nanos> start = scaled_number(ts, kMicrosecond);
     const std::optional<Nanos> length = scaled_number(dur, kMicrosecond);
     const std::int64_t thread = scaled_number(tid, 1).value_or(0);
-    if (function && (!start || !length))
-      throw Error(fmt::format("the kernel {} has no usable \"ts\" and \"dur\"", name.substr(0, 60)));
-    if (!start || !length) return;
+    if (!start || !length) {
+      ++capture_.bad_events;
+      if (function) capture_.damage = fmt::format("the kernel {} has no usable \"ts\" and \"dur\"", name.substr(0, 60));
+      return;
+    }
     const Nanos end = *start + *length;
     if (kernel || launch) {
       Pending pending{{.start = *start, .end = end, .function = function.value_or(Function::kUnknown)}};
@@ -282,7 +221,7 @@ class TraceReader {
       if (const Span* step = span_around(steps_, launch != nullptr ? launch->time : kernel.start, std::nullopt))
         kernel.step = step->value;
       if (launch != nullptr) {
-        kernel.launched = wrapping_add(base_, launch->time);
+        kernel.launched = launch->time;
         // Older traces name the call only in an annotation around the launch.
         const Span* call = span_around(calls_, launch->time, launch->thread);
         const bool vague = kernel.function == Function::kSendRecv || kernel.function == Function::kUnknown;
@@ -293,16 +232,14 @@ class TraceReader {
       capture_.kernels.push_back(std::move(kernel));
     }
     find_kernel_inputs(capture_.kernels, std::move(compute_));
-    for (Kernel& kernel : capture_.kernels) {
-      kernel.start = wrapping_add(base_, kernel.start);
-      kernel.end = wrapping_add(base_, kernel.end);
-    }
+    shift_times(capture_, capture_.base.value_or(0));
+    capture_.has_subgroups = std::ranges::any_of(
+        groups_, [&](const auto& group) { return group.second && std::ssize(*group.second) < capture_.world_size; });
   }
 
   RankListPool& rank_lists_;
   Capture capture_;
   bool has_events_ = false;
-  Nanos base_ = 0;
   std::vector<Pending> kernels_;
   std::deque<Launch> launches_;  // of all kernels, since a launch may come before its kernel
   std::deque<ComputeLog::Kernel> compute_;
@@ -311,19 +248,25 @@ class TraceReader {
   std::map<std::string, RankList> groups_;
 };
 
+// PyTorch copies names into its JSON unescaped, so one event may be no JSON. The file is then read again, more slowly.
 std::optional<Capture> read_trace(const std::string& path, RankListPool& rank_lists) {
-  TextFile text(path);
-  JsonFile file(text);
-  // Damaged gzip data unpacks to bad JSON, and is the cause to name.
+  std::string cause;
   try {
-    return TraceReader(path, rank_lists).read(file);
-  } catch (const Error&) {
-    text.check_rest();
-    throw;
+    TextFile text(path);
+    JsonFile file(text);
+    std::optional<Capture> capture = TraceReader(path, rank_lists).read(file);
+    if (capture && capture->kernels.empty() && !capture->damage.empty()) throw Error(capture->damage);
+    return capture;
+  } catch (const Error& error) {
+    cause = error.what();
   } catch (const simdjson::simdjson_error& error) {
-    text.check_rest();
-    throw Error(fmt::format("not valid JSON: {}", error.what()));
+    cause = fmt::format("not valid JSON: {}", error.what());
   }
+  TextFile text(path);
+  Capture capture = TraceReader(path, rank_lists).salvage(text);
+  if (capture.kernels.empty()) throw Error(cause);
+  capture.damage = cause;
+  return capture;
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ void RecordReader::take(Index process, trace::Record& record, Intake& intake, Ev
     take(processes_[process], *operation, intake);
   } else if (const auto* transfer = std::get_if<trace::Transfer>(&record)) {
     const Index owner = owner_of(process, transfer->owner_pid);
-    if (owner != kNobody) intake.take(processes_[owner].number, *transfer);
+    owner != kNobody ? intake.take(processes_[owner].number, *transfer) : void(++skipped_[Skip::kTransfers]);
   } else if (const auto* timer = std::get_if<trace::TimerSample>(&record)) {
     if (const auto rank = own.ranks.find(timer->gpu); rank != own.ranks.end()) {
       auto& samples = evidence.timers[rank->second];
@@ -78,8 +78,7 @@ void RecordReader::take(Index process, trace::Record& record, Intake& intake, Ev
   } else if (auto* status = std::get_if<trace::SyncStatus>(&record)) {
     evidence.statuses[own.host].push_back(std::move(*status));
   } else if (const auto* heartbeat = std::get_if<trace::Heartbeat>(&record)) {
-    processes_[process].heartbeat = *heartbeat;
-    if (!processes_[process].first_heartbeat) processes_[process].first_heartbeat = heartbeat->at;
+    take(processes_[process], *heartbeat);
   } else if (const auto* stalled = std::get_if<trace::StalledTransfer>(&record)) {
     take(process, *stalled);
   } else if (const auto* end = std::get_if<trace::CommunicatorEnd>(&record)) {
@@ -88,8 +87,22 @@ void RecordReader::take(Index process, trace::Record& record, Intake& intake, Ev
   } else if (const auto* note = std::get_if<trace::Note>(&record)) {
     add_note(notes_, note->text);
   } else {
+    if (std::holds_alternative<trace::StreamGap>(record)) processes_[process].broken = true;
     evidence.asides.push_back(aside_of(processes_[process].number, own, std::move(record)));
   }
+}
+
+void RecordReader::take(Process& process, const trace::Heartbeat& heartbeat) {
+  if (std::exchange(process.broken, false) || heartbeat.dropped_operations > process.heartbeat.dropped_operations)
+    process.complete_from = heartbeat.at;
+  process.heartbeat = heartbeat;
+  if (!process.first_heartbeat) process.first_heartbeat = heartbeat.at;
+}
+
+void RecordReader::skip(Index process) {
+  Process& own = processes_[process];
+  own.open.clear();
+  own.broken = own.newest > 0 || own.first_heartbeat;
 }
 
 // The raw clock drifts from UTC by seconds a day, which is too much for matching a log.
@@ -103,7 +116,12 @@ void RecordReader::note_utc(Index host, const trace::ClockSample& sample) {
 
 void RecordReader::take(Process& process, const trace::Operation& record, Intake& intake) {
   const Index place = process.communicators.find(record.communicator);
-  if (place == kNobody) return;
+  process.newest = std::max(process.newest, record.serial);
+  process.has_first = process.has_first || record.serial == 1;
+  if (place == kNobody) {
+    if ((record.flags & trace::Operation::kOpen) == 0) ++skipped_[Skip::kOperations];
+    return;
+  }
   Member& member = process.members[place];
   Visit visit{.rank = member.membership.rank,
               .communicator = member.membership.communicator,
@@ -127,7 +145,10 @@ void RecordReader::take(Process& process, const trace::Operation& record, Intake
   if (!running) intake.take(visit);
   if (running || (record.flags & trace::Operation::kAbandoned) != 0) {
     constexpr std::size_t kMaxOpen = 1 << 16;  // the plugin's limit, and as many again that were abandoned
-    if (process.open.size() >= kMaxOpen) process.open.erase(process.open.begin());
+    if (process.open.size() >= kMaxOpen) {
+      process.open.erase(process.open.begin());
+      ++skipped_[Skip::kOverLimit];
+    }
     Open& open = process.open[record.serial];
     open.visit = visit;
     open.member = place;
@@ -144,11 +165,13 @@ void RecordReader::take(Process& process, const trace::Operation& record, Intake
   if (member.finished.empty() || member.finished[member.latest].first != series) {
     const auto [own, fresh] =
         member.series.add(static_cast<std::uint64_t>(std::get<2>(series)) << 8 | static_cast<unsigned>(visit.function));
-    if (fresh) member.finished.emplace_back(series, Finished{});
+    if (fresh) member.finished.emplace_back(series, Notable{});
     member.latest = own;
   }
-  Finished& last = member.finished[member.latest].second;
-  if (record.sequence >= last.sequence) last = {record.sequence, record.bytes};
+  auto& [last, longest] = member.finished[member.latest].second;
+  const Finished done{record.sequence, record.bytes, {record.enqueued.ns, record.seen.ns}};
+  if (record.sequence >= last.sequence) last = done;
+  if (record.seen - record.enqueued >= wrapping_sub(longest.time.end, longest.time.begin)) longest = done;
 }
 
 void RecordReader::take(Index process, const trace::StalledTransfer& transfer) {
@@ -180,7 +203,7 @@ struct RecordReader::Ending {
   std::map<Index, Standing> standings;  // by rank
 };
 
-RecordReader::Ending RecordReader::ending_of(const Process& process, RawTime origin, bool with_finished) {
+RecordReader::Ending RecordReader::ending_of(const Process& process, RawTime origin, bool with_messages) {
   const auto time = [&](RawTime raw) { return to_nanos(as_real(raw - origin)); };
   Ending ending{process.number, process.heartbeat, process.damage};
   std::map<Index, RawTime> progressed;
@@ -196,7 +219,23 @@ RecordReader::Ending RecordReader::ending_of(const Process& process, RawTime ori
     standing.progressed = last ? time(last) : 0;
     standing.longest = std::max(standing.longest, member.longest);
     if (member.ended) standing.ended[member.membership.communicator] = time(member.ended);
-    if (with_finished) standing.finished.insert(member.finished.begin(), member.finished.end());
+    if (!process.broken && process.newest >= process.heartbeat.operations) {
+      const bool from_start = process.has_first || process.newest == 0;
+      const RawTime from = process.complete_from || from_start ? process.complete_from : process.first_heartbeat;
+      standing.complete_from = from ? time(from) : kMinTime;
+    }
+    constexpr std::size_t kFewSeries = 16;
+    for (auto [series, notable] : member.finished) {
+      if (!with_messages && member.finished.size() > kFewSeries && is_message(std::get<Function>(series))) continue;
+      for (Stretch* raw : {&notable.last.time, &notable.longest.time}) *raw = {time({raw->begin}), time({raw->end})};
+      standing.finished.emplace(series, notable);
+    }
+    if (const Membership& own = member.membership; own.waits_since) {
+      standing.unfinished.push_back({.series = {own.communicator, Function::kUnknown, -1},
+                                     .started = true,
+                                     .since = time(own.waits_since),
+                                     .abandoned = own.gave_up ? std::optional(time(own.gave_up)) : std::nullopt});
+    }
   }
   for (const auto& [serial, open] : process.open) {
     const Visit& visit = open.visit;
@@ -205,7 +244,9 @@ RecordReader::Ending RecordReader::ending_of(const Process& process, RawTime ori
     ending.standings[visit.rank].unfinished.push_back(
         {series_of(visit), visit.sequence, visit.bytes, visit.peer, open.started,
          time(std::max(visit.seen, visit.enqueued)),
-         open.abandoned ? std::optional(time(open.abandoned)) : std::nullopt, open.transfers});
+         open.abandoned ? std::optional(time(std::max(open.abandoned, process.members[open.member].ended)))
+                        : std::nullopt,
+         open.transfers});
   }
   return ending;
 }
@@ -221,6 +262,7 @@ Losses RecordReader::losses(const std::vector<RawTime>& origins, Team& team) con
   for (const std::string& note : team.to_leader<std::string>({notes_.begin(), notes_.end()})) add_note(notes, note);
 
   Losses losses{.warnings = {notes.begin(), notes.end()}, .utc = team.to_leader(utc_)};
+  for (const Skipped& skipped : team.to_leader(std::vector{skipped_})) losses.skipped += skipped;
   if (!team.leads()) return losses;
   losses.standings.resize(job_.ranks.size());
   std::vector<Index> cut;

@@ -21,7 +21,7 @@ class RecordReader {
   // Before many of a process's records.
   void prefetch(Index process) const;
   // Some of its records are left out here, and may have finished what is open.
-  void skip(Index process) { processes_[process].open.clear(); }
+  void skip(Index process);
   // Its trace has ended: what is still open is handed on as unfinished. `damage` says why it ended early, if it did.
   void end(Index process, Intake& intake, const std::string& damage = {});
 
@@ -29,6 +29,7 @@ class RecordReader {
   Losses losses(const std::vector<RawTime>& origins, Team& team) const;
 
   const Stream& stream(Index process) const { return processes_[process].stream; }
+  Skipped& skipped() { return skipped_; }
 
  private:
   struct Open {
@@ -48,7 +49,7 @@ class RecordReader {
     Nanos longest = 0;
     std::uint64_t last_kernel = 0;  // that was seen to end
     KeyIndex series;                // its function and peer
-    std::vector<std::pair<Series, Finished>> finished;
+    std::vector<std::pair<Series, Notable>> finished;
     Index latest = 0;  // of those
   };
   struct Process {
@@ -59,13 +60,18 @@ class RecordReader {
     std::map<std::uint64_t, Open> open;  // by serial, until the finished record replaces it
     trace::Heartbeat heartbeat;
     RawTime first_heartbeat;
+    RawTime complete_from;   // the first heartbeat after records were last lost
+    bool broken = false;     // that heartbeat has not come yet
+    bool has_first = false;  // of its operations
+    std::uint64_t newest = 0;
     std::string damage;
   };
   struct Ending;
 
-  static Ending ending_of(const Process& process, RawTime origin, bool with_finished);
+  static Ending ending_of(const Process& process, RawTime origin, bool with_messages);
   void take(Process& process, const trace::Operation& record, Intake& intake);
   void take(Index process, const trace::StalledTransfer& transfer);
+  static void take(Process& process, const trace::Heartbeat& heartbeat);
   void note_utc(Index host, const trace::ClockSample& sample);
   Index owner_of(Index process, std::int64_t owner_pid) const;
 
@@ -74,6 +80,7 @@ class RecordReader {
   std::map<std::pair<Index, std::int64_t>, Index> by_pid_;  // and host
   std::set<std::string> notes_;
   std::vector<UtcMark> utc_;
+  Skipped skipped_;
 };
 
 }  // namespace nccl_skew

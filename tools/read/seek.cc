@@ -15,7 +15,7 @@ std::optional<Landmark> next_landmark(ChunkCursor& cursor) {
     }
     Landmark found{.header = *header};
     bool has_heartbeat = false;
-    cursor.read([&](const trace::Record& record) {
+    const bool sound = cursor.read([&](const trace::Record& record) {
       const auto* clock = std::get_if<trace::ClockSample>(&record);
       if (clock != nullptr && clock->source == trace::ClockSource::kSystem) found.system_clock = *clock;
       if (const auto* heartbeat = std::get_if<trace::Heartbeat>(&record)) {
@@ -24,7 +24,7 @@ std::optional<Landmark> next_landmark(ChunkCursor& cursor) {
       }
     });
     found.next = cursor.offset();
-    if (has_heartbeat && cursor.damage().empty()) return found;
+    if (has_heartbeat && sound) return found;
   }
   return std::nullopt;
 }

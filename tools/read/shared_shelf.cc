@@ -53,7 +53,7 @@ void read_label(Label& label) {
 
 // Processes that see the same files each look at a share of them.
 std::vector<Label> label_files(Team& team, const std::vector<Listed>& all, const std::vector<std::uint64_t>& views,
-                               std::vector<std::string>& problems) {
+                               std::vector<std::string>& problems, std::uint64_t& passed_over) {
   const std::uint64_t view = views[team.me()];
   const auto peers = static_cast<std::size_t>(std::ranges::count(views, view));
   std::vector<Listed> share;
@@ -67,6 +67,7 @@ std::vector<Label> label_files(Team& team, const std::vector<Listed>& all, const
     if (file.kind == FileKind::kTrace) labels.push_back({file.path, view, static_cast<Index>(team.me())});
     if (file.kind != FileKind::kTrace && file.named) problems.push_back(describe_left_out(file));
   }
+  passed_over = inputs.passed_over + inputs.files.size() - labels.size();
   parallel_reads(labels.size(), [&](std::size_t i) { read_label(labels[i]); });
   labels = team.to_all(labels);
   std::ranges::sort(labels, {}, [](const Label& label) { return std::tie(label.path, label.view); });
@@ -172,7 +173,8 @@ std::shared_ptr<void> copy_strays(Team& team, const std::vector<Stray>& strays, 
 Shelf shelve_own(Team& team, const std::vector<std::string>& paths, std::vector<std::string>& problems) {
   const std::vector<Listed> listed = list_inputs(paths);
   const std::vector<std::uint64_t> views = team.all_gather(view_of(listed));
-  const std::vector<Label> labels = label_files(team, listed, views, problems);
+  std::uint64_t passed_over = 0;
+  const std::vector<Label> labels = label_files(team, listed, views, problems, passed_over);
   std::vector<InputFile> files;
   std::vector<Stray> strays;
   for (const auto& [name, host] : deal_hosts(labels, views)) {
@@ -192,6 +194,7 @@ Shelf shelve_own(Team& team, const std::vector<std::string>& paths, std::vector<
   std::shared_ptr<void> borrowed = copy_strays(team, strays, files);
   Shelf shelf = shelve(files, problems);
   shelf.borrowed = std::move(borrowed);
+  shelf.passed_over = team.reduce(shelf.passed_over + passed_over, std::plus<std::uint64_t>());
   return shelf;
 }
 

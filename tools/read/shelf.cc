@@ -25,10 +25,9 @@ class Shelver {
     std::uint64_t identities = 0;
     for (; header != nullptr && header->section == trace::Section::kIdentity; header = cursor.peek(), ++identities)
       take_identity(cursor);
-    if (header == nullptr) {
-      if (!cursor.damage().empty()) volumes.damage = cursor.damage();
-      return;
-    }
+    if (cursor.damaged() > 0) volumes.damage = cursor.damage();
+    volumes.skipped[Skip::kDamagedChunks] += cursor.damaged();
+    if (header == nullptr) return;
     if (header->number == trace::kSummaryChunk && identities > 0)
       return volumes.summaries.push_back({path, cursor.offset()});
 
@@ -42,7 +41,6 @@ class Shelver {
       ChunkCursor within(path, extent.begin, extent.end);
       while (const trace::ChunkHeader* next = within.peek())
         next->section == trace::Section::kIdentity ? take_identity(within) : within.skip();
-      if (!within.damage().empty() && extent.end < body.end) volumes.damage = within.damage();
     }
   }
 
@@ -58,13 +56,18 @@ class Shelver {
     constexpr std::size_t kMaxRemarks = 4096;
     const std::uint64_t number = cursor.peek()->number;
     if (chunks_.contains(number)) return cursor.skip();
-    cursor.read([&](trace::Record& record) {
+    const std::uint64_t unknown = cursor.unknown();
+    const bool sound = cursor.read([&](trace::Record& record) {
       identity.take(record);
       const bool named = std::holds_alternative<trace::Process>(record) || std::holds_alternative<trace::Gpu>(record) ||
-                         std::holds_alternative<trace::Communicator>(record);
-      if (!named && volumes.remarks.size() < kMaxRemarks) volumes.remarks.push_back(std::move(record));
+                         std::holds_alternative<trace::Communicator>(record) ||
+                         std::holds_alternative<trace::Rendezvous>(record);
+      if (named) return;
+      if (volumes.remarks.size() < kMaxRemarks) return volumes.remarks.push_back(std::move(record));
+      ++volumes.skipped[Skip::kOverLimit];
     });
-    if (cursor.damage().empty()) chunks_.insert(number);
+    volumes.skipped[Skip::kUnknownRecords] += cursor.unknown() - unknown;
+    if (sound) chunks_.insert(number);
   }
 
   // Of two copies of a trace, the longer is kept.
@@ -125,6 +128,8 @@ Shelf shelve(const std::vector<InputFile>& files, std::vector<std::string>& prob
     shelf.streams[shelver.identity.stream] = std::move(shelver.volumes);
     shelf.identities.push_back(std::move(shelver.identity));
   }
+  for (std::size_t i = 0; i < files.size(); ++i)
+    shelf.passed_over += streams[i] && shelf.streams.contains(*streams[i]) ? 0 : 1;
   std::ranges::copy_if(faults, std::back_inserter(problems), [](const std::string& fault) { return !fault.empty(); });
   return shelf;
 }

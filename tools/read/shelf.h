@@ -1,6 +1,7 @@
 // Finds out which process each trace file is of, and which part of its run. It reads little of a file.
 #pragma once
 
+#include "model/skipped.h"
 #include "read/catalog.h"
 #include "read/files.h"
 #include "read/seek.h"
@@ -23,6 +24,7 @@ struct Volumes {
   std::vector<Extent> summaries;
   std::vector<trace::Record> remarks;  // notes, and the other records that stand with the identities
   std::string damage;                  // among those
+  Skipped skipped;                     // likewise
   RawTime born;                        // when it made its first communicator
   WallTime born_utc;
   Index reader = 0;  // the process that reads them
@@ -31,6 +33,7 @@ struct Volumes {
 struct Shelf {
   std::vector<Identity> identities;  // by stream
   std::map<std::uint64_t, Volumes> streams;
+  std::uint64_t passed_over = 0;   // files
   Transport* transport = nullptr;  // if there are several readers
   std::shared_ptr<void> borrowed;  // keeps copies of other readers' files
 

@@ -13,7 +13,8 @@ bool StampReader::Shift::affects(std::uint64_t batch, std::uint32_t channel) con
 }
 
 void StampReader::read(const trace::Operation& record, int nccl_version, Visit& visit) {
-  if ((record.flags & trace::Operation::kToSelf) != 0 && nccl_version < nccl_release(2, 31)) {
+  constexpr std::uint32_t kTelling = trace::Operation::kToSelf | trace::Operation::kFromRings;
+  if ((record.flags & kTelling) == trace::Operation::kToSelf && nccl_version < nccl_release(2, 31)) {
     shift_.after_batch = std::min(shift_.after_batch, record.batch);
     shift_.parts = std::clamp(record.planned_channels, std::max(shift_.parts, 1U), 256U);
   }

@@ -12,7 +12,7 @@ class StampReader {
 
  private:
   // Before 2.31, a send to self counts as work on the GPU but not on the host. From then on, the channels that it
-  // used hand every operation the stamps of an earlier one.
+  // used hand every operation the stamps of an earlier one, unless the plugin reads the rings itself.
   struct Shift {
     std::uint64_t after_batch = UINT64_MAX;
     std::uint32_t parts = 0;

@@ -47,19 +47,14 @@ std::size_t TextFile::read(std::span<char> room) {
   return size;
 }
 
-void TextFile::check_rest() {
-  if (gzdirect(file_.get()) != 0) return;
-  std::string scratch(2 * kBlock, '\0');
-  while (unpack(scratch) > 0) {
-  }
-}
-
 std::size_t TextFile::unpack(std::span<char> room) {
   const int got = gzread(file_.get(), room.data(), static_cast<unsigned>(room.size()));
   int status = Z_OK;
   gzerror(file_.get(), &status);
   if (status == Z_ERRNO) throw Error(error_text(errno));
-  if (status != Z_OK) throw Error(status == Z_BUF_ERROR ? "the gzip data is truncated" : "the gzip data is damaged");
+  if (status == Z_BUF_ERROR && got <= 0) throw Truncated("the gzip data is truncated");
+  // Where the damage begins is not known, since it may show only in the checksum at the end.
+  if (status != Z_OK && status != Z_BUF_ERROR) throw Error("the gzip data is damaged");
   unpacked_ += static_cast<std::uint64_t>(got);
   if (unpacked_ > limit_)
     throw Error(fmt::format("it unpacks to more than {} times its size, which no real trace does", kMaxGzipRatio));
@@ -79,7 +74,7 @@ void TextFile::convert_more() {
   char* from = unconverted_.data();
   char* to = ready_.data();
   const bool stopped = iconv(converter_.get(), &from, &unread, &to, &room) == static_cast<std::size_t>(-1);
-  if (stopped && (errno != EINVAL || got < kBlock)) throw Error("it starts as UTF-16, but is not");
+  if (stopped && errno != EINVAL) throw Error("it starts as UTF-16, but is not");
   unconverted_ = std::string(from, unread);
   ready_.resize(ready_.size() - room);
 }

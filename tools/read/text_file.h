@@ -5,11 +5,19 @@
 #include <span>
 #include <string>
 
+#include "model/error.h"
+
 struct gzFile_s;
 
 namespace nccl_skew {
 
 inline constexpr std::uint64_t kMaxGzipRatio = 200;  // real traces shrink about 15 times
+
+// All that was read before it is sound.
+class Truncated : public Error {
+ public:
+  using Error::Error;
+};
 
 // A file's text as UTF-8 with no byte-order mark, unpacked if it is gzip. The stored bytes count as progress.
 // Throws Error, without the file's name.
@@ -19,8 +27,6 @@ class TextFile {
 
   // How many bytes it has put in `room`. 0 at the end.
   std::size_t read(std::span<char> room);
-  // Damage to gzip data may show only in the checksum at its end. This reads on, and throws if there is any.
-  void check_rest();
 
  private:
   std::size_t unpack(std::span<char> room);

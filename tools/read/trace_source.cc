@@ -17,6 +17,7 @@ struct Route {
   std::vector<Leg> legs;
   std::string damage;
   std::vector<trace::Record> remarks;
+  Skipped skipped;
 };
 
 // Reads one shard's processes, in step with all others.
@@ -57,7 +58,10 @@ class TracePart final : public Source, Walk::Listener {
       const bool lost = walk.position() && time_of(process_) <= limit && *walk.position() > own_limit;
       walk.advance(lost ? *walk.position() : own_limit, quotas_[process_], decoder_, *this);
       g_progress.done += walk.bytes_read() - before;
-      if (!walk.position()) reader_.end(process_, intake, walk.damage());
+      if (walk.position()) continue;
+      reader_.end(process_, intake, walk.damage());
+      reader_.skipped() += walk.skipped();
+      reader_.skipped() += routes_[process_]->skipped;
     }
     begun_ = true;
     if (start == kMaxTime) return std::nullopt;
@@ -123,7 +127,7 @@ class TraceSource final : public Source {
           bytes_ += std::max(std::min(leg.extent.end, volume->body.end), leg.extent.begin) - leg.extent.begin;
       }
       routes_.push_back({std::move(recorded.streams[i]), std::move(itinerary[i]), std::move(volumes.damage),
-                         std::move(volumes.remarks)});
+                         std::move(volumes.remarks), volumes.skipped});
     }
   }
 

@@ -20,12 +20,18 @@ Walk::Walk(std::vector<Leg> legs, std::string damage, std::size_t window)
 const trace::ChunkHeader* Walk::next_chunk() {
   for (;;) {
     const trace::ChunkHeader* header = cursor_.peek();
+    if (cursor_.damaged() > counted_) {
+      skipped_[Skip::kDamagedChunks] += cursor_.damaged() - counted_;
+      counted_ = cursor_.damaged();
+      damage_ = cursor_.damage();
+      gap_ = true;
+    }
     if (header == nullptr) {
-      if (!cursor_.damage().empty()) damage_ = cursor_.damage();
       ended_ = next_leg_ == legs_.size();
       if (ended_) return nullptr;
       const Leg& leg = legs_[next_leg_++];
       cursor_ = ChunkCursor(leg.extent.path, leg.extent.begin, leg.extent.end);
+      counted_ = 0;
       gap_ = gap_ || leg.after_gap;
       repeats_until_ = reached_;
     } else if (header->section == trace::Section::kIdentity ||
@@ -62,6 +68,7 @@ bool Walk::read_chunk(RawTime limit, std::size_t& quota, trace::RecordDecoder& d
     trace::Record* record = decoder.next(records, state_);
     done_ += before - records.size();
     quota -= std::min(quota, before - records.size());
+    if (record == nullptr) ++skipped_[Skip::kUnknownRecords];
     if (record == nullptr || (sampled && is_sample(*record))) continue;
     const auto* operation = std::get_if<trace::Operation>(record);
     if (operation != nullptr) position_ = std::max(position_, std::min(operation->seen, header.end));

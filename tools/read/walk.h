@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/numbers.h"
+#include "model/skipped.h"
 #include "nccl_skew/trace/codec.h"
 #include "read/itinerary.h"
 
@@ -30,6 +31,7 @@ class Walk {
 
   std::uint64_t bytes_read() const { return bytes_read_; }
   const std::string& damage() const { return damage_; }
+  const Skipped& skipped() const { return skipped_; }
 
  private:
   const trace::ChunkHeader* next_chunk();
@@ -47,6 +49,8 @@ class Walk {
   RawTime position_{kMinTime};
   std::uint64_t bytes_read_ = 0;
   std::string damage_;
+  Skipped skipped_;
+  std::uint64_t counted_ = 0;  // of the cursor's damage
 
   // Of a chunk that was left in the middle.
   std::size_t window_;

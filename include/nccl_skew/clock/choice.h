@@ -31,6 +31,11 @@ std::optional<PhcInfo> find_phc(const std::string& name);
 // Negative if it has none.
 int phc_index_of_interface(const std::string& interface);
 
+// The one whose link address ends so, and by preference one with a PHC. Empty if there is none.
+std::string interface_with_address(const std::string& address);
+// False if its driver says that it does not now.
+bool may_stamp_in_hardware(const std::string& interface);
+
 // The limit that the device itself states on its error, as AWS's ENA does. It is that of the latest reading.
 std::optional<Nanos> own_error_bound(const PhcInfo& phc);
 

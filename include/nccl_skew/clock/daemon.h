@@ -34,6 +34,7 @@ class Ptp4lWatch {
 
   std::string setting_;
   std::optional<Route> route_;
+  std::optional<std::pair<std::string, PtpPort>> inferred_;  // from that address
   RawTime searched_;
   Nanos ingress_ = 0;
   RawTime ingress_changed_;

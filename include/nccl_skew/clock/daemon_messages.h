@@ -39,6 +39,7 @@ struct PtpPort {
   std::optional<bool> hardware_stamps;
   std::string interface;
   int phc_index = -1;
+  std::optional<Nanos> peer_delay;  // if that is how it measures its path
 };
 
 // What the replies so far have said.
@@ -46,6 +47,7 @@ struct PtpFacts {
   static constexpr std::size_t kMaxPorts = 64;
   PtpDomain domain;
   int port_count = 0;
+  std::string address;  // that the clock's identity is made from, unless it was configured
   std::vector<PtpPort> ports;
   bool has_time_status = false;
   Nanos offset = 0;

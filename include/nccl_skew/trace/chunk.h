@@ -24,6 +24,12 @@ class FormatError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Or the header is damaged, which only the rest of the file can tell.
+class NewerFormat : public FormatError {
+ public:
+  using FormatError::FormatError;
+};
+
 struct ChunkHeader {
   Section section = Section::kIdentity;
   std::uint64_t stream = 0;  // random, one for each process
@@ -45,8 +51,10 @@ class ChunkPacker {
   std::unique_ptr<ZSTD_CCtx_s, std::size_t (*)(ZSTD_CCtx_s*)> compressor_;
 };
 
-// Both throw FormatError. `chunk` starts at a header; unpack needs the payload too, and returns the records' bytes.
+// All throw FormatError. `chunk` starts at a header; the last two need the payload too. unpack returns the records'
+// bytes.
 ChunkHeader parse_header(std::string_view chunk);
+ChunkHeader verify(std::string_view chunk);
 std::string unpack(std::string_view chunk);
 
 }  // namespace nccl_skew::trace

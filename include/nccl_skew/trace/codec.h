@@ -54,9 +54,10 @@ class RecordDecoder {
 // As many of the first records as fit in `size` bytes. Throws FormatError.
 std::string_view whole_records(std::string_view bytes, std::size_t size);
 
-// Skips records of unknown kinds. The record passed on is reused for the next. Throws FormatError.
-void decode_records(std::string_view bytes, const std::function<void(Record&)>& take,
-                    std::uint16_t version = kFormatVersion);
+// Skips records of unknown kinds, and returns how many. The record passed on is reused for the next. Throws
+// FormatError.
+std::size_t decode_records(std::string_view bytes, const std::function<void(Record&)>& take,
+                           std::uint16_t version = kFormatVersion);
 // The same for a whole chunk, of any version.
 void decode_chunk(std::string_view chunk, const std::function<void(Record&)>& take);
 

@@ -104,6 +104,33 @@ struct CommunicatorEnd {
   }
 };
 
+// A call that makes a communicator, and that has waited a while for the other ranks. A later record with the same
+// index replaces this one.
+struct Rendezvous {
+  static constexpr RecordType kType{12, "rendezvous", Section::kIdentity};
+  std::uint32_t index = 0;
+  std::uint64_t id = 0;   // equal on all who are to meet; not the id of the communicator that they make
+  std::int32_t rank = 0;  // in a split, these two are the parent's
+  std::int32_t size = 0;
+  std::uint32_t gpu = 0;
+  RawTime began;
+  WallTime began_utc;
+  RawTime failed;  // when the call returned an error, as after an abort
+  bool met = false;
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(index);
+    NCCL_SKEW_FIELD(id);
+    NCCL_SKEW_FIELD(rank);
+    NCCL_SKEW_FIELD(size);
+    NCCL_SKEW_FIELD(gpu);
+    NCCL_SKEW_FIELD(began);
+    NCCL_SKEW_FIELD(began_utc);
+    NCCL_SKEW_FIELD(failed);
+    NCCL_SKEW_FIELD(met);
+  }
+};
+
 // Something that the plugin wants the report to say.
 struct Note {
   static constexpr RecordType kType{4, "note", Section::kIdentity};
@@ -122,7 +149,7 @@ struct Heartbeat {
   RawTime at;
   std::uint64_t operations = 0;          // that NCCL announced
   std::uint64_t dropped_operations = 0;  // of those, never written
-  std::uint64_t dropped_events = 0;      // stamps and steps lost to a full queue
+  std::uint64_t dropped_events = 0;      // stamps, steps and other records lost to a full queue or backlog
   std::uint64_t stray_events = 0;        // about an operation or communicator that had ended
   std::uint64_t hidden_broadcasts = 0;   // called, but not announced by NCCL
   bool closed = false;                   // nothing was left to write: a trace that ends otherwise was cut
@@ -177,8 +204,9 @@ struct Operation {
     kSymmetric = 4,   // a symmetric-memory kernel
     kCopyEngine = 8,  // no kernel, so no stamps
     kPartOfAllToAll = 16,
-    kToSelf = 32,     // a local copy, which NCCL does not stamp
-    kAbandoned = 64,  // its communicator or process ended while it was running
+    kToSelf = 32,      // a local copy, which NCCL does not stamp
+    kAbandoned = 64,   // its communicator or process ended while it was running
+    kFromRings = 128,  // the plugin read its stamps itself, so no fault of NCCL's has shifted them
   };
   std::uint64_t serial = 0;  // counts the process's operations from 1
   std::uint32_t communicator = 0;
@@ -265,7 +293,7 @@ struct Transfer {
   }
 };
 
-using CoreKinds = Kinds<Process, Gpu, Communicator, CommunicatorEnd, Note, Heartbeat, Operation, Transfer>;
+using CoreKinds = Kinds<Process, Gpu, Communicator, CommunicatorEnd, Rendezvous, Note, Heartbeat, Operation, Transfer>;
 using Record = decltype(CoreKinds() + ClockKinds() + NetKinds() + ActivityKinds() + HardwareKinds())::In<std::variant>;
 
 }  // namespace nccl_skew::trace

@@ -26,12 +26,15 @@ class StreamWriter {
 
   // Finished operations in chunks that the output refused.
   std::uint64_t lost_operations() const { return lost_operations_; }
+  // And the other records in them, apart from those that a later one replaces.
+  std::uint64_t lost_records() const { return lost_records_; }
 
  private:
   struct Pending {
     RecordEncoder records;
     RawTime begin;
     std::uint64_t operations = 0;
+    std::uint64_t others = 0;
   };
   Pending& room_in(Section section);
   void seal(Section section);
@@ -43,6 +46,7 @@ class StreamWriter {
   std::uint64_t next_number_ = 0;
   std::uint64_t identity_chunks_ = 0;
   std::uint64_t lost_operations_ = 0;
+  std::uint64_t lost_records_ = 0;
   RawTime now_;
 };
 

@@ -20,17 +20,12 @@ class WireError : public std::runtime_error {
 };
 
 using Secret = std::array<unsigned char, 32>;
-// With no key the protocol is the same, and anybody can speak it.
-using Key = std::optional<Secret>;
+using Key = Secret;
 
-inline constexpr std::size_t kShortestKey = 16;
 inline constexpr std::size_t kGreetingBytes = 40;
 inline constexpr std::size_t kMaxFirstMessageBytes = 4096;  // all that a peer without the key can make us hold
 inline constexpr std::size_t kMaxMessageBytes = std::size_t{5} << 20;
 
-// From the file if one is named, else from NCCL_SKEW_KEY_FILE or NCCL_SKEW_KEY. White space at either end is no part
-// of a key. Throws WireError.
-Key load_key(const std::string& file = {});
 Key derive_key(std::string_view text);
 Secret random_secret();
 

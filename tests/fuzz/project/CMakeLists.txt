@@ -20,10 +20,20 @@ skew_fuzzer(trace SOURCES lib/trace/chunk.cc lib/trace/*codec*.cc LIBRARIES ${ZS
 skew_fuzzer(wire SOURCES lib/wire/channel.cc lib/file.cc LIBRARIES ${SODIUM_LIBRARY})
 skew_fuzzer(daemons SOURCES lib/clock/daemon_messages.cc)
 
-set(logs *log*.cc assess.cc drift.cc episodes.cc series.cc stability.cc words.cc json.cc text.cc)
+set(logs *log*.cc assess.cc drift.cc episodes.cc series.cc stability.cc trust.cc words.cc json.cc text.cc)
 list(TRANSFORM logs PREPEND tools/clock/)
-skew_fuzzer(logs SOURCES ${logs} tools/model/format.cc tools/present/json_writer.cc tools/present/text.cc lib/file.cc
+skew_fuzzer(logs SOURCES ${logs} tools/model/format.cc tools/model/skipped.cc tools/present/json_writer.cc tools/present/text.cc lib/file.cc
   LIBRARIES fmt::fmt simdjson::simdjson ZLIB::ZLIB)
+
+set(imports pytorch*.cc nsight.cc nccl_calls.cc imported*.cc stray_clocks.cc other_runs.cc json_*.cc text_file.cc)
+list(TRANSFORM imports PREPEND tools/read/)
+skew_fuzzer(imports SOURCES ${imports} tools/model/format.cc tools/model/job.cc lib/compute_log.cc lib/file.cc
+  lib/trace/vocabulary.cc LIBRARIES fmt::fmt simdjson::simdjson SQLite::SQLite3 ZLIB::ZLIB)
+
+set(catalog catalog.cc absentees.cc other_runs.cc chunk_cursor.cc)
+list(TRANSFORM catalog PREPEND tools/read/)
+skew_fuzzer(collector SOURCES tools/collect/store*.cc tools/collect/disk.cc ${catalog} tools/model/format.cc
+  tools/model/job.cc lib/known_settings.cc lib/file.cc lib/trace/chunk.cc lib/trace/codec.cc LIBRARIES fmt::fmt ${ZSTD_LIBRARY})
 
 skew_fuzzer(hosts SOURCES tools/read/topology.cc tools/health/host_list.cc tools/health/evidence.cc lib/wire/*.cc lib/file.cc
   LIBRARIES fmt::fmt ${SODIUM_LIBRARY})

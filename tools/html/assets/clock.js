@@ -1,5 +1,5 @@
 // The page of `nccl-skew clock`: the verdict, and for one clock at a time its offset and its stability.
-const VERDICT_TONES = { exceeded: "other", too_coarse: "arrival_jitter", within: "good", not_judged: "unresolved" };
+const VERDICT_TONES = { exceeded: "other", untrusted: "other", too_coarse: "arrival_jitter", within: "good", not_judged: "unresolved" };
 const verdictKey = (verdict) => key(VERDICT_TONES[verdict], sentence(data.verdicts[verdict].toLowerCase()));
 const ppb = (value) => (Math.abs(value) >= 1000 ? `${minus((value / 1000).toFixed(2))} ppm` : `${minus(String(Number(value.toPrecision(3))))} ppb`);
 
@@ -99,6 +99,6 @@ showPage("nccl-skew clock",
   [["verdict", "Verdict"], overview && ["clocks", "Clocks"], plotted > 0 && ["clock", "Plots"], data.devices.length > 0 && ["devices", "Devices"]].filter(Boolean),
   el("div", { id: "verdict", class: "lead" },
     el("div", { class: "soft" }, sentence(data.subject)),
-    el("h1", {}, data.headline), bullets(data.warnings)),
+    el("h1", {}, data.headline), bullets(data.warnings), data.skipped !== "" && note(`Skipped: ${data.skipped}.`)),
   overview, plotted > 0 && detail, data.devices.length > 0 && deviceTable());
 if (plotted > 0) showClock(data.clocks[0]);

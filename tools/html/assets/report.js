@@ -1,6 +1,6 @@
 // The report: the verdict, where the time went, and then the evidence.
 const { job, findings } = data;
-const totalWait = job.arrival_jitter + job.network_jitter + job.unresolved;
+const totalWait = job.arrival_jitter + job.network_jitter + job.unresolved + job.hang;
 const hostNames = new Map(data.hosts.map((host) => [host.index, host.name]));
 const hostName = (index) => hostNames.get(index) ?? "";
 
@@ -79,7 +79,7 @@ function headline() {
 }
 
 function timeCard() {
-  const causes = ["arrival_jitter", "network_jitter", "unresolved"];
+  const causes = ["arrival_jitter", "network_jitter", "unresolved", ...(job.hang > 0 ? ["hang"] : [])];
   const row = (label, value, share) => el("tr", {}, el("td", { class: "text" }, label), el("td", {}, duration(value)), el("td", { class: "soft" }, share));
   return section("time", "Where the time went",
     el("div", { class: "big" }, percent(job.lost)),
@@ -87,8 +87,8 @@ function timeCard() {
     job.cost !== "" && el("p", { class: "small" }, job.cost),
     note(`${percent(job.share)} of GPU time was wait:`),
     el("div", { class: "bar" }, causes.filter((cause) => job[cause] > 0).map((cause) =>
-      el("span", { style: `--tone: var(--${cause}); flex: ${job[cause] / totalWait}` }))),
-    el("table", {}, causes.map((cause) => row(key(cause, causeName(cause)), job[cause], totalWait > 0 ? percent(job[cause] / totalWait) : "")),
+      el("span", { style: `--tone: var(--${causeTone(cause)}); flex: ${job[cause] / totalWait}` }))),
+    el("table", {}, causes.map((cause) => row(key(causeTone(cause), causeName(cause)), job[cause], totalWait > 0 ? percent(job[cause] / totalWait) : "")),
       row(key("clock_error", "False skew"), job.falseSkew, "no wait")),
     el("p", { class: "soft small" }, "A wait that overlaps compute loses nothing.",
       10 * job.startup > totalWait && ` Start-up is ${duration(job.startup)} of it.`));
@@ -122,7 +122,7 @@ const coverage = section("coverage", "Coverage",
   note("What the verdict rests on. Operations with missing or impossible stamps blame nobody."),
   facts([["Ranks with a trace", `${number(job.ranks)} of ${number(job.ranks + job.missing)}`],
     ["Collectives matched", number(job.collectives)], ["With stamps from every rank", number(job.measured)],
-    ["Incomplete", number(job.incomplete)], ["Records dropped", number(job.dropped)],
+    ["Incomplete", number(job.incomplete)], ["Records dropped", number(job.dropped)], ["Skipped in reading", job.skipped || "Nothing"],
     ...Object.entries(job.setAside).map(([flaw, visits]) => [`Set aside: ${flaw.replaceAll("_", " ")}`, number(visits)])]),
   bullets(job.warnings),
   el("details", {}, el("summary", {}, "The report as text"), el("pre", {}, data.text)));
