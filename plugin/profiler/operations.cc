@@ -82,7 +82,8 @@ Handle drop(Recorder& recorder, CommunicatorSlot& slot) {
     if (replayed) slot.garbled = true;
     slot.holes.fetch_add(1, kRelaxed);
     if (recorder.nccl().stamp_thread) slip(slot);
-  } else if (event.channels > 0 && (event.flags & Operation::kSymmetric) == 0) {
+  } else if (event.channels > 0 && (event.flags & Operation::kSymmetric) == 0 &&
+             slot.polling.load(kRelaxed) != CommunicatorSlot::Polling::kUnknownLayout) {
     slot.ordinal.store(event.ordinal = ordinal, kRelaxed);
   }
   const CommunicatorSlot::Polling polling = slot.polling.load(std::memory_order_acquire);

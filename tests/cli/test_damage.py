@@ -100,12 +100,12 @@ def test_a_bad_chunk_costs_only_itself(tool, job, place):
 
 
 def test_files_that_are_passed_over_are_counted_wherever_the_job_is_shown(tool, job):
-    (job / "notes.txt").write_text("a note")
-    (job / "config.json").write_text("{}")
+    (job / "empty.skew").touch()
+    (job / "torch.json").write_text('{"traceEvents": []}')
     deep = job.joinpath(*"abcdefghij")
     deep.mkdir(parents=True)
     assert skipped(tool.report(job)) == {"files": 3}
     for form in ("text", "html"):
-        assert "3 files of no use" in tool("report", job, "--format", form).stdout
+        assert "3 files that could not be used" in tool("report", job, "--format", form).stdout
     for words in (["health"], ["dump"], ["export", "--format", "csv"]):
         assert "skipped 3 files" in tool(*words, job).stderr

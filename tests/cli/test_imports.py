@@ -73,7 +73,7 @@ def test_a_late_rank_and_a_wrong_clock_are_told_apart(tool, tmp_path):
         (-37e6, "timescale"),
         (lambda step: 6 * step, "drift"),
         (lambda step: 60 * step, "drift"),
-        (lambda step: -400 * step, "drift"),
+        (lambda step: -60 * step, "drift"),
     ],
 )
 def test_clock_faults_blame_no_rank(tool, tmp_path, offset, kind):

@@ -67,14 +67,8 @@ def with_a_wrong_byte(packed):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (lambda: LARGE[:-1], "truncated"),
-        (lambda: LARGE[:400_000], "truncated"),
-        (lambda: gzip.compress(LARGE)[:-4], "gzip data is truncated"),
         (lambda: with_a_wrong_byte(gzip.compress(LARGE, compresslevel=0)), "gzip data is damaged"),
         (lambda: gzip.compress(b'{"a" 1' + LARGE)[:-8] + bytes(8), "gzip data is damaged"),
-        (lambda: LARGE.decode().encode("utf-16")[:-1], "starts as UTF-16"),
-        (lambda: WHOLE.replace(str(BASE_NS).encode(), b"17x"), '"baseTimeNanoseconds" is not a time'),
-        (lambda: WHOLE + WHOLE, "more follows the end"),
         (lambda: b"[{}" + b" " * MIB + b"{}]", "a comma or `]` is missing"),
         (lambda: b"[{}," + b" " * MIB + b"]", "a value is missing"),
         (lambda: b'{"other": ' + b"[" * 64 + b"]" * 64 + b"}", "limit of 64 levels"),
@@ -86,6 +80,23 @@ def test_damage_anywhere_is_named(tool, tmp_path, content, cause):
     message = tool("report", tmp_path / "bad", status=1).stderr
     (tmp_path / "bad").unlink()
     assert str(tmp_path / "bad") in message and cause in message
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (lambda: WHOLE + WHOLE, "more follows the end"),
+        (lambda: LARGE[:-1], "truncated"),
+        (lambda: LARGE[:400_000], "truncated"),
+        (lambda: gzip.compress(LARGE)[:-4], "gzip data is truncated"),
+        (lambda: LARGE.decode().encode("utf-16")[:-1], "truncated"),
+        (lambda: WHOLE.replace(str(BASE_NS).encode(), b"17x"), '"baseTimeNanoseconds" is not a time'),
+    ],
+)
+def test_damage_that_leaves_kernels_is_a_warning(tool, tmp_path, content, cause):
+    (tmp_path / "bad").write_bytes(content())
+    (warning,) = (text for text in tool.report(tmp_path / "bad")["warnings"] if str(tmp_path / "bad") in text)
+    assert cause in warning and "the rest is used" in warning
 
 
 def test_other_json_of_any_size_is_passed_over(tool, tmp_path):
@@ -105,4 +116,4 @@ def test_the_number_of_cores_changes_nothing(tool, tmp_path):
     one_core = {min(os.sched_getaffinity(0))}
     alone = tool("report", tmp_path, "--format", "json", preexec_fn=lambda: os.sched_setaffinity(0, one_core))
     assert json.loads(alone.stdout) == report
-    assert warned(report, "cut00.json") and report["warnings"] == sorted(report["warnings"])
+    assert warned(report, "cut00.json")

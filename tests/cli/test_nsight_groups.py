@@ -13,7 +13,7 @@ PAIRS = [0xF00D << 48, 0xBEEF]
 
 
 def write_export(path, payloads=True, made=True, grouped=False):
-    """Two pairs of GPUs that never meet. The second pair runs 2 ms behind the first, and in it GPU 3 is 1 ms late."""
+    """Two pairs of GPUs that never meet. GPU 3 is 1 ms late, so its pair falls behind the other."""
     database = sqlite3.connect(path)
     database.executescript("""
         create table StringIds (id, value);
@@ -33,11 +33,12 @@ def write_export(path, payloads=True, made=True, grouped=False):
         if made and payloads:
             seat = own | {"No. of ranks": 2, "Rank": 1 - gpu % 2, "CUDA device": gpu}
             add("NVTX_EVENTS", 0, US, None, 4, process + 1, json.dumps(seat))
+        end = 0
         for step in range(40):
             draw = random.Random(step)
-            begin = (1 + step) * 20_000 * US + gpu // 2 * 2000 * US
+            begin = end + 20_000 * US
             arrivals = [begin + draw.randrange(20 * US) + 1000 * US * (other == 3) for other in range(4)]
-            end = max(arrivals[gpu], arrivals[gpu ^ 1]) + (3000 if gpu < 2 else 300) * US
+            end = max(arrivals[gpu], arrivals[gpu ^ 1]) + 300 * US
             launch = begin - 500 * US
             add("CUPTI_ACTIVITY_KIND_KERNEL", arrivals[gpu], end, gpu, process, 1, step, 7)
             add("CUPTI_ACTIVITY_KIND_RUNTIME", launch, process + 1, step, 2)

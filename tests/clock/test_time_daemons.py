@@ -63,7 +63,8 @@ def test_linuxptp_4_tells_any_user_its_interface_and_its_peer_delay(network, ask
     network.ptp4l(0, "-P", "--logMinPdelayReqInterval=-3", "--priority1=1", newer=True)
     network.ptp4l(1, "-P", "--logMinPdelayReqInterval=-3", "-s", newer=True)
     network.folder.chmod(0o755)
-    usual = f"mount -t tmpfs run /run && ln -s {network.folder}/ptp1 /run/ptp4l && ln -s {network.folder}/ptp1ro /run/ptp4lro"
+    own = network.folder / "ptp1"
+    usual = f"mount -t tmpfs run /run && ln -s {own} /run/ptp4l && ln -s {own}ro /run/ptp4lro"
     launcher = ["sh", "-c", f'{usual} && exec "$@"', "-", "setpriv", f"--reuid={user}"]
     launcher += ["--regid=65534", "--clear-groups"] * (user != "root")
     witness = shutil.copy(build / "bin/clock-witness", network.folder)

@@ -83,6 +83,7 @@ void ask(Watch watch) {
     if (!claim) continue;
     trace::SyncStatus::fields(claim->status, line);
     line("leads", claim->leads);
+    line("phc_index", claim->phc_index);
   }
 }
 

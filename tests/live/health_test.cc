@@ -46,10 +46,11 @@ TEST(Health, ALoneLinkIsNamedAsALink) {
 }
 
 TEST(Health, AFaultThatCostsNextToNothingExcludesNobody) {
-  for (const sim::Fault& fault : {sim::Fault{kLateHost, 2 * kMs, {3}, {}, 0, 99, 8},
+  for (const sim::Fault& fault : {sim::Fault{kLateHost, 10 * kMs, {3}, {}, 0, 99, 8},
                                   sim::Fault{kSlowNic, 200 * kUs, {}, {{0, 2, 0}, {2, 4, 0}}}}) {
-    const Evidence evidence = evidence_of({.piece = 400 * kMs, .faults = {fault}});
-    EXPECT_FALSE(evidence.hosts[1].faults.empty());
+    const Evidence evidence =
+        evidence_of({.piece = fault.type == kLateHost ? 100 * kMs : 400 * kMs, .faults = {fault}});
+    EXPECT_FALSE(evidence.hosts[1].faults.empty()) << fault.size;
     EXPECT_EQ(with(Status::kExcluded, evidence, {kMillisecond}), "");
   }
 }

@@ -131,7 +131,7 @@ def test_a_terminal_gets_a_refreshing_table(tool, send, tmp_path):
     with subprocess.Popen(words, stdout=theirs, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(theirs)
         try:
-            send(shows(r"listening on (\S+),")[1], "running")
+            send(shows(r"listening on (\S+) with")[1], "running")
             shows(r"(?s)\x1b\[H.*sim1 +running +8 .*3 +node1.*! sim1: rank 3 on node1")
         finally:
             process.kill()

@@ -20,7 +20,7 @@ Outcome with_failing_start(int failing, bool lasting) {
       int started = 0;
       answer_calls(held.get(), [&] {
         const bool fails = ++started == failing || (lasting && started > failing);
-        if (fails) dprintf(STDERR_FILENO, "refused\n");
+        if (fails) dprintf(STDERR_FILENO, "held back\n");
         return fails ? EAGAIN : 0;
       });
     }).detach();
@@ -39,7 +39,7 @@ TEST(Start, WhicheverThreadFailsTheJobGoesOnAndIsTold) {
   for (;; ++failing) {
     const Outcome once = with_failing_start(failing, false);
     if (was_not_allowed(once)) GTEST_SKIP() << "seccomp is not available";
-    if (!once.says("refused")) break;
+    if (!once.says("held back")) break;
     EXPECT_EQ(once.status, 0) << once.log;
     EXPECT_TRUE(once.says("cannot start the thread")) << once.log;
     const bool needed = once.says("thread nccl-skew (") || once.says("thread nccl-skew-file");

@@ -77,13 +77,14 @@ TEST(Last, AgreesWithReadingEverythingAndNeverTouchesTheMiddle) {
   EXPECT_EQ(tail.incomplete, 0U);
   EXPECT_EQ(tail.findings.at(0).first_step, 460U);
 
-  // A scan would stop at this hole, and a running job's last chunk may be half written.
+  // A scan would count this hole, and a running job's last chunk may be half written.
   const fs::path file = scratch.path() / "rank0-1.skew";
   std::fstream(file, std::ios::in | std::ios::out).seekp(static_cast<std::streamoff>(fs::file_size(file) / 3))
       << std::string(20'000, 'x');
   fs::resize_file(file, fs::file_size(file) - 10);
   EXPECT_NEAR(as_real(report_at(scratch.path(), 60 * kSecond).collectives), as_real(tail.collectives), 4);
-  EXPECT_LT(report_at(scratch.path()).collectives, 1000U);
+  EXPECT_EQ(report_at(scratch.path(), 60 * kSecond).skipped[Skip::kDamagedChunks], 1U);
+  EXPECT_EQ(report_at(scratch.path()).skipped[Skip::kDamagedChunks], 2U);
 }
 
 // Two processes. They make a communicator at 0 s and another at 300 s, and live for 900 s.

@@ -205,7 +205,7 @@ def test_holdover_lasts_from_the_last_sample_to_the_next(tool, tmp_path):
     assert events(clock, "source")[1]["detail"].endswith("999999")
     assert clock["offset_judgement"]["verdict"] == "exceeded"
     assert clock["stability"][-1]["tau_s"] == 100
-    assert "its offset since is unknown" in tool("clock", tmp_path / "log", "--max-offset", "1ms").stderr
+    assert "its offset since is unknown" in tool("clock", tmp_path / "log", "--max-offset", "1ms", status=3).stderr
 
 
 @pytest.mark.parametrize("dated", [False, True])
@@ -275,7 +275,10 @@ def test_chronys_messages_give_steps_and_holdover(tool, tmp_path):
         ("step", 0, -2_500_000_000),
         ("holdover", 300, None),
     ]
-    assert "no clock that it could be applied to" in tool("clock", tmp_path / "log", "--max-offset", "1us").stderr
+    assert (
+        "no clock that it could be applied to"
+        in tool("clock", tmp_path / "log", "--max-offset", "1us", status=1).stderr
+    )
 
 
 def test_bad_input_is_named_and_costs_only_itself(tool, tmp_path):

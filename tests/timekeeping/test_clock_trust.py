@@ -90,7 +90,7 @@ def test_what_is_not_read_is_counted(tool, tmp_path):
         tmp_path / "log", [*stdout(steady(20)), "kernel: eth0 is up", "ptp4l[130.000]: master offset 1", "x" * 99_999]
     )
     write(tmp_path / "notes", ["nothing"])
-    skipped = json.loads(tool("clock", tmp_path, "--format", "json").stdout)["skipped"]
+    skipped = json.loads(tool("clock", tmp_path / "log", tmp_path / "notes", "--format", "json").stdout)["skipped"]
     assert {name for name, count in skipped.items() if count == 1} == {
         "files",
         "other_lines",

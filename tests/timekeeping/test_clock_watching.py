@@ -31,7 +31,7 @@ def test_each_phc_is_listed_and_measured(tool, build, tmp_path):
     host.clock(1, utc() + TAI, 0, "basic")
     host.clock(2, utc(), 0, "extended", "frozen")
     host.clock(3, utc(), 0, "extended", "forbidden")
-    words = ("clock", "--duration", "2s", "--no-gpus", "--max-drift", "100", "--format", "json")
+    words = ("clock", "--duration", "2s", "--no-gpus", "--format", "json")
     report = json.loads(tool(*words, env=os.environ | host.env | QUIET).stdout)
     devices = {device["device"]: device for device in report["devices"]}
     assert [name for name, device in devices.items() if device["chosen"]] == ["/dev/ptp1"]
@@ -49,7 +49,7 @@ def test_each_gpus_timer_is_probed_and_not_judged(tool, build):
         pytest.skip("the rig is not built")
     gpus = {"LD_LIBRARY_PATH": str(build / "rig"), "RIG_TIMER_DRIFT_PPM": "-50", "RIG_TIMER_TICK_NS": "1024"}
     gpus["RIG_TIMER_EPOCH_S"] = str(utc() // SECOND + 36)
-    words = ("clock", "--duration", "3s", "--max-drift", "100", "--max-offset", "1us", "--format", "json")
+    words = ("clock", "--duration", "3s", "--format", "json")
     report = json.loads(tool(*words, env=os.environ | gpus | QUIET).stdout)
     timers = [clock for clock in report["clocks"] if clock["basis"] == "gpu"]
     assert timers

@@ -162,7 +162,8 @@ Index ClockJudge::likelier_culprit(Index host) const {
 Finding ClockJudge::host_finding(Index host, const std::vector<std::vector<Index>>& residents,
                                  const Report& report) const {
   const Record& seen = hosts_[host];
-  const Index culprit = hosts_.size() == 2 ? likelier_culprit(host) : host;
+  Index culprit = hosts_.size() == 2 ? likelier_culprit(host) : host;
+  if (hosts_.size() == 2 && job_.hosts[1].profilers_clock && residents[0].size() > 1) culprit = 1;
   const double sign = culprit == host || culprit == kNobody ? 1 : -1;
   const double offset = sign * seen.largest.offset;
   const Interval bounds =
@@ -232,6 +233,11 @@ Finding ClockJudge::host_finding(Index host, const std::vector<std::vector<Index
         format_duration(record.status->bound_ns >= 0 ? *claim : std::abs(as_real(record.status->offset_ns))), name,
         bounds.clearance() > 0 ? "at least " + format_duration(bounds.clearance()) : format_duration(std::abs(offset)),
         offset > 0 ? "ahead" : "behind");
+  }
+  if (job_.hosts[named].profilers_clock) {
+    finding.advice =
+        "Nothing was slowed by it. The profiler put this process's GPU times on its host's clock wrongly, so do not "
+        "compare them with other ranks' in other tools.";
   }
   for (const Finding& late : report.findings) {
     const bool resident = late.cause == Cause::kArrivalJitter && late.kind <= Kind::kHost &&

@@ -12,18 +12,16 @@ namespace nccl_skew::cli {
 namespace {
 
 int dump(const std::vector<std::string>& paths) {
-  const Inputs inputs = find_inputs(paths);
+  Inputs inputs = find_inputs(paths);
+  if (std::ranges::count(inputs.files, FileKind::kTrace, &InputFile::kind) == 0)
+    throw Error(paths.front() + ": not an nccl-skew trace; `dump` prints only those");
+  leave_out_imports(inputs);
   for (const std::string& warning : inputs.warnings) complain(warning);
   Output output("");
   bool printed = false;
-  bool explained = false;
   Skipped skipped;
-  skipped[Skip::kFiles] = inputs.passed_over;
+  skipped[Skip::kFiles] = inputs.warnings.size();
   for (const InputFile& file : inputs.files) {
-    if (file.kind != FileKind::kTrace) {
-      ++skipped[Skip::kFiles];
-      continue;
-    }
     ChunkCursor cursor(file.path);
     while (const trace::ChunkHeader* header = output.stream() ? cursor.peek() : nullptr) {
       cursor.read([&, stream = header->stream](const trace::Record& record) {
@@ -34,10 +32,8 @@ int dump(const std::vector<std::string>& paths) {
     if (!cursor.damage().empty()) complain(cursor.damage());
     skipped[Skip::kDamagedChunks] += cursor.damaged();
     skipped[Skip::kUnknownRecords] += cursor.unknown();
-    explained = explained || !cursor.damage().empty();
   }
   output.commit();
-  if (!printed && !explained) throw Error(paths.front() + ": not an nccl-skew trace; `dump` prints only those");
   if (printed) mention(skipped);
   return printed ? kDone : kFailed;
 }

@@ -51,14 +51,12 @@ class Sorter {
   LogCollector logs;
   std::vector<std::string> traces;
   std::vector<std::string> problems;
-  std::size_t tried = 0;  // files, as logs
 
  private:
   // False only for a file that was read, and held nothing.
   bool add_log(const std::string& path) {
     std::error_code ignored;
     if (!known_.insert(fs::weakly_canonical(path, ignored)).second) return true;
-    if (!fs::path(path).filename().string().starts_with('.')) ++tried;
     try {
       return read_log(path, logs);
     } catch (const UnreadableLog& error) {
@@ -76,8 +74,6 @@ class Sorter {
         has_traces = true;
       } else if (!is_binary(head) || file.ends_with(".xz") || file.ends_with(".zst") || file.ends_with(".bz2")) {
         add_log(file);
-      } else {
-        ++tried;
       }
     }
     if (has_traces) traces.push_back(folder);
@@ -105,14 +101,14 @@ Gathered gather(const std::vector<std::string>& paths, const std::string& job_id
   for (const std::string& path : paths) sorter.add(path);
   const bool has_logs = sorter.logs.useful_files() > 0;
   if (!has_logs && sorter.traces.empty()) throw Error(sorter.problems.front());
-  const std::size_t useful = sorter.logs.useful_files();
   Gathered gathered = std::move(sorter.logs).finish();
-  gathered.skipped[Skip::kFiles] = sorter.tried - std::min(useful, sorter.tried);
+  gathered.skipped[Skip::kFiles] = sorter.problems.size();
   std::vector<std::string>& warnings = gathered.warnings;
   warnings.insert(warnings.end(), sorter.problems.begin(), sorter.problems.end());
   if (!sorter.traces.empty()) {
     const OpenedJob opened = open_job(sorter.traces, job_id);
     warnings.insert(warnings.end(), opened.warnings.begin(), opened.warnings.end());
+    gathered.skipped += opened.skipped;
     gathered.subject = "job " + opened.source->job().id + (has_logs ? " and " + gathered.subject : "");
     gather_from_trace(*opened.source, gathered);
   } else if (!job_id.empty()) {

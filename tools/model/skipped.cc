@@ -11,7 +11,7 @@ struct Words {
   const char* rest;
 };
 constexpr std::array<Words, static_cast<std::size_t>(Skip::kCount)> kWords{{
-    {"files", "file", " of no use"},
+    {"files", "file", " that could not be used"},
     {"damaged_chunks", "damaged chunk", ""},
     {"unknown_records", "record", " of an unknown kind"},
     {"operations", "operation", " of an unknown communicator"},

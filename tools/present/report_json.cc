@@ -35,7 +35,7 @@ void write_waits(JsonWriter& json, const Waits& waits) {
     json.field("arrival_jitter", waits.arrival_jitter);
     json.field("network_jitter", waits.network_jitter);
     json.field("unresolved", waits.unresolved);
-    json.field("hang", waits.hang);
+    if (waits.hang > 0) json.field("hang", waits.hang);
   });
 }
 

@@ -137,13 +137,16 @@ Inputs identify(const std::vector<Listed>& files) {
       continue;
     }
     if (file.named || looks_meant_for_us(file.path)) inputs.warnings.push_back(std::move(file.problem));
-    if (file.named || !fs::path(file.path).filename().string().starts_with('.')) ++inputs.passed_over;
   }
   return inputs;
 }
 
-std::string describe_left_out(const InputFile& file) {
-  return file.path + ": left out, since it cannot be combined with nccl-skew's own traces";
+void leave_out_imports(Inputs& inputs) {
+  std::erase_if(inputs.files, [&](const InputFile& file) {
+    if (file.kind != FileKind::kTrace && (file.named || looks_like_trace(head_of(file.path))))
+      inputs.warnings.push_back(file.path + ": left out, since it cannot be combined with nccl-skew's own traces");
+    return file.kind != FileKind::kTrace;
+  });
 }
 
 Inputs find_inputs(const std::vector<std::string>& paths) {

@@ -16,8 +16,7 @@ struct InputFile {
 
 struct Inputs {
   std::vector<InputFile> files;
-  std::vector<std::string> warnings;
-  std::uint64_t passed_over = 0;  // apart from hidden files
+  std::vector<std::string> warnings;  // one for each file that is passed over, unless it is plainly no trace
 };
 
 inline constexpr int kMaxFolderDepth = 8;
@@ -42,7 +41,7 @@ Inputs identify(const std::vector<Listed>& files);
 // Both. It throws if no file is of use.
 Inputs find_inputs(const std::vector<std::string>& paths);
 
-// The warning for another tool's file that was named beside our own traces.
-std::string describe_left_out(const InputFile& file);
+// Another tool's files cannot be read beside our own traces.
+void leave_out_imports(Inputs& inputs);
 
 }  // namespace nccl_skew

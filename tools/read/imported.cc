@@ -44,6 +44,7 @@ class ImportedSource : public Source {
     }
     ImportedJob imported = assemble_imported_job(std::move(captures), losses_.warnings);
     job_ = std::move(imported.job);
+    losses_.skipped[Skip::kFiles] = imported.left_out;
     visits_.resize(job_.ranks.size());
     std::map<Lane, Members> lanes;
     for (Index rank = 0; rank < job_.ranks.size(); ++rank) add_visits(rank, imported.kernels[rank], lanes);

@@ -154,6 +154,7 @@ class GroupBook {
 }  // namespace
 
 ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std::string>& warnings) {
+  ImportedJob out{.left_out = captures.size()};
   lend_base_times(captures);
   number_ranks(captures, warnings);
   // In the program's order, as far as it is known. A graph's kernels share one launch.
@@ -167,7 +168,6 @@ ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std
                    [&](const Capture& a, const Capture& b) { return order(a) < order(b); });
 
   const std::int64_t world_size = set_other_runs_aside(captures, warnings);
-  ImportedJob out;
   Job& job = out.job;
   job.imported = true;
   job.id = std::filesystem::absolute(captures.front().path).lexically_normal().parent_path().filename();
@@ -186,6 +186,7 @@ ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std
       throw Error(fmt::format("{} and {} are from different jobs: they have {} and {} ranks", previous->path,
                               capture.path, previous->world_size, capture.world_size));
     }
+    --out.left_out;
     window = same_rank ? window + 1 : 0;
     if (!same_rank) {
       const auto [host, fresh] = hosts.emplace(host_of(capture), job.hosts.size());

@@ -15,6 +15,7 @@ struct PlacedKernel {
 struct ImportedJob {
   Job job;
   std::vector<std::vector<PlacedKernel>> kernels;  // by rank, in time order
+  std::uint64_t left_out = 0;                      // captures
 };
 
 ImportedJob assemble_imported_job(std::vector<Capture> captures, std::vector<std::string>& warnings);

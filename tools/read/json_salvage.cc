@@ -121,7 +121,7 @@ std::uint64_t salvage_json(TextFile& text, std::span<const std::string_view> key
   while (!scanner.at_end()) {
     const int next = scanner.at(0);
     if (next == '{' ? hand_on("", 0) : next == '"' && std::ranges::any_of(keys, take_member)) continue;
-    if (next == '{') ++broken;
+    if (next == '{' && scanner.at(scanner.past_space(1)) == '"') ++broken;
     scanner.drop(1);
   }
   return broken;

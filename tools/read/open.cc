@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <set>
 #include <utility>
 
 #include "model/error.h"
@@ -29,6 +28,8 @@ OpenedJob open_recorded(std::vector<RecordedJob> jobs, Shelf shelf, const std::s
                         std::vector<std::string> warnings) {
   std::ranges::sort(warnings);
   warnings.erase(std::unique(warnings.begin(), warnings.end()), warnings.end());
+  Skipped skipped;
+  skipped[Skip::kFiles] = warnings.size();
   const auto find = [&](auto matches) { return std::find_if(jobs.begin(), jobs.end(), matches); };
   // A process that made only a communicator of its own is no job to report on.
   auto chosen = find([&](const RecordedJob& job) {
@@ -43,8 +44,6 @@ OpenedJob open_recorded(std::vector<RecordedJob> jobs, Shelf shelf, const std::s
   jobs.erase(chosen);
   if (!jobs.empty() && id.empty())
     warnings.push_back("this is the newest job; --job chooses one of the others: " + list_jobs(jobs));
-  Skipped skipped;
-  skipped[Skip::kFiles] = shelf.passed_over;
   return {open_trace_source(std::move(recorded), std::move(shelf), last), std::move(warnings), skipped};
 }
 
@@ -60,13 +59,11 @@ OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job
     if (transport->me() != 0) return {};
   }
   Inputs inputs = find_inputs(paths);
-  std::vector<std::string> problems = std::move(inputs.warnings);
+  std::vector<std::string> problems = std::exchange(inputs.warnings, {});
   Shelf shelf = shelve(inputs.files, problems);
-  shelf.passed_over += inputs.passed_over;
   if (std::vector<RecordedJob> jobs = catalog_jobs(std::exchange(shelf.identities, {})); !jobs.empty()) {
-    for (const InputFile& file : inputs.files) {
-      if (file.named && file.kind != FileKind::kTrace) problems.push_back(describe_left_out(file));
-    }
+    leave_out_imports(inputs);
+    problems.insert(problems.end(), inputs.warnings.begin(), inputs.warnings.end());
     return open_recorded(std::move(jobs), std::move(shelf), job_id, last, std::move(problems));
   }
   std::vector<Capture> captures = read_captures(inputs.files, problems);
@@ -77,10 +74,8 @@ OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job
                                                         : ""));
   }
   if (last) throw Error("--last is for nccl-skew's own traces; with another tool's, use --from");
-  std::set<std::string> used;
-  for (const Capture& capture : captures) used.insert(capture.path);
   OpenedJob opened{open_imported(std::move(captures)), std::move(problems)};
-  opened.skipped[Skip::kFiles] = inputs.passed_over + inputs.files.size() - used.size();
+  opened.skipped[Skip::kFiles] = opened.warnings.size();
   if (!job_id.empty() && job_id != opened.source->job().id)
     throw Error(fmt::format("there is no job {}; these traces hold {}", job_id, opened.source->job().id));
   return opened;

@@ -63,6 +63,7 @@ class TraceReader {
       if (key.empty()) read_event(value.get_object());
       if (key == "baseTimeNanoseconds") capture_.base = integer(value);
       if (key == "host_name") capture_.host = text_of(value);
+      if (key == "distributedInfo" && capture_.rank) throw Error("not valid JSON: more follows the end of the trace");
       if (key == "distributedInfo") read_placement(value);
       if (key == "deviceProperties") capture_.gpus_on_host = static_cast<std::int64_t>(value.count_elements().value());
     });

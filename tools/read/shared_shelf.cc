@@ -53,7 +53,7 @@ void read_label(Label& label) {
 
 // Processes that see the same files each look at a share of them.
 std::vector<Label> label_files(Team& team, const std::vector<Listed>& all, const std::vector<std::uint64_t>& views,
-                               std::vector<std::string>& problems, std::uint64_t& passed_over) {
+                               std::vector<std::string>& problems) {
   const std::uint64_t view = views[team.me()];
   const auto peers = static_cast<std::size_t>(std::ranges::count(views, view));
   std::vector<Listed> share;
@@ -61,13 +61,10 @@ std::vector<Label> label_files(Team& team, const std::vector<Listed>& all, const
        i += peers)
     share.push_back(all[i]);
   Inputs inputs = identify(share);
+  leave_out_imports(inputs);
   problems = std::move(inputs.warnings);
   std::vector<Label> labels;
-  for (InputFile& file : inputs.files) {
-    if (file.kind == FileKind::kTrace) labels.push_back({file.path, view, static_cast<Index>(team.me())});
-    if (file.kind != FileKind::kTrace && file.named) problems.push_back(describe_left_out(file));
-  }
-  passed_over = inputs.passed_over + inputs.files.size() - labels.size();
+  for (InputFile& file : inputs.files) labels.push_back({file.path, view, static_cast<Index>(team.me())});
   parallel_reads(labels.size(), [&](std::size_t i) { read_label(labels[i]); });
   labels = team.to_all(labels);
   std::ranges::sort(labels, {}, [](const Label& label) { return std::tie(label.path, label.view); });
@@ -173,8 +170,7 @@ std::shared_ptr<void> copy_strays(Team& team, const std::vector<Stray>& strays, 
 Shelf shelve_own(Team& team, const std::vector<std::string>& paths, std::vector<std::string>& problems) {
   const std::vector<Listed> listed = list_inputs(paths);
   const std::vector<std::uint64_t> views = team.all_gather(view_of(listed));
-  std::uint64_t passed_over = 0;
-  const std::vector<Label> labels = label_files(team, listed, views, problems, passed_over);
+  const std::vector<Label> labels = label_files(team, listed, views, problems);
   std::vector<InputFile> files;
   std::vector<Stray> strays;
   for (const auto& [name, host] : deal_hosts(labels, views)) {
@@ -194,7 +190,6 @@ Shelf shelve_own(Team& team, const std::vector<std::string>& paths, std::vector<
   std::shared_ptr<void> borrowed = copy_strays(team, strays, files);
   Shelf shelf = shelve(files, problems);
   shelf.borrowed = std::move(borrowed);
-  shelf.passed_over = team.reduce(shelf.passed_over + passed_over, std::plus<std::uint64_t>());
   return shelf;
 }
 

@@ -128,8 +128,6 @@ Shelf shelve(const std::vector<InputFile>& files, std::vector<std::string>& prob
     shelf.streams[shelver.identity.stream] = std::move(shelver.volumes);
     shelf.identities.push_back(std::move(shelver.identity));
   }
-  for (std::size_t i = 0; i < files.size(); ++i)
-    shelf.passed_over += streams[i] && shelf.streams.contains(*streams[i]) ? 0 : 1;
   std::ranges::copy_if(faults, std::back_inserter(problems), [](const std::string& fault) { return !fault.empty(); });
   return shelf;
 }

@@ -33,7 +33,7 @@ struct Volumes {
 struct Shelf {
   std::vector<Identity> identities;  // by stream
   std::map<std::uint64_t, Volumes> streams;
-  std::uint64_t passed_over = 0;   // files
+
   Transport* transport = nullptr;  // if there are several readers
   std::shared_ptr<void> borrowed;  // keeps copies of other readers' files
 

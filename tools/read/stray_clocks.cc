@@ -79,6 +79,7 @@ void separate_stray_clocks(Job& job, const std::vector<Meeting>& meetings, std::
     job.hosts.push_back(std::move(own));
     for (const Index other : std::exchange(conflicts[rank], {})) conflicts[other].erase(rank);
   }
+  classify_communicators(job);
 }
 
 }  // namespace nccl_skew
