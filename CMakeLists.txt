@@ -4,7 +4,7 @@ project(nccl-skew VERSION 0.1.0 LANGUAGES C CXX)
 option(BUILD_TESTING "Build the tests, the simulator, the rig and the benchmarks" ON)
 option(NCCL_SKEW_WERROR "Treat compiler warnings as errors" OFF)
 option(NCCL_SKEW_PCH "Precompile the standard headers" OFF)
-option(NCCL_SKEW_PLUGIN_ONLY "Build only the plugin and its tests, which borrow the analysis from build/release" OFF)
+option(NCCL_SKEW_PLUGIN_ONLY "Build only the plugin and the tests of it and of streaming, which borrow the analysis from build/release" OFF)
 set(NCCL_SKEW_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -28,6 +28,11 @@ endfunction()
 
 if(NCCL_SKEW_PLUGIN_ONLY)
   add_subdirectory(plugin)
+  set(storing store.cc stored_stream.cc disk.cc server.cc)
+  list(TRANSFORM storing PREPEND ${PROJECT_SOURCE_DIR}/tools/collect/)
+  skew_test(test-streaming THREADED SOURCES live/store_test.cc live/streaming_test.cc ${storing}
+    LIBRARIES skew_recording skew_wire skew_analysis)
+  target_include_directories(test-streaming SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
   return()
 endif()
 skew_add_subfolders()

@@ -50,14 +50,17 @@ def test_the_kernel_before_a_late_arrival_is_named(record, tool, cupti, tmp_path
     assert 60 <= float(length) < 120
 
 
-def test_cupti_times_what_nccl_does_not_stamp(record, tool, cupti, tmp_path):
-    """A send to self spoils later stamps before 2.31. From then on, a Broadcast makes the plugin leave them off."""
-    env = cupti | {"NCCL_ALLGATHERV_ENABLE": None, "RIG_CUPTI_ERROR_NS": "15000"}
-    record(Job("every-operation", ranks=3, steps=12, late_gpu_us={1: 40_000}, env=env))
+def test_cupti_times_what_nccl_does_not_stamp(record, rig, tool, cupti, tmp_path):
+    """Before 2.31, the plugin leaves stamps off where NCCL would crash for lack of shared memory."""
+    if "Event.kernelPhase" in rig.layout.read_text():
+        pytest.skip("this NCCL stamps everything that the rig can run")
+    env = cupti | {"RIG_CUPTI_ERROR_NS": "15000", "NCCL_SHM_DISABLE": "1"}
+    small = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=90m small /dev/shm && exec "$@"', "-"]
+    record(Job(ranks=3, ranks_per_host=3, steps=30, late_gpu_us={1: 40_000}, env=env, launcher=small))
     needs_launch_times(tool, tmp_path)
     report = tool.report(tmp_path)
     assert warned(report, "that NCCL did not stamp")
-    assert report["job"]["set_aside"]["unstamped"] == report["job"]["set_aside"]["after_send_to_self"] == 0
+    assert report["job"]["set_aside"]["unstamped"] == 0
     assert report["findings"][0]["ranks"] == [1]
     assert not findings(report, "clock_error")
     rows = csv.DictReader(io.StringIO(tool("export", tmp_path, "--format", "csv").stdout))

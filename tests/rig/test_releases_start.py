@@ -1,5 +1,8 @@
 """A hang while a communicator is made."""
 
+import time
+from pathlib import Path
+
 import pytest
 from collector import Collector
 from rig import Job
@@ -62,9 +65,10 @@ def test_a_slow_start_leaves_nothing_behind(record, tool, preload, tmp_path):
 
 
 def test_nccl_loads_no_profiler_before_the_ranks_have_met(start, tmp_path):
-    """So NCCL_PROFILER_PLUGIN alone cannot see such a hang. The patch in packaging/nccl would let it."""
-    running = start(Job(ranks=2, env={"RIG_NEVER_JOINS": "1", "NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "ALL"}))
-    running.until(lambda: "Init START" in running.output(0), timeout_s=60)
-    with pytest.raises(TimeoutError):
-        running.until(lambda: "PROFILER/Plugin" in running.output(0), timeout_s=3)
-    assert not list(tmp_path.glob("*.skew"))
+    """So NCCL_PROFILER_PLUGIN alone cannot see such a hang."""
+    debug = {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT", "NCCL_DEBUG_FILE": str(tmp_path / "log")}
+    (tmp_path / "log").touch()
+    running = start(Job(ranks=2, env={"RIG_NEVER_JOINS": "1"}, rank_env={0: debug}))
+    running.until(lambda: "Init START" in (tmp_path / "log").read_text(), timeout_s=60)
+    time.sleep(2)
+    assert "libnccl-profiler-skew" not in Path(f"/proc/{running.processes[0].pid}/maps").read_text()

@@ -129,7 +129,7 @@ def test_what_a_collector_never_got_is_left_in_a_file(start, tool, tmp_path):
         job = start(Job(steps=FOR_EVER, env=streaming(collector, tmp_path, NCCL_SKEW_DIR=None)))
         await_growth(job, tmp_path / "collected")
     (tmp_path / "stop").touch()
-    assert "report on its folder and this file together" in job.wait().log
+    assert "report on its folder and this process's file together" in job.wait().log
     assert warned(tool.report(tmp_path / "collected"), "cut short")
     whole = tool.report(tmp_path / "collected", tmp_path / "nccl-skew-traces")
     assert (whole["job"]["incomplete"], whole["warnings"]) == (0, [])
