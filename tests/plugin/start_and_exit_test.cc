@@ -30,6 +30,7 @@ Outcome with_failing_start(int failing, bool lasting) {
     flood(nccl, context, 0, 10);
     usleep(100'000);
     nccl.finalize(context);
+    if (kSanitized) _exit(0);  // the leak check needs a thread too
   });
 }
 

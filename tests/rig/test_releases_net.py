@@ -59,7 +59,8 @@ def test_the_report_names_the_nic_of_a_delayed_link(record, tool, tmp_path):
     assert (1, 2, "mlx5_1", "mlx5_2") in links
     assert re.search(r"NIC mlx5_1 on node1", " ".join(tool("report", tmp_path).stdout.split()))
     assert report["hosts"][1]["nics"][0]["sent"]["mean_ns"] >= 40_000_000
-    assert "node1" in json.loads(tool("health", tmp_path, "--format", "json").stdout)["excluded"]
+    health = json.loads(tool("health", tmp_path, "--format", "json").stdout)
+    assert ["node1", "node2"] in [link["hosts"] for link in health["bad_links"]]
 
 
 def test_a_site_plugin_that_is_left_out_is_pointed_out(record, build, tmp_path):

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <span>
 
 #include "collect/store.h"
 #include "nccl_skew/trace/codec.h"
