@@ -12,6 +12,7 @@
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -149,6 +150,13 @@ INTERPOSED DIR* opendir(const char* path) {
 INTERPOSED char* realpath(const char* path, char* resolved) noexcept {
   static const auto real = reinterpret_cast<char* (*)(const char*, char*)>(dlsym(RTLD_NEXT, "realpath"));
   return real(redirected(path).c_str(), resolved);
+}
+
+INTERPOSED int statvfs(const char* path, struct statvfs* answer) noexcept {
+  static const auto real = reinterpret_cast<int (*)(const char*, struct statvfs*)>(dlsym(RTLD_NEXT, "statvfs"));
+  const int status = real(path, answer);
+  if (!root().empty() && access((root() + "/full").c_str(), F_OK) == 0) answer->f_bavail = 0;
+  return status;
 }
 
 INTERPOSED int ioctl(int file, unsigned long request, ...) noexcept {

@@ -3,11 +3,11 @@
 import csv
 import io
 import re
-import subprocess
 
 import pytest
+from fake_host import FakeHost
 from rig import Job
-from tool import findings, lacking, warned
+from tool import findings, warned
 
 MS = 1_000_000
 
@@ -51,17 +51,14 @@ def test_the_kernel_before_a_late_arrival_is_named(record, tool, cupti, tmp_path
     assert 60 <= float(length) < 120
 
 
-def test_cupti_times_what_nccl_does_not_stamp(record, rig, tool, cupti, tmp_path):
+def test_cupti_times_what_nccl_does_not_stamp(record, rig, build, tool, cupti, tmp_path):
     """Before 2.31, the plugin leaves stamps off where NCCL would crash for lack of shared memory."""
     if "Event.kernelPhase" in rig.layout.read_text():
         pytest.skip("this NCCL stamps everything that the rig can run")
-    small = ["unshare", "--mount", "sh", "-c", "mount -t tmpfs -o size=90m small /dev/shm && echo ready && read end"]
-    with subprocess.Popen(small, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        if not holder.stdout.readline():
-            lacking("a mount namespace needs root")
-        inside = ["nsenter", "--mount", "-t", str(holder.pid)]
-        env = cupti | {"RIG_CUPTI_ERROR_NS": "15000", "NCCL_BUFFSIZE": "262144", "NCCL_MAX_NCHANNELS": "2"}
-        record(Job(ranks=3, ranks_per_host=3, steps=30, late_gpu_us={1: 40_000}, env=env, launcher=inside))
+    host = FakeHost(tmp_path / "host", build)
+    host.write("full")
+    env = cupti | host.env | {"RIG_CUPTI_ERROR_NS": "15000"}
+    record(Job(ranks=3, ranks_per_host=3, steps=30, late_gpu_us={1: 40_000}, env=env))
     needs_launch_times(tool, tmp_path)
     report = tool.report(tmp_path)
     assert warned(report, "that NCCL did not stamp")
