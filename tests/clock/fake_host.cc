@@ -3,7 +3,7 @@
 // dev/ptpN holds "OFFSET_NS DRIFT_PPB BEST_METHOD STATE", read afresh at each ioctl. The clock is the raw clock plus
 // that offset and drift. The methods are precise, extended-raw, extended and basic; the states are running, frozen,
 // busy, no-ptm, gone and forbidden. ethtool/NAME holds an interface's PHC index. Each reading adds its raw time to
-// `reads`.
+// `reads`. With a file `full`, every file system seems to be.
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -66,7 +66,7 @@ def test_cupti_times_what_nccl_does_not_stamp(record, rig, build, tool, cupti, t
     assert report["findings"][0]["ranks"] == [1]
     assert not findings(report, "clock_error")
     rows = csv.DictReader(io.StringIO(tool("export", tmp_path, "--format", "csv").stdout))
-    last = [row for row in rows if row["function"] == "AllGather"][-1]
+    last = [row for row in rows if row["function"] == "AllReduce"][-1]
     assert int(last["arrival_lower_ns"]) + 16_000 <= int(last["arrival_ns"]) <= int(last["arrival_upper_ns"]) - 16_000
 
 
