@@ -78,6 +78,7 @@ TEST(Exit, TheRescueKeepsASpoolThatIsLargerThanAFilesBacklog) {
     const std::string folder = environment("NCCL_SKEW_DIR");
     if (chdir(folder.c_str()) != 0 || symlink(".", "nccl-skew-traces") != 0) std::abort();
     unsetenv("NCCL_SKEW_DIR");
+    const int listener = hang_the_disk();
     Nccl nccl(5);
     void* context = nccl.init();
     for (int first = 0; first < kCount; first += 1000) {
@@ -85,9 +86,11 @@ TEST(Exit, TheRescueKeepsASpoolThatIsLargerThanAFilesBacklog) {
       usleep(50'000);
     }
     nccl.finalize(context);
+    let_go(listener);
     setenv("NCCL_SKEW_DIR", folder.c_str(), 1);
     await_closed();
   });
+  if (was_not_allowed(outcome)) GTEST_SKIP() << "seccomp is not available";
   ASSERT_EQ(outcome.status, 0) << outcome.log;
   EXPECT_GT(outcome.finished().size(), kCount * 3 / 4);
   EXPECT_EQ(outcome.finished().size() + outcome.all<Heartbeat>().back().dropped_operations, kCount);
