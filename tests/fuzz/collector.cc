@@ -1,4 +1,5 @@
-// What a client that has the key can make the collector store: any records, in chunks of any order, across reconnections.
+// What a client that has the key can make the collector store: any records, in chunks of any order, across
+// reconnections.
 #include <unistd.h>
 
 #include "collect/store.h"
@@ -28,7 +29,8 @@ FUZZ_TARGET {
       const std::uint8_t place = input.byte();
       if ((action & 16) != 0) named.add(trace::Communicator{place / 64U, place / 32U, "", place % 4, place / 4 % 8});
       if ((action & 32) != 0) named.add(trace::Rendezvous{place / 64U, place / 32U, place % 4, place / 4 % 8});
-      const trace::ChunkHeader header{static_cast<trace::Section>(action % 4), stream->id(), stream->next() + action / 4 % 2};
+      const trace::ChunkHeader header{static_cast<trace::Section>(action % 4), stream->id(),
+                                      stream->next() + action / 4 % 2};
       try {
         stream->append(packer.pack(header, std::string(named.bytes()).append(input.piece())));
       } catch (const trace::FormatError&) {  // NOLINT(bugprone-empty-catch): the one way to refuse

@@ -16,9 +16,11 @@ class Checker final : public Intake {
   explicit Checker(const Job& job) : job_(job) {}
 
   void take(const Visit& visit) override {
-    fuzz::require(visit.rank < job_.ranks.size() && visit.communicator < job_.communicators.size(), "a visit is the job's");
-    fuzz::require(job_.communicators[visit.communicator].members.at(static_cast<std::size_t>(visit.position)) == visit.rank,
-                  "a rank is where its visit says");
+    fuzz::require(visit.rank < job_.ranks.size() && visit.communicator < job_.communicators.size(),
+                  "a visit is the job's");
+    fuzz::require(
+        job_.communicators[visit.communicator].members.at(static_cast<std::size_t>(visit.position)) == visit.rank,
+        "a rank is where its visit says");
   }
   void take(Index /*process*/, const trace::Transfer& /*transfer*/) override {}
 
@@ -32,7 +34,8 @@ std::vector<Capture> read_database(const std::string& sql) {
   sqlite3_open(path.c_str(), &database);
   sqlite3_limit(database, SQLITE_LIMIT_ATTACHED, 0);
   sqlite3_limit(database, SQLITE_LIMIT_LENGTH, 1 << 16);
-  sqlite3_progress_handler(database, 100'000, [](void*) { return 1; }, nullptr);
+  sqlite3_progress_handler(
+      database, 100'000, [](void*) { return 1; }, nullptr);
   sqlite3_exec(database, sql.c_str(), nullptr, nullptr, nullptr);
   sqlite3_close(database);
   const std::unique_ptr<const char, int (*)(const char*)> remover(path.c_str(), unlink);

@@ -29,7 +29,8 @@ inline int filter_system_calls(std::vector<sock_filter> code, unsigned flags) {
 }
 // In CI every test of safety must run, so there the status fails it.
 inline bool was_not_allowed(const Outcome& outcome) {
-  return environment("NCCL_SKEW_TEST_STRICT").empty() && WIFEXITED(outcome.status) && WEXITSTATUS(outcome.status) == kNotAllowed;
+  return environment("NCCL_SKEW_TEST_STRICT").empty() && WIFEXITED(outcome.status) &&
+         WEXITSTATUS(outcome.status) == kNotAllowed;
 }
 
 #ifdef SECCOMP_USER_NOTIF_FLAG_CONTINUE
