@@ -2,8 +2,8 @@
 // operations' stamps in the wrong place, which can hang or crash it. plugin/rings/ mends that in the releases that it
 // knows.
 //
-// NCCL_ALLGATHERV_ENABLE=0 avoids it all, but ranks that disagree on that variable hang or get wrong data. So the
-// plugin never sets it: only something that knows that it starts every rank may.
+// NCCL_ALLGATHERV_ENABLE=0 avoids it all, but ranks that disagree on that variable hang or get wrong data. So it is
+// never set unless the user asks.
 #pragma once
 
 #include <string_view>

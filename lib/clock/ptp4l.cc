@@ -115,7 +115,8 @@ std::optional<Claim> Ptp4lWatch::ask() {
     if (!inferred_ || inferred_->first != facts.address) inferred_ = {facts.address, infer_port(facts.address)};
     for (PtpPort& port : facts.ports) {
       const PtpPort& guess = inferred_->second;
-      std::tie(port.interface, port.hardware_stamps) = std::tie(guess.interface, guess.hardware_stamps);
+      port.interface = guess.interface;
+      port.hardware_stamps = guess.hardware_stamps;
       port.phc_index = std::max(port.phc_index, guess.phc_index);
     }
   }

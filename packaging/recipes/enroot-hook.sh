@@ -26,7 +26,3 @@ echo "$prefix $prefix none x-create=dir,bind,ro,nosuid,nodev,nofail,silent" >> "
 profiler=$(setting NCCL_PROFILER_PLUGIN)
 [[ -z $profiler || $profiler == skew ]] || exit 0
 echo "NCCL_PROFILER_PLUGIN=$prefix/lib/libnccl-profiler-skew.so" >> "$ENROOT_ENVIRON"
-
-# Ranks that disagree on this can hang or get wrong data, so no job may span nodes with and without this hook.
-broadcasts=$(setting NCCL_ALLGATHERV_ENABLE)
-echo "NCCL_ALLGATHERV_ENABLE=${broadcasts:-0}" >> "$ENROOT_ENVIRON"

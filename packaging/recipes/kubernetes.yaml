@@ -1,5 +1,4 @@
-# An init container copies nccl-skew into a volume, so the training image stays as it is. Give every pod of a job the
-# same additions: ranks that disagree on NCCL_ALLGATHERV_ENABLE can hang or get wrong data.
+# An init container copies nccl-skew into a volume, so the training image stays as it is.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -25,7 +24,6 @@ spec:
             limits: {nvidia.com/gpu: 8}
           env:
             - {name: NCCL_PROFILER_PLUGIN, value: /nccl-skew/lib/libnccl-profiler-skew.so}
-            - {name: NCCL_ALLGATHERV_ENABLE, value: "0"}
             - {name: NCCL_SKEW_DIR, value: /traces}
             - name: NCCL_SKEW_ENABLE
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['nccl-skew/enable']"}}

@@ -49,7 +49,7 @@ struct ReadyRings {
 
 bool Rings::expected_at(void* const* context) {
   std::vector<std::uint64_t> words(kWordsToEnd);
-  copy_from(context, words.data(), words.size() * sizeof words[0]);
+  copy_from(static_cast<const void*>(context), words.data(), words.size() * sizeof words[0]);
   const auto end = std::ranges::find(words, kEndMagic);
   const auto is_zero = [](std::uint64_t word) { return word == 0; };
   return end != words.end() && std::all_of(words.begin() + 1, words.begin() + kAfterSequences, is_zero);

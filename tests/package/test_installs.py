@@ -111,7 +111,7 @@ def test_env_with_mpirun_names_the_late_rank(from_wheel, shell, tmp_path):
     script = """
         eval "$(nccl-skew env --dir traces)"
         mpirun --allow-run-as-root --oversubscribe -n 2 \\
-          -x LD_LIBRARY_PATH -x NCCL_PROFILER_PLUGIN -x NCCL_SKEW_DIR -x NCCL_ALLGATHERV_ENABLE ./train
+          -x LD_LIBRARY_PATH -x NCCL_PROFILER_PLUGIN -x NCCL_SKEW_DIR ./train
     """
     shell(from_wheel, script)
     check_report(from_wheel, tmp_path / "traces")

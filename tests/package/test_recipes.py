@@ -69,7 +69,7 @@ def hook(recipes, tmp_path):
 
 def test_the_enroot_hook_mounts_the_plugin_and_turns_it_on(hook, rig, tool, machine, installed, tmp_path):
     variables, (mount,) = hook()
-    assert variables == {"NCCL_PROFILER_PLUGIN": PLUGIN, "NCCL_ALLGATHERV_ENABLE": "0"}
+    assert variables == {"NCCL_PROFILER_PLUGIN": PLUGIN}
     assert mount.startswith("/opt/nccl-skew /opt/nccl-skew none x-create=dir,bind,ro")
     rig.run(Job(steps=2, env=variables, launcher=[*machine, *installed]), tmp_path)
     assert collectives(tool, tmp_path / "nccl-skew-traces") == 4
@@ -81,7 +81,6 @@ def test_the_enroot_hook_leaves_a_job_that_opts_out_untouched(hook):
 
 
 def test_the_enroot_hook_keeps_a_jobs_own_choices(hook):
-    assert hook(job={"NCCL_ALLGATHERV_ENABLE": "1"})[0]["NCCL_ALLGATHERV_ENABLE"] == "1"
     assert hook(job={"NCCL_PROFILER_PLUGIN": "inspector"})[0] == {}
     assert hook(conf="NCCL_PROFILER_PLUGIN=inspector\n")[0] == {}
 

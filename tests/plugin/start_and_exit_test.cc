@@ -19,7 +19,8 @@ Outcome with_failing_start(int failing, bool lasting) {
     std::thread([=, held = listener.get_future()]() mutable {
       int started = 0;
       answer_calls(held.get(), [&] {
-        const bool fails = ++started == failing || (lasting && started > failing);
+        ++started;
+        const bool fails = started == failing || (lasting && started > failing);
         if (fails) dprintf(STDERR_FILENO, "held back\n");
         return fails ? EAGAIN : 0;
       });

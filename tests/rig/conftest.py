@@ -12,7 +12,7 @@ def rig(build, request):
 
 @pytest.fixture
 def start(rig, build, tmp_path):
-    """Starts a job with the plugin, as `nccl-skew env` sets it up. Its traces go to tmp_path."""
+    """Starts a job with the plugin, as `nccl-skew env --all-ranks` sets it up. Its traces go to tmp_path."""
     plugin = {
         "NCCL_PROFILER_PLUGIN": "skew",
         "LD_LIBRARY_PATH": str(build / "lib"),

@@ -53,7 +53,7 @@ def test_nccls_defaults_do_no_harm(record, tool, tmp_path):
 
 
 def test_what_env_prints_is_enough(rig, tool, tmp_path):
-    script = tool("env", "--dir", tmp_path, env={}).stdout + 'exec "$@"'
+    script = tool("env", "--all-ranks", "--dir", tmp_path, env={}).stdout + 'exec "$@"'
     rig.run(Job("every-operation", steps=2, launcher=["/bin/sh", "-c", script, "sh"]), tmp_path)
     job = tool.report(tmp_path)["job"]
     assert (job["collectives"], job["incomplete"], job["dropped_records"]) == (22, 0, 0)

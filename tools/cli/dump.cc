@@ -1,5 +1,6 @@
 #include "present/dump.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "cli/command.h"

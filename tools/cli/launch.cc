@@ -16,7 +16,6 @@
 #include "cli/net_variables.h"
 #include "cli/output.h"
 #include "cli/report.h"
-#include "cli/torchrun.h"
 #include "model/error.h"
 #include "nccl_skew/file.h"
 #include "nccl_skew/nccl_faults.h"
@@ -111,6 +110,7 @@ struct EnvArguments {
   std::string directory;
   std::string collector;
   bool net = false;
+  bool all_ranks = false;
 };
 
 struct RunArguments {
@@ -137,8 +137,8 @@ int env(const EnvArguments& arguments) {
   if (!directory.empty())
     output.stream() << "export NCCL_SKEW_DIR=" << shell_quoted(fs::absolute(directory).string()) << '\n';
   for (const auto& [name, value] : more) output.stream() << "export " << name << '=' << shell_quoted(value) << '\n';
-  // A batch script's variables reach every rank, which is what makes this one safe to set.
-  if (environment(kBroadcastVariable).empty()) output.stream() << fmt::format("export {}=0\n", kBroadcastVariable);
+  if (arguments.all_ranks && environment(kBroadcastVariable).empty())
+    output.stream() << fmt::format("export {}=0\n", kBroadcastVariable);
   output.commit();
   return kDone;
 }
@@ -155,7 +155,7 @@ int run(const RunArguments& arguments) {
   setenv("NCCL_SKEW_DIR", directory.c_str(), 1);
   for (const auto& [name, value] : arguments.net ? net_variables() : Variables{})
     setenv(name.c_str(), value.c_str(), 1);
-  if (arguments.all_ranks || is_one_node_torchrun(arguments.command)) setenv(kBroadcastVariable, "0", 0);
+  if (arguments.all_ranks) setenv(kBroadcastVariable, "0", 0);
 
   const std::set<std::string> old_traces = traces_in(directory);
   const int status = execute(arguments.command);
@@ -169,8 +169,7 @@ int run(const RunArguments& arguments) {
     if (own.selection.paths.empty()) {
       throw Error(
           fmt::format("the command left no trace in {}: it made no NCCL communicator, its NCCL is older than 2.27, or "
-                      "its ranks did not "
-                      "get the variables",
+                      "its ranks did not get the variables",
                       directory));
     }
     report(own);
@@ -188,6 +187,12 @@ Option net_option(bool& net) {
   return {"--net", &net, "Also wrap the net plugin in use, to learn which NIC carries each link"};
 }
 
+// Ranks that disagree on that variable hang or get wrong data, so only the user can say that it is safe.
+Option all_ranks_option(bool& all_ranks) {
+  return {"--all-ranks", &all_ranks,
+          "The variables reach every rank, so also set NCCL_ALLGATHERV_ENABLE=0, to record broadcasts"};
+}
+
 Command describe_env() {
   const auto arguments = std::make_shared<EnvArguments>();
   return {"env",
@@ -195,7 +200,8 @@ Command describe_env() {
           {directory_option(arguments->directory),
            {"--collector", &arguments->collector, "Stream to this collector; files are written too only with --dir",
             "HOST:PORT"},
-           net_option(arguments->net)},
+           net_option(arguments->net),
+           all_ranks_option(arguments->all_ranks)},
           [arguments] { return env(*arguments); }};
 }
 const Registration kEnv(10, describe_env);
@@ -204,11 +210,7 @@ Command describe_run() {
   const auto arguments = std::make_shared<RunArguments>();
   return {"run",
           "Set the variables, run a command, and report on it",
-          {directory_option(arguments->directory),
-           net_option(arguments->net),
-           {"--all-ranks", &arguments->all_ranks,
-            "The command starts every rank of the job, so NCCL_ALLGATHERV_ENABLE=0 is safe to set (implied by a "
-            "torchrun of one node)"}},
+          {directory_option(arguments->directory), net_option(arguments->net), all_ranks_option(arguments->all_ranks)},
           [arguments] { return run(*arguments); },
           "The command follows --, as in: nccl-skew run -- torchrun --nproc-per-node 8 train.py",
           &arguments->command};

@@ -26,7 +26,7 @@ std::vector<std::int64_t> numbers_of_absentees(const Job& job, const Communicato
   std::vector<std::pair<std::int64_t, std::int64_t>> came;  // places and numbers
   std::vector<std::int64_t> absent;
   for (std::int64_t place = 0; const Index rank : forming.members) {
-    rank == kNobody ? absent.push_back(place) : came.push_back({place, job.ranks[rank].number});
+    rank == kNobody ? absent.push_back(place) : void(came.emplace_back(place, job.ranks[rank].number));
     ++place;
   }
   const std::int64_t world = std::ssize(job.ranks) + std::ssize(job.missing_ranks);

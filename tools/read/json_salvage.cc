@@ -42,20 +42,27 @@ class Scanner {
       while (std::isalnum(at(offset)) != 0 || at(offset) == '-' || at(offset) == '+' || at(offset) == '.') ++offset;
       return offset > start ? offset : kBroken;
     }
-    const int closer = first == '{' ? '}' : ']';
+    const char closer = first == '{' ? '}' : ']';
     if (depth == kMaxJsonNesting) return kBroken;
-    if (at(offset = past_space(offset + 1)) == closer) return offset + 1;
+    offset = past_space(offset + 1);
+    if (at(offset) == closer) return offset + 1;
     for (;; offset = past_space(offset + 1)) {
-      if (first == '{') {
-        if ((offset = past_string(offset)) == kBroken || at(offset = past_space(offset)) != ':') return kBroken;
-        offset = past_space(offset + 1);
-      }
-      if ((offset = past_value(offset, depth + 1)) == kBroken) return kBroken;
-      if (at(offset = past_space(offset)) != ',') return at(offset) == closer ? offset + 1 : kBroken;
+      if (first == '{') offset = past_key(offset);
+      if (offset != kBroken) offset = past_value(offset, depth + 1);
+      if (offset == kBroken) return kBroken;
+      offset = past_space(offset);
+      if (at(offset) != ',') return at(offset) == closer ? offset + 1 : kBroken;
     }
   }
 
  private:
+  std::size_t past_key(std::size_t offset) {
+    offset = past_string(offset);
+    if (offset == kBroken) return kBroken;
+    offset = past_space(offset);
+    return at(offset) == ':' ? past_space(offset + 1) : kBroken;
+  }
+
   std::size_t past_string(std::size_t offset) {
     if (at(offset) != '"') return kBroken;
     for (++offset; at(offset) != '"'; offset += at(offset) == '\\' ? 2 : 1) {

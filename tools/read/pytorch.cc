@@ -1,6 +1,5 @@
 // PyTorch profiler traces: Chrome trace JSON, with NCCL's details in each kernel's `args` from PyTorch 2.2 on.
 #include <fmt/core.h>
-#include <strings.h>
 
 #include <charconv>
 #include <deque>
@@ -147,7 +146,7 @@ class TraceReader {
     }
     constexpr std::string_view kStep = "ProfilerStep#";
     const auto is = [&](std::string_view kind) {
-      return category.size() == kind.size() && strncasecmp(category.data(), kind.data(), kind.size()) == 0;
+      return category.size() == kind.size() && lower_case(category) == kind;
     };
     const bool kernel = is("kernel");
     const auto function = kernel ? function_of_kernel(name) : std::nullopt;
