@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from rig import SECOND, Job
-from tool import findings
+from tool import findings, warned
 
 ALONE = {"NCCL_ALLGATHERV_ENABLE": None}
 OPEN, TO_SELF = 1, 32
@@ -64,6 +64,8 @@ def test_broadcasts_and_graphs_harm_nothing_and_spoil_no_stamp(
     report = tool.report(tmp_path)
     assert report["job"]["measured"] == report["job"]["collectives"]
     assert [finding["ranks"] for finding in report["findings"] if finding["size_ns"] > SECOND // 50] == [[1]]
+    if warned(report, "NCCL did not report") and scenario == "broadcasts":
+        assert findings(report, "arrival_jitter")[0]["confidence"] == "likely"
 
 
 @pytest.mark.parametrize("ranks_per_host", [1, 4])

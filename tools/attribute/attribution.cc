@@ -106,6 +106,12 @@ Report Attribution::conclude(const Losses& losses) const {
   for (Finding& finding : report.findings) {
     finding.begin = std::max<Nanos>(finding.begin, 0);
     finding.end = std::max(finding.end, finding.begin);
+    if (finding.cause == Cause::kArrivalJitter && 2 * losses.hidden_broadcasts > finding.occurrences) {
+      finding.proven = false;
+      finding.context.emplace_back(
+          "The delay may be a wait inside a broadcast that NCCL did not report. To be sure, record again with "
+          "NCCL_ALLGATHERV_ENABLE=0 on every rank.");
+    }
   }
   add_hangs(find_hangs(job_, options_, losses.standings), report);
   return report;

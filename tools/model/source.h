@@ -29,6 +29,7 @@ struct Losses {
   std::vector<Standing> standings;  // by rank; empty for another tool's files
   std::vector<UtcMark> utc;
   Skipped skipped;
+  std::uint64_t hidden_broadcasts = 0;  // of one process
 };
 
 class Shard;

@@ -266,7 +266,7 @@ Losses RecordReader::losses(const std::vector<RawTime>& origins, Team& team) con
   if (!team.leads()) return losses;
   losses.standings.resize(job_.ranks.size());
   std::vector<Index> cut;
-  std::uint64_t hidden_broadcasts = 0;
+  std::uint64_t& hidden_broadcasts = losses.hidden_broadcasts;
   for (auto& [process, heartbeat, damage, standings] : endings) {
     losses.dropped_records += heartbeat.dropped_operations + heartbeat.dropped_events;
     hidden_broadcasts = std::max(hidden_broadcasts, heartbeat.hidden_broadcasts);
