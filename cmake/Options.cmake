@@ -24,6 +24,7 @@ endif()
 if(NCCL_SKEW_SANITIZE)
   add_compile_options(-fsanitize=${NCCL_SKEW_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)  # for the fences in Asio, which stand beside locks
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${NCCL_SKEW_SANITIZE})
 endif()
