@@ -107,7 +107,7 @@ TEST_F(Hang, NamesRanksThatDisagree) {
   make(3, {{0, 1, 2}});
   enter(0, 0);
   enter(2, 0);
-  standings[1].finished[{0, kAllReduce, -1}] = {7, 512};
+  standings[1].finished[{0, kAllReduce, -1}] = {.last = {7, 512}};
   ASSERT_EQ(verdict(), "mismatch 1");
   EXPECT_NE(findings[0].summary.find("rank 1 gave 512 bytes; ranks 0,2 gave 1024 bytes"), std::string::npos);
   standings[1].finished.clear();
@@ -167,7 +167,7 @@ TEST_F(Hang, IsNotAReceivePostedEarlyOrALostStamp) {
   EXPECT_EQ(verdict(), "");
   enter(1, 0);
   standings[1].closed = true;
-  standings[0].finished[{0, kAllReduce, -1}] = {7, 1024};
+  standings[0].finished[{0, kAllReduce, -1}] = {.last = {7, 1024}};
   EXPECT_EQ(verdict(), "");
 }
 
