@@ -137,8 +137,7 @@ class Server::Loop {
 
   // One sync runs at a time, for all who came during the one before. Nothing is read from them meanwhile.
   void sync() {
-    if (syncing_ || awaiting_.empty()) return;
-    syncing_ = true;
+    if (!in_sync_.empty() || awaiting_.empty()) return;
     std::vector<Unsynced> group;
     for (const ClientPointer& client : awaiting_) {
       if (auto unsynced = client->stream ? client->stream->take_unsynced() : std::nullopt) group.push_back(*unsynced);
@@ -151,7 +150,6 @@ class Server::Loop {
   }
 
   void synced(const std::vector<Unsynced>& group, int error) {
-    syncing_ = false;
     if (error != 0) {
       // Of those who came since, one may have gone on from bytes that are now taken back.
       std::ranges::move(std::exchange(awaiting_, {}), std::back_inserter(in_sync_));
@@ -254,7 +252,6 @@ class Server::Loop {
   std::vector<char> buffer_ = std::vector<char>(StoredStream::kMaxUnsyncedBytes / 2);
   std::vector<ClientPointer> awaiting_;
   std::vector<ClientPointer> in_sync_;
-  bool syncing_ = false;
   asio::thread_pool syncer_{1};
   Nanos swept_ = now();
   int lines_ = 0;

@@ -134,9 +134,9 @@ Inputs identify(const std::vector<Listed>& files) {
     if (!known.insert(file.canonical).second) continue;
     if (file.kind) {
       inputs.files.push_back({std::move(file.path), *file.kind, file.named});
-      continue;
+    } else if (file.named || looks_meant_for_us(file.path)) {
+      inputs.warnings.push_back(std::move(file.problem));
     }
-    if (file.named || looks_meant_for_us(file.path)) inputs.warnings.push_back(std::move(file.problem));
   }
   return inputs;
 }

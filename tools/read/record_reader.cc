@@ -266,10 +266,9 @@ Losses RecordReader::losses(const std::vector<RawTime>& origins, Team& team) con
   if (!team.leads()) return losses;
   losses.standings.resize(job_.ranks.size());
   std::vector<Index> cut;
-  std::uint64_t& hidden_broadcasts = losses.hidden_broadcasts;
   for (auto& [process, heartbeat, damage, standings] : endings) {
     losses.dropped_records += heartbeat.dropped_operations + heartbeat.dropped_events;
-    hidden_broadcasts = std::max(hidden_broadcasts, heartbeat.hidden_broadcasts);
+    losses.hidden_broadcasts = std::max(losses.hidden_broadcasts, heartbeat.hidden_broadcasts);
     if (!damage.empty()) losses.warnings.push_back(damage);
     for (auto& [rank, standing] : standings) {
       losses.standings[rank] = std::move(standing);
@@ -281,8 +280,9 @@ Losses RecordReader::losses(const std::vector<RawTime>& origins, Team& team) con
         fmt::format("the trace of {} is cut short: the process is still running, was killed, or lost its disk",
                     describe_ranks(job_, cut)));
   }
-  if (hidden_broadcasts > 0)
-    losses.warnings.push_back(fmt::format("NCCL did not report {}", format_count(hidden_broadcasts, "broadcast")));
+  if (losses.hidden_broadcasts > 0)
+    losses.warnings.push_back(
+        fmt::format("NCCL did not report {}", format_count(losses.hidden_broadcasts, "broadcast")));
   return losses;
 }
 

@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "model/error.h"
+#include "model/format.h"
 #include "nccl_skew/file.h"
 
 namespace nccl_skew {
@@ -39,7 +40,7 @@ class Parser {
       const std::size_t equals = word.find('=');
       if (equals == std::string::npos) throw Error(fmt::format("\"{}\" is not NAME=VALUE", word.substr(0, 40)));
       std::string name = word.substr(0, equals);
-      for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+      name = lower_case(name);
       std::erase(values[name] = word.substr(equals + 1), '"');
     }
     const std::string own = values.contains("switchname") ? values["switchname"] : values["blockname"];

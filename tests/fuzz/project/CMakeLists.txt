@@ -35,7 +35,7 @@ list(TRANSFORM catalog PREPEND tools/read/)
 skew_fuzzer(collector SOURCES tools/collect/store*.cc tools/collect/disk.cc ${catalog} tools/model/format.cc
   tools/model/job.cc lib/known_settings.cc lib/file.cc lib/trace/chunk.cc lib/trace/codec.cc LIBRARIES fmt::fmt ${ZSTD_LIBRARY})
 
-skew_fuzzer(hosts SOURCES tools/read/topology.cc tools/health/host_list.cc tools/health/evidence.cc lib/wire/*.cc lib/file.cc
-  LIBRARIES fmt::fmt ${SODIUM_LIBRARY})
+skew_fuzzer(hosts SOURCES tools/read/topology.cc tools/health/host_list.cc tools/health/evidence.cc tools/model/format.cc
+  lib/wire/*.cc lib/file.cc LIBRARIES fmt::fmt ${SODIUM_LIBRARY})
 # health/evidence.cc also turns reports into evidence. That is never called here, and would bring in the whole analysis.
 target_link_options(fuzz-hosts PRIVATE -no-pie LINKER:--unresolved-symbols=ignore-in-object-files)
