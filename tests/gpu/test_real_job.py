@@ -10,7 +10,7 @@ import pytest
 from torch_job import LATE_RANK, WAYS, count_gpus, loading, train
 from trace_checks import check_probe, check_whole, compare_with_cupti
 
-JOBS = ["ddp", "ddp --graphed", "fsdp", "fsdp --graphed"]
+JOBS = ["ddp", "ddp --graphed", "fsdp", "fsdp --graphed", "experts"]
 DELAY_MS = 30
 
 
@@ -50,9 +50,10 @@ def test_a_healthy_job_is_unharmed(runs, tool, job):
     check_whole(tool.report(traces), runs.ranks)
 
 
-def test_stamps_agree_with_cupti(runs, tool):
-    _, traces = runs.traced("ddp", "cupti", NCCL_SKEW_CUPTI="1")
-    figures = runs.figures["cupti"] = [compare_with_cupti(tool, trace) for trace in traces.glob("*.skew")]
+@pytest.mark.parametrize("job", ["ddp", "experts"])
+def test_stamps_agree_with_cupti(runs, tool, job):
+    _, traces = runs.traced(job, "cupti", NCCL_SKEW_CUPTI="1")
+    figures = runs.figures[f"{job}: cupti"] = [compare_with_cupti(tool, trace) for trace in traces.glob("*.skew")]
     assert len(figures) == runs.ranks
     for figure in figures:
         assert -2000 < figure["longer_ns"] < 50_000

@@ -14,7 +14,6 @@ PYTHON = os.environ.get("NCCL_SKEW_TORCH_PYTHON", "python3")
 LATE_RANK = 1  # rank 0's lateness would be taken for its logging
 WAYS = ("profiler", "path", "preload", "net")
 SETTINGS = {
-    "NCCL_ALLGATHERV_ENABLE": "0",
     "NCCL_IB_DISABLE": "1",
     "NCCL_RAS_ENABLE": "0",
     "NCCL_SOCKET_IFNAME": "lo",

@@ -9,17 +9,31 @@ import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.nn.functional import all_to_all_single
 from torch.nn.parallel import DistributedDataParallel
 
 LAYERS = 6
 WARM_UP = 12  # DDP may be captured after 11 steps
 
 
+class Dispatch(torch.nn.Module):
+    """An all-to-all, which has a send to self, and a buffer, which DDP broadcasts: both upset NCCL's stamp rings."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("scale", torch.ones(()))
+
+    def forward(self, tokens):
+        return all_to_all_single(torch.empty_like(tokens), tokens * self.scale)
+
+
 def build(parallel, device, width):
     torch.manual_seed(0)
     layers = [torch.nn.Sequential(torch.nn.Linear(width, width), torch.nn.Tanh()) for _ in range(LAYERS)]
+    if parallel == "experts":
+        layers.insert(LAYERS // 2, Dispatch())
     model = torch.nn.Sequential(*layers).to(device)
-    if parallel == "ddp":
+    if parallel != "fsdp":
         return DistributedDataParallel(model, bucket_cap_mb=4 * width * width / 2**20)
     mesh = init_device_mesh(device.type, (dist.get_world_size(),))
     for module in (*layers, model):
@@ -62,7 +76,7 @@ def train(arguments, device):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parallel", choices=["ddp", "fsdp"])
+    parser.add_argument("parallel", choices=["ddp", "fsdp", "experts"])
     parser.add_argument("store", help="a new file, at which the ranks meet")
     parser.add_argument("--graphed", action="store_true")
     parser.add_argument("--cpu", action="store_true", help="on Gloo, to try this script where there is no GPU")
