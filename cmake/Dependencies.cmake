@@ -26,6 +26,15 @@ else()
   include(${CMAKE_CURRENT_LIST_DIR}/SystemLibraries.cmake)
 endif()
 
+# These are used as headers alone, or by their paths.
+foreach(name asio rapidjson sodium spdlog)
+  string(TOUPPER ${name} prefix)
+  add_library(skew_${name} INTERFACE)
+  target_include_directories(skew_${name} SYSTEM INTERFACE ${${prefix}_INCLUDE_DIR})
+  target_link_libraries(skew_${name} INTERFACE ${${prefix}_LIBRARY})
+endforeach()
+target_compile_definitions(skew_spdlog INTERFACE SPDLOG_FMT_EXTERNAL)
+
 # Optional: only the rig and the code that runs on a GPU need CUDA's headers.
 set(NCCL_SKEW_CUDA_DIR "" CACHE PATH "A CUDA 13 toolkit, or the nvidia/cu13 folder of NVIDIA's wheels")
 set(NCCL_SKEW_CUDA_HINTS ${NCCL_SKEW_CUDA_DIR} $ENV{CUDA_HOME} /usr/local/cuda)

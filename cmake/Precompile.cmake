@@ -1,5 +1,6 @@
-# Parsing the standard library is a third of a clean build, so all targets can share one parse of it. That hides a
-# missing #include, which scripts/lint still finds.
+# Parsing headers and instantiating their templates is most of a clean build. So all targets share one parse of the
+# standard library, and each of our libraries is one translation unit. That hides a missing #include, which scripts/lint
+# still finds.
 function(skew_add_precompiled name)
   set(source ${PROJECT_BINARY_DIR}/${name}.cc)
   file(CONFIGURE OUTPUT ${source} CONTENT "")
@@ -19,6 +20,10 @@ function(skew_reuse_precompiled folder)
       continue()
     endif()
     target_compile_options(${target} PRIVATE -fPIC)  # as the header was; a program would have -fPIE
+    if(target MATCHES "^(skew_|nccl-skew$)" AND NOT target STREQUAL skew_sim)
+      set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+      target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+    endif()
     if(libraries MATCHES "GTest::")
       target_precompile_headers(${target} REUSE_FROM precompiled-tests)
     else()

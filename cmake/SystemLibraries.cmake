@@ -22,8 +22,12 @@ find_package(prometheus-cpp QUIET)
 skew_require(prometheus-cpp-dev prometheus-cpp_FOUND)
 find_path(ASIO_INCLUDE_DIR asio.hpp)
 skew_require(libasio-dev ASIO_INCLUDE_DIR)
+find_path(RAPIDJSON_INCLUDE_DIR rapidjson/writer.h)
+skew_require(rapidjson-dev RAPIDJSON_INCLUDE_DIR)
 
 # The plugin carries these inside, since the job's process may have its own.
+find_path(SPDLOG_INCLUDE_DIR spdlog/logger.h)
+skew_require(libspdlog-dev SPDLOG_INCLUDE_DIR)
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 skew_require(libxxhash-dev XXHASH_INCLUDE_DIR)
 find_path(ZSTD_INCLUDE_DIR zstd.h)

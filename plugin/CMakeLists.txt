@@ -1,8 +1,8 @@
-skew_sources(sources activity clock hardware profiler record rings)
+skew_sources(sources output process profiler record rings samplers/activity samplers/clock samplers/hardware samplers/net)
 list(FILTER sources EXCLUDE REGEX "/profiler/(exports|preload|wrappers).cc$")
 add_library(skew_recording STATIC ${sources})
 target_include_directories(skew_recording PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(skew_recording PUBLIC skew_lib skew_wire skew_cuda)
+target_link_libraries(skew_recording PUBLIC skew_lib skew_wire skew_cuda PRIVATE skew_spdlog fmt::fmt-header-only)
 
 add_library(nccl-profiler-skew SHARED profiler/exports.cc profiler/preload.cc profiler/wrappers.cc)
 skew_sources(sources net)
@@ -19,4 +19,4 @@ foreach(plugin nccl-profiler-skew nccl-net-skew)
   install(TARGETS ${plugin} LIBRARY DESTINATION lib)
 endforeach()
 
-skew_add_subfolders()
+

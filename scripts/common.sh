@@ -92,7 +92,7 @@ need_cuda() {
 # The rig needs NCCL 2.28.9. A toolkit that has it is used; otherwise the wheel is.
 prepare() {
   need_packages g++ cmake ninja-build gdb python3 python3-venv libcli11-dev libfmt-dev libgtest-dev libsimdjson-dev \
-    libasio-dev libbenchmark-dev libsodium-dev prometheus-cpp-dev libsqlite3-dev libxxhash-dev libzstd-dev zlib1g-dev
+    libasio-dev libspdlog-dev rapidjson-dev libbenchmark-dev libsodium-dev prometheus-cpp-dev libsqlite3-dev libxxhash-dev libzstd-dev zlib1g-dev
   need_cuda
   nccl=${CUDA_HOME:-/usr/local/cuda}
   if ! grep -qs 'define NCCL_VERSION_CODE 22809' "$nccl/include/nccl.h"; then

@@ -1,5 +1,9 @@
 include(GoogleTest)
 
+# A job from its files to its report, with the insides of every folder.
+add_library(skew_pipeline INTERFACE)
+target_link_libraries(skew_pipeline INTERFACE skew_internals skew_sources skew_analysis skew_outputs_json skew_outputs_text)
+
 # THREADED marks the tests that ThreadSanitizer builds and runs.
 add_custom_target(threaded-tests)
 function(skew_test name)
@@ -26,13 +30,13 @@ function(skew_pytest name path)
   endif()
 endfunction()
 
-if(NCCL_SKEW_PLUGIN_ONLY)
+if(NCCL_SKEW_SANITIZE MATCHES fuzzer)
+  add_subdirectory(fuzz)
+  return()
+elseif(NCCL_SKEW_PLUGIN_ONLY)
   add_subdirectory(plugin)
-  set(storing store.cc stored_stream.cc disk.cc server.cc)
-  list(TRANSFORM storing PREPEND ${PROJECT_SOURCE_DIR}/tools/collect/)
-  skew_test(test-streaming THREADED SOURCES live/store_test.cc live/streaming_test.cc ${storing}
-    LIBRARIES skew_recording skew_wire skew_analysis)
-  target_include_directories(test-streaming SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
+  skew_test(test-streaming THREADED SOURCES collect/store_test.cc collect/streaming_test.cc
+    LIBRARIES skew_recording skew_collect_server skew_asio skew_pipeline)
   return()
 endif()
 skew_add_subfolders()

@@ -1,12 +1,94 @@
-skew_sources(sources . model team read match align graph graph/excess graph/cost diagnose diagnose/late_rank diagnose/network attribute present)
-add_library(skew_analysis STATIC ${sources})
-target_include_directories(skew_analysis PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(skew_analysis PUBLIC skew_lib fmt::fmt PRIVATE simdjson::simdjson SQLite::SQLite3 ZLIB::ZLIB)
+# Who may include whom. A folder can use only those above it, and what they use in turn.
+
+# ---- Foundations, all of whose headers are public
+skew_folder(util OPEN LIBRARIES skew_lib fmt::fmt)
+skew_folder(text OPEN USES util PRIVATE skew_rapidjson skew_spdlog ZLIB::ZLIB)
+skew_folder(model OPEN USES text)
+skew_folder(model/report OPEN USES model)
+skew_folder(parallel OPEN USES model/report)
+skew_folder(parallel/mpi USES parallel PRIVATE ${CMAKE_DL_LIBS})
+
+# ---- Sources
+skew_folder(sources/chunks USES model)
+skew_folder(sources/inputs USES parallel sources/chunks)
+skew_folder(sources/records USES sources/inputs)
+skew_folder(sources/trace USES sources/records)
+skew_folder(sources/stream USES sources/records)
+skew_folder(sources/captures USES sources/inputs)
+skew_folder(sources/pytorch USES sources/captures PRIVATE simdjson::simdjson)
+skew_folder(sources/nsight USES sources/captures PRIVATE simdjson::simdjson SQLite::SQLite3)
+skew_folder(sources/slurm USES model)
+skew_folder(sources USES sources/trace sources/pytorch sources/nsight)
+
+# ---- Stages
+skew_folder(match USES parallel)
+skew_folder(align USES parallel)
+skew_folder(graph/cadence USES model)
+skew_folder(graph/accounts USES parallel)
+skew_folder(graph USES graph/accounts graph/cadence)
+skew_folder(graph/network USES graph/accounts)
+skew_folder(graph/work USES graph graph/network)
+skew_folder(graph/cost USES graph/work)
+skew_folder(measure USES graph/cost)
+
+# ---- Diagnoses
+skew_folder(diagnose/outliers USES graph/accounts)
+skew_folder(diagnose/late_rank USES measure diagnose/outliers)
+skew_folder(diagnose/network USES measure diagnose/outliers)
+skew_folder(diagnose/clock USES model/report)
+skew_folder(diagnose/hang USES model/report)
+skew_folder(diagnose/hardware USES measure)
+skew_folder(diagnose/baseline USES model/report)
+skew_folder(diagnose/fabric USES model/report)
+skew_folder(diagnose/coverage USES measure)
+skew_folder(diagnose/price USES graph/cost)
+skew_folder(diagnose USES diagnose/late_rank diagnose/network diagnose/clock diagnose/hang diagnose/hardware
+  diagnose/baseline diagnose/fabric diagnose/coverage diagnose/price)
+
+skew_folder(analysis USES match align diagnose)
+
+# ---- Outputs
+skew_folder(outputs/words USES model/report)
+skew_folder(outputs/text USES outputs/words)
+skew_folder(outputs/json USES outputs/words)
+skew_folder(outputs/explain USES outputs/words)
+skew_folder(outputs/html USES outputs/text)
+skew_folder(outputs/health USES outputs/words)
+skew_folder(outputs/metrics USES outputs/health PRIVATE prometheus-cpp::core)
+skew_folder(outputs/timeline USES outputs/words)
+skew_folder(outputs/nsight USES outputs/timeline PRIVATE skew_nvtx ${CMAKE_DL_LIBS})
+skew_folder(outputs/perfetto USES outputs/timeline)
+skew_folder(outputs/tables USES outputs/timeline)
+
+# ---- The work of `clock`, `collect` and `doctor`
+skew_folder(timesync/series USES model/report)
+skew_folder(timesync/logs USES timesync/series PRIVATE simdjson::simdjson)
+skew_folder(timesync/stability USES timesync/series)
+skew_folder(timesync/trust USES timesync/series)
+skew_folder(timesync/assess USES timesync/stability timesync/trust)
+skew_folder(timesync/gather USES timesync/logs sources analysis PRIVATE skew_cuda)
+skew_folder(timesync/outputs USES timesync/series outputs/html outputs/json)
+skew_folder(collect/store USES sources/records)
+skew_folder(collect/server USES collect/store LIBRARIES skew_wire PRIVATE skew_asio skew_sodium)
+skew_folder(collect/live USES sources/stream analysis outputs/metrics)
+skew_folder(collect USES collect/server collect/live)
+skew_folder(doctor USES timesync/gather timesync/assess PRIVATE ${CMAKE_DL_LIBS})
+
+# ---- Commands, which join a source, the analysis and an output
+skew_folder(cli/options OPEN USES parallel)
+skew_folder(cli/output OPEN USES cli/options sources/inputs)
+
+# Tests and benchmarks may look into any folder.
+add_library(skew_internals INTERFACE)
+target_include_directories(skew_internals INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+if(NCCL_SKEW_PLUGIN_ONLY)
+  return()
+endif()
 
 skew_sources(sources cli)
 add_executable(nccl-skew ${sources})
-target_link_libraries(nccl-skew PRIVATE skew_analysis CLI11::CLI11)
+target_link_libraries(nccl-skew PRIVATE ${SKEW_FOLDERS} CLI11::CLI11)
 target_compile_definitions(nccl-skew PRIVATE NCCL_SKEW_VERSION="${PROJECT_VERSION}")
 install(TARGETS nccl-skew RUNTIME DESTINATION bin)
 
-skew_add_subfolders()
+include(outputs/html/assets/Embed.cmake)

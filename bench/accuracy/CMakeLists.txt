@@ -1,2 +1,2 @@
 add_executable(bench-accuracy draw.cc main.cc score.cc)
-target_link_libraries(bench-accuracy PRIVATE skew_analysis skew_sim)
+target_link_libraries(bench-accuracy PRIVATE skew_pipeline skew_sim)

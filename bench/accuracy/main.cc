@@ -7,10 +7,10 @@
 
 #include "accuracy/draw.h"
 #include "accuracy/score.h"
-#include "analysis.h"
-#include "read/open.h"
+#include "analysis/analysis.h"
 #include "scenarios/rate.h"
 #include "sim/scratch.h"
+#include "sources/sources.h"
 
 namespace bench {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "model/report.h"
+#include "model/report/report.h"
 #include "sim/simulate.h"
 
 namespace bench {

@@ -1,2 +1,2 @@
 add_executable(bench-last main.cc)
-target_link_libraries(bench-last PRIVATE skew_analysis skew_sim)
+target_link_libraries(bench-last PRIVATE skew_pipeline skew_sim)

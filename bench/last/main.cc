@@ -1,11 +1,11 @@
 // Times `--last 10m` on a run of ten minutes and on one a hundred times longer, and looks into a rotated run.
 #include <fmt/core.h>
 
-#include "analysis.h"
-#include "model/format.h"
-#include "read/open.h"
+#include "analysis/analysis.h"
 #include "sim/scratch.h"
 #include "sim/simulate.h"
+#include "sources/sources.h"
+#include "text/format.h"
 
 namespace {
 

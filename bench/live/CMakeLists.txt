@@ -4,7 +4,7 @@ target_link_libraries(bench-collector PRIVATE skew_wire)
 add_dependencies(bench-collector nccl-skew)
 
 add_executable(bench-live-findings findings.cc ../accuracy/draw.cc)
-target_link_libraries(bench-live-findings PRIVATE skew_collect skew_sim)
+target_link_libraries(bench-live-findings PRIVATE skew_pipeline skew_collect skew_sim)
 
 if(TARGET nccl-net-full)
   add_executable(bench-net net.cc)

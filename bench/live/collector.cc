@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <thread>
 
-#include "live/chunks.h"
+#include "collect/chunks.h"
 #include "load.h"
 #include "nccl_skew/trace/codec.h"
 #include "sim/scratch.h"

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "accuracy/draw.h"
-#include "live/playback.h"
-#include "present/report.h"
-#include "read/open.h"
+#include "collect/playback.h"
+#include "outputs/words/words.h"
+#include "sources/sources.h"
 
 namespace {
 

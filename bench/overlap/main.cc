@@ -5,14 +5,14 @@
 #include <atomic>
 #include <thread>
 
-#include "analysis.h"
-#include "live/playback.h"
-#include "model/parallel.h"
-#include "present/report.h"
-#include "read/open.h"
+#include "analysis/analysis.h"
+#include "collect/playback.h"
+#include "outputs/words/words.h"
+#include "parallel/threads.h"
 #include "scenarios/overlap_score.h"
 #include "scenarios/rate.h"
 #include "sim/draw_shapes.h"
+#include "sources/sources.h"
 
 namespace nccl_skew {
 namespace {

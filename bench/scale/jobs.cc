@@ -53,9 +53,9 @@ void make_job(const Shape& shape, const fs::path& folder) {
   if (!std::ofstream(done_mark(folder))) throw std::runtime_error("cannot write " + done_mark(folder).string());
 }
 
-fs::path kept_job(const Shape& shape, const fs::path& shelf) {
+fs::path kept_job(const Shape& shape, const fs::path& cache) {
   shape.plan();
-  fs::path folder = shelf / shape.name();
+  fs::path folder = cache / shape.name();
   if (fs::exists(done_mark(folder)) && fs::exists(folder)) return folder;
   fmt::print(stderr, "simulating {}\n", folder.string());
   fs::remove_all(folder);

@@ -23,8 +23,8 @@ struct Shape {
 // Writes the traces into `folder`, which must be new or empty, and then the empty file `folder`.done.
 void make_job(const Shape& shape, const std::filesystem::path& folder);
 
-// The job's folder within `shelf`. It is made unless it is there and whole.
-std::filesystem::path kept_job(const Shape& shape, const std::filesystem::path& shelf);
+// The job's folder within `cache`. It is made unless it is there and whole.
+std::filesystem::path kept_job(const Shape& shape, const std::filesystem::path& cache);
 
 // Whether this JSON report covers every collective, and has the two faults and no other finding.
 bool found_planted_faults(const Shape& shape, const std::string& report);

@@ -53,7 +53,7 @@ bool run(std::span<char*> words) {
   if (command == "table") return scale::print_one_machine(setup);
   if (command == "mpi") return scale::print_processes(setup);
   if (command != "make") throw std::invalid_argument("there is no command " + command);
-  scale::make_job(setup.shape, setup.shelf);
+  scale::make_job(setup.shape, setup.cache);
   return true;
 }
 

@@ -25,13 +25,13 @@ struct Case {
 
 // Repeats are taken in turns, so that a change in the machine's load reaches all cases alike.
 void measure(const Setup& setup, std::vector<Case>& cases) {
-  for (const Case& one : cases) kept_job(one.shape, setup.shelf);
+  for (const Case& one : cases) kept_job(one.shape, setup.cache);
   std::vector<std::vector<Run>> runs(cases.size());
   std::string first;
   for (int repeat = 0; repeat < setup.repeats; ++repeat) {
     for (std::size_t i = 0; i < cases.size(); ++i) {
       Case& one = cases[i];
-      const std::filesystem::path folder = kept_job(one.shape, setup.shelf);
+      const std::filesystem::path folder = kept_job(one.shape, setup.cache);
       std::vector<std::string> command = one.launcher;
       command.insert(command.end(), {setup.tool, "report", folder, "--format", "json"});
       command.insert(command.end(), one.options.begin(), one.options.end());

@@ -6,7 +6,7 @@
 namespace scale {
 
 struct Setup {
-  std::filesystem::path shelf;  // where the jobs are kept
+  std::filesystem::path cache;  // where the jobs are kept
   Shape shape;
   std::string tool;
   int repeats = 1;  // the run of median time is shown

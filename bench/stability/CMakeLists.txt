@@ -1,2 +1,2 @@
 add_executable(bench-stability main.cc)
-target_link_libraries(bench-stability PRIVATE skew_timekeeping)
+target_link_libraries(bench-stability PRIVATE skew_internals skew_timesync_assess skew_timesync_logs)

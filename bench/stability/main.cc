@@ -3,13 +3,14 @@
 
 #include <random>
 
-#include "clock/log_file.h"
-#include "clock/stability.h"
+#include "timesync/assess/assess.h"
+#include "timesync/logs/log_file.h"
+#include "timesync/stability/stability.h"
 
 namespace {
 
 using namespace nccl_skew;
-using namespace nccl_skew::timekeeping;
+using namespace nccl_skew::timesync;
 
 constexpr int kRate = 16;
 

@@ -40,6 +40,10 @@ skew_licence("" ${PROJECT_SOURCE_DIR}/packaging/THIRD-PARTY.md)
 
 skew_bundle(cli11 ALIAS CLI11::CLI11 HEADERS include LICENCE LICENSE)
 skew_bundle(fmt ALIAS fmt::fmt SOURCES src/format.cc HEADERS include LICENCE LICENSE.rst)
+add_library(bundled-fmt-headers INTERFACE)
+target_include_directories(bundled-fmt-headers SYSTEM INTERFACE ${fmt_source}/include)
+target_compile_definitions(bundled-fmt-headers INTERFACE FMT_HEADER_ONLY)
+add_library(fmt::fmt-header-only ALIAS bundled-fmt-headers)
 skew_bundle(simdjson ALIAS simdjson::simdjson SOURCES singleheader/simdjson.cpp HEADERS singleheader LICENCE LICENSE)
 skew_bundle(sqlite ALIAS SQLite::SQLite3 SOURCES sqlite3.c HEADERS . DEFINE SQLITE_OMIT_LOAD_EXTENSION
   LINK Threads::Threads m)
@@ -50,6 +54,10 @@ skew_bundle(zlib ALIAS ZLIB::ZLIB HEADERS . DEFINE HAVE_UNISTD_H HAVE_HIDDEN LIC
 
 skew_licence(asio ${asio_source}/share/doc/libasio-dev/copyright)
 set(ASIO_INCLUDE_DIR ${asio_source}/include PARENT_SCOPE)
+skew_licence(rapidjson ${rapidjson_source}/license.txt)
+set(RAPIDJSON_INCLUDE_DIR ${rapidjson_source}/include PARENT_SCOPE)
+skew_licence(spdlog ${spdlog_source}/LICENSE)
+set(SPDLOG_INCLUDE_DIR ${spdlog_source}/include PARENT_SCOPE)
 skew_licence(xxhash ${xxhash_source}/LICENSE)
 set(XXHASH_INCLUDE_DIR ${xxhash_source} PARENT_SCOPE)
 

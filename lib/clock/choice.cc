@@ -8,12 +8,12 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <charconv>
 #include <climits>
 #include <map>
 #include <mutex>
 
 #include "nccl_skew/file.h"
+#include "nccl_skew/number.h"
 
 namespace nccl_skew::clock {
 namespace {
@@ -24,9 +24,7 @@ constexpr const char* kPtp = "/sys/class/ptp/";
 
 template <class Number>
 std::optional<Number> number_in(std::string_view text) {
-  Number value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && end == text.data() + text.size() && value >= 0 ? std::optional(value) : std::nullopt;
+  return text.starts_with('-') ? std::nullopt : parse_number<Number>(text);
 }
 
 int index_named(std::string_view name) {

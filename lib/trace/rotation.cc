@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <tuple>
 #include <utility>
 
+#include "nccl_skew/number.h"
 #include "nccl_skew/trace/codec.h"
 
 namespace nccl_skew::trace {
@@ -64,14 +64,14 @@ void join_or_add(std::vector<Summary>& summaries, const Summary& next, Nanos spa
 }  // namespace
 
 std::optional<std::uint64_t> parse_size_limit(std::string_view text) {
-  std::uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  std::string unit(end, text.data() + text.size());
+  const auto taken = take_number<std::uint64_t>(text);
+  std::uint64_t number = taken.value_or(0);
+  std::string unit(text);
   for (char& c : unit) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
   const std::size_t power = unit.empty() ? 0 : std::string_view("KMGT").find(unit[0]) + 1;
   const bool known =
       unit.empty() || (power > 0 && (unit.size() == 1 || unit.substr(1) == "B" || unit.substr(1) == "IB"));
-  if (error != std::errc() || !known || number > (UINT64_MAX >> 10 * power)) return std::nullopt;
+  if (!taken || !known || number > (UINT64_MAX >> 10 * power)) return std::nullopt;
   number <<= 10 * power;
   return number == 0 || number >= Rotation::kLeastBytes ? std::optional(number) : std::nullopt;
 }

@@ -5,8 +5,9 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include <charconv>
 #include <memory>
+
+#include "nccl_skew/number.h"
 
 namespace nccl_skew::wire {
 namespace {
@@ -56,13 +57,11 @@ Address Address::parse(std::string_view text) {
   const std::string_view port = text.substr(colon + 1);
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
   if (bracketed) host = host.substr(1, host.size() - 2);
-  Address address{host.empty() ? "127.0.0.1" : std::string(host)};
-  const auto [end, error] = std::from_chars(port.data(), port.data() + port.size(), address.port);
-  if (error != std::errc() || end != port.data() + port.size() ||
-      host.find_first_of(bracketed ? " /" : " /:") != std::string_view::npos) {
+  const auto number = parse_number<std::uint16_t>(port);
+  if (!number || host.find_first_of(bracketed ? " /" : " /:") != std::string_view::npos) {
     throw WireError("\"" + std::string(text.substr(0, 300)) + "\" is not HOST:PORT, such as head:7420 or [::1]:7420");
   }
-  return address;
+  return {host.empty() ? "127.0.0.1" : std::string(host), *number};
 }
 
 std::string Address::text() const {

@@ -5,8 +5,8 @@
 
 #include "net/site.h"
 #include "net/wrapper.h"
-#include "record/identity.h"
-#include "record/log.h"
+#include "process/identity.h"
+#include "process/log.h"
 
 namespace nccl_skew::plugin {
 namespace {

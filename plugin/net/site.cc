@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "nccl_skew/file.h"
-#include "record/log.h"
+#include "process/log.h"
 
 namespace nccl_skew::plugin {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "net/meter.h"
 #include "net/site.h"
-#include "record/log.h"
+#include "process/log.h"
 
 namespace nccl_skew::plugin {
 namespace {

@@ -8,8 +8,6 @@
 namespace nccl_skew::plugin {
 namespace {
 
-constexpr auto kRelaxed = std::memory_order_relaxed;
-
 // At most one is set, so that a job with no second profiler pays nothing for the possibility.
 std::atomic<Recorder*> g_recorder{nullptr};
 std::atomic<Chain*> g_chain{nullptr};

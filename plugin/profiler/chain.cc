@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "record/log.h"
+#include "process/log.h"
 
 namespace nccl_skew::plugin {
 namespace {

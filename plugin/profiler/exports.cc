@@ -1,7 +1,7 @@
 // The symbols that NCCL looks for. It takes the highest version that it knows.
+#include "process/log.h"
 #include "profiler/callbacks.h"
 #include "profiler/lifetime.h"
-#include "record/log.h"
 
 namespace nccl_skew::plugin {
 namespace {

@@ -8,12 +8,12 @@
 
 #include "cuda/device.h"
 #include "nccl_skew/nccl_faults.h"
+#include "process/identity.h"
+#include "process/log.h"
+#include "process/thread.h"
 #include "profiler/callbacks.h"
 #include "profiler/chain.h"
 #include "profiler/meetings.h"
-#include "record/identity.h"
-#include "record/log.h"
-#include "record/thread.h"
 
 namespace nccl_skew::plugin {
 namespace {

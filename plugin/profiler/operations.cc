@@ -2,15 +2,14 @@
 
 #include <utility>
 
-#include "activity/marks.h"
 #include "nccl_skew/sampling.h"
 #include "profiler/slips.h"
+#include "samplers/activity/marks.h"
 
 namespace nccl_skew::plugin {
 namespace {
 
 using trace::Operation;
-constexpr auto kRelaxed = std::memory_order_relaxed;
 
 // A call's handle is made of its time, which saves an event and a look-up. The serial is the time's low 44 bits,
 // which last 4.9 hours. The detail is the stream's number, below these two flags.

@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "nccl_skew/file.h"
+#include "process/identity.h"
 #include "profiler/lifetime.h"
-#include "record/identity.h"
 
 namespace nccl_skew::plugin {
 namespace {

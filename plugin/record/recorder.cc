@@ -7,8 +7,8 @@
 
 #include "nccl_skew/clock/system_clock.h"
 #include "nccl_skew/sampling.h"
-#include "record/log.h"
-#include "record/thread.h"
+#include "process/log.h"
+#include "process/thread.h"
 
 namespace nccl_skew::plugin {
 namespace {
@@ -39,8 +39,8 @@ Recorder::Recorder(const Settings& settings, const trace::Process& process, Nccl
            [this](trace::Section section, std::string chunk) { return outputs_.offer(section, std::move(chunk)); }),
       assembler_(out_, progress_) {
   requests_.records.emplace_back(process);
-  for (const auto make : {make_clock_companion, make_activity_companion, make_hardware_companion, make_net_companion}) {
-    if (auto companion = make(*this, process)) companions_.push_back(std::move(companion));
+  for (const auto make : {make_clock_sampler, make_activity_sampler, make_hardware_sampler, make_net_sampler}) {
+    if (auto sampler = make(*this, process)) samplers_.push_back(std::move(sampler));
   }
 }
 
@@ -131,9 +131,9 @@ Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu, int* mas
   changed_.notify_all();
   const Handle handle{Kind::kContext, static_cast<std::uint64_t>(slot - slots_.begin()), opened_};
   lock.unlock();
-  for (const auto& companion : companions_) {
-    if (new_gpu) companion->attend(gpu);
-    companion->join(communicator);
+  for (const auto& sampler : samplers_) {
+    if (new_gpu) sampler->attend(gpu);
+    sampler->join(communicator);
   }
   return handle;
 }
@@ -161,7 +161,7 @@ void Recorder::finish() {
 void Recorder::write_out() {
   const RawTime start = raw_now();
   const auto by = [&](int percent) { return start + kExitPatience * percent / 100; };
-  for (const auto& companion : companions_) companion->finish(by(20));
+  for (const auto& sampler : samplers_) sampler->finish(by(20));
   std::unique_lock lock(mutex_);
   const std::uint64_t ticket = ++finishes_asked_;
   requests_.finish = true;

@@ -9,14 +9,14 @@
 
 #include "nccl_skew/condition.h"
 #include "nccl_skew/trace/stream_writer.h"
+#include "output/outputs.h"
+#include "process/settings.h"
 #include "record/assembler.h"
-#include "record/companion.h"
 #include "record/events.h"
-#include "record/outputs.h"
 #include "record/queues.h"
-#include "record/settings.h"
 #include "record/stream_numbers.h"
 #include "record/threads.h"
+#include "samplers/sampler.h"
 
 namespace nccl_skew::plugin {
 
@@ -148,7 +148,7 @@ class Recorder final : public trace::Recording {
   const Level level_;
   const std::uint64_t stream_;
   Outputs outputs_;
-  std::vector<std::unique_ptr<Companion>> companions_;
+  std::vector<std::unique_ptr<Sampler>> samplers_;
 
   std::mutex mutex_;
   Condition changed_;
@@ -159,7 +159,7 @@ class Recorder final : public trace::Recording {
   std::size_t live_ = 0;
   std::uint32_t opened_ = 0;
   std::vector<trace::Gpu> gpus_;
-  std::vector<bool> attended_;  // by the companions
+  std::vector<bool> attended_;  // by the samplers
   std::size_t waiting_ = 0;
   std::vector<std::unique_ptr<std::atomic<std::uint64_t>[]>> ordinal_tables_;
 

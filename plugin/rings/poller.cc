@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "record/thread.h"
+#include "process/thread.h"
 
 namespace nccl_skew::plugin {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 constexpr Nanos kShortestPause = 50 * kMicrosecond;
 constexpr Nanos kLongestPause = 1 * kMillisecond;
 constexpr Nanos kPausePerPoll = 20;  // so that polling takes a twentieth of a core
-constexpr Nanos kIdleAfter = 1 * kSecond;
+constexpr Nanos kQuietAfter = 1 * kSecond;
 constexpr std::uint64_t kPollsPerSearch = 8;  // for channels that come into use
 constexpr std::size_t kMaxWaiting = 1 << 19;  // beyond it the rings are left to be overwritten, which is noticed
 
@@ -67,7 +67,7 @@ void RingPoller::run() {
     bool polled = false;
     for (auto& [communicator, watched] : watched_) {
       if (watched.announced->load(std::memory_order_relaxed) != watched.settled) watched.busy = now;
-      if (now - watched.busy > kIdleAfter) continue;
+      if (now - watched.busy > kQuietAfter) continue;
       poll(communicator, watched, watched.polls++ % kPollsPerSearch == 0 ? kRingChannels : watched.channels);
       polled = true;
     }

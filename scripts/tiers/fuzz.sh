@@ -1,10 +1,7 @@
 # libFuzzer on each parser in $FUZZ_TARGETS, or on all, for $FUZZ_SECONDS each (600) or for $FUZZ_RUNS seeded inputs
 need_packages clang libclang-rt-dev
-say "Building in build/fuzz"
-cmake -S tests/fuzz/project -B build/fuzz -G Ninja -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=Debug \
-  -DCMAKE_CXX_FLAGS_DEBUG="-O1 -gline-tables-only" > /dev/null
 read -r -a targets <<< "${FUZZ_TARGETS:-$(basename -s .cc tests/fuzz/*.cc | xargs)}"
-cmake --build build/fuzz --parallel "$(nproc)" --target "${targets[@]/#/fuzz-}" >&2
+build fuzz "${targets[@]/#/fuzz-}"
 length=(-max_total_time="${FUZZ_SECONDS:-600}")
 if [[ -v FUZZ_RUNS ]]; then length=(-seed=1 -runs="$FUZZ_RUNS"); fi
 for target in "${targets[@]}"; do

@@ -9,5 +9,5 @@ build_tests x86_64 rig-job rig-clock simulate-job send-traces
 run_pytest --build build/package-x86_64 --nccl "$deps/nccl-2.32.3/nvidia/nccl/lib/libnccl.so.2" \
   tests/package/test_{contents,old_glibc,installs,recipes}.py
 # The commands' own tests, since the libraries inside are not the system's.
-run_pytest --build build/package-x86_64 tests/cli tests/live/test_collect.py
+run_pytest --build build/package-x86_64 tests/cli tests/collect/test_collect.py
 NCCL_SKEW_TORCH_PYTHON=$deps/torch/bin/python run_pytest tests/gpu/test_train_on_cpu.py

@@ -11,5 +11,5 @@ for meta in ${GUEST_KERNELS:-linux-image-amd64 linux-image-6.12-amd64}; do
     need_unpacked "$meta" "$image" "$headers" "${more[@]}" busybox-static
   fi
   say "$(basename "$deps/$meta"/boot/vmlinuz-*)"
-  GUEST_KERNEL=$deps/$meta run_pytest tests/clock/test_kernel_phc.py tests/live/test_power_cut.py
+  GUEST_KERNEL=$deps/$meta run_pytest tests/clock/test_kernel_phc.py tests/collect/test_power_cut.py
 done

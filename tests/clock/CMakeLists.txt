@@ -1,4 +1,4 @@
-skew_test(test-clock SOURCES bounds_test.cc messages_test.cc LIBRARIES skew_analysis)
+skew_test(test-clock SOURCES bounds_test.cc messages_test.cc LIBRARIES skew_pipeline)
 skew_test(test-probe THREADED SOURCES probe_test.cc LIBRARIES skew_lib)
 target_include_directories(test-probe PRIVATE ${PROJECT_SOURCE_DIR})
 

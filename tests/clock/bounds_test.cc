@@ -160,7 +160,7 @@ TEST(HostEstimate, ThousandsOfExitsDoNotOutvoteTheLinksOfTheirHub) {
     add({.type = Series::kOneWay, .from = host, .to = (host - 1) / 2}, 5'000);
     add({.type = Series::kOneWay, .from = (host - 1) / 2, .to = host}, 5'000);
   }
-  Team alone;
+  Workers alone;
   const auto hosts =
       estimate_hosts(alone, all, std::vector<Line>(kHosts), std::vector<double>(kHosts), 0, kCrystals.drift);
   EXPECT_NEAR(hosts[0].correction.value, hosts[kHosts - 1].correction.value, 1'000);
@@ -170,7 +170,7 @@ TEST(HostEstimate, TakesNoRateFromExitsThatNoCrystalCouldExplain) {
   const auto rate_from = [](double slope) {
     Series exits{.from = 0, .to = 1};
     for (int i = 0; i < 12; ++i) exits.points.push_back({i * 1e8, i * 1e8 * slope});
-    Team alone;
+    Workers alone;
     const auto hosts = estimate_hosts(alone, {exits}, {{}, {}}, {0, 0}, 0, kCrystals.drift);
     return hosts[0].correction.slope - hosts[1].correction.slope;
   };

@@ -2,11 +2,11 @@
 // reconnections.
 #include <unistd.h>
 
-#include "collect/store.h"
+#include "collect/store/store.h"
 #include "fuzz.h"
 #include "nccl_skew/trace/codec.h"
-#include "read/catalog.h"
-#include "read/chunk_cursor.h"
+#include "sources/chunks/chunk_cursor.h"
+#include "sources/records/catalog.h"
 
 FUZZ_TARGET {
   using namespace nccl_skew;

@@ -2,12 +2,12 @@
 #include <set>
 
 #include "fuzz.h"
-#include "health/evidence.h"
-#include "health/host_list.h"
 #include "memory_file.h"
-#include "model/error.h"
 #include "nccl_skew/wire/client.h"
-#include "read/topology.h"
+#include "outputs/health/evidence.h"
+#include "sources/slurm/slurm.h"
+#include "text/host_list.h"
+#include "util/error.h"
 
 namespace {
 
@@ -24,9 +24,9 @@ bool expands_far(std::string_view text) {
 }
 
 void read_as_host_list(std::string_view text) {
-  const std::vector<std::string> names = health::expand_hosts(text);
-  if (names.empty() || names.size() > 1000 || !std::all_of(names.begin(), names.end(), health::is_plain_name)) return;
-  const std::vector<std::string> again = health::expand_hosts(health::compress_hosts(names));
+  const std::vector<std::string> names = expand_hosts(text);
+  if (names.empty() || names.size() > 1000 || !std::all_of(names.begin(), names.end(), is_plain_name)) return;
+  const std::vector<std::string> again = expand_hosts(compress_hosts(names));
   fuzz::require(std::set(names.begin(), names.end()) == std::set(again.begin(), again.end()),
                 "a compressed list names the same hosts");
 }

@@ -1,11 +1,13 @@
-// Other tools' traces, as far as the visits that the analysis gets. A form feed starts another rank's PyTorch trace. An
+// Other tools' traces, as far as the calls that the analysis gets. A form feed starts another rank's PyTorch trace. An
 // input that starts with CREATE is run as SQL, and the database is read as an Nsight export.
 #include <sqlite3.h>
 
 #include "fuzz.h"
 #include "memory_file.h"
-#include "model/error.h"
-#include "read/imported.h"
+#include "sources/captures/captures.h"
+#include "sources/nsight/nsight.h"
+#include "sources/pytorch/pytorch.h"
+#include "util/error.h"
 
 namespace {
 
@@ -15,11 +17,11 @@ class Checker final : public Intake {
  public:
   explicit Checker(const Job& job) : job_(job) {}
 
-  void take(const Visit& visit) override {
-    fuzz::require(visit.rank < job_.ranks.size() && visit.communicator < job_.communicators.size(),
+  void take(const Call& call) override {
+    fuzz::require(call.rank < job_.ranks.size() && call.communicator < job_.communicators.size(),
                   "a visit is the job's");
     fuzz::require(
-        job_.communicators[visit.communicator].members.at(static_cast<std::size_t>(visit.position)) == visit.rank,
+        job_.communicators[call.communicator].members.at(static_cast<std::size_t>(call.position)) == call.rank,
         "a rank is where its visit says");
   }
   void take(Index /*process*/, const trace::Transfer& /*transfer*/) override {}
@@ -62,7 +64,7 @@ FUZZ_TARGET {
   try {
     std::vector<Capture> captures = text.starts_with("CREATE") ? read_database(std::string(text)) : read_traces(text);
     if (captures.empty()) return;
-    const std::unique_ptr<Source> source = open_imported(std::move(captures));
+    const std::unique_ptr<Source> source = open_captures(std::move(captures));
     Checker checker(source->job());
     Evidence evidence;
     source->advance({}, checker, evidence);

@@ -3,13 +3,14 @@
 
 #include <sstream>
 
-#include "clock/log_file.h"
-#include "clock/present.h"
 #include "fuzz.h"
+#include "timesync/assess/assess.h"
+#include "timesync/logs/log_file.h"
+#include "timesync/outputs/outputs.h"
 
 FUZZ_TARGET {
   using namespace nccl_skew;
-  using namespace timekeeping;
+  using namespace timesync;
   constexpr std::array kNames{"a/ptp.log", "a/ptp.log.1", "b/ptp.log-20260101.gz"};
   LogCollector logs;
   std::string_view rest = input.rest();

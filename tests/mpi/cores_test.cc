@@ -1,4 +1,4 @@
-#include "mpi/cores.h"
+#include "parallel/mpi/cores.h"
 
 #include <gtest/gtest.h>
 

@@ -7,8 +7,8 @@
 #include <csignal>
 #include <thread>
 
-#include "model/error.h"
-#include "mpi/launch.h"
+#include "parallel/mpi/mpi.h"
+#include "util/error.h"
 
 namespace {
 

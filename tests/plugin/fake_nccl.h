@@ -12,8 +12,8 @@
 #include <sstream>
 
 #include "abi/profiler.h"
-#include "read/chunk_cursor.h"
 #include "sim/scratch.h"
+#include "sources/chunks/chunk_cursor.h"
 
 namespace nccl_skew::fake {
 

@@ -3,11 +3,11 @@
 
 #include <set>
 
-#include "analysis.h"
-#include "model/parallel.h"
+#include "analysis/analysis.h"
 #include "nccl_skew/sampling.h"
+#include "parallel/threads.h"
 #include "plugin/fake_nccl.h"
-#include "read/open.h"
+#include "sources/sources.h"
 
 namespace nccl_skew::fake {
 namespace {

@@ -1,4 +1,4 @@
-#include "attribute/clock_status.h"
+#include "diagnose/clock/statuses.h"
 #include "scenarios/scenario.h"
 
 namespace nccl_skew::scenario {

@@ -1,7 +1,7 @@
 // Scores a report on a job that overlaps against the simulator's truth.
 #pragma once
 
-#include "model/report.h"
+#include "model/report/report.h"
 #include "sim/streams.h"
 
 namespace nccl_skew::scenario {

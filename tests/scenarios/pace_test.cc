@@ -1,5 +1,5 @@
-#include "attribute/baseline.h"
-#include "graph/cadence.h"
+#include "diagnose/baseline/baseline.h"
+#include "graph/cadence/cadence.h"
 #include "scenarios/scenario.h"
 
 namespace nccl_skew::scenario {

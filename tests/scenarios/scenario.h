@@ -3,11 +3,11 @@
 
 #include <gtest/gtest.h>
 
-#include "analysis.h"
-#include "model/format.h"
-#include "read/open.h"
+#include "analysis/analysis.h"
 #include "sim/scratch.h"
 #include "sim/simulate.h"
+#include "sources/sources.h"
+#include "text/format.h"
 
 namespace nccl_skew::scenario {
 

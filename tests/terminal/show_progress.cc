@@ -2,9 +2,9 @@
 #include <iostream>
 #include <optional>
 
-#include "cli/progress_line.h"
-#include "cli/temporary.h"
-#include "model/progress.h"
+#include "cli/output/progress_line.h"
+#include "cli/output/temporary.h"
+#include "util/progress.h"
 
 int main() {
   using namespace nccl_skew;

@@ -4,10 +4,10 @@
 
 #include "align/causality.h"
 #include "align/timer_map.h"
-#include "model/format.h"
-#include "model/histogram.h"
-#include "present/json_writer.h"
 #include "sim/noise.h"
+#include "text/format.h"
+#include "text/json_writer.h"
+#include "util/histogram.h"
 
 namespace nccl_skew {
 namespace {

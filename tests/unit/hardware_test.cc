@@ -1,6 +1,6 @@
-#include <gtest/gtest.h>
+#include "diagnose/hardware/hardware.h"
 
-#include "attribute/questions.h"
+#include <gtest/gtest.h>
 
 namespace nccl_skew {
 namespace {
@@ -15,17 +15,17 @@ class Quotes : public testing::Test {
     }
   }
   static RawTime at(int second) { return {second * kSecond}; }
-  void take(Index rank, trace::Record record) { examiner->take({rank, rank, {rank}, std::move(record)}); }
+  void take(Index rank, trace::Record record) { log.take(job, {rank, rank, {rank}, std::move(record)}); }
   std::string context(Cause cause) {
-    Report report;
+    Report report{job};
     report.findings = {
         {.cause = cause, .ranks = {1}, .origin = Origin::kGpu, .begin = 100 * kSecond, .end = 200 * kSecond}};
-    examiner->conclude(report);
+    quote_hardware(log, report);
     return std::accumulate(report.findings[0].context.begin(), report.findings[0].context.end(), std::string());
   }
 
   Job job;
-  std::unique_ptr<Examiner> examiner = make_hardware_examiner(job);
+  HardwareLog log;
 };
 
 TEST_F(Quotes, LeaveOutWhatIsOrdinaryOrOfAnotherTimeOrPlace) {

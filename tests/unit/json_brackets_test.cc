@@ -1,4 +1,4 @@
-#include "read/json_brackets.h"
+#include "sources/pytorch/json_brackets.h"
 
 #include <gtest/gtest.h>
 

@@ -1,9 +1,9 @@
-#include "align/bounds.h"
+#include "bounds.h"
 
 #include <utility>
 
-#include "align/constraints.h"
-#include "team/time_weights.h"
+#include "constraints.h"
+#include "parallel/time_weights.h"
 
 namespace nccl_skew {
 namespace {
@@ -16,10 +16,9 @@ std::vector<double> choose_knots(const Layout& layout, const std::vector<Outcome
   const auto& operations = layout.operations();
   TimeWeights counts;
   std::vector<Index> own;
-  std::ranges::copy_if(layout.by_turn(), std::back_inserter(own),
-                       [&](Index i) { return layout.stewards(operations[i]); });
+  std::ranges::copy_if(layout.by_turn(), std::back_inserter(own), [&](Index i) { return layout.owns(operations[i]); });
   for (const Index i : own) counts.add(operations[i].seen, 1);
-  const double total = as_real(counts.before(layout.team(), {kMaxTime})[0]);
+  const double total = as_real(counts.before(layout.workers(), {kMaxTime})[0]);
   std::vector<std::uint64_t> places;
   for (std::size_t knot = 0; knot < kKnots; ++knot)
     places.push_back(static_cast<std::uint64_t>((0.08 + 0.84 * as_real(knot) / (kKnots - 1)) * total) + 1);
@@ -27,7 +26,7 @@ std::vector<double> choose_knots(const Layout& layout, const std::vector<Outcome
 
   using Choices = std::vector<std::pair<Turn, double>>;
   Choices choices;
-  for (const Nanos after : counts.reaching(layout.team(), places, span.begin, span.end + 1)) {
+  for (const Nanos after : counts.reaching(layout.workers(), places, span.begin, span.end + 1)) {
     const auto from = std::ranges::lower_bound(own, after - 1, {}, [&](Index i) { return operations[i].seen; });
     const auto fit = std::find_if(from, own.end(), [&](Index i) {
       return outcomes[i].first_usable && outcomes[i].first_usable.order == outcomes[i].front.order;
@@ -35,7 +34,7 @@ std::vector<double> choose_knots(const Layout& layout, const std::vector<Outcome
     choices.push_back(fit != own.end() ? std::pair(operations[*fit].turn(), as_real(outcomes[*fit].front.leave))
                                        : std::pair(Turn{kMaxTime}, placement.end));
   }
-  choices = layout.team().reduce(std::move(choices), [](Choices best, const Choices& more) {
+  choices = layout.workers().reduce(std::move(choices), [](Choices best, const Choices& more) {
     for (std::size_t knot = 0; knot < kKnots; ++knot) best[knot] = std::min(best[knot], more[knot]);
     return best;
   });
@@ -45,7 +44,7 @@ std::vector<double> choose_knots(const Layout& layout, const std::vector<Outcome
   return knots;
 }
 
-// What a message says of two hosts' clocks. It visits the receiver's shard and then the sender's, to read each.
+// What a message says of two hosts' clocks. It calls the receiver's shard and then the sender's, to read each.
 struct Message {
   Index from;
   Index to;
@@ -78,10 +77,10 @@ class Bounder {
   Bounder(const Layout& layout, Placement& placement)
       : layout_(layout),
         shard_(layout.shard()),
-        team_(layout.team()),
+        workers_(layout.workers()),
         job_(layout.job()),
         placement_(placement),
-        stability_(job_.imported ? kSteeredClocks : kCrystals),
+        stability_(layout.sees().gpu_timers ? kCrystals : kSteeredClocks),
         out_{.hosts = std::vector<Corridor>(job_.hosts.size()), .gpus = ByRank<Corridor>(shard_)} {}
 
   Bounds run() {
@@ -108,9 +107,9 @@ class Bounder {
       out_.bend = std::max(out_.bend, timer->bend(placement_.raw_time(host, placement_.begin),
                                                   placement_.raw_time(host, placement_.end)));
     }
-    out_.bend = team_.most(out_.bend);
-    const double fastest = team_.most(rates.upper);
-    stability_.drift += fastest - team_.least(rates.lower);
+    out_.bend = workers_.most(out_.bend);
+    const double fastest = workers_.most(rates.upper);
+    stability_.drift += fastest - workers_.least(rates.lower);
   }
 
   // A clock that is being slewed breaks the usual limits on drift, and the evidence then seems to contradict itself.
@@ -134,10 +133,10 @@ class Bounder {
 
   void gather_inequalities(const std::vector<Outcome>& outcomes) {
     // These errors are not smooth, so each edge carries them.
-    const double fuzz = job_.imported ? 2 * kImportedStampError : 2 * out_.bend;
+    const double fuzz = 2 * (layout_.sees().gpu_timers ? out_.bend : kProfilerStampError);
     const Constraints constraints(layout_, outcomes, placement_, out_.reference, fuzz);
     Causality causality(placement_.begin, placement_.end, stability_);
-    messages_.assign(team_.size(), {});
+    messages_.assign(workers_.size(), {});
     inequalities_ = {};
     for (const Index host : shard_.hosts()) {
       constraints.add(host, causality);
@@ -149,7 +148,8 @@ class Bounder {
       });
       for (const Index rank : shard_.ranks_on(host)) {
         for (std::size_t knot = 0; knot < kKnots && placement_.lines.gpus[rank].timer; ++knot) {
-          const Interval error = job_.imported ? Interval{0, 0} : placement_.timer_error(rank, knots_[knot]);
+          const Interval error =
+              layout_.sees().gpu_timers ? placement_.timer_error(rank, knots_[knot]) : Interval{0, 0};
           add_inequality(inequalities_[knot], host, gpu_clock(job_, rank), error.upper);
           add_inequality(inequalities_[knot], gpu_clock(job_, rank), host, -error.lower);
         }
@@ -159,7 +159,8 @@ class Bounder {
 
   void note_messages(Index from_clock, Index to_clock, const Points& ceiling) {
     const auto host_of = [&](Index clock) {
-      return clock < job_.hosts.size() || !job_.imported ? clock : job_.ranks[clock - job_.hosts.size()].host;
+      return clock < job_.hosts.size() || layout_.sees().gpu_timers ? clock
+                                                                    : job_.ranks[clock - job_.hosts.size()].host;
     };
     const Index from = host_of(from_clock);
     const Index to = host_of(to_clock);
@@ -170,12 +171,12 @@ class Bounder {
   void find_violations() {
     out_.violations.clear();
     const std::vector<bool>& present = placement_.lines.hosts_present;
-    std::vector<std::vector<Message>> onward(team_.size());
-    for (Message& message : team_.route(std::move(messages_))) {
+    std::vector<std::vector<Message>> onward(workers_.size());
+    for (Message& message : workers_.route(std::move(messages_))) {
       message.at_receiver = placement_.read_clock(message.to, message.ceiling.time);
       if (present[message.to]) onward[shard_.home_of_host(message.from)].push_back(message);
     }
-    for (const auto& [from, to, ceiling, at_receiver] : team_.route(std::move(onward))) {
+    for (const auto& [from, to, ceiling, at_receiver] : workers_.route(std::move(onward))) {
       const HostClock::Reading at_sender = placement_.read_clock(from, ceiling.time);
       const double size =
           as_real(at_sender.value - at_receiver.value) - ceiling.value - at_sender.error - at_receiver.error;
@@ -183,20 +184,20 @@ class Bounder {
     }
   }
 
-  // Knots are dealt to members from the last, since the leader has other work.
-  std::size_t solver_of(std::size_t knot) const { return team_.size() - 1 - knot % team_.size(); }
+  // Knots are assigned to members from the last, since the leader has other work.
+  std::size_t solver_of(std::size_t knot) const { return workers_.size() - 1 - knot % workers_.size(); }
 
   // Returns each knot's errors of this shard's hosts, and then of its GPUs.
   std::vector<std::vector<Interval>> solve() {
     using ByKnot = std::array<std::vector<Inequality>, kKnots>;
-    std::vector<ByKnot> parts(team_.size());
+    std::vector<ByKnot> parts(workers_.size());
     for (std::size_t knot = 0; knot < kKnots; ++knot) parts[solver_of(knot)][knot] = std::move(inequalities_[knot]);
-    parts = team_.exchange(std::move(parts));
+    parts = workers_.exchange(std::move(parts));
 
-    std::vector<std::array<std::vector<Interval>, kKnots>> answers(team_.size());
+    std::vector<std::array<std::vector<Interval>, kKnots>> answers(workers_.size());
     const std::size_t hosts = job_.hosts.size();
     for (std::size_t knot = 0; knot < kKnots && !out_.contradictory; ++knot) {
-      if (solver_of(knot) != team_.me()) continue;
+      if (solver_of(knot) != workers_.me()) continue;
       std::vector<Inequality> all = std::move(parts[0][knot]);
       for (ByKnot& part : std::span(parts).subspan(1))
         std::ranges::copy(std::exchange(part[knot], {}), std::back_inserter(all));
@@ -206,8 +207,8 @@ class Bounder {
         answers[clock < hosts ? shard_.home_of_host(clock) : shard_.home_of(clock - hosts)][knot].push_back(
             errors[clock]);
     }
-    answers = team_.exchange(std::move(answers));
-    out_.contradictory = team_.any(out_.contradictory);
+    answers = workers_.exchange(std::move(answers));
+    out_.contradictory = workers_.any(out_.contradictory);
     std::vector<std::vector<Interval>> own;
     for (std::size_t knot = 0; knot < kKnots && !out_.contradictory; ++knot)
       own.push_back(std::move(answers[solver_of(knot)][knot]));
@@ -247,14 +248,14 @@ class Bounder {
       }
     }
     std::vector<double> moved(job_.hosts.size());
-    for (const auto& [host, estimate] : team_.to_all(changed))
+    for (const auto& [host, estimate] : workers_.to_all(changed))
       moved[host] = std::exchange(placement_.hosts[host], estimate).correction.value - estimate.correction.value;
     placement_.move_events(layout_, moved);
   }
 
   const Layout& layout_;
   const Shard& shard_;
-  Team& team_;
+  Workers& workers_;
   const Job& job_;
   Placement& placement_;
   Stability stability_;

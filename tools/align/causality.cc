@@ -1,4 +1,4 @@
-#include "align/causality.h"
+#include "causality.h"
 
 #include <deque>
 

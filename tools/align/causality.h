@@ -8,8 +8,8 @@
 
 #include <array>
 
-#include "align/corridor.h"
-#include "model/key_index.h"
+#include "corridor.h"
+#include "util/key_index.h"
 
 namespace nccl_skew {
 

@@ -1,4 +1,4 @@
-#include "align/constraints.h"
+#include "constraints.h"
 
 #include "model/proof.h"
 
@@ -7,13 +7,13 @@ namespace {
 
 bool is_barrier(const Operation& operation) { return synchronises(operation.function) && !operation.mismatched; }
 
-// Of each communicator that this shard stewards, the barriers that have usable stamps.
+// Of each communicator that this shard owners, the barriers that have usable stamps.
 std::vector<std::vector<Index>> barriers_by_communicator(const Layout& layout, const std::vector<Outcome>& outcomes) {
   KeyIndex communicators;
   std::vector<std::vector<Index>> found;
   for (Index index = 0; index < outcomes.size(); ++index) {
     const Operation& operation = layout.operations()[index];
-    if (!layout.stewards(operation) || !is_barrier(operation) || !outcomes[index].last_to_arrive) continue;
+    if (!layout.owns(operation) || !is_barrier(operation) || !outcomes[index].last_to_arrive) continue;
     const auto [place, fresh] = communicators.add(operation.communicator);
     (fresh ? found.emplace_back() : found[place]).push_back(index);
   }
@@ -54,7 +54,7 @@ void set_aside_acausal(const Layout& layout, std::vector<Outcome>& outcomes) {
   for (Index index = 0; index < outcomes.size(); ++index) {
     if (acausal[index] == 0) continue;
     outcomes[index] = {};
-    for (Visit& visit : layout.operations()[index].visits) visit.flaw = visit.usable() ? Flaw::kAcausal : visit.flaw;
+    for (Call& call : layout.operations()[index].calls) call.flaw = call.usable() ? Flaw::kAcausal : call.flaw;
   }
 }
 
@@ -64,10 +64,10 @@ Constraints::Constraints(const Layout& layout, const std::vector<Outcome>& outco
   choose_witnesses(outcomes, reference_host);
   layout.spread(witnesses_);
   for (const Index rank : layout.shard().ranks()) {
-    prefetch(layout.seats(rank));
-    for (const Seat& seat : layout.seats(rank)) {
-      for (Witness& witness : witnesses_[seat.operation]) {
-        if (witness.rank == rank && seat.visit->usable() && witness.clock == kNobody) witness = testimony(*seat.visit);
+    prefetch(layout.calls_of(rank));
+    for (const CallRef& ref : layout.calls_of(rank)) {
+      for (Witness& witness : witnesses_[ref.operation]) {
+        if (witness.rank == rank && ref.call->usable() && witness.clock == kNobody) witness = testimony(*ref.call);
       }
     }
   }
@@ -95,21 +95,21 @@ void Constraints::choose_witnesses(const std::vector<Outcome>& outcomes, Index r
     const Operation& operation = layout_.operations()[index];
     const Outcome::Work& send = outcomes[index].front_work;
     if (send.function == Function::kSend && operation.size == 2 && !operation.mismatched &&
-        (send.bytes > 0 || job.imported))
+        (send.bytes > 0 || !layout_.sees().exact_sizes))
       witnesses_[index][0].rank = outcomes[index].front.rank;
   }
 }
 
 // What CUPTI timed is on the host's clock, and less exact.
-Constraints::Witness Constraints::testimony(const Visit& visit) const {
+Constraints::Witness Constraints::testimony(const Call& call) const {
   const Job& job = layout_.job();
-  const GpuTimeline& gpu = placement_.lines.gpus[visit.rank];
-  const bool by_cupti = gpu.from_cupti && visit.kernel_end;
-  const double slack = by_cupti ? kImportedStampError : 0;
-  Witness witness{visit.rank, by_cupti ? job.ranks[visit.rank].host : gpu_clock(job, visit.rank),
-                  as_real(visit.arrival) - slack};
-  if (visit.finished_by && visit.function != Function::kSend)
-    witness.finish = placement_.job_time(visit.rank, visit.finished_by + gpu.timer->tick()) + fuzz_ + slack;
+  const GpuTimeline& gpu = placement_.lines.gpus[call.rank];
+  const bool by_cupti = gpu.from_cupti && call.kernel_end;
+  const double slack = by_cupti ? kProfilerStampError : 0;
+  Witness witness{call.rank, by_cupti ? job.ranks[call.rank].host : gpu_clock(job, call.rank),
+                  as_real(call.arrival) - slack};
+  if (call.finished_by && call.function != Function::kSend)
+    witness.finish = placement_.job_time(call.rank, call.finished_by + gpu.timer->tick()) + fuzz_ + slack;
   return witness;
 }
 
@@ -119,13 +119,13 @@ void Constraints::add(Index host, Causality& causality) const {
       causality.precedes(arriving.clock, arriving.arrival, finishing.clock, finishing.finish);
   };
   for (const Index rank : layout_.shard().ranks_on(host)) {
-    auto ahead = layout_.look_ahead<Visit::kTimes | Visit::kWork>(rank);
+    auto ahead = layout_.look_ahead<Call::kTimes | Call::kWork>(rank);
     prefetch(layout_.wires_to(rank));
-    for (const Seat& seat : layout_.seats(rank)) {
+    for (const CallRef& ref : layout_.calls_of(rank)) {
       ahead.step();
-      if (!seat.visit->usable()) continue;
-      const Witness own = testimony(*seat.visit);
-      for (const Witness& witness : witnesses_[seat.operation]) {
+      if (!ref.call->usable()) continue;
+      const Witness own = testimony(*ref.call);
+      for (const Witness& witness : witnesses_[ref.operation]) {
         if (witness.clock == kNobody) continue;
         arrives_before_finish(witness, own);
         arrives_before_finish(own, witness);

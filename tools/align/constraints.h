@@ -1,15 +1,15 @@
 // Reads the order of events out of a segment whose times have been estimated.
 #pragma once
 
-#include "align/causality.h"
-#include "align/placement.h"
+#include "causality.h"
+#include "placement.h"
 
 namespace nccl_skew {
 
 // Among clocks, hosts come first and GPUs after them.
 inline Index gpu_clock(const Job& job, Index rank) { return static_cast<Index>(job.hosts.size()) + rank; }
 
-// Sets aside the few visits that leave a collective before another rank arrives. When many do, the estimate is at
+// Sets aside the few calls that leave a collective before another rank arrives. When many do, the estimate is at
 // fault, and they stay as evidence against it. The `outcomes` of their operations are emptied.
 void set_aside_acausal(const Layout& layout, std::vector<Outcome>& outcomes);
 
@@ -33,7 +33,7 @@ class Constraints {
   using Witnesses = std::array<Witness, 2>;
 
   void choose_witnesses(const std::vector<Outcome>& outcomes, Index reference_host);
-  Witness testimony(const Visit& visit) const;
+  Witness testimony(const Call& call) const;
 
   const Layout& layout_;
   const Placement& placement_;

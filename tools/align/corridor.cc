@@ -1,4 +1,4 @@
-#include "align/corridor.h"
+#include "corridor.h"
 
 namespace nccl_skew {
 namespace {

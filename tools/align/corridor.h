@@ -8,7 +8,7 @@
 
 #include <vector>
 
-#include "model/numbers.h"
+#include "util/numbers.h"
 
 namespace nccl_skew {
 

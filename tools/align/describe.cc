@@ -1,4 +1,4 @@
-#include "align/describe.h"
+#include "describe.h"
 
 namespace nccl_skew {
 namespace {
@@ -42,13 +42,13 @@ RankAlignment describe_rank(const Placement& placement, const Bounds& bounds, In
   const TimerMap& timer = *gpu.timer;
   const double middle = (placement.begin + placement.end) / 2;
   const double shift = placement.shifts[rank];
-  const double stamp_error = placement.job.imported ? kImportedStampError : as_real(timer.tick()) + bounds.bend;
+  const double stamp_error = placement.gpu_timers ? as_real(timer.tick()) + bounds.bend : kProfilerStampError;
   RankAlignment row{.present = true,
                     .error = bounds.gpus[rank].at(middle).widened(stamp_error),
                     .host_error = (placement.timer_error(rank, middle) + -shift).widened(as_real(timer.tick()))};
   if (gpu.from_cupti) {
     const auto cover = [&](Interval& error, Interval more) {
-      more = (more + -shift).widened(kImportedStampError);
+      more = (more + -shift).widened(kProfilerStampError);
       error = {std::min(error.lower, more.lower), std::max(error.upper, more.upper)};
     };
     cover(row.error, bounds.hosts[host].at(middle));
@@ -67,27 +67,27 @@ RankAlignment describe_rank(const Placement& placement, const Bounds& bounds, In
 }
 
 template <class Row>
-void show_leader(Team& team, const std::vector<Index>& own, std::vector<Row>& rows) {
+void show_leader(Workers& workers, const std::vector<Index>& own, std::vector<Row>& rows) {
   std::vector<std::pair<Index, Row>> copies;
-  for (std::size_t i = 0; i < own.size() && !team.leads(); ++i) copies.emplace_back(own[i], rows[own[i]]);
-  for (auto& [index, row] : team.to_leader(std::move(copies))) rows[index] = std::move(row);
+  for (std::size_t i = 0; i < own.size() && !workers.leads(); ++i) copies.emplace_back(own[i], rows[own[i]]);
+  for (auto& [index, row] : workers.to_leader(std::move(copies))) rows[index] = std::move(row);
 }
 
 }  // namespace
 
 Alignment describe_alignment(const Shard& shard, const Placement& placement, Bounds bounds, const Evidence& evidence) {
-  Team& team = shard.team();
+  Workers& workers = shard.workers();
   Alignment out{.reference = bounds.reference,
                 .hosts = std::vector<HostAlignment>(shard.job().hosts.size()),
                 .ranks = std::vector<RankAlignment>(shard.job().ranks.size()),
-                .violations = team.to_leader(std::move(bounds.violations)),
+                .violations = workers.to_leader(std::move(bounds.violations)),
                 .contradictory = bounds.contradictory};
   std::vector<HostClock::Reading> references;
   for (int i = 0; i < kInstants; ++i) {
     out.instants.push_back(to_nanos(placement.begin + (placement.end - placement.begin) * i / (kInstants - 1)));
     references.push_back(placement.read_clock(bounds.reference, as_real(out.instants.back())));
   }
-  references = team.broadcast(std::move(references), shard.home_of_host(bounds.reference));
+  references = workers.broadcast(std::move(references), shard.home_of_host(bounds.reference));
 
   for (const Index host : shard.hosts()) {
     if (!placement.lines.hosts_present[host]) continue;
@@ -97,8 +97,8 @@ Alignment describe_alignment(const Shard& shard, const Placement& placement, Bou
   for (const Index rank : shard.ranks()) {
     if (placement.lines.gpus[rank].timer) out.ranks[rank] = describe_rank(placement, bounds, rank);
   }
-  show_leader(team, shard.hosts(), out.hosts);
-  show_leader(team, shard.ranks(), out.ranks);
+  show_leader(workers, shard.hosts(), out.hosts);
+  show_leader(workers, shard.ranks(), out.ranks);
   return out;
 }
 

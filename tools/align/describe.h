@@ -1,6 +1,6 @@
 #pragma once
 
-#include "align/bounds.h"
+#include "bounds.h"
 
 namespace nccl_skew {
 

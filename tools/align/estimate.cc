@@ -1,11 +1,11 @@
-#include "align/estimate.h"
+#include "estimate.h"
 
 #include <array>
 #include <span>
 #include <utility>
 
-#include "align/network_fit.h"
-#include "model/key_index.h"
+#include "network_fit.h"
+#include "util/key_index.h"
 
 namespace nccl_skew {
 namespace {
@@ -136,10 +136,10 @@ void keep_cycles(std::vector<Brief>& all) {
   std::erase_if(all, [&](const Brief& brief) { return dropped[&brief - all.data()]; });
 }
 
-std::vector<Brief> gather(Team& team, const std::vector<Series>& series, const auto& make_brief) {
+std::vector<Brief> gather(Workers& workers, const std::vector<Series>& series, const auto& make_brief) {
   std::vector<Brief> briefs;
   for (const Series& one : series) briefs.push_back(make_brief(one));
-  briefs = team.to_leader(std::move(briefs));
+  briefs = workers.to_leader(std::move(briefs));
   std::ranges::sort(briefs, {}, &Brief::key);
   keep_cycles(briefs);
   return briefs;
@@ -220,11 +220,12 @@ void bring_near(const std::vector<Gap>& edges, std::vector<double>& priors) {
 
 }  // namespace
 
-std::vector<HostEstimate> estimate_hosts(Team& team, const std::vector<Series>& series, const std::vector<Line>& priors,
-                                         const std::vector<double>& known_offsets, double middle, double max_rate) {
-  std::vector<Brief> briefs = gather(team, series, [&](const Series& one) { return brief_rate(one, middle); });
-  const std::vector<double> rates = team.broadcast(fit_rates(briefs, priors, max_rate));
-  briefs = gather(team, series, [&](const Series& one) {
+std::vector<HostEstimate> estimate_hosts(Workers& workers, const std::vector<Series>& series,
+                                         const std::vector<Line>& priors, const std::vector<double>& known_offsets,
+                                         double middle, double max_rate) {
+  std::vector<Brief> briefs = gather(workers, series, [&](const Series& one) { return brief_rate(one, middle); });
+  const std::vector<double> rates = workers.broadcast(fit_rates(briefs, priors, max_rate));
+  briefs = gather(workers, series, [&](const Series& one) {
     return brief_level(one, rates[one.from] - rates[one.to], middle, priors.size() == 2);
   });
 
@@ -241,7 +242,7 @@ std::vector<HostEstimate> estimate_hosts(Team& team, const std::vector<Series>& 
   bring_near(edges, starts);
   const std::vector<double> offsets = fit_hosts(std::move(briefs), starts, 1 * kMicrosecond);
   for (std::size_t host = 0; host < hosts.size(); ++host) hosts[host].correction = {offsets[host], rates[host]};
-  return team.broadcast(std::move(hosts));
+  return workers.broadcast(std::move(hosts));
 }
 
 std::optional<double> find_jump(const std::vector<Series>& exits) {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "align/series.h"
+#include "series.h"
 
 namespace nccl_skew {
 
@@ -15,10 +15,11 @@ struct HostEstimate {
 // Each shard gives its own series, and all get every host's estimate.
 // `priors` are the corrections that would hold if the hosts' clocks were right. For a host that is in no series, its
 // `known_offsets` is taken off. Evidence of a rate beyond `max_rate` is noise.
-std::vector<HostEstimate> estimate_hosts(Team& team, const std::vector<Series>& series, const std::vector<Line>& priors,
-                                         const std::vector<double>& known_offsets, double middle, double max_rate);
+std::vector<HostEstimate> estimate_hosts(Workers& workers, const std::vector<Series>& series,
+                                         const std::vector<Line>& priors, const std::vector<double>& known_offsets,
+                                         double middle, double max_rate);
 
-// When ranks began to leave collectives at a new distance from each other, as after a step of an imported clock.
+// When ranks began to leave collectives at a new distance from each other, as after a step of an unsampled clock.
 std::optional<double> find_jump(const std::vector<Series>& exits);
 
 }  // namespace nccl_skew

@@ -1,4 +1,4 @@
-#include "align/host_clock.h"
+#include "host_clock.h"
 
 namespace nccl_skew {
 namespace {

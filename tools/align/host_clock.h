@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "align/corridor.h"
+#include "corridor.h"
 #include "model/alignment.h"
 
 namespace nccl_skew {
@@ -22,7 +22,7 @@ class HostClock {
     double error;
   };
 
-  // With no samples the raw clock is the host's clock, as in an imported trace.
+  // With no samples the raw clock is the host's clock.
   HostClock() = default;
   HostClock(const std::vector<trace::ClockSample>& samples, RawTime begin, RawTime end);
 

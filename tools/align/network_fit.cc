@@ -1,10 +1,10 @@
 // Iteratively reweighted least squares. Unknowns are departures from the priors.
-#include "align/network_fit.h"
+#include "network_fit.h"
 
 #include <map>
 #include <set>
 
-#include "model/numbers.h"
+#include "util/numbers.h"
 
 namespace nccl_skew {
 namespace {

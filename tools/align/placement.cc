@@ -1,4 +1,4 @@
-#include "align/placement.h"
+#include "placement.h"
 
 namespace nccl_skew {
 namespace {
@@ -16,22 +16,22 @@ std::vector<Reading> read_all(const Shard& shard, const Timelines& lines, const 
     if (lines.hosts_present[host])
       readings.push_back({host, lines.clocks[host].read(raw_time_of(host)).value, lines.clocks[host].rate()});
   }
-  readings = shard.team().to_all(readings);
+  readings = shard.workers().to_all(readings);
   std::ranges::sort(readings, {}, &Reading::host);
   return readings;
 }
 
 void widen(Stretch& span, const Operation& operation) {
-  for (const Visit& visit : operation.visits) {
-    if (visit.usable()) span = {std::min(span.begin, visit.arrival), std::max(span.end, visit.leave)};
+  for (const Call& call : operation.calls) {
+    if (call.usable()) span = {std::min(span.begin, call.arrival), std::max(span.end, call.leave)};
   }
 }
 
 }  // namespace
 
-void Placement::set_span(Team& team, Stretch own) {
-  begin = as_real(team.least(own.begin));
-  end = as_real(team.most(own.end));
+void Placement::set_span(Workers& workers, Stretch own) {
+  begin = as_real(workers.least(own.begin));
+  end = as_real(workers.most(own.end));
   if (begin > end) begin = end = middle;
 }
 
@@ -48,7 +48,7 @@ void Placement::estimate(const Layout& layout, const std::vector<double>& known_
   }
   std::vector<Series> series = exit_series(layout);
   std::ranges::move(one_way_series(layout), std::back_inserter(series));
-  hosts = estimate_hosts(layout.team(), series, priors, known, middle, job.imported ? kInfinity : kCrystals.drift);
+  hosts = estimate_hosts(layout.workers(), series, priors, known, middle, gpu_timers ? kCrystals.drift : kInfinity);
   const Line own = hosts[anchor.host].correction;
   for (const Index host : present)
     hosts[host].correction = {hosts[host].correction.value - own.value, hosts[host].correction.slope - own.slope};
@@ -57,21 +57,21 @@ void Placement::estimate(const Layout& layout, const std::vector<double>& known_
 std::vector<Outcome> Placement::place_events(const Layout& layout) {
   std::vector<Outcome> outcomes(layout.operations().size());
   Stretch span{kMaxTime, kMinTime};
-  for_each_operation<Visit::kTimes | Visit::kWork>(layout.operations(), [&](Index index, Operation& operation) {
-    for (Visit& visit : operation.visits) {
-      if (!visit.usable()) continue;
-      const Line& line = hosts[job.ranks[visit.rank].host].correction;
+  for_each_operation<Call::kTimes | Call::kWork>(layout.operations(), [&](Index index, Operation& operation) {
+    for (Call& call : operation.calls) {
+      if (!call.usable()) continue;
+      const Line& line = hosts[job.ranks[call.rank].host].correction;
       const auto correct = [&](Nanos& time) { time += to_nanos(line.at(as_real(time) - middle)); };
-      correct(visit.arrival);
-      correct(visit.ready);
-      correct(visit.leave);
-      if (visit.launched) correct(visit.launch);
+      correct(call.arrival);
+      correct(call.ready);
+      correct(call.leave);
+      if (call.launched) correct(call.launch);
     }
     outcomes[index].add(operation);
     widen(span, operation);
   });
   layout.collect(outcomes, std::mem_fn(&Outcome::merge));
-  set_span(layout.team(), span);
+  set_span(layout.workers(), span);
   for (Wire& wire : layout.segment().wires) {
     wire.begin = to_nanos(job_time(job.ranks[wire.from].host, wire.ready));
     wire.end = to_nanos(job_time(job.ranks[wire.to].host, wire.arrived));
@@ -86,19 +86,19 @@ void Placement::move_events(const Layout& layout, const std::vector<double>& mov
     const Nanos in_all = to_nanos(moved[job.ranks[rank].host] + shifts[rank]);
     if (with_host == 0 && in_all == 0) continue;
     gross = gross || std::abs(as_real(in_all)) > (end - begin) / 1000;
-    prefetch_visits(layout.seats(rank), Visit::kTimes);
-    for (const Seat& seat : layout.seats(rank)) {
-      Visit& visit = *seat.visit;
-      if (!visit.usable()) continue;
-      for (Nanos* time : {&visit.arrival, &visit.ready, &visit.leave}) *time -= in_all;
-      if (visit.launch != 0) visit.launch -= with_host;
+    prefetch_calls(layout.calls_of(rank), Call::kTimes);
+    for (const CallRef& ref : layout.calls_of(rank)) {
+      Call& call = *ref.call;
+      if (!call.usable()) continue;
+      for (Nanos* time : {&call.arrival, &call.ready, &call.leave}) *time -= in_all;
+      if (call.launch != 0) call.launch -= with_host;
     }
   }
-  if (layout.team().any(gross)) {
+  if (layout.workers().any(gross)) {
     Stretch span{kMaxTime, kMinTime};
-    for_each_operation<Visit::kTimes>(layout.operations(),
-                                      [&](Index, const Operation& operation) { widen(span, operation); });
-    set_span(layout.team(), span);
+    for_each_operation<Call::kTimes>(layout.operations(),
+                                     [&](Index, const Operation& operation) { widen(span, operation); });
+    set_span(layout.workers(), span);
   }
   // From here on a wire begins when both ends were ready, which is what its link is judged by.
   for (Wire& wire : layout.segment().wires) {

@@ -1,14 +1,15 @@
 // The estimates that put a segment's stamps in job time.
 #pragma once
 
-#include "align/estimate.h"
-#include "align/timelines.h"
+#include "estimate.h"
+#include "timelines.h"
 
 namespace nccl_skew {
 
 // Every shard knows all hosts' estimates. It knows timers and clocks only of its own.
 struct Placement {
   const Job& job;
+  bool gpu_timers;
   const std::vector<RawTime>& origins;
   Timelines lines;
   double middle = as_real(lines.span.begin + lines.span.end) / 2;
@@ -35,12 +36,12 @@ struct Placement {
 
   // Finds `present` and `hosts`. `known_offsets` are each host's at the last segment's end.
   void estimate(const Layout& layout, const std::vector<double>& known_offsets);
-  // Turns visits' and wires' rough times into job times, and finds `begin` and `end`. Returns the operations'
-  // outcomes, without the conclusions, and whole only at their stewards.
+  // Turns calls' and wires' rough times into job times, and finds `begin` and `end`. Returns the operations'
+  // outcomes, without the conclusions, and whole only at their owners.
   std::vector<Outcome> place_events(const Layout& layout);
   // Follows each host's estimate, which has `moved` back by some, and each GPU's `shifts`.
   void move_events(const Layout& layout, const std::vector<double>& moved);
-  void set_span(Team& team, Stretch own);
+  void set_span(Workers& workers, Stretch own);
   // The host with the median clock.
   Index choose_reference(const Shard& shard) const;
 };

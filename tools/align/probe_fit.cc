@@ -1,4 +1,4 @@
-#include "align/probe_fit.h"
+#include "probe_fit.h"
 
 #include <array>
 #include <optional>
@@ -6,7 +6,7 @@
 namespace nccl_skew {
 namespace {
 
-constexpr double kKnotSpacing = kSecond;
+constexpr double kProbeKnotSpacing = kSecond;
 
 // The truth is anywhere in a bracket, and a narrow one is no surer than the two directions are equal.
 double weight_of(const Bracket& bracket) {
@@ -27,7 +27,8 @@ std::optional<double> envelope_at(const Points& callbacks, double time) {
   constexpr std::ptrdiff_t kFewest = 16;
   const auto from = std::ranges::lower_bound(callbacks, time - kReach, {}, &Point::time);
   const auto to = std::ranges::upper_bound(callbacks, time + kReach, {}, &Point::time);
-  if (to - from < kFewest || time < from->time - kKnotSpacing / 2 || time > std::prev(to)->time + kKnotSpacing / 2)
+  if (to - from < kFewest || time < from->time - kProbeKnotSpacing / 2 ||
+      time > std::prev(to)->time + kProbeKnotSpacing / 2)
     return std::nullopt;
   return line_over({from, to}, kCrystals.drift).at(time);
 }
@@ -95,10 +96,10 @@ Points fit_probed_offset(const std::vector<Bracket>& all, const Points& callback
   const auto delay = polling_delay(brackets, callbacks);
   Points knots;
   for (const double& time : times) {
-    if (!knots.empty() && time - knots.back().time < (&time == &times.back() ? 1 : kKnotSpacing)) continue;
+    if (!knots.empty() && time - knots.back().time < (&time == &times.back() ? 1 : kProbeKnotSpacing)) continue;
     const auto envelope = envelope_at(callbacks, time);
-    const auto next = std::ranges::lower_bound(brackets, time - 2 * kKnotSpacing, {}, &Bracket::time);
-    const bool probed_here = next != brackets.end() && next->time <= time + 2 * kKnotSpacing;
+    const auto next = std::ranges::lower_bound(brackets, time - 2 * kProbeKnotSpacing, {}, &Bracket::time);
+    const bool probed_here = next != brackets.end() && next->time <= time + 2 * kProbeKnotSpacing;
     const auto smooth = probed_here ? smooth_at(brackets, time) : std::nullopt;
     knots.push_back({time, envelope && delay ? *envelope + *delay : smooth.value_or(0)});
   }

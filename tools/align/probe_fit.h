@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "align/corridor.h"
+#include "corridor.h"
 
 namespace nccl_skew {
 

@@ -1,9 +1,9 @@
-#include "align/series.h"
+#include "series.h"
 
 #include <map>
 
-#include "model/key_index.h"
 #include "model/proof.h"
+#include "util/key_index.h"
 
 namespace nccl_skew {
 namespace {
@@ -28,11 +28,11 @@ struct Exit {
   }
 };
 
-bool ends_together(const Job& job, const Operation& operation) {
-  // In another tool's trace an all-to-all has true stops. It is worth less than a small all-reduce, and better than
-  // nothing.
-  const bool together = synchronises(operation.function) || (job.imported && operation.function == Function::kAllToAll);
-  return together && !operation.mismatched && job.communicators[operation.communicator].hosts >= 2;
+bool ends_together(const Layout& layout, const Operation& operation) {
+  // An all-to-all with true stops is worth less than a small all-reduce, and better than nothing.
+  const bool together =
+      synchronises(operation.function) || (layout.sees().true_stops && operation.function == Function::kAllToAll);
+  return together && !operation.mismatched && layout.job().communicators[operation.communicator].hosts >= 2;
 }
 
 std::vector<HostExit> find_exits(const Layout& layout, std::vector<Exit>& exits) {
@@ -40,12 +40,12 @@ std::vector<HostExit> find_exits(const Layout& layout, std::vector<Exit>& exits)
   std::vector<std::pair<Index, Nanos>> leaves;  // by host
   for (Index index = 0; index < exits.size(); ++index) {
     const Operation& operation = layout.operations()[index];
-    if (!ends_together(layout.job(), operation)) continue;
+    if (!ends_together(layout, operation)) continue;
     leaves.clear();
-    for (const Visit& visit : operation.visits) {
-      if (!visit.usable() || !visit.true_stop) continue;
-      exits[index].transfer = std::min(exits[index].transfer, std::max<Nanos>(visit.leave - visit.arrival, 1));
-      leaves.emplace_back(layout.job().ranks[visit.rank].host, visit.leave);
+    for (const Call& call : operation.calls) {
+      if (!call.usable() || !call.true_stop) continue;
+      exits[index].transfer = std::min(exits[index].transfer, std::max<Nanos>(call.leave - call.arrival, 1));
+      leaves.emplace_back(layout.job().ranks[call.rank].host, call.leave);
     }
     std::ranges::sort(leaves);
     for (std::size_t begin = 0, end = 0; begin < leaves.size(); begin = end) {
@@ -64,7 +64,7 @@ void choose_small(const Layout& layout, std::vector<Exit>& exits) {
   std::map<Index, std::vector<std::pair<Nanos, Index>>> by_communicator;
   for (Index index = 0; index < exits.size(); ++index) {
     const Operation& operation = layout.operations()[index];
-    if (layout.stewards(operation) && exits[index].transfer != kMaxTime)
+    if (layout.owns(operation) && exits[index].transfer != kMaxTime)
       by_communicator[operation.communicator].emplace_back(exits[index].transfer, index);
   }
   for (auto& [communicator, operations] : by_communicator) {

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "align/corridor.h"
-#include "team/layout.h"
+#include "corridor.h"
+#include "parallel/layout.h"
 
 namespace nccl_skew {
 
@@ -25,7 +25,7 @@ struct Series {
 };
 
 // Both give the series that end at this shard's hosts.
-// Visits' `arrival` and `leave` must hold times on their host's rough timeline.
+// Calls' `arrival` and `leave` must hold times on their host's rough timeline.
 std::vector<Series> exit_series(const Layout& layout);
 // Wires' `begin` and `end` must, too.
 std::vector<Series> one_way_series(const Layout& layout);

@@ -1,14 +1,14 @@
-#include "align/timelines.h"
+#include "timelines.h"
 
 namespace nccl_skew {
 namespace {
 
-// Of several, the piece that holds most of the rank's visits.
-const TimerPiece& main_piece(const std::vector<TimerPiece>& pieces, std::span<const Seat> seats) {
+// Of several, the piece that holds most of the rank's calls.
+const TimerPiece& main_piece(const std::vector<TimerPiece>& pieces, std::span<const CallRef> refs) {
   if (pieces.size() == 1) return pieces.front();
   std::vector<RawTime> times;
-  for (const Seat& seat : seats) {
-    if (seat.visit->usable()) times.push_back(seat.visit->seen);
+  for (const CallRef& ref : refs) {
+    if (ref.call->usable()) times.push_back(ref.call->seen);
   }
   return std::ranges::upper_bound(pieces.begin() + 1, pieces.end(), median(times), {}, &TimerPiece::begin)[-1];
 }
@@ -23,13 +23,13 @@ TimerMap fit_timer(const std::vector<trace::TimerSample>& samples, RawTime first
 }
 
 std::optional<Turn> first_after_jump(const Layout& layout, Index rank, const std::vector<TimerPiece>& jumps) {
-  std::vector<Seat> seats = layout.seats(rank);
-  std::ranges::stable_sort(seats, {}, [&](const Seat& seat) { return layout.operations()[seat.operation].turn(); });
+  std::vector<CallRef> refs = layout.calls_of(rank);
+  std::ranges::stable_sort(refs, {}, [&](const CallRef& ref) { return layout.operations()[ref.operation].turn(); });
   std::ptrdiff_t first = -1;
-  for (const Seat& seat : seats) {
-    const auto passed = std::ranges::count_if(jumps, [&](const TimerPiece& p) { return p.begin <= seat.visit->seen; });
+  for (const CallRef& ref : refs) {
+    const auto passed = std::ranges::count_if(jumps, [&](const TimerPiece& p) { return p.begin <= ref.call->seen; });
     if (first < 0) first = passed;
-    if (passed > first) return layout.operations()[seat.operation].turn();
+    if (passed > first) return layout.operations()[ref.operation].turn();
   }
   return std::nullopt;
 }
@@ -37,31 +37,31 @@ std::optional<Turn> first_after_jump(const Layout& layout, Index rank, const std
 std::optional<Turn> earlier(std::optional<Turn> a, const std::optional<Turn>& b) { return !a || (b && b < a) ? b : a; }
 
 // A rank that NCCL never stamped has no timer, so its host's clock stands in.
-void stamp_from_cupti(Visit& visit, std::optional<TimerMap>& timer) {
+void stamp_from_cupti(Call& call, std::optional<TimerMap>& timer) {
   if (!timer) timer = TimerMap::identity(0);
   const auto stamp = [&](RawTime time) { return GpuTime{wrapping_add(time.ns, timer->offset_at(time))}; };
-  visit.start = visit.all_started = stamp(visit.kernel_start);
-  visit.stop = visit.finished_by = stamp(visit.kernel_end);
-  visit.true_stop = true;
-  visit.flaw = Flaw::kNone;
+  call.start = call.all_started = stamp(call.kernel_start);
+  call.stop = call.finished_by = stamp(call.kernel_end);
+  call.true_stop = true;
+  call.flaw = Flaw::kNone;
 }
 
-void place(Visit& visit, const TimerMap& timer, RawTime origin, bool imported) {
-  const double arrival = timer.raw_after(origin, visit.start);
-  const double leave = timer.raw_after(origin, visit.stop);
-  visit.arrival = to_nanos(arrival);
-  visit.ready = to_nanos(timer.raw_after(origin, visit.all_started));
-  visit.leave = to_nanos(leave);
-  if (visit.launched) visit.launch = to_nanos(as_real(visit.launched - origin));
-  if (imported) return;
+void place(Call& call, const TimerMap& timer, RawTime origin, bool gpu_timers) {
+  const double arrival = timer.raw_after(origin, call.start);
+  const double leave = timer.raw_after(origin, call.stop);
+  call.arrival = to_nanos(arrival);
+  call.ready = to_nanos(timer.raw_after(origin, call.all_started));
+  call.leave = to_nanos(leave);
+  if (call.launched) call.launch = to_nanos(as_real(call.launched - origin));
+  if (!gpu_timers) return;
   // Only some stops are timed, so the last one may follow `seen` by as long as channels differ.
   constexpr double kEarly = 50 * kMicrosecond;
   constexpr double kLate = 10 * kMillisecond;
   const RawTime earliest =
-      (visit.flags & trace::Operation::kGraph) != 0 ? visit.enqueued : std::max(visit.launched, visit.called);
-  if ((earliest && arrival < as_real(earliest - origin) - kEarly) || arrival > as_real(visit.seen - origin) + kLate ||
-      leave > as_real(visit.seen - origin) + 600 * kSecond) {
-    visit.flaw = Flaw::kMisplaced;
+      (call.flags & trace::Operation::kGraph) != 0 ? call.enqueued : std::max(call.launched, call.called);
+  if ((earliest && arrival < as_real(earliest - origin) - kEarly) || arrival > as_real(call.seen - origin) + kLate ||
+      leave > as_real(call.seen - origin) + 600 * kSecond) {
+    call.flaw = Flaw::kMisplaced;
   }
 }
 
@@ -74,9 +74,9 @@ Timelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origin
                   .clocks = std::vector<HostClock>(job.hosts.size()),
                   .hosts_present = std::vector<bool>(job.hosts.size())};
   for (const Index rank : layout.shard().ranks()) {
-    const std::vector<Seat>& seats = layout.seats(rank);
-    if (seats.empty()) continue;
-    for (const Seat* seat : {&seats.front(), &seats.back()}) seat->visit->prefetch(Visit::kTimes | Visit::kStamps);
+    const std::vector<CallRef>& refs = layout.calls_of(rank);
+    if (refs.empty()) continue;
+    for (const CallRef* ref : {&refs.front(), &refs.back()}) ref->call->prefetch(Call::kTimes | Call::kStamps);
     prefetch(evidence.timers[rank]);
     GpuTimeline& gpu = lines.gpus[rank];
     const Nanos tick = job.ranks[rank].tick_ns;
@@ -84,15 +84,15 @@ Timelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origin
     const std::vector<TimerPiece> pieces = split_at_steps(evidence.timers[rank], tick);
     for (std::size_t i = 1; i < pieces.size(); ++i) gpu.jumps.push_back({pieces[i].begin, pieces[i].step});
     if (!gpu.jumps.empty()) lines.jump = earlier(lines.jump, first_after_jump(layout, rank, gpu.jumps));
-    if (std::ranges::none_of(seats, [](const Seat& seat) { return seat.visit->usable(); })) continue;
-    if (job.imported) gpu.timer = TimerMap::identity(kImportedStampError);
-    if (job.imported || pieces.empty()) continue;
+    if (std::ranges::none_of(refs, [](const CallRef& ref) { return ref.call->usable(); })) continue;
+    if (!layout.sees().gpu_timers) gpu.timer = TimerMap::identity(kProfilerStampError);
+    if (!layout.sees().gpu_timers || pieces.empty()) continue;
     const RawTime origin = origins[job.ranks[rank].host];
     gpu.timer = fit_timer(
-        main_piece(pieces, seats).samples, std::min(seats.front().visit->seen, origin + lines.span.begin),
-        std::max(seats.back().visit->seen, origin + lines.span.end), margin_of(job, layout.segment().crowded), tick);
+        main_piece(pieces, refs).samples, std::min(refs.front().call->seen, origin + lines.span.begin),
+        std::max(refs.back().call->seen, origin + lines.span.end), margin_of(job, layout.segment().crowded), tick);
   }
-  lines.jump = layout.team().reduce(lines.jump, earlier);
+  lines.jump = layout.workers().reduce(lines.jump, earlier);
   for (const Index host : layout.shard().hosts())
     lines.clocks[host] =
         HostClock(evidence.clocks[host], origins[host] + lines.span.begin, origins[host] + lines.span.end);
@@ -105,18 +105,18 @@ void place_roughly(const Layout& layout, const std::vector<RawTime>& origins, co
   for (const Index rank : layout.shard().ranks()) {
     GpuTimeline& gpu = lines.gpus[rank];
     const RawTime origin = origins[job.ranks[rank].host];
-    auto ahead = layout.look_ahead<Visit::kTimes | Visit::kWork | Visit::kStamps>(rank);
-    for (const Seat& seat : layout.seats(rank)) {
+    auto ahead = layout.look_ahead<Call::kTimes | Call::kWork | Call::kStamps>(rank);
+    for (const CallRef& ref : layout.calls_of(rank)) {
       ahead.step();
-      Visit& visit = *seat.visit;
-      if (visit.kernel_end && (visit.flaw == Flaw::kUnstamped || visit.flaw == Flaw::kShifted)) {
-        stamp_from_cupti(visit, gpu.timer);
+      Call& call = *ref.call;
+      if (call.kernel_end && (call.flaw == Flaw::kUnstamped || call.flaw == Flaw::kShifted)) {
+        stamp_from_cupti(call, gpu.timer);
         gpu.from_cupti = true;
-      } else if (visit.kernel_end) {
-        visit.kernel_end = {};
+      } else if (call.kernel_end) {
+        call.kernel_end = {};
       }
-      if (visit.usable() && !gpu.timer) visit.flaw = Flaw::kMisplaced;
-      if (visit.usable()) place(visit, *gpu.timer, origin, job.imported);
+      if (call.usable() && !gpu.timer) call.flaw = Flaw::kMisplaced;
+      if (call.usable()) place(call, *gpu.timer, origin, layout.sees().gpu_timers);
     }
   }
   for (Wire& wire : layout.segment().wires) {
@@ -125,7 +125,8 @@ void place_roughly(const Layout& layout, const std::vector<RawTime>& origins, co
   }
   for (const Index rank : layout.shard().ranks()) {
     const Index host = job.ranks[rank].host;
-    if (lines.gpus[rank].timer && (job.imported || !evidence.clocks[host].empty())) lines.hosts_present[host] = true;
+    if (lines.gpus[rank].timer && (!layout.sees().gpu_timers || !evidence.clocks[host].empty()))
+      lines.hosts_present[host] = true;
   }
 }
 

@@ -3,14 +3,11 @@
 
 #include <optional>
 
-#include "align/host_clock.h"
-#include "align/timer_map.h"
-#include "team/layout.h"
+#include "host_clock.h"
+#include "parallel/layout.h"
+#include "timer_map.h"
 
 namespace nccl_skew {
-
-// CUPTI's conversion of GPU stamps to host time has been seen 16 µs outside causal limits.
-inline constexpr double kImportedStampError = 16 * kMicrosecond;
 
 struct GpuTimeline {
   std::optional<TimerMap> timer;
@@ -37,7 +34,7 @@ inline Nanos margin_of(const Job& job, bool crowded) {
 // Fits each timer and host clock.
 Timelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origins, Evidence& evidence);
 
-// Gives visits and wires their rough times, and sets aside stamps that do not fit between their own launch and
+// Gives calls and wires their rough times, and sets aside stamps that do not fit between their own launch and
 // callback.
 void place_roughly(const Layout& layout, const std::vector<RawTime>& origins, const Evidence& evidence,
                    Timelines& lines);

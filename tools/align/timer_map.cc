@@ -1,4 +1,4 @@
-#include "align/timer_map.h"
+#include "timer_map.h"
 
 namespace nccl_skew {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "align/probe_fit.h"
 #include "nccl_skew/trace/records.h"
+#include "probe_fit.h"
 
 namespace nccl_skew {
 

@@ -1,27 +1,25 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <csignal>
 #include <memory>
 
-#include "cli/command.h"
-#include "cli/output.h"
-#include "cli/values.h"
-#include "clock/inputs.h"
-#include "clock/present.h"
-#include "clock/watch.h"
-#include "clock/words.h"
-#include "html/clock_page.h"
-#include "model/error.h"
-#include "model/format.h"
+#include "cli/options/command.h"
+#include "cli/options/values.h"
+#include "cli/output/output.h"
+#include "text/format.h"
+#include "timesync/assess/assess.h"
+#include "timesync/gather/gather.h"
+#include "timesync/outputs/outputs.h"
+#include "timesync/series/series.h"
+#include "util/error.h"
 
 namespace nccl_skew::cli {
 namespace {
 
-using namespace timekeeping;
+using namespace timesync;
 
-struct Arguments {
+struct ClockArguments {
   std::vector<std::string> paths;
   std::string job;
   std::string format;
@@ -33,20 +31,10 @@ struct Arguments {
   bool all = false;
 };
 
-double parse_ppb(const std::string& text) {
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const std::string_view unit = end + (*end == ' ' ? 1 : 0);
-  if (error != std::errc() || std::isnan(number) || number < 0 || number > 1e9 ||
-      (!unit.empty() && unit != "ppb" && unit != "ppm"))
-    throw UsageError(fmt::format("--max-drift: \"{}\" is not a drift such as 100ppb or 2ppm", text));
-  return unit == "ppm" ? number * 1e3 : number;
-}
-
-Limits parse_limits(const Arguments& arguments) {
+Limits parse_limits(const ClockArguments& arguments) {
   Limits limits{.offset_set = !arguments.max_offset.empty(), .drift_set = !arguments.max_drift.empty()};
   if (limits.offset_set) limits.offset = parse_duration("--max-offset", arguments.max_offset);
-  if (limits.drift_set) limits.drift_ppb = parse_ppb(arguments.max_drift);
+  if (limits.drift_set) limits.drift_ppb = parse_drift("--max-drift", arguments.max_drift);
   return limits;
 }
 
@@ -77,7 +65,7 @@ Gathered watch(Nanos duration, bool probe_gpus) {
   return std::move(watched.gathered);
 }
 
-int run(const Arguments& arguments) {
+int run_clock(const ClockArguments& arguments) {
   const Limits limits = parse_limits(arguments);
   const bool watches = arguments.paths.empty();
   if (!watches && (!arguments.duration.empty() || arguments.no_gpus))
@@ -93,7 +81,7 @@ int run(const Arguments& arguments) {
   if (format == "json") {
     write_json(output.stream(), report);
   } else if (format == "html") {
-    html::write_html(output.stream(), report);
+    write_html(output.stream(), report);
   } else {
     write_text(output.stream(), report, arguments.all);
   }
@@ -103,8 +91,8 @@ int run(const Arguments& arguments) {
   return std::max(offset, drift);
 }
 
-Command describe() {
-  const auto arguments = std::make_shared<Arguments>();
+Command describe_clock() {
+  const auto arguments = std::make_shared<ClockArguments>();
   return {"clock",
           "Say how good the time is: this machine's, a trace's, or that in a time daemon's log",
           {{.names = "PATH",
@@ -122,9 +110,9 @@ Command describe() {
            {.names = "--format", .value = &arguments->format, .choices = {"text", "json", "html"}},
            {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
            {"--all", &arguments->all, "Show every clock and event in full"}},
-          [arguments] { return run(*arguments); }};
+          [arguments] { return run_clock(*arguments); }};
 }
-const Registration kClock(60, describe);
+const Registration kClock(60, describe_clock);
 
 }  // namespace
 }  // namespace nccl_skew::cli

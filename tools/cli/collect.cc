@@ -1,3 +1,5 @@
+#include "collect/collect.h"
+
 #include <fmt/core.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -5,10 +7,10 @@
 #include <csignal>
 #include <iostream>
 
-#include "cli/command.h"
-#include "cli/values.h"
-#include "collect/display.h"
+#include "cli/options/command.h"
+#include "cli/options/values.h"
 #include "nccl_skew/wire/keys.h"
+#include "text/log.h"
 
 namespace nccl_skew::cli {
 namespace {
@@ -87,7 +89,7 @@ void show_screen(collect::Collector& collector, const std::string& heading, cons
 }
 
 void show_lines(collect::Collector& collector, const std::string& heading, Nanos interval, const sigset_t& signals) {
-  const auto print = [](const collect::Event& event) { std::cout << collect::event_line(event) << '\n' << std::flush; };
+  const auto print = [](const collect::Event& event) { log_event(collect::event_line(event)); };
   print({system_now(), heading});
   for (RawTime last = raw_now(); !interrupted(signals);) {
     for (const collect::Event& event : collector.events(200 * kMillisecond)) print(event);
@@ -119,7 +121,7 @@ int run_collector(const CollectArguments& arguments) {
   return kDone;
 }
 
-Command describe() {
+Command describe_collect() {
   const auto arguments = std::make_shared<CollectArguments>();
   return {
       "collect",
@@ -142,7 +144,7 @@ Command describe() {
       [arguments] { return run_collector(*arguments); },
       "A job sends to it with NCCL_SKEW_COLLECTOR=HOST:PORT. It runs until Ctrl-C or SIGTERM."};
 }
-const Registration kCollect(50, describe);
+const Registration kCollect(50, describe_collect);
 
 }  // namespace
 }  // namespace nccl_skew::cli

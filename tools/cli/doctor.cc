@@ -1,18 +1,19 @@
+#include "doctor/doctor.h"
+
 #include <algorithm>
 #include <memory>
 
-#include "cli/command.h"
-#include "cli/launch.h"
-#include "cli/output.h"
-#include "doctor/checks.h"
-#include "model/error.h"
+#include "cli/options/command.h"
+#include "cli/output/output.h"
+#include "launch.h"
+#include "util/error.h"
 
 namespace nccl_skew::cli {
 namespace {
 
 using namespace doctor;
 
-struct Arguments {
+struct DoctorArguments {
   std::string python;
   std::string nccl;
   std::string directory;
@@ -31,7 +32,7 @@ std::string installed_plugin() {
   }
 }
 
-int run(const Arguments& arguments) {
+int run_doctor(const DoctorArguments& arguments) {
   std::optional<int> ranks;
   if (arguments.ranks) ranks = static_cast<int>(*arguments.ranks);
   if (ranks && (*ranks < 1 || *ranks > 4096 || *ranks != *arguments.ranks))
@@ -57,8 +58,8 @@ int run(const Arguments& arguments) {
   return reached && !arguments.fail_on.empty() ? kLimitExceeded : kDone;
 }
 
-Command describe() {
-  const auto arguments = std::make_shared<Arguments>();
+Command describe_doctor() {
+  const auto arguments = std::make_shared<DoctorArguments>();
   return {"doctor",
           "Check this machine before a job, and say how to mend each fault",
           {{"--python", &arguments->python, "The job's Python, whose PyTorch is asked for its NCCL (default: python3)",
@@ -72,10 +73,10 @@ Command describe() {
             .choices = {"fault", "warning"}},
            {.names = "--format", .value = &arguments->format, .choices = {"text", "json"}},
            {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"}},
-          [arguments] { return run(*arguments); },
+          [arguments] { return run_doctor(*arguments); },
           "Run it where the job will run: in its container, with its variables and its Python."};
 }
-const Registration kDoctor(70, describe);
+const Registration kDoctor(70, describe_doctor);
 
 }  // namespace
 }  // namespace nccl_skew::cli

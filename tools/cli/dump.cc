@@ -1,13 +1,12 @@
-#include "present/dump.h"
-
 #include <algorithm>
 #include <memory>
 
-#include "cli/command.h"
-#include "cli/output.h"
-#include "model/error.h"
-#include "read/chunk_cursor.h"
-#include "read/files.h"
+#include "cli/options/command.h"
+#include "cli/output/output.h"
+#include "outputs/json/json.h"
+#include "sources/chunks/chunks.h"
+#include "sources/inputs/inputs.h"
+#include "util/error.h"
 
 namespace nccl_skew::cli {
 namespace {
@@ -39,14 +38,14 @@ int dump(const std::vector<std::string>& paths) {
   return printed ? kDone : kFailed;
 }
 
-Command describe() {
+Command describe_dump() {
   const auto paths = std::make_shared<std::vector<std::string>>();
   return {"dump",
           "Print a trace's records as JSON lines",
           {{.names = "PATH", .value = paths.get(), .help = "Traces or folders", .required = true}},
           [paths] { return dump(*paths); }};
 }
-const Registration kDump(90, describe);
+const Registration kDump(90, describe_dump);
 
 }  // namespace
 }  // namespace nccl_skew::cli

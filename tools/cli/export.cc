@@ -4,19 +4,18 @@
 
 #include <filesystem>
 
-#include "analysis.h"
-#include "cli/nsight_report.h"
-#include "cli/output.h"
-#include "cli/values.h"
-#include "export/csv.h"
-#include "export/merge.h"
-#include "export/nvtxt.h"
-#include "export/perfetto.h"
-#include "export/timeline.h"
-#include "model/error.h"
-#include "model/format.h"
+#include "analysis/analysis.h"
+#include "cli/options/values.h"
+#include "cli/output/output.h"
 #include "nccl_skew/file.h"
-#include "read/open.h"
+#include "nsight_report.h"
+#include "outputs/nsight/nsight.h"
+#include "outputs/perfetto/perfetto.h"
+#include "outputs/tables/tables.h"
+#include "outputs/timeline/timeline.h"
+#include "sources/sources.h"
+#include "text/format.h"
+#include "util/error.h"
 
 namespace nccl_skew::cli {
 namespace {
@@ -27,7 +26,7 @@ using namespace exporting;
 constexpr double kViewableEvents = 5e6;
 constexpr Nanos kLongestNvtxt = Nanos{1} << 53;
 
-struct Arguments {
+struct ExportArguments {
   Selection selection;
   std::string format;
   std::string output;
@@ -41,14 +40,14 @@ struct Arguments {
 struct Blind final : Viewer {
   void name_process(std::uint32_t /*process*/, const std::string& /*name*/) override {}
   void name_row(Row /*row*/, const std::string& /*name*/) override {}
-  void push(Row /*row*/, Nanos /*time*/, const Event& /*event*/) override {}
+  void push(Row /*row*/, Nanos /*time*/, const exporting::Event& /*event*/) override {}
   void pop(Row /*row*/, Nanos /*time*/) override {}
-  void mark(Row /*row*/, Nanos /*time*/, const Event& /*event*/) override {}
+  void mark(Row /*row*/, Nanos /*time*/, const exporting::Event& /*event*/) override {}
 };
 
 class Export {
  public:
-  explicit Export(const Arguments& arguments)
+  explicit Export(const ExportArguments& arguments)
       : arguments_(arguments), inputs_(arguments.selection.paths), cut_{parse_options(arguments.selection)} {
     if (!arguments.around.empty()) margin_ = parse_duration("--around", arguments.around);
     if (!arguments.merge.empty()) inputs_.push_back(arguments.merge);
@@ -180,7 +179,7 @@ class Export {
     draw(viewer);
   }
 
-  const Arguments& arguments_;
+  const ExportArguments& arguments_;
   std::vector<std::string> inputs_;
   Cut cut_;
   std::optional<Nanos> margin_;
@@ -193,7 +192,7 @@ class Export {
   Nanos shift_ = 0;
 };
 
-int run(const Arguments& arguments) {
+int run_export(const ExportArguments& arguments) {
   const std::string& format = arguments.format;
   const bool for_nsight = format == "nsight" || format == "nvtxt";
   if (!for_nsight && !(arguments.merge.empty() && arguments.nsight.empty()))
@@ -215,8 +214,8 @@ int run(const Arguments& arguments) {
   return kDone;
 }
 
-Command describe() {
-  const auto arguments = std::make_shared<Arguments>();
+Command describe_export() {
+  const auto arguments = std::make_shared<ExportArguments>();
   const std::vector<Option> options{
       {.names = "--format",
        .value = &arguments->format,
@@ -230,9 +229,9 @@ Command describe() {
       {"--nsight", &arguments->nsight, "Nsight Systems' folder, or its nsys (default: search)", "PATH"},
       {"--warn-above", &arguments->warn_above, "Warn of a timeline with more ranges (default: 5000000)", "COUNT"}};
   return {"export", "Write the job's timeline for Nsight Systems or Perfetto, or as CSV",
-          selection_options(arguments->selection, options), [arguments] { return run(*arguments); }};
+          selection_options(arguments->selection, options), [arguments] { return run_export(*arguments); }};
 }
-const Registration kExport(35, describe);
+const Registration kExport(35, describe_export);
 
 }  // namespace
 }  // namespace nccl_skew::cli

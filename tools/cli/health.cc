@@ -1,14 +1,15 @@
+#include "outputs/health/health.h"
+
 #include <fmt/core.h>
 
-#include "analysis.h"
-#include "cli/output.h"
-#include "cli/values.h"
-#include "collect/collector.h"
-#include "health/host_list.h"
-#include "health/print.h"
-#include "model/error.h"
+#include "analysis/analysis.h"
+#include "cli/options/values.h"
+#include "cli/output/output.h"
+#include "collect/collect.h"
 #include "nccl_skew/wire/keys.h"
-#include "read/open.h"
+#include "sources/sources.h"
+#include "text/host_list.h"
+#include "util/error.h"
 
 namespace nccl_skew::cli {
 namespace {
@@ -55,6 +56,16 @@ health::Evidence read_traces(const HealthArguments& arguments, const health::Lim
   return evidence;
 }
 
+std::vector<std::string> parse_hosts(const std::string& list) {
+  try {
+    std::vector<std::string> hosts = expand_hosts(list);
+    if (!std::ranges::all_of(hosts, is_plain_name)) throw Error("it is not hosts' names, such as node[01-04,07]");
+    return hosts;
+  } catch (const Error& error) {
+    throw UsageError(fmt::format("--hosts \"{}\": {}", list.substr(0, 300), error.what()));
+  }
+}
+
 // A mistyped list must not read as a clean bill.
 void check_matches(const health::Health& result, const health::Evidence& evidence) {
   const auto seen = [](const health::HostHealth& host) { return !host.evidence.job.empty(); };
@@ -62,7 +73,7 @@ void check_matches(const health::Health& result, const health::Evidence& evidenc
   std::vector<std::string> known;
   for (const health::HostEvidence& host : evidence.hosts) known.push_back(host.name);
   throw Error("--hosts: no job was seen on any of these" +
-              (known.empty() ? "" : "; the hosts that were seen are " + health::compress_hosts(known).substr(0, 500)));
+              (known.empty() ? "" : "; the hosts that were seen are " + compress_hosts(known).substr(0, 500)));
 }
 
 int run_health(const HealthArguments& arguments) {
@@ -71,10 +82,9 @@ int run_health(const HealthArguments& arguments) {
   if (!arguments.job.empty() && !arguments.collector.empty())
     throw UsageError("--job is for traces: a collector answers for all its jobs");
   const health::Limits limits{parse_duration("--clock", arguments.clock), parse_duration("--jitter", arguments.jitter)};
-  std::vector<std::string> hosts;
+  const std::vector<std::string> hosts = parse_hosts(arguments.hosts);
   std::optional<wire::Address> collector;
   try {
-    hosts = health::expand_hosts(arguments.hosts);
     if (!arguments.collector.empty()) collector = wire::Address::parse(arguments.collector);
   } catch (const std::runtime_error& error) {
     throw UsageError(error.what());
@@ -97,13 +107,13 @@ int run_health(const HealthArguments& arguments) {
   output.commit();
   for (const std::string& name : left_out) {
     complain(fmt::format("warning: \"{}\" is left out, since {}", name,
-                         health::is_plain_name(name) ? "the files name no host, and this name is made up"
-                                                     : "it is no plain host name; see NCCL_SKEW_HOST"));
+                         is_plain_name(name) ? "the files name no host, and this name is made up"
+                                             : "it is no plain host name; see NCCL_SKEW_HOST"));
   }
   return kDone;
 }
 
-Command describe() {
+Command describe_health() {
   const auto arguments = std::make_shared<HealthArguments>();
   return {"health",
           "Score hosts' clocks and links' jitter, and list the hosts to avoid",
@@ -121,7 +131,7 @@ Command describe() {
           [arguments] { return run_health(*arguments); },
           "It only prints, as for: sbatch --exclude=\"$(nccl-skew health DIR --format slurm)\" job.sh"};
 }
-const Registration kHealth(70, describe);
+const Registration kHealth(70, describe_health);
 
 }  // namespace
 }  // namespace nccl_skew::cli

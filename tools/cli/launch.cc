@@ -1,5 +1,5 @@
 // `env` and `run`: both load the plugin through NCCL_PROFILER_PLUGIN, and leave NCCL_NET_PLUGIN alone unless asked.
-#include "cli/launch.h"
+#include "launch.h"
 
 #include <fmt/core.h>
 #include <spawn.h>
@@ -13,13 +13,13 @@
 #include <filesystem>
 #include <set>
 
-#include "cli/net_variables.h"
-#include "cli/output.h"
-#include "cli/report.h"
-#include "model/error.h"
+#include "cli/output/output.h"
 #include "nccl_skew/file.h"
 #include "nccl_skew/nccl_faults.h"
 #include "nccl_skew/wire/client.h"
+#include "net_variables.h"
+#include "report.h"
+#include "util/error.h"
 
 namespace nccl_skew::cli {
 namespace {

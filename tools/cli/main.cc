@@ -3,10 +3,10 @@
 #include <CLI/Formatter.hpp>
 #include <map>
 
-#include "cli/command.h"
-#include "cli/output.h"
-#include "cli/progress_line.h"
-#include "mpi/launch.h"
+#include "cli/options/command.h"
+#include "cli/output/output.h"
+#include "cli/output/progress_line.h"
+#include "parallel/mpi/mpi.h"
 
 namespace nccl_skew::cli {
 namespace {
@@ -71,7 +71,8 @@ Registration::Registration(int position, Command (*describe)()) { registered().e
 }  // namespace nccl_skew::cli
 
 int main(int argc, char** argv) {
-  using namespace nccl_skew::cli;
+  using namespace nccl_skew;
+  using namespace cli;
   try {
     return dispatch(argc, argv);
   } catch (const UsageError& error) {

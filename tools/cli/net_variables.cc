@@ -1,4 +1,4 @@
-#include "cli/net_variables.h"
+#include "net_variables.h"
 
 #include <cstdlib>
 #include <optional>

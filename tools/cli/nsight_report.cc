@@ -1,4 +1,4 @@
-#include "cli/nsight_report.h"
+#include "nsight_report.h"
 
 #include <fmt/core.h>
 
@@ -6,15 +6,14 @@
 #include <fstream>
 #include <iostream>
 
-#include "cli/command.h"
-#include "cli/launch.h"
-#include "cli/output.h"
-#include "export/replay.h"
-#include "export/run_nsight.h"
-#include "model/error.h"
-#include "model/format.h"
-#include "model/numbers.h"
+#include "cli/options/command.h"
+#include "cli/output/output.h"
+#include "launch.h"
 #include "nccl_skew/file.h"
+#include "outputs/nsight/nsight.h"
+#include "text/format.h"
+#include "util/error.h"
+#include "util/numbers.h"
 
 namespace nccl_skew::cli {
 namespace {

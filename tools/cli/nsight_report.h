@@ -3,9 +3,9 @@
 
 #include <ostream>
 
-#include "cli/temporary.h"
-#include "export/installation.h"
-#include "read/nsight.h"
+#include "cli/output/temporary.h"
+#include "outputs/nsight/nsight.h"
+#include "sources/nsight/nsight.h"
 
 namespace nccl_skew::cli {
 

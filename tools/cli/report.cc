@@ -1,22 +1,23 @@
-#include "present/report.h"
+#include "report.h"
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <thread>
 
-#include "analysis.h"
-#include "attribute/baseline.h"
-#include "attribute/switches.h"
-#include "cli/output.h"
-#include "cli/report.h"
-#include "cli/values.h"
-#include "html/report_page.h"
-#include "model/error.h"
-#include "mpi/launch.h"
-#include "present/explain.h"
-#include "read/open.h"
-#include "read/topology.h"
+#include "analysis/analysis.h"
+#include "cli/options/values.h"
+#include "cli/output/output.h"
+#include "diagnose/baseline/baseline.h"
+#include "diagnose/fabric/fabric.h"
+#include "nccl_skew/number.h"
+#include "outputs/explain/explain.h"
+#include "outputs/html/html.h"
+#include "outputs/json/json.h"
+#include "outputs/text/text.h"
+#include "parallel/mpi/mpi.h"
+#include "sources/slurm/slurm.h"
+#include "sources/sources.h"
+#include "util/error.h"
 
 namespace nccl_skew::cli {
 namespace {
@@ -25,14 +26,12 @@ Explanation parse_explanation(const std::string& text, const Options& options) {
   if (text.empty() || text == "worst") return {options, std::nullopt, 0};
   const std::size_t colon = text.find(':');
   const Function function = function_named(text.substr(0, colon).c_str());
-  std::uint64_t sequence = 0;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(colon == std::string::npos ? end : text.data() + colon + 1, end, sequence);
-  if (function > Function::kSendRecv || parsed.ec != std::errc() || parsed.ptr != end) {
+  const auto sequence = parse_number<std::uint64_t>(colon == std::string::npos ? "" : text.substr(colon + 1));
+  if (function > Function::kSendRecv || !sequence) {
     throw UsageError(
         fmt::format("--explain: \"{}\" is not `worst`, or a function and a number such as AllReduce:17", text));
   }
-  return {options, is_message(function) ? Function::kSendRecv : function, sequence};
+  return {options, is_message(function) ? Function::kSendRecv : function, *sequence};
 }
 
 std::optional<Nanos> parse_positive(std::string_view option, const std::string& text) {
@@ -151,7 +150,7 @@ int report_as_launched(ReportArguments arguments) {
   }
 }
 
-Command describe() {
+Command describe_report() {
   const auto arguments = std::make_shared<ReportArguments>();
   const std::vector<Option> options{
       {.names = "--format", .value = &arguments->format, .choices = {"text", "json", "html"}},
@@ -173,7 +172,7 @@ Command describe() {
   return {"report", "Say who made whom wait, and why", selection_options(arguments->selection, options),
           [arguments] { return report_as_launched(*arguments); }};
 }
-const Registration kReport(30, describe);
+const Registration kReport(30, describe_report);
 
 }  // namespace
 }  // namespace nccl_skew::cli

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cli/selection.h"
-#include "team/transport.h"
+#include "cli/options/selection.h"
+#include "parallel/transport.h"
 
 namespace nccl_skew::cli {
 

@@ -1,12 +1,12 @@
-#include "collect/collector.h"
+#include "collector.h"
 
 #include <pthread.h>
 
 #include <fstream>
 #include <sstream>
 
-#include "collect/metrics.h"
-#include "model/error.h"
+#include "outputs/metrics/metrics.h"
+#include "util/error.h"
 
 namespace nccl_skew::collect {
 

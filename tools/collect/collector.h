@@ -4,10 +4,9 @@
 #include <atomic>
 #include <thread>
 
-#include "collect/mailbox.h"
-#include "collect/metrics_server.h"
-#include "collect/monitor.h"
-#include "collect/server.h"
+#include "collect/live/live.h"
+#include "collect/server/server.h"
+#include "mailbox.h"
 
 namespace nccl_skew::collect {
 

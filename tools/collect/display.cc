@@ -1,11 +1,11 @@
-#include "collect/display.h"
+#include "display.h"
 
 #include <fmt/core.h>
 
 #include <sstream>
 
-#include "model/format.h"
-#include "present/text.h"
+#include "text/format.h"
+#include "text/table.h"
 
 namespace nccl_skew::collect {
 namespace {

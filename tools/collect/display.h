@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "collect/collector.h"
+#include "collector.h"
 
 namespace nccl_skew::collect {
 

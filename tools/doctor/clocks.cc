@@ -1,16 +1,17 @@
 // Whether a job could read a PHC, and what the time daemons say.
 #include <fmt/core.h>
 
-#include "clock/watch.h"
-#include "clock/words.h"
-#include "doctor/checks.h"
-#include "model/format.h"
+#include "doctor.h"
 #include "nccl_skew/file.h"
+#include "text/format.h"
+#include "timesync/assess/assess.h"
+#include "timesync/gather/gather.h"
+#include "timesync/series/series.h"
 
 namespace nccl_skew::doctor {
 namespace {
 
-using timekeeping::Watched;
+using timesync::Watched;
 using trace::PhcState;
 using trace::SyncState;
 
@@ -74,7 +75,7 @@ Check check_claim(const trace::SyncStatus& status, bool leads) {
               fmt::format("{} reports a lock{}, with an offset of {}{}.",
                           status.daemon == "device" ? status.device : status.daemon,
                           status.grandmaster.empty() ? "" : " to " + status.grandmaster,
-                          timekeeping::format_offset(as_real(status.offset_ns)),
+                          timesync::format_offset(as_real(status.offset_ns)),
                           status.bound_ns >= 0 ? " and a bound of " + format_duration(as_real(status.bound_ns)) : "")};
   // What each protocol holds on a sound network, with room to spare.
   if (std::abs(as_real(status.offset_ns)) >
@@ -89,7 +90,7 @@ Check check_claim(const trace::SyncStatus& status, bool leads) {
 
 void check_clocks(Checks& checks) {
   const std::atomic<bool> never{false};
-  const Watched watched = timekeeping::watch_machine(0, false, never);
+  const Watched watched = timesync::watch_machine(0, false, never);
   checks.push_back(check_phc(watched));
   const std::size_t before = checks.size();
   if (watched.ptp4l) checks.push_back(check_claim(watched.ptp4l->status, watched.ptp4l->leads));

@@ -1,4 +1,4 @@
-#include "doctor/inquiry.h"
+#include "inquiry.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -9,14 +9,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <csignal>
 #include <cstring>
 #include <sstream>
 
-#include "model/error.h"
 #include "nccl_skew/file.h"
+#include "nccl_skew/number.h"
 #include "nccl_skew/time.h"
+#include "util/error.h"
 
 namespace nccl_skew::doctor {
 namespace {
@@ -128,12 +128,7 @@ std::string Answer::operator[](const std::string& name) const {
   return found == facts_.end() ? "" : found->second;
 }
 
-int Answer::number(const std::string& name) const {
-  const std::string text = (*this)[name];
-  int value = 0;
-  std::from_chars(text.data(), text.data() + text.size(), value);
-  return value;
-}
+int Answer::number(const std::string& name) const { return parse_number<int>((*this)[name]).value_or(0); }
 
 Answer ask_library(const std::string& name) {
   return ask_child(60 * kSecond, [&] {

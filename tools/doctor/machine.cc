@@ -8,13 +8,13 @@
 #include <fstream>
 #include <sstream>
 
-#include "doctor/checks.h"
-#include "doctor/inquiry.h"
-#include "doctor/mounts.h"
-#include "model/format.h"
-#include "model/numbers.h"
+#include "doctor.h"
+#include "inquiry.h"
+#include "mounts.h"
 #include "nccl_skew/file.h"
 #include "nccl_skew/vocabulary.h"
+#include "text/format.h"
+#include "util/numbers.h"
 
 namespace nccl_skew::doctor {
 namespace {

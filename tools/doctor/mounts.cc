@@ -1,4 +1,4 @@
-#include "doctor/mounts.h"
+#include "mounts.h"
 
 #include <charconv>
 #include <sstream>

@@ -1,10 +1,10 @@
 // Which NCCL a job would get, and what is known to go wrong with it under a profiler.
 #include <fmt/core.h>
 
-#include "doctor/checks.h"
-#include "doctor/inquiry.h"
-#include "model/error.h"
+#include "doctor.h"
+#include "inquiry.h"
 #include "nccl_skew/nccl_faults.h"
+#include "util/error.h"
 
 namespace nccl_skew::doctor {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "doctor/checks.h"
-#include "doctor/inquiry.h"
+#include "doctor.h"
+#include "inquiry.h"
 #include "nccl_skew/file.h"
 #include "nccl_skew/vocabulary.h"
 

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "doctor/checks.h"
-#include "model/format.h"
-#include "present/json_writer.h"
-#include "present/text.h"
+#include "doctor.h"
+#include "text/format.h"
+#include "text/json_writer.h"
+#include "text/table.h"
 
 namespace nccl_skew::doctor {
 namespace {

@@ -1,4 +1,4 @@
-#include "graph/graph.h"
+#include "graph.h"
 
 namespace nccl_skew {
 namespace {
@@ -22,14 +22,14 @@ std::uint8_t find_lane(std::span<const KernelNode> kernels, std::size_t index, s
 }
 
 // The GPU's other kernels show when the input was ready, and what compute waited for.
-void use_input(std::span<KernelNode> kernels, std::size_t index, const Visit& visit) {
+void use_input(std::span<KernelNode> kernels, std::size_t index, const Call& call) {
   KernelNode& kernel = kernels[index];
   Edges& edges = kernel.edges;
-  const Nanos computed = kernel.arrival - to_nanos(visit.input_age);
+  const Nanos computed = kernel.arrival - to_nanos(call.input_age);
   // A learned edge is kept for the replay, unless it would have made compute pause and none was seen.
   const bool idle_edge =
       edges.awaited > 1 && edges.awaited <= index && kernels[index - edges.awaited].finish <= kernels[index - 1].ready;
-  edges = {1, visit.awaited == 0 && idle_edge ? edges.awaited : visit.awaited, edges.behind};
+  edges = {1, call.awaited == 0 && idle_edge ? edges.awaited : call.awaited, edges.behind};
   if (kernel.queued) {
     kernel.ready = computed;
   } else if (const std::uint8_t last = last_finished(kernels, index);
@@ -64,7 +64,7 @@ bool prune_edges(std::span<KernelNode> kernels, std::size_t index) {
   return sound;
 }
 
-void link(std::span<KernelNode> kernels, std::size_t index, const Program& program, const Visit& visit) {
+void link(std::span<KernelNode> kernels, std::size_t index, const Program& program, const Call& call) {
   KernelNode& kernel = kernels[index];
   // An operation that is not part of the step moves all the earlier ones back.
   const bool placed =
@@ -77,8 +77,8 @@ void link(std::span<KernelNode> kernels, std::size_t index, const Program& progr
       last != 0 && kernels[index - last].holds_up(kernel, placed ? program.positions()[kernel.position].latency : 0);
   edges.behind = kernel.queued ? last : find_lane(kernels, index, edges.behind);
   kernel.ready = kernel.arrival;
-  const bool input_known = visit.input_age >= 0;
-  if (input_known) use_input(kernels, index, visit);
+  const bool input_known = call.input_age >= 0;
+  if (input_known) use_input(kernels, index, call);
   skip_out_of_turn(kernels, index, edges.base);
   skip_out_of_turn(kernels, index, edges.awaited);
   const bool sound = prune_edges(kernels, index);
@@ -107,20 +107,38 @@ void link(std::span<KernelNode> kernels, std::size_t index, const Program& progr
 
 void Graph::extend(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment) {
   roles_.learn(layout, outcomes);
-  stays_ = list_stays(layout, outcomes, alignment);
-  for (const Index rank : shard_.ranks()) list_kernels(layout, outcomes, rank, stays_.by_rank[rank], chains_[rank]);
-  programs_.label(stays_, chains_);
+  timed_calls_ = time_calls(layout, outcomes, alignment);
+  for (const Index rank : shard_.ranks())
+    list_kernels(layout, outcomes, rank, timed_calls_.by_rank[rank], chains_[rank]);
+  programs_.label(timed_calls_, chains_);
   for (const Index rank : shard_.ranks()) {
     Chain& chain = chains_[rank];
     const Program& program = programs_.of(rank);
-    Lookahead<Visit::kBlame, Stay> ahead(stays_.by_rank, rank);
+    Lookahead<Call::kBlame, TimedCall> ahead(timed_calls_.by_rank, rank);
     prefetch(chain.kernels);
     for (std::size_t index = chain.carried; index < chain.kernels.size(); ++index) {
       ahead.step();
       if (const KernelNode& kernel = chain.kernels[index]; kernel.stamped)
-        link(chain.kernels, index, program, *stays_.by_rank[rank][kernel.stay].visit);
+        link(chain.kernels, index, program, *timed_calls_.by_rank[rank][kernel.call].call);
     }
   }
+}
+
+void Graph::reset_blame(const Layout& layout) {
+  for (Operation& operation : layout.operations()) {
+    for (Call& call : operation.calls) call.blame = {};
+  }
+  for (std::vector<TimedCall>& own : timed_calls_.by_rank) {
+    for (TimedCall& timed : own) timed.node = {.arrival = timed.node.arrival};
+  }
+}
+
+bool Graph::overlaps() const {
+  const auto runs_on = [](const Program::Position& at) { return at.edges.awaited != 1 && !at.edges.always_queued; };
+  for (Index rank = 0; rank < shard_.job().ranks.size(); ++rank) {
+    if (roles_.of(rank) == rank && std::ranges::count_if(program(rank).positions(), runs_on) > 2) return true;
+  }
+  return false;
 }
 
 }  // namespace nccl_skew

@@ -1,7 +1,7 @@
 // The job's dependency graph, a segment at a time. kernels.h gives its equations.
 #pragma once
 
-#include "graph/programs.h"
+#include "programs.h"
 
 namespace nccl_skew {
 
@@ -12,16 +12,20 @@ class Graph {
         roles_(shard.job()),
         programs_(shard, roles_),
         chains_(shard),
-        stays_{ByRank<std::vector<Stay>>(shard)} {}
+        timed_calls_{ByRank<std::vector<TimedCall>>(shard)} {}
 
   // Gives each of the segment's kernels its edges. A hidden one is left as early as it can have been ready.
   void extend(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment);
+  // Forgets all blame, so that the segment can be attributed again.
+  void reset_blame(const Layout& layout);
   // Frees what only the segment in hand needed.
-  void release() { stays_ = {ByRank<std::vector<Stay>>(shard_)}; }
+  void release() { timed_calls_ = {ByRank<std::vector<TimedCall>>(shard_)}; }
 
+  // Whether some role's compute runs on past several of its kernels.
+  bool overlaps() const;
   const Roles& roles() const { return roles_; }
   const Program& program(Index rank) const { return programs_.of(rank); }
-  Stays& stays() { return stays_; }
+  TimedCalls& timed_calls() { return timed_calls_; }
   Chain& chain(Index rank) { return chains_[rank]; }
 
  private:
@@ -29,7 +33,7 @@ class Graph {
   Roles roles_;
   Programs programs_;
   ByRank<Chain> chains_;
-  Stays stays_;
+  TimedCalls timed_calls_;
 };
 
 // From when its edges' ends were ready and finished.

@@ -6,7 +6,7 @@
 //   finish  = the latest of the arrivals that it needs + transfer
 #pragma once
 
-#include "graph/stays.h"
+#include "timed_calls.h"
 
 namespace nccl_skew {
 
@@ -33,9 +33,9 @@ struct KernelNode {
   Nanos finish = 0;
   Nanos start = 0;
   Nanos ready = 0;
-  std::uint64_t signature = 0;  // as in Visit
-  Index stay = kNobody;         // its first, among its rank's of this segment
-  Index last_stay = kNobody;    // the one that finishes last
+  std::uint64_t signature = 0;  // as in Call
+  Index call = kNobody;         // its first, among its rank's of this segment
+  Index last_call = kNobody;    // the one that finishes last
   Index communicator = 0;
   std::uint32_t token = 0;  // what it does, whatever its exact size
   std::uint32_t nth = 0;    // of its function on its communicator, not counting small ones
@@ -82,9 +82,9 @@ struct Chain {
   std::span<KernelNode> fresh() { return std::span(kernels).subspan(carried); }
 };
 
-// Moves the chain on to this segment. It sets each stay's `kernel`.
-void list_kernels(const Layout& layout, std::span<const Outcome> outcomes, Index rank, std::vector<Stay>& stays,
-                  Chain& chain);
+// Moves the chain on to this segment. It sets each call's `kernel`.
+void list_kernels(const Layout& layout, std::span<const Outcome> outcomes, Index rank,
+                  std::vector<TimedCall>& timed_calls, Chain& chain);
 
 // Of the kernels before `index` that had finished when it arrived, how many back the last to do so is. 0 for none.
 template <class Eligible>

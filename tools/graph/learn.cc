@@ -4,8 +4,8 @@
 // the step before. Under the right guess the two differ only by the compute's own noise; under any other, also by what
 // the rank waited for others in between. Since a long batch lengthens all of a step's compute, the prediction may be
 // scaled by how much an earlier piece of work has grown.
-#include "graph/cadence.h"
-#include "graph/presume.h"
+#include "graph/cadence/cadence.h"
+#include "presume.h"
 
 namespace nccl_skew {
 namespace {

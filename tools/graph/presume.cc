@@ -1,4 +1,4 @@
-#include "graph/presume.h"
+#include "presume.h"
 
 namespace nccl_skew {
 namespace {

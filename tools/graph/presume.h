@@ -3,7 +3,7 @@
 // twice as long as a forward pass. Only the estimate of lost time uses this. Its bounds and the findings do not.
 #pragma once
 
-#include "graph/program.h"
+#include "program.h"
 
 namespace nccl_skew {
 

@@ -1,4 +1,4 @@
-#include "graph/program.h"
+#include "program.h"
 
 namespace nccl_skew {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "graph/kernels.h"
+#include "kernels.h"
 
 namespace nccl_skew {
 

@@ -1,4 +1,4 @@
-#include "graph/programs.h"
+#include "programs.h"
 
 namespace nccl_skew {
 namespace {
@@ -20,7 +20,7 @@ const Program& Programs::of(Index rank) const {
 }
 
 // Evenly over a role, and the rank that waits least: where the others queue behind it, only it shows the compute.
-void Programs::choose_samples(const Stays& stays) {
+void Programs::choose_samples(const TimedCalls& timed_calls) {
   std::map<Index, std::pair<Total, Index>> latest;
   const auto offer = [&](Index role, std::pair<Total, Index> candidate) {
     auto& held = latest.try_emplace(role, candidate).first->second;
@@ -28,8 +28,8 @@ void Programs::choose_samples(const Stays& stays) {
   };
   for (const Index rank : shard_.ranks()) {
     Total wait = 0;
-    for (const Stay& stay : stays.by_rank[rank]) wait += stay.release - stay.node.arrival;
-    if (!stays.by_rank[rank].empty()) offer(roles_.of(rank), {wait, rank});
+    for (const TimedCall& timed : timed_calls.by_rank[rank]) wait += timed.release - timed.node.arrival;
+    if (!timed_calls.by_rank[rank].empty()) offer(roles_.of(rank), {wait, rank});
   }
   struct Offer {
     Total wait;
@@ -37,7 +37,7 @@ void Programs::choose_samples(const Stays& stays) {
   };
   std::vector<Offer> offers;
   for (const auto& [role, candidate] : latest) offers.push_back({candidate.first, candidate.second});
-  for (const auto& [wait, rank] : shard_.team().to_all(offers)) offer(roles_.of(rank), {wait, rank});
+  for (const auto& [wait, rank] : shard_.workers().to_all(offers)) offer(roles_.of(rank), {wait, rank});
 
   std::map<Index, std::vector<Index>> members;
   for (Index rank = 0; rank < shard_.job().ranks.size(); ++rank) members[roles_.of(rank)].push_back(rank);
@@ -54,14 +54,14 @@ void Programs::choose_samples(const Stays& stays) {
 }
 
 void Programs::learn(ByRank<Chain>& chains) {
-  Team& team = shard_.team();
+  Workers& workers = shard_.workers();
   std::vector<std::pair<Index, std::vector<KernelNode>>> parts;
   for (const Index rank : sampled_) {
     if (!shard_.has(rank)) continue;
     const std::span fresh = chains[rank].fresh().first(std::min(chains[rank].fresh().size(), kMostKernels));
     parts.emplace_back(rank, std::vector(fresh.begin(), fresh.end()));
   }
-  for (auto& [rank, kernels] : team.to_leader(std::move(parts))) {
+  for (auto& [rank, kernels] : workers.to_leader(std::move(parts))) {
     auto& held = lessons_[roles_.of(rank)].samples[rank];
     if (held.size() < kMostKernels) held.insert(held.end(), kernels.begin(), kernels.end());
   }
@@ -83,25 +83,25 @@ void Programs::learn(ByRank<Chain>& chains) {
     const std::size_t step = programs_.contains(role) ? programs_[role].positions().size() : kMostKernels;
     enough = enough && size >= std::clamp(kEnoughSteps * step, kFewestKernels, kMostKernels);
   }
-  for (auto& [role, program] : team.broadcast(std::move(learned))) {
+  for (auto& [role, program] : workers.broadcast(std::move(learned))) {
     programs_[role] = std::move(program);
     for (const Index rank : shard_.ranks()) {
       if (roles_.of(rank) != role) continue;
       cursors_[rank].next = kNobody;
     }
   }
-  if (!team.broadcast(enough)) return;
+  if (!workers.broadcast(enough)) return;
   sampled_.clear();
   lessons_.clear();
 }
 
-void Programs::label(const Stays& stays, ByRank<Chain>& chains) {
+void Programs::label(const TimedCalls& timed_calls, ByRank<Chain>& chains) {
   if (std::exchange(roles_version_, roles_.version()) != roles_.version()) {
     programs_.clear();
     for (Program::Cursor& cursor : cursors_) cursor.next = kNobody;
     due_ = true;
   }
-  if (std::exchange(due_, false)) choose_samples(stays);
+  if (std::exchange(due_, false)) choose_samples(timed_calls);
   if (!sampled_.empty()) learn(chains);
 
   std::int64_t fit = 0;
@@ -109,7 +109,7 @@ void Programs::label(const Stays& stays, ByRank<Chain>& chains) {
     const std::span kernels = chains[rank].fresh();
     fit += std::ssize(kernels) - 4 * static_cast<std::int64_t>(of(rank).label(kernels, cursors_[rank]));
   }
-  misfits_ = shard_.team().reduce(fit, std::plus()) < 0 && sampled_.empty() ? misfits_ + 1 : 0;
+  misfits_ = shard_.workers().reduce(fit, std::plus()) < 0 && sampled_.empty() ? misfits_ + 1 : 0;
   if (misfits_ < patience_) return;
   due_ = true;
   patience_ *= 2;

@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "graph/program.h"
-#include "graph/roles.h"
+#include "program.h"
+#include "roles.h"
 
 namespace nccl_skew {
 
@@ -13,7 +13,7 @@ class Programs {
   Programs(const Shard& shard, const Roles& roles) : shard_(shard), roles_(roles), cursors_(shard) {}
 
   // Learns from this segment's kernels if there is more to learn, and labels them.
-  void label(const Stays& stays, ByRank<Chain>& chains);
+  void label(const TimedCalls& timed_calls, ByRank<Chain>& chains);
   const Program& of(Index rank) const;
 
  private:
@@ -23,7 +23,7 @@ class Programs {
     std::size_t learned_from = 0;
   };
 
-  void choose_samples(const Stays& stays);
+  void choose_samples(const TimedCalls& timed_calls);
   void learn(ByRank<Chain>& chains);
 
   const Shard& shard_;

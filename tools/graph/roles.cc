@@ -1,4 +1,4 @@
-#include "graph/roles.h"
+#include "roles.h"
 
 #include <set>
 #include <utility>
@@ -13,7 +13,7 @@ void Roles::learn(const Layout& layout, std::span<const Outcome> outcomes) {
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     const Operation& operation = layout.operations()[i];
     const Outcome& outcome = outcomes[i];
-    if (!layout.stewards(operation)) continue;
+    if (!layout.owns(operation)) continue;
     if (!is_message(outcome.front_work.function)) {
       if (!collective_[operation.communicator]) collectives.push_back(operation.communicator);
       collective_[operation.communicator] = true;
@@ -23,8 +23,8 @@ void Roles::learn(const Layout& layout, std::span<const Outcome> outcomes) {
       neighbours.emplace_back(outcome.front.rank, outcome.back.rank);
     }
   }
-  collectives = layout.team().to_all(collectives);
-  neighbours = layout.team().to_all(neighbours);
+  collectives = layout.workers().to_all(collectives);
+  neighbours = layout.workers().to_all(neighbours);
   for (const Index communicator : collectives) collective_[communicator] = true;
   for (const auto& [sender, receiver] : neighbours) pipelines_.join(sender, receiver);
   pipelined_ = pipelined_ || !neighbours.empty();

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "team/layout.h"
+#include "parallel/layout.h"
 
 namespace nccl_skew {
 

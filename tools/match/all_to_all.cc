@@ -1,18 +1,18 @@
-// NCCL runs an all-to-all as a kernel full of sends and receives, and announces only those. A communicator's steward
-// recognises them, and each shard merges its own visits.
+// NCCL runs an all-to-all as a kernel full of sends and receives, and announces only those. A communicator's owner
+// recognises them, and each shard merges its own calls.
 #include <array>
 #include <map>
 #include <set>
 
-#include "match/screen.h"
-#include "model/key_index.h"
+#include "screen.h"
+#include "util/key_index.h"
 
 namespace nccl_skew {
 namespace {
 
-bool to_self(const Visit& visit) { return is_message(visit.function) && visit.peer == visit.position; }
+bool to_self(const Call& call) { return is_message(call.function) && call.peer == call.position; }
 
-// A send or a receive, as far as the steward needs it.
+// A send or a receive, as far as the owner needs it.
 struct Side {
   bool present = false;
   bool paired = false;
@@ -27,7 +27,7 @@ using Sides = std::array<Side, 2>;
 
 struct Fate {
   bool dropped = false;
-  std::optional<Operation> merged_into;  // without visits
+  std::optional<Operation> merged_into;  // without calls
 };
 
 // Most of the ranks send to at least half of their peers. With two or three ranks a pipeline looks the same, unless
@@ -81,7 +81,7 @@ std::vector<Fate> decide(const Layout& layout, const std::vector<Sides>& sides) 
   std::vector<Index> first_in_batch;
   std::vector<Index> paired;
   for (Index i = 0; i < operations.size(); ++i) {
-    if (!layout.stewards(operations[i])) continue;
+    if (!layout.owns(operations[i])) continue;
     for (const Side& side : sides[i]) {
       fates[i].dropped = fates[i].dropped || side.to_self;
       if (!side.paired) continue;
@@ -103,7 +103,7 @@ std::vector<Fate> decide(const Layout& layout, const std::vector<Sides>& sides) 
 }
 
 // A kernel is timed by whichever of its messages have usable stamps.
-void absorb(Visit& into, const Visit& part) {
+void absorb(Call& into, const Call& part) {
   into.bytes += part.bytes;
   into.seen = std::max(into.seen, part.seen);
   if (into.flaw == Flaw::kUnfinished || part.flaw == Flaw::kUnfinished) {
@@ -115,16 +115,16 @@ void absorb(Visit& into, const Visit& part) {
   }
 }
 
-void finish_merged(const Job& job, Operation& merged) {
-  for (Visit& visit : merged.visits) {
-    visit.function = Function::kAllToAll;
-    visit.all_started = visit.start;  // its messages run in rounds, so a later start is not a late channel
-    visit.true_stop = job.imported;
-    visit.serial = visit.batch + visit.batch_size - 1;
-    visit.signature = hash_of(Function::kAllToAll, job.communicators[visit.communicator].members.size());
-    visit.turn = hash_of(job.communicators[visit.communicator].kind, merged.sequence);
+void finish_merged(const Job& job, const Capabilities& sees, Operation& merged) {
+  for (Call& call : merged.calls) {
+    call.function = Function::kAllToAll;
+    call.all_started = call.start;  // its messages run in rounds, so a later start is not a late channel
+    call.true_stop = sees.true_stops;
+    call.serial = call.batch + call.batch_size - 1;
+    call.signature = hash_of(Function::kAllToAll, job.communicators[call.communicator].members.size());
+    call.turn = hash_of(job.communicators[call.communicator].kind, merged.sequence);
   }
-  merged.sort_visits();
+  merged.sort_calls();
 }
 
 void carry_out(const Job& job, std::vector<Fate> fates, Segment& segment) {
@@ -133,7 +133,7 @@ void carry_out(const Job& job, std::vector<Fate> fates, Segment& segment) {
   KeyIndex merges;
   std::vector<Index> merged;  // in `kept`
   KeyIndex members;
-  std::vector<Index> seats;  // in their merged operation
+  std::vector<Index> refs;  // in their merged operation
   for (Index i = 0; i < fates.size(); ++i) {
     if (fates[i].dropped) continue;
     moved_to[i] = static_cast<Index>(kept.size());
@@ -146,18 +146,18 @@ void carry_out(const Job& job, std::vector<Fate> fates, Segment& segment) {
       merged.push_back(moved_to[i]);
       kept.push_back(std::move(*fates[i].merged_into));
     }
-    auto& visits = kept[moved_to[i] = merged[merge]].visits;
-    for (const Visit& part : segment.operations[i].visits) {
+    auto& calls = kept[moved_to[i] = merged[merge]].calls;
+    for (const Call& part : segment.operations[i].calls) {
       if (to_self(part)) continue;
       const auto [member, first] = members.add(std::uint64_t{merge} << 32 | part.rank);
       if (first) {
-        seats.push_back(static_cast<Index>(visits.size()));
-        visits.emplace_back(part).bytes = 0;
+        refs.push_back(static_cast<Index>(calls.size()));
+        calls.emplace_back(part).bytes = 0;
       }
-      absorb(visits[seats[member]], part);
+      absorb(calls[refs[member]], part);
     }
   }
-  for (const Index index : merged) finish_merged(job, kept[index]);
+  for (const Index index : merged) finish_merged(job, segment.sees, kept[index]);
 
   segment.operations = std::move(kept);
   for (Wire& wire : segment.wires) wire.operation = moved_to[wire.operation];
@@ -170,17 +170,17 @@ void carry_out(const Job& job, std::vector<Fate> fates, Segment& segment) {
 void gather_all_to_alls(Layout& layout) {
   const auto& operations = layout.operations();
   const bool any_paired = std::ranges::any_of(operations, [](const Operation& operation) {
-    return operation.function == Function::kSendRecv && std::ranges::any_of(operation.visits, &Visit::paired);
+    return operation.function == Function::kSendRecv && std::ranges::any_of(operation.calls, &Call::paired);
   });
-  if (!layout.team().any(any_paired)) return;
+  if (!layout.workers().any(any_paired)) return;
 
   std::vector<Sides> sides(operations.size());
   for (Index i = 0; i < operations.size(); ++i) {
-    for (const Visit& visit : operations[i].visits) {
-      if (!is_message(visit.function)) break;
-      sides[i][visit.order()] = {
-          true,       visit.paired,   to_self(visit), (visit.flags & trace::Operation::kPartOfAllToAll) != 0,
-          visit.rank, visit.position, visit.peer,     visit.batch};
+    for (const Call& call : operations[i].calls) {
+      if (!is_message(call.function)) break;
+      sides[i][call.order()] = {
+          true,      call.paired,   to_self(call), (call.flags & trace::Operation::kPartOfAllToAll) != 0,
+          call.rank, call.position, call.peer,     call.batch};
     }
   }
   layout.collect(sides, [](Sides& into, const Sides& more) {

@@ -1,4 +1,4 @@
-#include "match/matcher.h"
+#include "matcher.h"
 
 #include <ranges>
 #include <utility>
@@ -13,7 +13,7 @@ Matcher::Matcher(const Shard& shard, const std::vector<RawTime>& origins)
       ended_in_(job_.communicators.size()),
       wiring_(job_) {}
 
-void Matcher::Roll::merge(const Roll& more) {
+void Matcher::Attendance::merge(const Attendance& more) {
   size += more.size;
   ended += more.ended;
   seen = std::max(seen, more.seen);
@@ -29,56 +29,55 @@ Matcher::Pending& Matcher::pending_of(const Key& key) {
   return fresh ? pending_.emplace_back(Pending{key}) : pending_[place];
 }
 
-void Matcher::make_room(std::vector<Visit>& visits, std::size_t expected) {
+void Matcher::make_room(std::vector<Call>& calls, std::size_t expected) {
   // One rank's word alone does not make room for thousands.
   constexpr std::size_t kFew = 16;
   const auto spare = spare_.find(expected);
-  if (!visits.empty() || spare == spare_.end() || spare->second.empty())
-    return visits.reserve(visits.empty() ? std::min(expected, kFew) : expected);
-  visits = std::move(spare->second.back());
+  if (!calls.empty() || spare == spare_.end() || spare->second.empty())
+    return calls.reserve(calls.empty() ? std::min(expected, kFew) : expected);
+  calls = std::move(spare->second.back());
   spare->second.pop_back();
-  if (!spare->second.empty()) spare->second.back().data()->prefetch(Visit::kAll, hint);
+  if (!spare->second.empty()) spare->second.back().data()->prefetch(Call::kAll, hint);
 }
 
 void Matcher::recycle(Segment& segment) {
   spare_.clear();
   for (Operation& operation : std::views::reverse(segment.operations)) {
-    operation.visits.clear();
-    if (operation.visits.capacity() > 0) spare_[operation.visits.capacity()].push_back(std::move(operation.visits));
+    operation.calls.clear();
+    if (operation.calls.capacity() > 0) spare_[operation.calls.capacity()].push_back(std::move(operation.calls));
   }
 }
 
-void Matcher::take(const Visit& visit) {
-  Key key{visit.communicator, visit.function, -1, -1, visit.sequence};
-  std::size_t expected = shard_.members_here(visit.communicator);
-  if (is_message(visit.function)) {
-    if (visit.peer < 0 || visit.peer >= std::ssize(job_.communicators[visit.communicator].members)) return;
-    const bool send = visit.function == Function::kSend;
-    key = {visit.communicator, Function::kSendRecv, send ? visit.position : visit.peer,
-           send ? visit.peer : visit.position, visit.sequence};
+void Matcher::take(const Call& call) {
+  Key key{call.communicator, call.function, -1, -1, call.sequence};
+  std::size_t expected = shard_.members_here(call.communicator);
+  if (is_message(call.function)) {
+    if (call.peer < 0 || call.peer >= std::ssize(job_.communicators[call.communicator].members)) return;
+    const bool send = call.function == Function::kSend;
+    key = {call.communicator, Function::kSendRecv, send ? call.position : call.peer, send ? call.peer : call.position,
+           call.sequence};
     expected = 2;
   }
   Pending& pending = pending_of(key);
-  if (pending.visits.size() == pending.visits.capacity()) make_room(pending.visits, expected);
-  pending.visits.push_back(visit);
-  // The next rank is read next, and its visit goes beside this one.
-  if (pending.visits.size() < pending.visits.capacity())
-    std::to_address(pending.visits.end())->prefetch(Visit::kAll, hint);
-  pending.unsorted = pending.unsorted || visit.order() < pending.last_order;
-  pending.last_order = visit.order();
-  batched_ = batched_ || visit.serial != visit.batch;
-  if (visit.usable()) {
-    overlapped_ = overlapped_ || (visit.rank == last_.rank && visit.batch != last_.batch &&
-                                  (visit.batch < last_.batch) != (visit.stop < last_.stop));
-    last_ = {visit.rank, visit.batch, visit.stop};
+  if (pending.calls.size() == pending.calls.capacity()) make_room(pending.calls, expected);
+  pending.calls.push_back(call);
+  // The next rank is read next, and its call goes beside this one.
+  if (pending.calls.size() < pending.calls.capacity()) std::to_address(pending.calls.end())->prefetch(Call::kAll, hint);
+  pending.unsorted = pending.unsorted || call.order() < pending.last_order;
+  pending.last_order = call.order();
+  batched_ = batched_ || call.serial != call.batch;
+  if (call.usable()) {
+    overlapped_ = overlapped_ || (call.rank == last_.rank && call.batch != last_.batch &&
+                                  (call.batch < last_.batch) != (call.stop < last_.stop));
+    last_ = {call.rank, call.batch, call.stop};
   }
-  pending.roll.merge({1, 0, to_nanos(as_real(visit.seen - origins_[job_.ranks[visit.rank].host])), visit.bytes,
-                      visit.bytes, visit.flaw == Flaw::kUnfinished, visit.algorithm, visit.order(), visit.rank,
-                      visit.serial});
+  pending.attendance.merge({1, 0, to_nanos(as_real(call.seen - origins_[job_.ranks[call.rank].host])), call.bytes,
+                            call.bytes, call.flaw == Flaw::kUnfinished, call.algorithm, call.order(), call.rank,
+                            call.serial});
 }
 
 void Matcher::note_ended() {
-  const std::vector<Index> ranks = shard_.team().to_all(std::exchange(just_ended_, {}));
+  const std::vector<Index> ranks = shard_.workers().to_all(std::exchange(just_ended_, {}));
   if (ranks.empty()) return;
   for (const Index rank : ranks) ended_[rank] = true;
   for (Index index = 0; index < ended_in_.size(); ++index) {
@@ -87,7 +86,7 @@ void Matcher::note_ended() {
   }
 }
 
-// The visits that can be counted on: those of ranks whose traces go on.
+// The calls that can be counted on: those of ranks whose traces go on.
 std::size_t Matcher::awaited(const Key& key) const {
   const Communicator& communicator = job_.communicators[key.communicator];
   if (key.sender < 0) return static_cast<std::size_t>(communicator.present) - ended_in_[key.communicator];
@@ -98,61 +97,62 @@ std::size_t Matcher::awaited(const Key& key) const {
   return goes_on(key.sender) + goes_on(key.receiver);
 }
 
-Operation Matcher::finish(Pending& pending, const Roll& roll) const {
+Operation Matcher::finish(Pending& pending, const Attendance& attendance) const {
   const Key& key = pending.key;
   pending.settled = true;
   const std::size_t members = key.sender < 0 ? job_.communicators[key.communicator].members.size() : 2;
   Operation operation{.communicator = key.communicator,
                       .function = key.function,
                       .sequence = key.sequence,
-                      .visits = std::move(pending.visits),
-                      .seen = roll.seen,
-                      .whole = roll.size == members && !roll.unfinished,
-                      // Other tools' sizes are those of each rank's tensors, which may differ.
-                      .mismatched = !job_.imported && roll.least_bytes != roll.most_bytes,
-                      .size = roll.size,
-                      .first_rank = roll.rank,
-                      .algorithm = roll.algorithm,
-                      .first_serial = roll.serial};
-  // An observer's are sorted later. An imported clock's jump is sought at each operation's first visit.
-  if (pending.unsorted && job_.imported) operation.sort_visits();
+                      .calls = std::move(pending.calls),
+                      .seen = attendance.seen,
+                      .whole = attendance.size == members && !attendance.unfinished,
+                      .mismatched = sees_.exact_sizes && attendance.least_bytes != attendance.most_bytes,
+                      .size = attendance.size,
+                      .first_rank = attendance.rank,
+                      .algorithm = attendance.algorithm,
+                      .first_serial = attendance.serial};
+  // An observer's are sorted later. An unsampled clock's jump is sought at each operation's first call.
+  if (pending.unsorted && !sees_.gpu_timers) operation.sort_calls();
   return operation;
 }
 
-std::vector<Operation> Matcher::settle(Nanos horizon) {
-  Team& team = shard_.team();
+std::vector<Operation> Matcher::settle(Nanos horizon, const Capabilities& sees) {
+  sees_ = sees;
+  Workers& workers = shard_.workers();
   note_ended();
-  std::vector<std::vector<Call>> calls(team.size());
+  std::vector<std::vector<Notice>> notices(workers.size());
   for (Pending& pending : pending_) {
     const Key& key = pending.key;
     if (ended_in_[key.communicator] > 0) {
-      pending.roll.ended =
-          static_cast<std::uint32_t>(std::ranges::count_if(pending.visits, [&](auto& v) { return ended_[v.rank]; }));
+      pending.attendance.ended =
+          static_cast<std::uint32_t>(std::ranges::count_if(pending.calls, [&](auto& v) { return ended_[v.rank]; }));
     }
-    if (!shard_.stewards(key.communicator)) calls[shard_.steward_of(key.communicator)].push_back({key, pending.roll});
+    if (!shard_.owns(key.communicator)) notices[shard_.owner_of(key.communicator)].push_back({key, pending.attendance});
   }
-  calls = team.exchange(std::move(calls));
-  for (const auto& theirs : calls) {
-    for (const Call& call : theirs) pending_of(call.key).elsewhere.merge(call.roll);
+  notices = workers.exchange(std::move(notices));
+  for (const auto& theirs : notices) {
+    for (const Notice& notice : theirs) pending_of(notice.key).elsewhere.merge(notice.attendance);
   }
 
-  const auto verdict = [&](const Pending& pending) -> std::optional<Roll> {
-    Roll all = pending.roll;
+  const auto verdict = [&](const Pending& pending) -> std::optional<Attendance> {
+    Attendance all = pending.attendance;
     all.merge(pending.elsewhere);
     return all.seen < horizon || all.size - all.ended >= awaited(pending.key) ? std::optional(all) : std::nullopt;
   };
-  std::vector<std::vector<Call>> verdicts(team.size());
-  for (std::size_t member = 0; member < calls.size(); ++member) {
-    for (const Call& call : calls[member]) {
-      if (const auto all = verdict(pending_of(call.key))) verdicts[member].push_back({call.key, *all});
+  std::vector<std::vector<Notice>> verdicts(workers.size());
+  for (std::size_t member = 0; member < notices.size(); ++member) {
+    for (const Notice& notice : notices[member]) {
+      if (const auto all = verdict(pending_of(notice.key))) verdicts[member].push_back({notice.key, *all});
     }
   }
 
   std::vector<Operation> settled;
   settled.reserve(pending_.size());
-  for (const Call& call : team.route(std::move(verdicts))) settled.push_back(finish(pending_of(call.key), call.roll));
+  for (const Notice& notice : workers.route(std::move(verdicts)))
+    settled.push_back(finish(pending_of(notice.key), notice.attendance));
   for (Pending& pending : pending_) {
-    const auto all = shard_.stewards(pending.key.communicator) ? verdict(pending) : std::nullopt;
+    const auto all = shard_.owns(pending.key.communicator) ? verdict(pending) : std::nullopt;
     if (all) settled.push_back(finish(pending, *all));
     pending.elsewhere = {};
   }

@@ -1,12 +1,12 @@
-// Matches visits into operations by communicator and sequence, never by time.
+// Matches calls into operations by communicator and sequence, never by time.
 #pragma once
 
 #include <map>
 #include <optional>
 
-#include "match/wires.h"
-#include "model/key_index.h"
 #include "model/source.h"
+#include "util/key_index.h"
+#include "wires.h"
 
 namespace nccl_skew {
 
@@ -14,15 +14,15 @@ class Matcher : public Intake {
  public:
   Matcher(const Shard& shard, const std::vector<RawTime>& origins);
 
-  void take(const Visit& visit) override;
+  void take(const Call& call) override;
   void take(Index process, const trace::Transfer& transfer) override { wiring_.take(process, transfer); }
   void end(Index rank) override { just_ended_.push_back(rank); }
 
   // Takes out the operations that wait for no member, and gives up those last seen before `horizon`. Each goes to
-  // every shard that has a visit of it, and to its steward.
-  std::vector<Operation> settle(Nanos horizon);
+  // every shard that has a call of it, and to its owner.
+  std::vector<Operation> settle(Nanos horizon, const Capabilities& sees);
 
-  // Keeps a finished segment's memory for the next one's visits.
+  // Keeps a finished segment's memory for the next one's calls.
   void recycle(Segment& segment);
 
   // Whether any kernel has served several operations.
@@ -45,7 +45,7 @@ class Matcher : public Intake {
     }
   };
   // Who has come to an operation.
-  struct Roll {
+  struct Attendance {
     std::uint32_t size = 0;
     std::uint32_t ended = 0;  // of those, the ranks whose traces have
     Nanos seen = kMinTime;
@@ -57,17 +57,17 @@ class Matcher : public Intake {
     Index rank = 0;
     std::uint64_t serial = 0;
 
-    void merge(const Roll& more);
+    void merge(const Attendance& more);
   };
-  struct Call {
+  struct Notice {
     Key key;
-    Roll roll;
+    Attendance attendance;
   };
   struct Pending {
     Key key;
-    std::vector<Visit> visits;
-    Roll roll;
-    Roll elsewhere;  // at its steward, while it settles
+    std::vector<Call> calls;
+    Attendance attendance;
+    Attendance elsewhere;  // at its owner, while it settles
     std::int32_t last_order = 0;
     bool unsorted = false;
     bool settled = false;
@@ -76,22 +76,23 @@ class Matcher : public Intake {
   void note_ended();
   std::size_t awaited(const Key& key) const;
   Pending& pending_of(const Key& key);
-  void make_room(std::vector<Visit>& visits, std::size_t expected);
-  Operation finish(Pending& pending, const Roll& roll) const;
+  void make_room(std::vector<Call>& calls, std::size_t expected);
+  Operation finish(Pending& pending, const Attendance& attendance) const;
 
   const Shard& shard_;
   const Job& job_;
   const std::vector<RawTime>& origins_;
+  Capabilities sees_;  // while it settles
   KeyIndex index_;
   std::vector<Pending> pending_;
-  std::map<std::size_t, std::vector<std::vector<Visit>>> spare_;  // by capacity
+  std::map<std::size_t, std::vector<std::vector<Call>>> spare_;  // by capacity
   bool batched_ = false;
   bool overlapped_ = false;
   struct {
     Index rank = kNobody;
     std::uint64_t batch = 0;
     GpuTime stop;
-  } last_;  // visit with stamps
+  } last_;  // call with stamps
   std::vector<Index> just_ended_;
   std::vector<bool> ended_;            // by rank
   std::vector<std::size_t> ended_in_;  // by communicator

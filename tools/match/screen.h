@@ -1,7 +1,7 @@
-// Looks at each rank's visits in their own order, before any clock is known.
+// Looks at each rank's calls in their own order, before any clock is known.
 #pragma once
 
-#include "team/layout.h"
+#include "parallel/layout.h"
 
 namespace nccl_skew {
 

@@ -1,9 +1,9 @@
-#include "match/wires.h"
+#include "wires.h"
 
 #include <utility>
 
-#include "model/key_index.h"
 #include "model/proof.h"
+#include "util/key_index.h"
 
 namespace nccl_skew {
 namespace {
@@ -112,26 +112,26 @@ void Wiring::take(Index process, const trace::Transfer& transfer) {
   held_ += transfer.steps.size();
 }
 
-void Wiring::sort_out(const Layout& layout, Index process, std::span<const Seat> seats, Ends& ends) {
+void Wiring::sort_out(const Layout& layout, Index process, std::span<const CallRef> refs, Ends& ends) {
   // Steps whose operation was dropped would otherwise stay for ever.
   constexpr std::uint64_t kSerialsKept = 1 << 15;
   const Shard& shard = layout.shard();
   std::vector<Step>& steps = steps_[process];
   prefetch(steps);
-  prefetch(seats);
-  const std::uint64_t newest = seats.back().serial;
+  prefetch(refs);
+  const std::uint64_t newest = refs.back().serial;
   const std::size_t usual = steps.size() / 2;
-  const Seat* seat = &seats.front();
+  const CallRef* ref = &refs.front();
   held_ -= std::erase_if(steps, [&](const Step& step) {
     if (step.serial > newest) return false;
-    if (seat->serial != step.serial)
-      seat = &*std::ranges::lower_bound(seats, step.serial, {}, [](const Seat& s) { return s.serial; });
-    if (seat->serial != step.serial) return newest - step.serial >= kSerialsKept;
-    const Operation& operation = layout.operations()[seat->operation];
+    if (ref->serial != step.serial)
+      ref = &*std::ranges::lower_bound(refs, step.serial, {}, [](const CallRef& s) { return s.serial; });
+    if (ref->serial != step.serial) return newest - step.serial >= kSerialsKept;
+    const Operation& operation = layout.operations()[ref->operation];
     const auto& members = layout.job().communicators[operation.communicator].members;
     const Index peer = step.peer >= 0 && step.peer < std::ssize(members) ? members[step.peer] : kNobody;
     if (peer == kNobody || operation.mismatched) return true;
-    const Index rank = seat->visit->rank;
+    const Index rank = ref->call->rank;
     End end{std::uint64_t{step.send ? rank : peer} << 8 | step.channel,
             step.index,
             step.begun,
@@ -139,12 +139,12 @@ void Wiring::sort_out(const Layout& layout, Index process, std::span<const Seat>
             step.bytes,
             step.nic,
             step.planned,
-            seat->visit->protocol};
+            ref->call->protocol};
     if (step.send && !shard.has(peer)) {
       ends.abroad[shard.home_of(peer)].push_back({end, operation.id(), peer});
       return true;
     }
-    end.message |= ends.turns[seat->operation];
+    end.message |= ends.turns[ref->operation];
     std::vector<End>& own = step.send ? ends.sends[peer] : ends.receives[rank];
     if (own.empty()) own.reserve(std::min<std::size_t>(usual, 256) * 3 / 4);
     own.push_back(end);
@@ -154,12 +154,13 @@ void Wiring::sort_out(const Layout& layout, Index process, std::span<const Seat>
 
 void Wiring::connect(const Layout& layout) {
   const Shard& shard = layout.shard();
-  if (!layout.team().any(held_ > 0)) return;
-  Ends ends{decltype(ends.sends)(shard), decltype(ends.receives)(shard), decltype(ends.abroad)(layout.team().size())};
+  if (!layout.workers().any(held_ > 0)) return;
+  Ends ends{decltype(ends.sends)(shard), decltype(ends.receives)(shard),
+            decltype(ends.abroad)(layout.workers().size())};
   ends.turns.resize(layout.by_turn().size());
   for (std::uint64_t turn = 0; const Index operation : layout.by_turn()) ends.turns[operation] = turn++ << 32;
-  layout.for_each_process([&](Index process, std::span<const Seat> seats) {
-    if (!seats.empty() && !steps_[process].empty()) sort_out(layout, process, seats, ends);
+  layout.for_each_process([&](Index process, std::span<const CallRef> refs) {
+    if (!refs.empty() && !steps_[process].empty()) sort_out(layout, process, refs, ends);
   });
 
   KeyIndex ids;
@@ -168,7 +169,7 @@ void Wiring::connect(const Layout& layout) {
     const Operation& operation = layout.operations()[index];
     if (shard.spans(operation.communicator) && ids.add(operation.id()).second) shared.push_back(index);
   }
-  for (Sent& sent : layout.team().route(std::move(ends.abroad))) {
+  for (Sent& sent : layout.workers().route(std::move(ends.abroad))) {
     const Index place = ids.find(sent.operation);
     if (place == kNobody) continue;
     sent.end.message |= ends.turns[shared[place]];

@@ -1,7 +1,7 @@
 // Joins the two ends of each sampled network step.
 #pragma once
 
-#include "team/layout.h"
+#include "parallel/layout.h"
 
 namespace nccl_skew {
 
@@ -28,7 +28,7 @@ class Wiring {
     bool send;
   };
   struct Ends;
-  void sort_out(const Layout& layout, Index process, std::span<const Seat> seats, Ends& ends);
+  void sort_out(const Layout& layout, Index process, std::span<const CallRef> refs, Ends& ends);
 
   std::vector<std::vector<Step>> steps_;  // by process
   std::size_t held_ = 0;

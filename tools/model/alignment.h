@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "model/job.h"
-#include "model/numbers.h"
+#include "job.h"
+#include "util/numbers.h"
 
 namespace nccl_skew {
 

@@ -1,12 +1,12 @@
-#include "model/job.h"
+#include "job.h"
 
 #include <fmt/core.h>
 
 #include <map>
 #include <set>
 
-#include "model/format.h"
-#include "model/numbers.h"
+#include "text/format.h"
+#include "util/numbers.h"
 
 namespace nccl_skew {
 namespace {

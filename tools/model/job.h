@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "nccl_skew/trace/records.h"
+#include "util/numbers.h"
 
 namespace nccl_skew {
 
-using Index = std::uint32_t;
-inline constexpr Index kNobody = ~Index{0};
+inline constexpr std::int32_t kMaxRanks = 1 << 20;
 
 struct Host {
   std::string name;
@@ -39,6 +39,8 @@ struct Communicator {
   int hosts = 0;
   std::uint64_t kind = 0;  // equal for communicators that play the same part for different ranks
   bool forming = false;    // some ranks have called to make it, and it never came to be
+  std::vector<std::int64_t>
+      absent;  // of such a one, the numbers of the ranks that belong in its empty places, if known
 };
 
 // What stands for an operation's name in such a communicator.
@@ -64,8 +66,6 @@ struct Job {
   std::vector<std::int64_t> missing_ranks;
   std::vector<trace::Setting> settings;
   WallTime started;
-  // Read from another tool's files. Stamps are then on the host's clock already, and every stop is a kernel's end.
-  bool imported = false;
   // When every rank's records are there, if rotation or a seek has left only some of the run. Else empty.
   std::vector<Stretch> detail;
 };

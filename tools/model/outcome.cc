@@ -1,44 +1,42 @@
-#include "model/outcome.h"
+#include "outcome.h"
 
 namespace nccl_skew {
 namespace {
 
 using Member = Outcome::Member;
 
-Member member_at(const Visit& visit, Nanos time) {
-  return {visit.order(), visit.rank, time, visit.leave, visit.true_stop};
-}
+Member member_at(const Call& call, Nanos time) { return {call.order(), call.rank, time, call.leave, call.true_stop}; }
 
-Outcome::Work work_of(const Visit& visit) {
-  return {visit.function,   visit.algorithm, visit.protocol, visit.paired,
-          visit.batch_size, visit.bytes,     visit.batch,    visit.signature};
+Outcome::Work work_of(const Call& call) {
+  return {call.function,   call.algorithm, call.protocol, call.paired,
+          call.batch_size, call.bytes,     call.batch,    call.signature};
 }
 
 }  // namespace
 
 void Outcome::add(const Operation& operation) {
-  const auto& visits = operation.visits;
-  if (visits.empty()) return;
-  const Visit* first = &visits.front();
-  const Visit* last = first;
-  const Visit* first_good = nullptr;
-  const Visit* arrived = nullptr;
-  const Visit* ready = nullptr;
-  for (const Visit& visit : visits) {
-    const std::int32_t order = visit.order();
-    if (order < first->order()) first = &visit;
-    if (order >= last->order()) last = &visit;
-    unfinished += visit.flaw == Flaw::kUnfinished ? 1 : 0;
-    if (!visit.usable()) continue;
-    if (usable++ == 0) first_good = arrived = ready = &visit;
-    if (order < first_good->order()) first_good = &visit;
-    if (visit.arrival > arrived->arrival || (visit.arrival == arrived->arrival && order >= arrived->order()))
-      arrived = &visit;
-    if (visit.ready > ready->ready || (visit.ready == ready->ready && order < ready->order())) ready = &visit;
-    first_arrival = std::min(first_arrival, visit.arrival);
-    first_true_stop = std::min(first_true_stop, visit.true_stop ? visit.leave : kMaxTime);
-    last_stop = std::max(last_stop, visit.leave);
-    early_stops = early_stops || !visit.true_stop;
+  const auto& calls = operation.calls;
+  if (calls.empty()) return;
+  const Call* first = &calls.front();
+  const Call* last = first;
+  const Call* first_good = nullptr;
+  const Call* arrived = nullptr;
+  const Call* ready = nullptr;
+  for (const Call& call : calls) {
+    const std::int32_t order = call.order();
+    if (order < first->order()) first = &call;
+    if (order >= last->order()) last = &call;
+    unfinished += call.flaw == Flaw::kUnfinished ? 1 : 0;
+    if (!call.usable()) continue;
+    if (usable++ == 0) first_good = arrived = ready = &call;
+    if (order < first_good->order()) first_good = &call;
+    if (call.arrival > arrived->arrival || (call.arrival == arrived->arrival && order >= arrived->order()))
+      arrived = &call;
+    if (call.ready > ready->ready || (call.ready == ready->ready && order < ready->order())) ready = &call;
+    first_arrival = std::min(first_arrival, call.arrival);
+    first_true_stop = std::min(first_true_stop, call.true_stop ? call.leave : kMaxTime);
+    last_stop = std::max(last_stop, call.leave);
+    early_stops = early_stops || !call.true_stop;
   }
   front = member_at(*first, first->arrival);
   back = member_at(*last, last->arrival);

@@ -1,12 +1,12 @@
-// What all of an operation's visits come to, for shards that have only some of them.
+// What all of an operation's calls come to, for shards that have only some of them.
 #pragma once
 
-#include "model/segment.h"
+#include "segment.h"
 
 namespace nccl_skew {
 
 struct Outcome {
-  // One visit in brief. Of two with the same time, the order in the operation decides.
+  // One call in brief. Of two with the same time, the order in the operation decides.
   struct Member {
     std::int32_t order = -1;  // none
     Index rank = 0;
@@ -16,7 +16,7 @@ struct Outcome {
 
     explicit operator bool() const { return order >= 0; }
   };
-  // What the first or last visit did.
+  // What the first or last call did.
   struct Work {
     Function function = Function::kUnknown;
     Algorithm algorithm = Algorithm::kUnknown;
@@ -34,7 +34,7 @@ struct Outcome {
   Work back_work;
   std::uint32_t unfinished = 0;
 
-  // Of the visits with usable stamps.
+  // Of the calls with usable stamps.
   std::uint32_t usable = 0;
   Member first_usable;  // by order, at its arrival
   Member last_to_arrive;

@@ -1,7 +1,7 @@
 // What NCCL's stamps prove. A case that is not listed proves nothing.
 #pragma once
 
-#include "model/segment.h"
+#include "segment.h"
 
 namespace nccl_skew {
 
@@ -10,13 +10,18 @@ constexpr bool synchronises(Function function) {
   return function == Function::kAllReduce || function == Function::kAllGather || function == Function::kReduceScatter;
 }
 
+constexpr bool has_root(Function function) {
+  using enum Function;
+  return function == kBroadcast || function == kReduce || function == kGather || function == kScatter;
+}
+
 // A stop stamp is thread 0's. Before 2.31 it does not wait for its block: in a Tree it only reduces upward, and in
 // NVLS it only scatters. In a kernel that both sends and receives it only sends, in 2.31 too.
-inline bool stop_is_finish(const Job& job, const Visit& visit) {
-  if (job.imported) return true;
-  if (!visit.every_channel) return false;
-  if (is_message(visit.function)) return visit.batch_size == 1;
-  return visit.algorithm == Algorithm::kRing || job.ranks[visit.rank].nccl_version >= nccl_release(2, 31);
+inline bool stop_is_finish(const Job& job, const Capabilities& sees, const Call& call) {
+  if (sees.true_stops) return true;
+  if (!call.every_channel) return false;
+  if (is_message(call.function)) return call.batch_size == 1;
+  return call.algorithm == Algorithm::kRing || job.ranks[call.rank].nccl_version >= nccl_release(2, 31);
 }
 
 // With LL and LL128 the GPU polls for the data itself, so a net plugin may report the receive complete at once.

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "model/segment.h"
+#include "segment.h"
 
 namespace nccl_skew {
 
@@ -16,19 +16,19 @@ class RecentKernels {
 
   // NCCL announces a launch, calls the driver, and then announces the kernel's operations. In a graph there is no
   // launch, so nothing is found.
-  const Run* find(const Visit& visit) const {
-    if (!visit.launched) return nullptr;
-    const auto run = std::ranges::lower_bound(runs_, visit.launched, {}, key);
-    return run != runs_.end() && run->launched && run->launched <= visit.enqueued ? &*run : nullptr;
+  const Run* find(const Call& call) const {
+    if (!call.launched) return nullptr;
+    const auto run = std::ranges::lower_bound(runs_, call.launched, {}, key);
+    return run != runs_.end() && run->launched && run->launched <= call.enqueued ? &*run : nullptr;
   }
 
   // In a graph: the kernel that began between the announcement and the end of the operation, if only one did.
-  const Run* find_in_graph(const Visit& visit) const {
-    const auto run = std::ranges::upper_bound(runs_, visit.seen, {}, key);
+  const Run* find_in_graph(const Call& call) const {
+    const auto run = std::ranges::upper_bound(runs_, call.seen, {}, key);
     if (run == runs_.begin()) return nullptr;
     const Run& last = *std::prev(run);
-    const bool only = std::prev(run) == runs_.begin() || key(*std::prev(run, 2)) < visit.enqueued;
-    return only && !last.launched && last.start >= visit.enqueued ? &last : nullptr;
+    const bool only = std::prev(run) == runs_.begin() || key(*std::prev(run, 2)) < call.enqueued;
+    return only && !last.launched && last.start >= call.enqueued ? &last : nullptr;
   }
 
  private:

@@ -4,13 +4,14 @@
 #include <cstdint>
 #include <vector>
 
-#include "model/job.h"
-#include "model/numbers.h"
-#include "model/prefetch.h"
+#include "capabilities.h"
+#include "job.h"
+#include "util/numbers.h"
+#include "util/prefetch.h"
 
 namespace nccl_skew {
 
-// Why a visit's stamps are set aside. Such a visit blames nobody.
+// Why a call's stamps are set aside. Such a call blames nobody.
 enum class Flaw : std::uint8_t {
   kNone,
   kUnstamped,   // NCCL gave no stamps: a copy-engine or early symmetric kernel, or stamps are off
@@ -24,7 +25,7 @@ enum class Flaw : std::uint8_t {
   kCount,
 };
 
-// What became of a visit's time. The parts exclude what an overlapping visit of the same rank has counted.
+// What became of a call's time. The parts exclude what an overlapping call of the same rank has counted.
 struct Blame {
   Nanos arrival_jitter = 0;
   Nanos network_jitter = 0;
@@ -34,7 +35,7 @@ struct Blame {
 };
 
 // One rank's part in one operation. There are millions at a time, so what is used together shares a cache line.
-struct alignas(kCacheLine) Visit {
+struct alignas(kCacheLine) Call {
   enum Line : unsigned { kTimes = 1, kWork = 2, kStamps = 4, kBlame = 8, kAll = 15 };
 
   Index rank = 0;
@@ -100,13 +101,13 @@ struct alignas(kCacheLine) Visit {
   std::int32_t order() const { return is_message(function) ? (function == Function::kSend ? 0 : 1) : position; }
 };
 
-static_assert(offsetof(Visit, signature) == kCacheLine && offsetof(Visit, called) == 2 * kCacheLine &&
-              offsetof(Visit, synced) == 3 * kCacheLine && sizeof(Visit) == 4 * kCacheLine);
+static_assert(offsetof(Call, signature) == kCacheLine && offsetof(Call, called) == 2 * kCacheLine &&
+              offsetof(Call, synced) == 3 * kCacheLine && sizeof(Call) == 4 * kCacheLine);
 
 // An operation's place among all others, which every shard agrees on.
 struct Turn {
   Nanos seen = 0;
-  Index rank = 0;  // these are of its first visit
+  Index rank = 0;  // these are of its first call
   std::uint64_t serial = 0;
   std::uint64_t sequence = 0;
 
@@ -118,19 +119,29 @@ struct Operation {
   Index communicator = 0;
   Function function = Function::kUnknown;
   std::uint64_t sequence = 0;
-  std::vector<Visit> visits;  // a shard has those of its own ranks; an observer has all, in order
-  Nanos seen = 0;             // roughly when it ended, from the job's start
-  bool whole = false;         // every member has finished it
-  bool mismatched = false;    // the members disagree on its size
-  bool first = false;         // of its kind, so NCCL may have connected on demand
-  std::uint32_t size = 0;     // its visits, in all shards
-  Index first_rank = 0;       // these are of the first of them
+  std::vector<Call> calls;  // a shard has those of its own ranks; an observer has all, in order
+  Nanos seen = 0;           // roughly when it ended, from the job's start
+  bool whole = false;       // every member has finished it
+  bool mismatched = false;  // the members disagree on its size
+  bool first = false;       // of its kind, so NCCL may have connected on demand
+  std::uint32_t size = 0;   // its calls, in all shards
+  Index first_rank = 0;     // these are of the first of them
   Algorithm algorithm = Algorithm::kUnknown;
   std::uint64_t first_serial = 0;
 
   Turn turn() const { return {seen, first_rank, first_serial, sequence}; }
   std::uint64_t id() const { return hash_of(communicator, function, sequence, first_rank, first_serial, seen); }
-  void sort_visits();
+  void sort_calls() {
+    // A sort's own buffer would not be aligned for calls.
+    std::vector<std::pair<std::int32_t, const Call*>> order;
+    for (const Call& call : calls) order.emplace_back(call.order(), &call);
+    if (std::ranges::is_sorted(order)) return;
+    std::ranges::sort(order);
+    std::vector<Call> sorted;
+    sorted.reserve(calls.size());
+    for (const auto& [place, call] : order) sorted.push_back(*call);
+    calls = std::move(sorted);
+  }
 };
 
 // One network message with both of its ends.
@@ -160,13 +171,14 @@ struct Segment {
   // operation.
   std::vector<Wire> wires;
   bool crowded = false;  // it was cut short to save memory
+  Capabilities sees;     // all through it
 };
 
-// The most visits in a segment, give or take a quarter. It sets how much memory the analysis takes.
-inline std::size_t segment_visits(const Job& job) { return std::max<std::size_t>(96 * job.ranks.size(), 1 << 18); }
+// The most calls in a segment, give or take a quarter. It sets how much memory the analysis takes.
+inline std::size_t segment_calls(const Job& job) { return std::max<std::size_t>(96 * job.ranks.size(), 1 << 18); }
 
 // A record of another subject than operations and clocks.
-struct Aside {
+struct Telemetry {
   Index process = 0;
   Index host = 0;
   std::vector<Index> ranks;  // the process's, by its own number for each GPU; kNobody for a GPU outside the job
@@ -178,7 +190,7 @@ struct Evidence {
   std::vector<std::vector<trace::TimerSample>> timers;   // by rank
   std::vector<std::vector<trace::ClockSample>> clocks;   // by host
   std::vector<std::vector<trace::SyncStatus>> statuses;  // by host
-  std::vector<Aside> asides;                             // since they were last handed on
+  std::vector<Telemetry> telemetry;                      // since they were last handed on
 };
 
 }  // namespace nccl_skew

@@ -1,6 +1,6 @@
-#include "model/skipped.h"
+#include "skipped.h"
 
-#include "model/format.h"
+#include "text/format.h"
 
 namespace nccl_skew {
 namespace {

@@ -6,16 +6,16 @@
 #include <string>
 #include <vector>
 
-#include "model/segment.h"
-#include "model/skipped.h"
-#include "model/standing.h"
+#include "rank_status.h"
+#include "segment.h"
+#include "skipped.h"
 
 namespace nccl_skew {
 
 class Intake {
  public:
   virtual ~Intake() = default;
-  virtual void take(const Visit& visit) = 0;
+  virtual void take(const Call& call) = 0;
   virtual void take(Index process, const trace::Transfer& transfer) = 0;
   // Nothing more will come of this rank, so no operation need wait for it.
   virtual void end(Index /*rank*/) {}
@@ -26,7 +26,7 @@ struct Losses {
   std::uint64_t dropped_records = 0;
   std::uint64_t unmatched = 0;  // operations that were left out, because matching them would have been a guess
   std::vector<std::string> warnings;
-  std::vector<Standing> standings;  // by rank; empty for another tool's files
+  std::vector<RankStatus> statuses;  // by rank; empty if the source sees no unfinished operations
   std::vector<UtcMark> utc;
   Skipped skipped;
   std::uint64_t hidden_broadcasts = 0;  // of one process
@@ -45,6 +45,8 @@ class Source {
  public:
   virtual ~Source() = default;
   virtual const Job& job() const = 0;
+  // Of what the last `advance` gave. All parts must say the same.
+  virtual Capabilities capabilities() const = 0;
 
   // Reads a little further in every rank's records, and says how far from the job's start it has come, by each
   // host's `origins`. Nothing at the end.

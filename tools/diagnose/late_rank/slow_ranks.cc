@@ -1,7 +1,9 @@
-#include "diagnose/late_rank/slow_ranks.h"
+#include "slow_ranks.h"
 
 #include <numbers>
 #include <set>
+
+#include "model/report/thresholds.h"
 
 namespace nccl_skew {
 namespace {
@@ -13,15 +15,16 @@ bool comes_regularly(const std::vector<Occurrence>& occurrences) {
     gaps.push_back(as_real(occurrences[i].time - occurrences[i - 1].time));
   const double period = median(gaps);
   const auto fitting = std::ranges::count_if(gaps, [&](double gap) {
-    return gap > 0.85 * period && (gap < 1.25 * period || std::abs(gap / period - 2.1) < 0.3);
+    return gap > threshold::kShortestGap * period &&
+           (gap < threshold::kLongestGap * period ||
+            std::abs(gap / period - threshold::kDoubleGap) < threshold::kDoubleGapSlack);
   });
-  return gaps.size() >= 4 && 5 * fitting >= 4 * std::ssize(gaps);
+  return gaps.size() >= threshold::kFewestGaps && 5 * fitting >= 4 * std::ssize(gaps);
 }
 
 // Rank 0 logs and writes checkpoints: its host holds it up at regular steps, or briefly in every one. If that is what
 // its largest excesses look like, this is the size from which they are.
 std::optional<Nanos> chores_from(const Suspect& suspect, const Histogram& steps, Nanos run_length) {
-  constexpr double kDearestLogging = 0.05;  // of the run
   const Nanos size = std::max(suspect.excess.sizes().max() / 3, suspect.outlier.threshold);
   const std::vector<Occurrence> occurrences = suspect.excess.occurrences_from(size);
   const auto from = [&](Origin origin) {
@@ -32,8 +35,8 @@ std::optional<Nanos> chores_from(const Suspect& suspect, const Histogram& steps,
   const int bucket = Histogram::bucket_of(size);
   const bool most_steps = 5 * steps.count_from(bucket) > 2 * steps.count() && steps.count_from(bucket) > 2;
   const Pattern pattern = most_steps ? Pattern::kSteady : suspect.excess.timing_from(size).pattern;
-  const bool brief =
-      as_real(sizes.median_from(bucket)) * as_real(sizes.count_from(bucket)) < kDearestLogging * as_real(run_length);
+  const bool brief = as_real(sizes.median_from(bucket)) * as_real(sizes.count_from(bucket)) <
+                     threshold::kDearestLogging * as_real(run_length);
   const bool chores = pattern == Pattern::kPeriodic || pattern == Pattern::kOneOff ||
                       (pattern == Pattern::kIntermittent && comes_regularly(occurrences)) ||
                       (pattern == Pattern::kSteady && brief && from(Origin::kHost));
@@ -48,14 +51,12 @@ double sigmas_for(double chance) {
 // Ranks whose work is longer on average, where uneven batches hide that in any one step.
 std::set<Index> find_steadily_slow(const Job& job, const Roles& roles, const std::vector<Speed>& speeds,
                                    Speed::Against against) {
-  constexpr std::uint64_t kFewestSteps = 8;
-  constexpr double kSurelyOrdinary = 0.02;
   std::map<Index, std::vector<std::pair<Index, Speed::Moments>>> by_role;
   for (Index rank = 0; rank < job.ranks.size(); ++rank) {
-    if (const Speed::Moments moments = speeds[rank].moments(against); moments.steps >= kFewestSteps)
+    if (const Speed::Moments moments = speeds[rank].moments(against); moments.steps >= threshold::kFewestSteps)
       by_role[roles.of(rank)].emplace_back(rank, moments);
   }
-  const double sigmas = sigmas_for(kFalseAlarmChance / 2 / as_real(job.ranks.size()));
+  const double sigmas = sigmas_for(threshold::kFalseAlarmChance / 2 / as_real(job.ranks.size()));
   std::set<Index> slow;
   for (const auto& [role, ranks] : by_role) {
     std::vector<double> means;
@@ -72,7 +73,8 @@ std::set<Index> find_steadily_slow(const Job& job, const Roles& roles, const std
       const double error =
           std::sqrt(std::max(moments.variance(), variance) / steps * (1 + 2 / as_real(ranks.size())) * (1 + 4 / steps));
       const double excess = moments.mean() - centre;
-      if (excess > kOrdinarySpread && excess - kSurelyOrdinary > sigmas * error) slow.insert(rank);
+      if (excess > threshold::kOrdinarySpread && excess - threshold::kSurelyOrdinary > sigmas * error)
+        slow.insert(rank);
     }
   }
   return slow;
@@ -86,7 +88,7 @@ std::optional<Suspect> steady_suspect(std::span<const Account* const> accounts) 
   if (accounts.empty()) return std::nullopt;
   const Excess& worst = std::ranges::max(accounts, {}, loss)->excess;
   const Nanos size = worst.sizes().quantile(0.5);
-  if (size < kSmallestExcess) return std::nullopt;
+  if (size < threshold::kSmallestExcess) return std::nullopt;
   return Suspect{{accounts.begin(), accounts.end()}, worst, {0, size / 2, worst.sizes().count(), size}, true};
 }
 
@@ -106,7 +108,7 @@ SlowRanks find_slow_ranks(const Job& job, const Accounts& accounts, const Roles&
           [&](const Account& account) {
             return speeds[account.subject].peaks.sizes().below(is_first(&account) ? chores : kMaxTime);
           },
-      .tolerance = kOrdinarySpread};
+      .tolerance = threshold::kOrdinarySpread};
   // Its chores are taken out one by one, so that they hide no fault.
   for (int round = 0;; ++round) {
     found.suspects = find_suspects(found.accounts, comparison);

@@ -3,8 +3,8 @@
 
 #include <deque>
 
-#include "diagnose/suspects.h"
-#include "graph/excess/work.h"
+#include "diagnose/outliers/outliers.h"
+#include "graph/work/work.h"
 
 namespace nccl_skew {
 

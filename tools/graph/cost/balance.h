@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "graph/excess/accounts.h"
+#include "graph/accounts/accounts.h"
 
 namespace nccl_skew {
 

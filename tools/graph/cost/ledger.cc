@@ -1,4 +1,4 @@
-#include "graph/cost/ledger.h"
+#include "ledger.h"
 
 #include <utility>
 
@@ -76,9 +76,9 @@ void Ledger::count_waiters(const Layout& layout) {
   }
 }
 
-Nanos Ledger::share_out(const Stay& stay, Nanos counted, bool shown) {
-  Blame& blame = stay.visit->blame;
-  const double scale = as_real(counted) / std::max(balance_.owed(), as_real(stay.release - stay.node.arrival));
+Nanos Ledger::share_out(const TimedCall& timed, Nanos counted, bool shown) {
+  Blame& blame = timed.call->blame;
+  const double scale = as_real(counted) / std::max(balance_.owed(), as_real(timed.release - timed.node.arrival));
   Nanos explained = 0;
   Nanos largest = 0;
   for (const auto& [index, amount] : balance_.entries()) {
@@ -94,25 +94,25 @@ Nanos Ledger::share_out(const Stay& stay, Nanos counted, bool shown) {
       blame.culprit = account.type == Account::kGroup || account.type == Account::kUnseen ? kNobody : account.subject;
     largest = std::max(largest, share);
     if (2 * share < counted) continue;
-    note_waiter(stay.operation, index);
-    note_chain(account, stay.releaser->node, stay.node.name.rank, share);
+    note_waiter(timed.operation, index);
+    note_chain(account, timed.releaser->node, timed.node.name.rank, share);
   }
   if (largest < counted - explained) blame.culprit = blame.waited_for;
   return explained;
 }
 
-void Ledger::settle_wait(const Stay& stay, Nanos counted, const RankAlignment& alignment, bool shown) {
-  const Releaser& late = *stay.releaser;
-  Blame& blame = stay.visit->blame;
+void Ledger::settle_wait(const TimedCall& timed, Nanos counted, const RankAlignment& alignment, bool shown) {
+  const Releaser& late = *timed.releaser;
+  Blame& blame = timed.call->blame;
   blame.waited_for = late.rank;
-  compare_paths(late.node, &stay.node);
-  const Nanos rest = counted - share_out(stay, counted, shown);
+  compare_paths(late.node, &timed.node);
+  const Nanos rest = counted - share_out(timed, counted, shown);
   // How much of a wait could be the two timers' error, by the tighter of two paths between them.
-  const bool same_host = shard_.job().ranks[stay.node.name.rank].host == shard_.job().ranks[late.rank].host;
+  const bool same_host = shard_.job().ranks[timed.node.name.rank].host == shard_.job().ranks[late.rank].host;
   const double bound = std::min(late.error - alignment.error.lower,
                                 same_host ? late.host_error - alignment.host_error.lower : kInfinity);
   // What no excess explains is the job's ordinary unevenness, if it is real at all.
-  if (as_real(stay.release - stay.node.arrival) > bound) {
+  if (as_real(timed.release - timed.node.arrival) > bound) {
     blame.arrival_jitter += rest;
     if (shown) debts_[late.rank].caused += rest;
   } else {
@@ -123,32 +123,32 @@ void Ledger::settle_wait(const Stay& stay, Nanos counted, const RankAlignment& a
 void Ledger::settle(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment,
                     const NetworkState& network, Graph& graph) {
   paths_.extend(layout, outcomes, network, graph);
-  Stays& stays = graph.stays();
-  std::vector<const Stay*> by_arrival;
+  TimedCalls& timed_calls = graph.timed_calls();
+  std::vector<const TimedCall*> by_arrival;
   first_waiters_.assign(outcomes.size(), kNobody);
   waiters_.clear();
   for (const Index rank : shard_.ranks()) {
     // A GPU in several operations at once loses that time once.
     Nanos& until = counted_until_[rank];
-    Lookahead<Visit::kBlame, Stay> ahead(stays.by_rank, rank);
+    Lookahead<Call::kBlame, TimedCall> ahead(timed_calls.by_rank, rank);
     by_arrival.clear();
-    for (const Stay& stay : stays.by_rank[rank]) by_arrival.push_back(&stay);
-    const auto arrival = [](const Stay* stay) { return stay->node.arrival; };
+    for (const TimedCall& timed : timed_calls.by_rank[rank]) by_arrival.push_back(&timed);
+    const auto arrival = [](const TimedCall* timed) { return timed->node.arrival; };
     if (!std::ranges::is_sorted(by_arrival, {}, arrival)) std::ranges::stable_sort(by_arrival, {}, arrival);
-    for (const Stay* next : by_arrival) {
-      const Stay& stay = *next;
+    for (const TimedCall* next : by_arrival) {
+      const TimedCall& timed = *next;
       ahead.step();
-      stay.visit->release = stay.release;
-      const Charge transfer = network.excess_transfers[stay.operation];
-      const Nanos end = stay.release + std::min(transfer.amount, std::max<Nanos>(stay.finish - stay.release, 0));
-      const Nanos wait = stay.release - std::clamp(until, stay.node.arrival, stay.release);
-      const Nanos excess = end - std::clamp(until, stay.release, end);
+      timed.call->release = timed.release;
+      const Charge transfer = network.excess_transfers[timed.operation];
+      const Nanos end = timed.release + std::min(transfer.amount, std::max<Nanos>(timed.finish - timed.release, 0));
+      const Nanos wait = timed.release - std::clamp(until, timed.node.arrival, timed.release);
+      const Nanos excess = end - std::clamp(until, timed.release, end);
       until = std::max(until, end);
-      if (!outcomes[stay.operation].in_time) continue;
-      const bool shown = outcomes[stay.operation].wanted && options_.wants_rank(rank);
-      if (excess > 0) book(accounts_[transfer.account], excess, shown, stay.visit->blame);
-      if (stay.releaser != nullptr) settle_wait(stay, wait, alignment.ranks[rank], shown);
-      if (!shown) stay.visit->blame = {};
+      if (!outcomes[timed.operation].in_time) continue;
+      const bool shown = outcomes[timed.operation].wanted && options_.wants_rank(rank);
+      if (excess > 0) book(accounts_[transfer.account], excess, shown, timed.call->blame);
+      if (timed.releaser != nullptr) settle_wait(timed, wait, alignment.ranks[rank], shown);
+      if (!shown) timed.call->blame = {};
     }
   }
   count_waiters(layout);
@@ -157,10 +157,10 @@ void Ledger::settle(const Layout& layout, std::span<const Outcome> outcomes, con
 
 void Ledger::hand_in() {
   std::vector<std::pair<Index, Debt>> owed;
-  for (Index rank = 0; rank < debts_.size() && !shard_.team().leads(); ++rank) {
+  for (Index rank = 0; rank < debts_.size() && !shard_.workers().leads(); ++rank) {
     if (debts_[rank].caused != 0 || debts_[rank].relayed != 0) owed.emplace_back(rank, debts_[rank]);
   }
-  shard_.team().hand_in(owed, [&](const auto& one) {
+  shard_.workers().hand_in(owed, [&](const auto& one) {
     debts_[one.first].caused += one.second.caused;
     debts_[one.first].relayed += one.second.relayed;
   });

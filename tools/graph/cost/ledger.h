@@ -5,8 +5,8 @@
 // excesses in proportion. This is the delay analysis of Böhme and others, run forwards so that it streams.
 #pragma once
 
-#include "graph/cost/balance.h"
-#include "graph/cost/paths.h"
+#include "balance.h"
+#include "paths.h"
 
 namespace nccl_skew {
 
@@ -20,7 +20,7 @@ class Ledger {
         counted_until_(shard, kMinTime),
         debts_(shard.job().ranks.size()) {}
 
-  // Fills in each visit's release and blame, and charges the accounts.
+  // Fills in each call's release and blame, and charges the accounts.
   void settle(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment,
               const NetworkState& network, Graph& graph);
   void hand_in();
@@ -41,10 +41,10 @@ class Ledger {
     Index next;
   };
 
-  void settle_wait(const Stay& stay, Nanos counted, const RankAlignment& alignment, bool shown);
+  void settle_wait(const TimedCall& timed, Nanos counted, const RankAlignment& alignment, bool shown);
   void compare_paths(const Node* late, const Node* waiter);
   // Returns the part of `counted` that the paths explain.
-  Nanos share_out(const Stay& stay, Nanos counted, bool shown);
+  Nanos share_out(const TimedCall& timed, Nanos counted, bool shown);
   void note_chain(Account& account, const Node* late, Index waiter, Nanos share);
   void note_waiter(Index operation, Index account);
   void count_waiters(const Layout& layout);

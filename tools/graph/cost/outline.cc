@@ -1,4 +1,4 @@
-#include "graph/cost/outline.h"
+#include "outline.h"
 
 namespace nccl_skew {
 
@@ -9,17 +9,17 @@ Outline outline_of(const Layout& layout, std::span<const Outcome> outcomes, Grap
   std::uint32_t members = 0;
   for (std::size_t i = 0; i < operations.size(); ++i) {
     outline.meetings.push_back({outcomes[i].last_to_arrive.time, operations[i].id(), network.delays[i], members});
-    members += static_cast<std::uint32_t>(operations[i].visits.size());
+    members += static_cast<std::uint32_t>(operations[i].calls.size());
   }
   outline.members.resize(members);
 
   for (const Index rank : layout.shard().ranks()) {
     Chain& chain = graph.chain(rank);
     if (chain.fresh().empty()) continue;
-    const std::vector<Stay>& stays = graph.stays().by_rank[rank];
+    const std::vector<TimedCall>& timed_calls = graph.timed_calls().by_rank[rank];
     const std::vector<Work> works = std::move(workload.by_rank[rank]);
     prefetch(chain.kernels);
-    prefetch(stays);
+    prefetch(timed_calls);
     Outline::Run& run =
         outline.runs.emplace_back(Outline::Run{rank, static_cast<std::uint32_t>(chain.dropped + chain.carried)});
     run.kernels.reserve(works.size());
@@ -32,21 +32,21 @@ Outline outline_of(const Layout& layout, std::span<const Outcome> outcomes, Grap
                                                              works[run.kernels.size()], kernel.edges, kernel.queued}
                                            : Outline::Kernel{.arrival = before, .finish = before});
     }
-    for (const Stay& stay : stays) {
-      if (stay.kernel == kNobody) continue;
-      Outline::Kernel& kernel = run.kernels[stay.kernel - chain.carried];
-      Outline::Meeting& meeting = outline.meetings[stay.operation];
-      const auto slack = static_cast<float>(kernel.finish - stay.finish);
+    for (const TimedCall& timed : timed_calls) {
+      if (timed.kernel == kNobody) continue;
+      Outline::Kernel& kernel = run.kernels[timed.kernel - chain.carried];
+      Outline::Meeting& meeting = outline.meetings[timed.operation];
+      const auto slack = static_cast<float>(kernel.finish - timed.finish);
       // One that stayed long and left at about the release waited for it, whatever the clocks say.
       const bool waited =
-          stay.finish + (stay.finish - stay.node.arrival) / 8 >= meeting.release || stay.release >= meeting.release;
-      const Outline::Member member{rank, chain.dropped + stay.kernel,
-                                   static_cast<float>(meeting.release - stay.node.arrival), waited ? slack : -1};
+          timed.finish + (timed.finish - timed.node.arrival) / 8 >= meeting.release || timed.release >= meeting.release;
+      const Outline::Member member{rank, chain.dropped + timed.kernel,
+                                   static_cast<float>(meeting.release - timed.node.arrival), waited ? slack : -1};
       outline.members[meeting.first + meeting.count++] = member;
       ++kernel.meetings;
       if (waited) continue;
       outline.meetings.push_back(
-          {stay.node.arrival, hash_of(meeting.id, rank), {}, static_cast<std::uint32_t>(outline.members.size()), 1});
+          {timed.node.arrival, hash_of(meeting.id, rank), {}, static_cast<std::uint32_t>(outline.members.size()), 1});
       outline.members.push_back({rank, member.kernel, 0, slack});
       ++kernel.meetings;
     }

@@ -1,7 +1,7 @@
 // Reduces a shard's part of the graph to what a replay needs.
 #pragma once
 
-#include "graph/cost/replay.h"
+#include "replay.h"
 
 namespace nccl_skew {
 

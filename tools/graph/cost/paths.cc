@@ -1,4 +1,4 @@
-#include "graph/cost/paths.h"
+#include "paths.h"
 
 #include <utility>
 
@@ -7,7 +7,7 @@
 namespace nccl_skew {
 namespace {
 
-std::uint64_t key_of(Node::Name name) { return hash_of(std::uint64_t{name.rank} << 32 | name.stay, name.segment); }
+std::uint64_t key_of(Node::Name name) { return hash_of(std::uint64_t{name.rank} << 32 | name.call, name.segment); }
 
 }  // namespace
 
@@ -24,8 +24,8 @@ std::pair<Node*, bool> Paths::Store::add(Node::Name name) {
   return {&nodes[place], fresh};
 }
 
-Node* Paths::find(Node::Name name, Stays& stays) {
-  if (name.segment == segment_ && shard_.has(name.rank)) return &stays.by_rank[name.rank][name.stay].node;
+Node* Paths::find(Node::Name name, TimedCalls& timed_calls) {
+  if (name.segment == segment_ && shard_.has(name.rank)) return &timed_calls.by_rank[name.rank][name.call].node;
   const auto [node, fresh] = others_.add(name);
   if (fresh) missing_.push_back(node);
   return node;
@@ -33,21 +33,22 @@ Node* Paths::find(Node::Name name, Stays& stays) {
 
 void Paths::extend(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network, Graph& graph) {
   ++segment_;
-  Stays& stays = graph.stays();
-  for (Releasers& releasers : stays.releasers) {
+  TimedCalls& timed_calls = graph.timed_calls();
+  for (Releasers& releasers : timed_calls.releasers) {
     for (Releaser& releaser : releasers.all()) releaser.node = nullptr;
   }
   for (const Index rank : shard_.ranks()) {
-    std::vector<Stay>& own = stays.by_rank[rank];
+    std::vector<TimedCall>& own = timed_calls.by_rank[rank];
     const std::vector<KernelNode>& kernels = graph.chain(rank).kernels;
     std::array<Head, 2>& heads = heads_[rank];
     const auto from_finish = [&](const KernelNode& kernel) {
-      if (kernel.last_stay == kNobody) return heads[1];
-      Stay& stay = own[kernel.last_stay];
-      Head head{stay.releaser != nullptr ? stay.releaser->node : &stay.node, network.excess_transfers[stay.operation]};
+      if (kernel.last_call == kNobody) return heads[1];
+      TimedCall& timed = own[kernel.last_call];
+      Head head{timed.releaser != nullptr ? timed.releaser->node : &timed.node,
+                network.excess_transfers[timed.operation]};
       // Ranks behind a slow link finish last.
-      if (head.transfer.amount > 0 && synchronises(kernel.function) && layout.operations()[stay.operation].whole)
-        head.transfer.amount += stay.finish - first_finish(outcomes[stay.operation]);
+      if (head.transfer.amount > 0 && synchronises(kernel.function) && layout.operations()[timed.operation].whole)
+        head.transfer.amount += timed.finish - first_finish(outcomes[timed.operation]);
       return head;
     };
     const auto binding = [&](std::size_t index) {
@@ -60,37 +61,38 @@ void Paths::extend(const Layout& layout, std::span<const Outcome> outcomes, cons
           return from_finish(kernels[index - edges.awaited]);
         if (edges.base == 0) return Head{};
         index -= edges.base;
-        if (kernels[index].stay == kNobody) return heads[0];
-        if (!kernels[index].queued) return Head{&own[kernels[index].stay].node};
+        if (kernels[index].call == kNobody) return heads[0];
+        if (!kernels[index].queued) return Head{&own[kernels[index].call].node};
       }
       return Head{};
     };
-    Lookahead<0, Stay> ahead(stays.by_rank, rank);
+    Lookahead<0, TimedCall> ahead(timed_calls.by_rank, rank);
     prefetch(kernels);
-    for (Index index = 0; Stay & stay : own) {
+    for (Index index = 0; TimedCall & timed : own) {
       ahead.step();
-      if (Releaser* releaser = stay.releaser; releaser != nullptr && releaser->node == nullptr)
-        releaser->node = find({segment_, releaser->rank, releaser->stay}, stays);
-      stay.node.name = {segment_, rank, index};
-      const Head head = stay.kernel == kNobody               ? Head{}
-                        : kernels[stay.kernel].stay == index ? binding(stay.kernel)
-                                                             : Head{&own[kernels[stay.kernel].stay].node};
-      stay.node.parent = head.node;
-      stay.node.charge(Node::kTransfer, head.transfer);
+      if (Releaser* releaser = timed.releaser; releaser != nullptr && releaser->node == nullptr)
+        releaser->node = find({segment_, releaser->rank, releaser->call}, timed_calls);
+      timed.node.name = {segment_, rank, index};
+      const Head head = timed.kernel == kNobody               ? Head{}
+                        : kernels[timed.kernel].call == index ? binding(timed.kernel)
+                                                              : Head{&own[kernels[timed.kernel].call].node};
+      timed.node.parent = head.node;
+      timed.node.charge(Node::kTransfer, head.transfer);
       ++index;
     }
-    if (!kernels.empty() && kernels.back().stay != kNobody)
-      heads = {Head{&own[kernels.back().stay].node}, from_finish(kernels.back())};
+    if (!kernels.empty() && kernels.back().call != kNobody)
+      heads = {Head{&own[kernels.back().call].node}, from_finish(kernels.back())};
   }
-  fetch(stays);
+  fetch(timed_calls);
 }
 
 // Each path, as far back as it is known here and has not been sent before.
-std::vector<Paths::Copy> Paths::copy_paths(const std::vector<Node::Name>& names, Stays& stays, KeyIndex& sent) {
+std::vector<Paths::Copy> Paths::copy_paths(const std::vector<Node::Name>& names, TimedCalls& timed_calls,
+                                           KeyIndex& sent) {
   std::vector<Copy> copies;
   for (const Node::Name name : names) {
-    for (const Node* node = find(name, stays); node != nullptr && node->known && sent.add(key_of(node->name)).second;
-         node = node->parent) {
+    for (const Node* node = find(name, timed_calls);
+         node != nullptr && node->known && sent.add(key_of(node->name)).second; node = node->parent) {
       Copy& copy = copies.emplace_back(Copy{node->name, std::nullopt, node->arrival});
       if (node->parent != nullptr) copy.parent = node->parent->name;
       for (int cause = 0; cause < Node::kCauses; ++cause)
@@ -101,23 +103,23 @@ std::vector<Paths::Copy> Paths::copy_paths(const std::vector<Node::Name>& names,
 }
 
 // Every round reaches at least one arrival further back.
-void Paths::fetch(Stays& stays) {
-  Team& team = shard_.team();
-  std::vector<KeyIndex> sent(team.size());
+void Paths::fetch(TimedCalls& timed_calls) {
+  Workers& workers = shard_.workers();
+  std::vector<KeyIndex> sent(workers.size());
   for (int round = 0; round <= kMaxSteps; ++round) {
     std::erase_if(missing_, [](const Node* node) { return node->known; });
-    if (!team.any(!missing_.empty())) return;
-    std::vector<std::vector<Node::Name>> requests(team.size());
+    if (!workers.any(!missing_.empty())) return;
+    std::vector<std::vector<Node::Name>> requests(workers.size());
     for (const Node* node : std::exchange(missing_, {}))
       requests[shard_.home_of(node->name.rank)].push_back(node->name);
-    requests = team.exchange(std::move(requests));
+    requests = workers.exchange(std::move(requests));
     std::vector<std::vector<Copy>> replies;
-    for (std::size_t member = 0; member < team.size(); ++member)
-      replies.push_back(copy_paths(requests[member], stays, sent[member]));
-    for (const Copy& copy : team.route(std::move(replies))) {
-      Node& node = *find(copy.name, stays);
+    for (std::size_t member = 0; member < workers.size(); ++member)
+      replies.push_back(copy_paths(requests[member], timed_calls, sent[member]));
+    for (const Copy& copy : workers.route(std::move(replies))) {
+      Node& node = *find(copy.name, timed_calls);
       if (std::exchange(node.known, true)) continue;
-      node.parent = copy.parent ? find(*copy.parent, stays) : nullptr;
+      node.parent = copy.parent ? find(*copy.parent, timed_calls) : nullptr;
       node.arrival = copy.arrival;
       for (int cause = 0; cause < Node::kCauses; ++cause) node.charge(cause, accounts_.adopt(copy.charges[cause]));
     }

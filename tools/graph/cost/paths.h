@@ -3,7 +3,7 @@
 // segment.
 #pragma once
 
-#include "graph/excess/work.h"
+#include "graph/work/work.h"
 
 namespace nccl_skew {
 
@@ -13,9 +13,9 @@ class Paths {
 
   Paths(const Shard& shard, Accounts& accounts) : shard_(shard), accounts_(accounts), heads_(shard) {}
 
-  // Gives each stay's node its parent, and fetches the parts of the paths that lie in other shards.
+  // Gives each call's node its parent, and fetches the parts of the paths that lie in other shards.
   void extend(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network, Graph& graph);
-  // Copies what the next segment's paths can reach, before the stays go.
+  // Copies what the next segment's paths can reach, before the calls go.
   void keep();
 
  private:
@@ -24,7 +24,7 @@ class Paths {
     Charge transfer;
   };
   struct Copy;
-  // Nodes that are not in this segment's stays.
+  // Nodes that are not in this segment's calls.
   struct Store {
     KeyIndex index;
     std::deque<Node> nodes;
@@ -32,9 +32,9 @@ class Paths {
     std::pair<Node*, bool> add(Node::Name name);
   };
 
-  Node* find(Node::Name name, Stays& stays);
-  std::vector<Copy> copy_paths(const std::vector<Node::Name>& names, Stays& stays, KeyIndex& sent);
-  void fetch(Stays& stays);
+  Node* find(Node::Name name, TimedCalls& timed_calls);
+  std::vector<Copy> copy_paths(const std::vector<Node::Name>& names, TimedCalls& timed_calls, KeyIndex& sent);
+  void fetch(TimedCalls& timed_calls);
 
   const Shard& shard_;
   Accounts& accounts_;

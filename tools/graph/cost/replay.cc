@@ -1,4 +1,4 @@
-#include "graph/cost/replay.h"
+#include "replay.h"
 
 namespace nccl_skew {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "graph/excess/work.h"
+#include "graph/work/work.h"
 
 namespace nccl_skew {
 

@@ -1,7 +1,7 @@
-#include "graph/cost/what_if.h"
+#include "what_if.h"
 
-#include "graph/cost/outline.h"
-#include "model/parallel.h"
+#include "outline.h"
+#include "parallel/threads.h"
 
 namespace nccl_skew {
 
@@ -30,8 +30,8 @@ struct WhatIf::Totals {
   }
 };
 
-WhatIf::WhatIf(const Shard& shard) : shard_(shard), replay_(shard.team().leads() ? shard.job().ranks.size() : 0) {
-  if (!shard.team().leads()) return;
+WhatIf::WhatIf(const Shard& shard) : shard_(shard), replay_(shard.workers().leads() ? shard.job().ranks.size() : 0) {
+  if (!shard.workers().leads()) return;
   const Job& job = shard.job();
   residents_.resize(job.hosts.size());
   for (Index rank = 0; rank < job.ranks.size(); ++rank) residents_[job.ranks[rank].host].push_back(rank);
@@ -126,8 +126,8 @@ void WhatIf::add(const Layout& layout, std::span<const Outcome> outcomes, Graph&
                  Workload workload) {
   std::vector<Outline> outlines;
   outlines.push_back(outline_of(layout, outcomes, graph, network, std::move(workload)));
-  outlines = shard_.team().to_leader(std::move(outlines));
-  if (!shard_.team().leads()) return;
+  outlines = shard_.workers().to_leader(std::move(outlines));
+  if (!shard_.workers().leads()) return;
   if (replaying_.valid()) replaying_.get();
   const auto replay = [this](std::vector<Outline>&& given) {
     const std::vector<Outline> own = std::move(given);
@@ -135,7 +135,7 @@ void WhatIf::add(const Layout& layout, std::span<const Outcome> outcomes, Graph&
     std::ranges::transform(excess_, totals.net, excess_.begin(), std::plus());
     credit(replay_.run(own, assign_lanes(choose(totals))), totals);
   };
-  if (shard_.team().size() == 1 || thread_count() == 1) return replay(std::move(outlines));
+  if (shard_.workers().size() == 1 || thread_count() == 1) return replay(std::move(outlines));
   replaying_ = std::async(std::launch::async, replay, std::move(outlines));
 }
 

@@ -6,7 +6,7 @@
 
 #include <future>
 
-#include "graph/cost/replay.h"
+#include "replay.h"
 
 namespace nccl_skew {
 

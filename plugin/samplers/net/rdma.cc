@@ -1,0 +1,52 @@
+#include "samplers/net/rdma.h"
+
+#include <strings.h>
+
+#include <filesystem>
+#include <set>
+
+#include "nccl_skew/file.h"
+
+namespace nccl_skew::plugin {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::set<fs::path> entries_of(const fs::path& folder) {
+  std::set<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator(); at.increment(error))
+    entries.insert(at->path());
+  return entries;
+}
+
+std::string first_active_device() {
+  for (const fs::path& device : entries_of("/sys/class/infiniband")) {
+    for (const fs::path& port : entries_of(device / "ports")) {
+      if (read_small_file(port / "state").ends_with(": ACTIVE")) return device.filename();
+    }
+  }
+  return {};
+}
+
+// NCCL tells no plugin which network it chose. But every RDMA transport keeps its devices open.
+bool holds_an_rdma_device() {
+  for (const fs::path& descriptor : entries_of("/proc/self/fd")) {
+    std::error_code error;
+    if (fs::read_symlink(descriptor, error).string().starts_with("/dev/infiniband/uverbs")) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::string unused_rdma_warning() {
+  const std::string device = first_active_device();
+  const bool forced = strcasecmp(environment("NCCL_NET").c_str(), "Socket") == 0;
+  if (device.empty() || (!forced && holds_an_rdma_device())) return {};
+  return "WARNING: THIS JOB IS NOT USING RDMA. " + device +
+         " is active, but traffic between hosts goes over sockets or another network. Check NCCL_NET, "
+         "NCCL_NET_PLUGIN, NCCL_SKEW_NET and NCCL_IB_DISABLE, and that a container has /dev/infiniband and libibverbs";
+}
+
+}  // namespace nccl_skew::plugin

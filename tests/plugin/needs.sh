@@ -1,1 +1,0 @@
-need_packages libspdlog-dev

@@ -1,0 +1,152 @@
+#include "values.h"
+
+#include <fmt/core.h>
+
+#include <sstream>
+
+#include "nccl_skew/number.h"
+#include "parallel/threads.h"
+#include "text/format.h"
+#include "util/error.h"
+
+namespace nccl_skew::cli {
+namespace {
+
+// A number that is not negative, and one of the units, in their smallest. Zero needs no unit.
+std::optional<double> parse_quantity(std::string_view text,
+                                     std::initializer_list<std::pair<std::string_view, double>> units) {
+  const double number = take_number<double>(text).value_or(-1);
+  if (number < 0 || !std::isfinite(number)) return std::nullopt;
+  if (text.starts_with(' ')) text.remove_prefix(1);
+  for (const auto& [name, size] : units) {
+    if (text == name || (number == 0 && text.empty())) return number * size;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::pair<std::int64_t, std::int64_t>> parse_ranges(const std::string& list) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> ranges;
+  std::istringstream items(list);
+  for (std::string item; std::getline(items, item, ',');) {
+    std::string_view rest = item;
+    const auto first = take_number<std::int64_t>(rest);
+    auto last = first;
+    if (rest.starts_with('-')) last = take_number<std::int64_t>(rest = rest.substr(1));
+    if (!first || !last || *first < 0 || *last < *first || !rest.empty())
+      throw UsageError(fmt::format("--ranks: \"{}\" is not a rank or a range such as 0-7", item));
+    ranges.emplace_back(*first, *last);
+  }
+  return ranges;
+}
+
+}  // namespace
+
+Nanos parse_duration(std::string_view option, std::string_view text) {
+  if (const auto duration = parse_quantity(
+          text, {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}}))
+    return to_nanos(*duration);
+  throw UsageError(
+      fmt::format("{}: \"{}\" is not a duration; give a number and a unit, such as 50us, 1.5s or 10m", option, text));
+}
+
+double parse_drift(std::string_view option, std::string_view text) {
+  if (const auto ppb = parse_quantity(text, {{"", 1}, {"ppb", 1}, {"ppm", 1e3}}); ppb && *ppb <= 1e12) return *ppb;
+  throw UsageError(fmt::format("{}: \"{}\" is not a drift such as 100ppb or 2ppm", option, text));
+}
+
+Options parse_options(const Selection& selection) {
+  Options options;
+  options.clock_tolerance = parse_duration("--clock-tolerance", selection.clock_tolerance);
+  if (!selection.from.empty()) options.from = parse_duration("--from", selection.from);
+  if (!selection.to.empty()) options.to = parse_duration("--to", selection.to);
+  if (options.from > options.to) throw UsageError("--from is after --to");
+  parse_ranges(selection.ranks);
+  if (const auto threads = selection.threads) {
+    constexpr double kMostThreads = 1024;
+    if (*threads < 1 || *threads > kMostThreads || *threads != std::floor(*threads))
+      throw UsageError("--threads must be a whole number from 1 to 1024");
+    set_thread_count(static_cast<std::size_t>(*threads));
+  }
+  return options;
+}
+
+void choose_members(const Selection& selection, const Job& job, Options& options) {
+  options.stretches = job.detail;
+  if (const auto ranges = parse_ranges(selection.ranks); !ranges.empty()) {
+    for (const Rank& rank : job.ranks) {
+      options.ranks.push_back(std::any_of(ranges.begin(), ranges.end(), [&](const auto& r) {
+        return rank.number >= r.first && rank.number <= r.second;
+      }));
+    }
+    if (std::count(options.ranks.begin(), options.ranks.end(), true) == 0)
+      throw Error(fmt::format("--ranks: job {} has none of {}", job.id, selection.ranks));
+  }
+  for (const std::string& wanted : selection.communicators) {
+    options.communicators.resize(job.communicators.size());
+    bool found = false;
+    for (std::size_t i = 0; i < job.communicators.size(); ++i) {
+      const Communicator& one = job.communicators[i];
+      const bool by_id = wanted.size() >= 4 && fmt::format("{:016x}", one.id).starts_with(wanted);
+      if (by_id || one.name == wanted || one.name == "pg " + wanted) found = options.communicators[i] = true;
+    }
+    if (!found)
+      throw Error(fmt::format(
+          "--comm: job {} has no communicator named {}, or with an id that starts so; `report --all` lists them",
+          job.id, wanted));
+  }
+}
+
+Limit::Limit(const std::string& text) : text_(text), subject_(text.substr(0, text.find_first_of(">="))) {
+  const auto one_of = [&](std::initializer_list<std::string_view> names) {
+    return std::find(names.begin(), names.end(), subject_) != names.end();
+  };
+  const bool cause = one_of({"any", "arrival_jitter", "network_jitter", "clock_error", "hang"});
+  if (subject_ == text && (cause || subject_ == "incomplete")) return;
+  if (subject_ == text || !(cause || one_of({"lost", "wait", "skew"}))) {
+    throw UsageError(
+        fmt::format("--fail-on: \"{}\" is not any, a cause, incomplete, CAUSE=SIZE, lost=SHARE, lost=TIME, wait=SHARE, "
+                    "wait=TIME or skew=TIME",
+                    text));
+  }
+  const std::string_view value = std::string_view(text).substr(subject_.size() + 1);
+  if (one_of({"lost", "wait"}) && value.ends_with('%')) {
+    share_ = parse_quantity(value, {{"%", 1}});
+    if (!share_) throw UsageError(fmt::format("--fail-on: \"{}\" has no percentage", text));
+  } else {
+    duration_ = parse_duration("--fail-on", value);
+  }
+}
+
+std::string Limit::check(const Report& report) const {
+  std::string found;
+  if (subject_ == "incomplete") {
+    if (report.incomplete + report.dropped_records + report.job.missing_ranks.size() > 0 || report.measured == 0)
+      found = "the trace does not cover the whole job";
+  } else if (subject_ == "lost") {
+    const double share = report.share_lost(report.lost.likely);
+    if (share_ ? 100 * share > *share_ : report.lost.likely > as_real(*duration_))
+      found = fmt::format("{} is lost, {} of the run", format_duration(report.lost.likely), format_share(share));
+  } else if (subject_ == "wait") {
+    const double share = report.share_of_run(report.waits.total());
+    if (share_ ? 100 * share > *share_ : report.waits.total() > *duration_) {
+      found =
+          fmt::format("wait is {}, {} of the run", format_duration(as_real(report.waits.total())), format_share(share));
+    }
+  } else if (subject_ == "skew") {
+    for (Index rank = 0; rank < report.ranks.size() && found.empty(); ++rank) {
+      const Nanos skew = report.ranks[rank].skew.quantile(0.99);
+      if (report.options.wants_rank(rank) && skew > *duration_)
+        found =
+            fmt::format("the p99 skew of {} is {}", describe_rank(report.job, rank), format_duration(as_real(skew)));
+    }
+  } else {
+    for (const Finding& finding : report.findings) {
+      if (found.empty() && (subject_ == "any" || subject_ == name_of(finding.cause)) &&
+          finding.size > duration_.value_or(-1))
+        found = finding.summary;
+    }
+  }
+  return found.empty() ? found : fmt::format("--fail-on {}: {}", text_, found);
+}
+
+}  // namespace nccl_skew::cli

@@ -1,0 +1,5 @@
+// The collector, and what it shows.
+#pragma once
+
+#include "collector.h"
+#include "display.h"

@@ -1,0 +1,67 @@
+#include "coverage.h"
+
+#include <fmt/core.h>
+
+#include "text/format.h"
+
+namespace nccl_skew {
+
+void warn_of_lost_records(const Measurements& measured, Report& report) {
+  const Job& job = report.job;
+  const Losses& losses = measured.losses;
+  auto& warnings = report.warnings;
+  if (!job.missing_ranks.empty()) {
+    const bool one = job.missing_ranks.size() == 1;
+    warnings.push_back(fmt::format("{} {} {} missing: there is no trace, so waits on {} are not seen",
+                                   one ? "rank" : "ranks", format_ranges(job.missing_ranks), one ? "is" : "are",
+                                   one ? "it" : "them"));
+  }
+  warnings.insert(warnings.end(), losses.warnings.begin(), losses.warnings.end());
+  if (losses.dropped_records > 0)
+    warnings.push_back(
+        fmt::format("the plugin dropped {} to keep up with the job", format_count(losses.dropped_records, "record")));
+  if (measured.attribution.mismatched() > 0)
+    warnings.push_back(fmt::format("ranks disagree on the size of {}, which blame nobody",
+                                   format_count(measured.attribution.mismatched(), "operation")));
+  std::string flaws;
+  for (auto flaw = static_cast<std::size_t>(Flaw::kZero); flaw < report.set_aside.size(); ++flaw) {
+    if (report.set_aside[flaw] > 0)
+      flaws +=
+          fmt::format("{}{} {}", flaws.empty() ? "" : ", ", report.set_aside[flaw], name_of(static_cast<Flaw>(flaw)));
+  }
+  if (!flaws.empty()) warnings.push_back("stamps that cannot be right were set aside, and blame nobody: " + flaws);
+  if (report.set_aside[static_cast<std::size_t>(Flaw::kShifted)] > 0) {
+    warnings.emplace_back(
+        "before NCCL 2.31, a send to self, as in an all-to-all, shifts later stamps, and the plugin that wrote this "
+        "trace could not put them back");
+  }
+}
+
+void warn_of_lost_telemetry(const Measurements& measured, Report& report) {
+  if (const Traffic& traffic = measured.traffic; traffic.missed_chunks > 0) {
+    report.warnings.push_back(fmt::format(
+        "{} of {} never reached the collector, which was away for longer than NCCL_SKEW_SPOOL_MB lasts, or lost its "
+        "files",
+        format_count(traffic.missed_chunks, "chunk"),
+        describe_ranks(report.job, {traffic.missed_ranks.begin(), traffic.missed_ranks.end()})));
+  }
+  const KernelLog& kernels = measured.kernels;
+  if (kernels.timed > 0) {
+    report.warnings.push_back(fmt::format("CUPTI timed {} that NCCL did not stamp, with a wider bound",
+                                          format_count(kernels.timed, "operation")));
+  }
+  if (kernels.dropped > 0)
+    report.warnings.push_back(fmt::format("CUPTI lost {}", format_count(kernels.dropped, "kernel")));
+}
+
+void doubt_for_hidden_broadcasts(const Losses& losses, Report& report) {
+  for (Finding& finding : report.findings) {
+    if (finding.cause != Cause::kArrivalJitter || 2 * losses.hidden_broadcasts <= finding.occurrences) continue;
+    finding.proven = false;
+    finding.context.emplace_back(
+        "The delay may be a wait inside a broadcast that NCCL did not report. To be sure, record again with "
+        "NCCL_ALLGATHERV_ENABLE=0 on every rank.");
+  }
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,167 @@
+#include "price.h"
+
+#include <fmt/core.h>
+
+#include "model/report/thresholds.h"
+
+namespace nccl_skew {
+namespace {
+
+LostTime widened(const LostTime& lost, double error = threshold::kModelError) {
+  return {lost.likely, lost.lower * (1 - error), lost.upper * (1 + error)};
+}
+
+bool is_device(const Finding& finding) {
+  return finding.cause == Cause::kArrivalJitter && (finding.kind == Kind::kDevice || finding.kind == Kind::kHost);
+}
+
+LostTime within_run(const Report& report, LostTime lost) {
+  const double run = as_real(std::max<Nanos>(report.covered(), 0));
+  const double likely = std::clamp(lost.likely, 0.0, run);
+  return {likely, std::clamp(lost.lower, 0.0, likely), std::clamp(lost.upper, likely, run)};
+}
+
+// Findings that were mended in one scenario divide its gain. Any of them may be all of it or none.
+template <class Belongs, class Weight>
+void share_out(const LostTime& lost, std::vector<Finding>& findings, Belongs belongs, Weight weight) {
+  double total = 0;
+  for (const Finding& finding : findings) total += belongs(finding) ? weight(finding) : 0;
+  for (Finding& finding : findings) {
+    if (!belongs(finding)) continue;
+    const double share = total > 0 ? weight(finding) / total : 0;
+    finding.lost = {lost.likely * share, share == 1 ? lost.lower : 0, lost.upper};
+  }
+}
+
+// Returns what is left of rank 0's chores, which is nothing if they are a finding.
+double price_devices(const Savings& savings, Report& report) {
+  double chores = savings.chores.likely;
+  for (Finding& finding : report.findings) {
+    if (!is_device(finding)) continue;
+    // The graph has holes where the unseen ranks are, and a gain may be lost in one.
+    const double most = has_unseen_members(report.job) ? as_real(finding.delay) : 0;
+    for (const Index rank : finding.ranks) {
+      finding.lost += savings.ranks[rank];
+      if (report.job.ranks[rank].number != 0 || finding.origin == Origin::kGpu) continue;
+      finding.lost += savings.chores;
+      chores = 0;
+    }
+    finding.lost.upper = std::max(finding.lost.upper, most);
+  }
+  return chores;
+}
+
+// Of two equally slow GPUs, mending either alone gains nothing.
+double cost_alone(const Report& report, const Finding& finding) {
+  const bool rivalled = is_device(finding) && std::ranges::any_of(report.findings, [&](const Finding& other) {
+                          return &other != &finding && is_device(other) && 2 * other.delay > finding.delay;
+                        });
+  return std::max(finding.lost.likely, rivalled ? std::min(as_real(finding.delay), report.lost.likely) : 0);
+}
+
+// Where compute runs on past many kernels, a healthy GPU's percent or two can gather at one of them, and pass the test
+// for a slow one.
+bool is_ordinary_spread(const Report& report, const Finding& finding) {
+  const auto is_small = [&](double lost) { return report.share_lost(lost) < threshold::kWorthDraining; };
+  return is_device(finding) && finding.origin == Origin::kGpu && finding.size < threshold::kShortestGpuStall &&
+         is_small(cost_alone(report, finding)) && is_small(as_real(finding.size) * as_real(finding.occurrences));
+}
+
+// Slow links widen the clocks' bounds and shift their estimates, though never by what causality proves.
+bool is_shifted_by_network(const Report& report, const Finding& clock) {
+  if (clock.cause != Cause::kClockError || clock.proven || clock.ranks.empty()) return false;
+  const auto is_own = [&](Index rank) { return report.job.ranks[rank].host == report.job.ranks[clock.ranks[0]].host; };
+  return std::ranges::any_of(report.findings, [&](const Finding& slow) {
+    if (slow.cause != Cause::kNetworkJitter) return false;
+    const auto touches = [&](const Link& link) { return is_own(link.from) || is_own(link.to); };
+    return (clock.size >= threshold::kUsuallyProven && clock.size < threshold::kShiftByNetwork * slow.size) ||
+           (2 * clock.size <= slow.size && std::ranges::any_of(slow.links, touches));
+  });
+}
+
+void drop_artefacts(bool overlaps, Report& report) {
+  std::vector<Finding> kept;
+  for (const Finding& finding : report.findings) {
+    if (!(overlaps && is_ordinary_spread(report, finding)) && !is_shifted_by_network(report, finding))
+      kept.push_back(finding);
+  }
+  report.findings = std::move(kept);
+}
+
+std::string advise_on_draining(const Report& report, const Finding& finding) {
+  if (finding.pattern == Pattern::kOneOff) return "It happened too seldom to blame the hardware.";
+  if (!finding.costly) return "It costs too little to drain a node for.";
+  return fmt::format("If it stays with {} in another run, drain that node.",
+                     report.job.hosts[finding.host_to_drain].name);
+}
+
+}  // namespace
+
+void price_findings(const Savings& savings, bool overlaps, Report& report) {
+  auto& findings = report.findings;
+  report.lost = within_run(report, widened(savings.everything));
+  if (has_unseen_members(report.job)) report.lost.upper = as_real(report.covered());
+  const double chores = price_devices(savings, report);
+  share_out(
+      savings.network, findings, [](const Finding& f) { return f.cause == Cause::kNetworkJitter; },
+      [](const Finding& f) { return as_real(f.delay); });
+  share_out(
+      savings.roles, findings, [](const Finding& f) { return f.kind == Kind::kRole; },
+      [](const Finding& f) { return as_real(f.size) * as_real(f.occurrences); });
+  const auto unseen = std::ranges::find(findings, Kind::kUntraced, &Finding::kind);
+  if (unseen != findings.end() && report.share_lost(savings.unseen.likely) < threshold::kWorthDraining) {
+    findings.erase(unseen);
+  } else if (unseen != findings.end()) {
+    unseen->lost = {savings.unseen.likely, 0, kInfinity};
+    std::tie(unseen->begin, unseen->end) = std::tie(report.begin, report.end);
+  }
+
+  drop_artefacts(overlaps, report);
+
+  double explained = 0;
+  double dearest = 0;
+  for (Finding& finding : findings) {
+    const double error = finding.cause == Cause::kNetworkJitter ? threshold::kNetworkError : threshold::kModelError;
+    finding.lost = within_run(report, widened(finding.lost, error));
+  }
+  for (Finding& finding : findings) {
+    const double alone = cost_alone(report, finding);
+    explained += finding.lost.likely;
+    dearest = std::max(dearest, alone);
+    finding.costly = report.share_lost(alone) >= threshold::kWorthDraining;
+    if (finding.host_to_drain != kNobody) finding.advice += " " + advise_on_draining(report, finding);
+    if (finding.costly && alone > 2 * finding.lost.likely)
+      finding.context.emplace_back("Another finding hides most of its cost: mend both to gain.");
+  }
+  report.uneven = std::max(report.lost.likely - std::max(explained, dearest), 0.0);
+  report.chores = std::clamp(chores, 0.0, report.uneven);
+  // It is the part of the job's own unevenness that stands out.
+  if (const auto moving = std::ranges::find(findings, Kind::kMoving, &Finding::kind); moving != findings.end())
+    moving->lost = within_run(report, {report.uneven - report.chores, 0, report.lost.upper});
+
+  // A wrong clock costs no time, so it comes after what does. Until all ranks are seen, the rest is a part of the
+  // truth.
+  const auto weight = [](const Finding& f) {
+    return std::tuple(f.kind == Kind::kUntraced, f.lost.likely, f.whole_wait, f.false_skew);
+  };
+  std::ranges::stable_sort(findings, std::greater(), weight);
+}
+
+void add_hangs(std::vector<Finding> hangs, Report& report) {
+  for (Finding& hang : hangs) {
+    const Nanos length = std::max<Nanos>(hang.end - std::max(hang.begin, report.end), 0);
+    hang.lost = {as_real(length), as_real(length), as_real(length)};
+    hang.costly = true;
+    for (const StuckRank& stuck : hang.stuck) {
+      if (!report.options.wants_rank(stuck.rank) || !report.options.wants_communicator(stuck.communicator)) continue;
+      for (Waits* waits :
+           {&report.waits, &report.ranks[stuck.rank].waits, &report.communicators[stuck.communicator].waits})
+        waits->hang += stuck.wait;
+    }
+    report.hung = std::max(report.hung, length);
+  }
+  report.lost += {as_real(report.hung), as_real(report.hung), as_real(report.hung)};
+  report.findings.insert(report.findings.begin(), hangs.begin(), hangs.end());
+}
+
+}  // namespace nccl_skew

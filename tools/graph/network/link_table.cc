@@ -1,0 +1,37 @@
+#include "link_table.h"
+
+#include "parallel/workers.h"
+
+namespace nccl_skew {
+
+void LinkTable::Record::add(const Wire& wire) {
+  const Nanos time = wire.end - wire.begin;
+  const int size = size_class(wire.bytes);
+  auto baseline = std::ranges::find(baselines, size, &std::pair<int, Nanos>::first);
+  if (baseline == baselines.end()) baseline = baselines.emplace(baseline, size, time);
+  baseline->second = std::min(baseline->second, time);
+  one_way.add(time);
+  jitter.add(time - baseline->second);
+  if (wire.from_nic != 0) from_nic = wire.from_nic;
+  if (wire.to_nic != 0) to_nic = wire.to_nic;
+}
+
+LinkTable::Record& LinkTable::record_of(const Link& link) {
+  const auto [place, fresh] = index_.add(hash_of(link.from, link.to, link.channel));
+  return fresh ? records_.emplace_back(Record{link}) : records_[place];
+}
+
+void LinkTable::hand_in(Workers& workers) {
+  workers.hand_in(records_, [&](Record& record) { record_of(record.link) = std::move(record); });
+}
+
+std::vector<LinkRow> LinkTable::rows() const {
+  std::vector<LinkRow> found;
+  found.reserve(records_.size());
+  for (const Record& record : records_)
+    found.push_back({record.link, record.one_way, record.jitter, record.from_nic, record.to_nic});
+  std::ranges::sort(found, {}, &LinkRow::link);
+  return found;
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,301 @@
+#include "network.h"
+
+#include "model/proof.h"
+#include "parallel/pool.h"
+#include "unseen_waits.h"
+
+namespace nccl_skew {
+namespace {
+
+// 0 when there is nothing to compare it with: an all-to-all's sizes differ every time.
+std::uint64_t site_of(const Job& job, const Operation& operation, const Outcome& outcome) {
+  const Outcome::Work& last = outcome.back_work;
+  const bool message = is_message(last.function) && outcome.back.true_stop;
+  // Without a size, transfers cannot be compared.
+  if (!(message || synchronises(operation.function)) || last.bytes == 0) return 0;
+  const int hosts = message ? (job.ranks[outcome.back.rank].host == job.ranks[outcome.front.rank].host ? 1 : 2)
+                            : job.communicators[operation.communicator].hosts;
+  return hash_of(operation.function, last.algorithm, last.protocol, last.bytes, last.batch_size, operation.size, hosts);
+}
+
+// A timer that is estimated badly makes the wrong rank seem last, and its wait seem transfer. Within a host all leave
+// together, so any rank's time in it, read from its own timer, limits the transfer. The owner then has every call.
+bool some_rank_was_quick(const Layout& layout, const Operation& operation, double limit) {
+  return layout.job().communicators[operation.communicator].hosts == 1 && synchronises(operation.function) &&
+         layout.sees().gpu_timers && std::ranges::any_of(operation.calls, [&](const Call& v) {
+           return v.true_stop && as_real(v.leave - v.ready) <= limit;
+         });
+}
+
+// Operations of one communicator that move about as much.
+std::uint64_t kind_of(const Operation& operation, const Outcome& outcome) {
+  const bool uneven = operation.function == Function::kAllToAll;
+  const bool message = operation.function == Function::kSendRecv;
+  return hash_of(operation.communicator, operation.function, uneven ? 0 : size_class(outcome.back_work.bytes),
+                 message ? outcome.front.rank : 0, message ? outcome.back.rank : 0);
+}
+
+struct Usual {
+  double time = 0;
+  double noise = 0;
+  double bytes = 0;
+};
+
+double weight_of(std::uint64_t bytes) { return as_real(std::max<std::uint64_t>(bytes, 4096)); }
+
+}  // namespace
+
+struct NetworkMeter::Baselines {
+  std::vector<Index> places;  // of each wire's site, or kNobody if it is not measurable
+  std::vector<std::uint64_t> sites;
+  std::vector<Usual> usual;
+};
+
+struct NetworkMeter::Scratch {
+  struct Worst {
+    Index place;  // of its site
+    Index account;
+    const Wire* wire = nullptr;  // of the operation in hand
+    Nanos excess = 0;
+  };
+  // What one link adds to an operation of some kind: its messages go one after another.
+  struct Drag {
+    std::uint64_t kind;
+    Nanos amount;
+    Nanos least;  // what they take on a sound link, which no operation can beat
+
+    auto operator<=>(const Drag&) const = default;
+  };
+  struct Harm {
+    Index communicator;
+    Charge charge;
+    std::uint64_t site;
+  };
+  std::vector<Worst> sites;
+  std::vector<Harm> harms;
+  std::vector<Drag> drags;        // of the link in hand
+  std::vector<Drag> usual_drags;  // of all
+};
+
+// A slowdown that lasts a whole segment still shows against earlier ones, and fades as it becomes the norm.
+double NetworkMeter::remembered(std::uint64_t site, double now) {
+  const auto [at, fresh] = usual_.emplace(site, now);
+  return at->second = std::min(now, at->second * 1.01);
+}
+
+NetworkMeter::Baselines NetworkMeter::find_baselines(const Layout& layout) {
+  struct Sample {
+    Nanos time;
+    std::uint64_t bytes;
+
+    auto operator<=>(const Sample&) const = default;
+  };
+  Pool<Sample> samples;
+  Baselines baselines;
+  baselines.places.reserve(layout.segment().wires.size());
+  for (const Wire& wire : layout.segment().wires) {
+    const bool crowded = layout.operations()[wire.operation].function == Function::kAllToAll;  // flows share each NIC
+    const std::uint64_t site =
+        hash_of(size_class(wire.bytes), crowded, job_.ranks[wire.from].host == job_.ranks[wire.to].host);
+    baselines.places.push_back(measurable(wire) ? samples.add(site, {wire.end - wire.begin, wire.bytes}) : kNobody);
+    if (baselines.places.back() == baselines.sites.size()) baselines.sites.push_back(site);
+  }
+  baselines.usual = samples.settle(shard_.workers(), [&](std::uint64_t site, std::vector<Sample>& all) {
+    // Below the median, which may be a slow link's when there are only two.
+    const auto [time, bytes] = quantile(all, 0.3);
+    return Usual{remembered(site, as_real(time)), 0, weight_of(bytes)};
+  });
+  return baselines;
+}
+
+// The steps of one operation are delayed together, so a link gets one sample from each: its worst.
+void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> outcomes, std::span<const Wire> wires,
+                                const Baselines& baselines, std::vector<NamedCharge>& slowest, Scratch& scratch) {
+  const Link link{wires.front().from, wires.front().to, wires.front().channel};
+  LinkTable::Record* record = nullptr;
+  auto& [sites, harms, drags, usual_drags] = scratch;
+  drags.clear();
+  sites.clear();
+  harms.clear();
+  prefetch(wires);
+  for (auto wire = wires.begin(); wire != wires.end();) {
+    const Index index = wire->operation;
+    const Operation& operation = layout.operations()[index];
+    const bool wanted = outcomes[index].in_time && !operation.first;
+    Nanos sum = 0;
+    Nanos sound = 0;
+    Nanos messages = 0;
+    const std::uint32_t steps = std::max(wire->steps, 1U);
+    for (; wire != wires.end() && wire->operation == index; ++wire) {
+      const Index place = baselines.places[&*wire - layout.segment().wires.data()];
+      if (place == kNobody) continue;
+      if (wanted && record == nullptr) (record = &links_.record_of(link))->prefetch();
+      if (wanted) record->add(*wire);
+      auto site = std::ranges::find(sites, place, [](const Scratch::Worst& w) { return w.place; });
+      if (site == sites.end()) {
+        site = sites.insert(site, {place, accounts_.open({Account::kLink, link.from, link, baselines.sites[place]})});
+        prefetch(accounts_[site->account].first_messages.buckets());
+        accounts_[site->account].excess.prefetch();
+      }
+      const Usual& usual = baselines.usual[place];
+      const Nanos excess = wire->end - wire->begin - to_nanos(usual.time * weight_of(wire->bytes) / usual.bytes);
+      sum += excess;
+      sound += wire->end - wire->begin - excess;
+      ++messages;
+      if (site->wire == nullptr && wanted) accounts_[site->account].first_messages.add(excess);
+      if (site->wire == nullptr || excess > site->excess) *site = {place, site->account, &*wire, excess};
+    }
+    if (messages > 0)
+      drags.push_back({kind_of(operation, outcomes[index]),
+                       sum >= messages * threshold::kSmallestExcess ? to_nanos(as_real(sum / messages) * steps) : 0,
+                       to_nanos(as_real(sound / messages) * steps)});
+    for (auto& [place, account, sample, excess] : sites) {
+      if (sample == nullptr) continue;
+      if (wanted)
+        accounts_[account].excess.add({.time = sample->end,
+                                       .size = excess,
+                                       .usual = sample->end - sample->begin - excess,
+                                       .certain = sample->proves});
+      if (excess >= slowest[index].amount) slowest[index].keep_larger(accounts_.name({account, excess}));
+      const Nanos harm =
+          excess < threshold::kSmallestExcess ? 0 : to_nanos(as_real(excess) * std::max(sample->steps, 1U));
+      harms.push_back({operation.communicator, {account, harm}, baselines.sites[place]});
+      sample = nullptr;
+    }
+  }
+  if (std::ranges::any_of(drags, [](const Scratch::Drag& drag) { return drag.amount > 0; })) {
+    std::ranges::sort(drags);
+    for (std::size_t begin = 0, end = 0; begin < drags.size(); begin = end) {
+      while (end < drags.size() && drags[end].kind == drags[begin].kind) ++end;
+      if (const Scratch::Drag& drag = drags[begin + (end - begin - 1) * 2 / 5]; drag.amount > 0)
+        usual_drags.push_back(drag);
+    }
+  }
+  std::ranges::sort(harms, {},
+                    [](const Scratch::Harm& h) { return std::tuple(h.communicator, -h.charge.amount, h.site); });
+  for (std::size_t begin = 0, end = 0; begin < harms.size(); begin = end) {
+    while (end < harms.size() && harms[end].communicator == harms[begin].communicator) ++end;
+    // What recurs, and not one stray message. A crowded segment may end before a gross delay has had time to recur.
+    const bool gross = layout.segment().crowded && harms[begin].charge.amount >= kMillisecond;
+    const Scratch::Harm& harm =
+        harms[gross ? begin : std::min(begin + std::max<std::size_t>((end - begin) / 12, 3), end - 1)];
+    const auto [place, fresh] = harm_index_.add(hash_of(harm.communicator, link.from, link.to, link.channel));
+    (fresh ? harms_.emplace_back() : harms_[place]) = {harm.communicator, harm.charge};
+  }
+}
+
+void NetworkMeter::find_trouble() {
+  std::map<Index, NamedCharge> worst;
+  for (const auto& [communicator, harm] : harms_) {
+    if (NamedCharge& known = worst[communicator]; harm.amount >= known.amount) known.keep_larger(accounts_.name(harm));
+  }
+  const std::vector<std::pair<Index, NamedCharge>> own(worst.begin(), worst.end());
+  for (const auto& [communicator, harm] : shard_.workers().to_all(own)) worst[communicator].keep_larger(harm);
+  for (const auto& [communicator, harm] : worst) trouble_[communicator] = accounts_.adopt(harm);
+}
+
+// A sound transfer takes as long as comparable ones, or as this communicator's own without its slowest link's drag.
+void NetworkMeter::find_delays(const Layout& layout, std::span<const Outcome> outcomes, const Scratch& scratch,
+                               std::span<const Nanos> usual, std::span<const NamedCharge> charges,
+                               std::vector<Delay>& delays) {
+  const auto& operations = layout.operations();
+  std::unordered_map<std::uint64_t, Scratch::Drag> drags;
+  for (const Scratch::Drag& drag : shard_.workers().to_all(scratch.usual_drags))
+    drags[drag.kind] = std::max(drags[drag.kind], drag);
+  std::unordered_map<std::uint64_t, std::vector<Nanos>> own;
+  for (std::size_t i = 0; i < operations.size() && !drags.empty(); ++i) {
+    const std::uint64_t kind = kind_of(operations[i], outcomes[i]);
+    if (usual[i] >= 0 && drags.contains(kind)) own[kind].push_back(outcomes[i].transfer());
+  }
+  for (auto& [kind, transfers] : own) {
+    const Nanos transfer = quantile(transfers, 0.4);
+    const Nanos without_drag = std::min(std::max(transfer - drags[kind].amount, drags[kind].least), transfer);
+    // If it was ever sound, that is known better than by any link, whose ends have different clocks.
+    const Nanos quickest = quantile(transfers, 0.03);
+    transfers = {2 * (transfer - quickest) > transfer - without_drag && 4 * quickest < 3 * transfer ? quickest
+                                                                                                    : without_drag};
+  }
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    if (usual[i] < 0 || !outcomes[i].in_time) continue;
+    const auto dragged = own.empty() ? own.end() : own.find(kind_of(operations[i], outcomes[i]));
+    const Charge trouble = trouble_[operations[i].communicator].value_or(Charge{});
+    if (charges[i].amount <= 0 && (dragged == own.end() || trouble.amount <= 0)) continue;
+    const Nanos transfer = outcomes[i].transfer();
+    const Nanos sound = std::min(usual[i] > 0 ? usual[i] : transfer - charges[i].amount,
+                                 dragged != own.end() ? dragged->second.front() : kMaxTime);
+    const Nanos delay = std::clamp<Nanos>(transfer - sound, 0, std::max<Nanos>(transfer, 0));
+    delays[i].network = static_cast<float>(delay);
+    accounts_[charges[i].amount > 0 ? accounts_.open(charges[i].account) : trouble.account].delay += delay;
+  }
+}
+
+NetworkState NetworkMeter::measure(const Layout& layout, std::span<const Outcome> outcomes) {
+  const auto& operations = layout.operations();
+  const Baselines baselines = find_baselines(layout);
+  std::vector<NamedCharge> slowest(operations.size());  // each operation's link
+  const std::span<const Wire> wires = layout.segment().wires;
+  Scratch scratch;
+  const auto link_of = [&](std::size_t i) { return std::tie(wires[i].to, wires[i].from, wires[i].channel); };
+  for (std::size_t begin = 0, end = 0; begin < wires.size(); begin = end) {
+    while (end < wires.size() && link_of(end) == link_of(begin)) ++end;
+    measure_link(layout, outcomes, wires.subspan(begin, end - begin), baselines, slowest, scratch);
+  }
+  layout.collect(slowest, std::mem_fn(&NamedCharge::keep_larger));
+  find_trouble();
+
+  const auto judged = [&](std::size_t i) {
+    return outcomes[i].measured && !operations[i].first && layout.owns(operations[i]);
+  };
+  Pool<double> times;
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    if (const std::uint64_t site = judged(i) ? site_of(job_, operations[i], outcomes[i]) : 0)
+      times.add(site, as_real(outcomes[i].transfer()));
+  }
+  const std::vector<Usual> usual = times.settle(shard_.workers(), [&](std::uint64_t site, std::vector<double>& all) {
+    const double middle = quantile(all, 0.4);
+    return Usual{remembered(site, middle), middle - quantile(all, 0.1)};
+  });
+
+  std::vector<NamedCharge> charges(operations.size());
+  std::vector<Nanos> usual_times(operations.size(), -1);  // 0 if it is judged, but has no like
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    if (!judged(i)) continue;
+    const Operation& operation = operations[i];
+    const Nanos transfer = outcomes[i].transfer();
+    NamedCharge& charge = charges[i];
+    usual_times[i] = 0;
+    if (const std::uint64_t site = site_of(job_, operation, outcomes[i])) {
+      const Usual& expected = usual[times.find(site)];
+      usual_times[i] = std::max<Nanos>(to_nanos(expected.time), 1);
+      const Nanos excess = transfer - to_nanos(expected.time);
+      // A transfer's time also depends on which rank came last, by up to a third in a ring.
+      const double least = std::max({as_real(threshold::kSmallestExcess), 4 * expected.noise, expected.time / 3});
+      const bool notable = as_real(excess) > least && !some_rank_was_quick(layout, operation, expected.time + least);
+      charge = {{Account::kGroup, operation.communicator, {}, site}, notable ? excess : 0};
+      Account& group = accounts_[accounts_.open(charge.account)];
+      if (outcomes[i].in_time) {
+        group.excess.add({outcomes[i].back.leave, notable ? excess : std::min(excess, threshold::kSmallestExcess - 1),
+                          to_nanos(expected.time)});
+        group.transfer_excess += Total{charge.amount} * operation.size;
+      }
+    }
+    // A link that was slow from the start has no history to differ from, so its own excess stands in.
+    const Charge trouble = trouble_[operation.communicator].value_or(Charge{});
+    if (slowest[i].amount >= threshold::kSmallestExcess &&
+        (trouble.amount > 0 || 4 * slowest[i].amount >= charge.amount)) {
+      const Nanos least = trouble.amount > 0 ? std::min(slowest[i].amount, std::max<Nanos>(transfer, 0)) : 0;
+      charge = {slowest[i].account, std::max(charge.amount, least)};
+    } else if (trouble.amount > 0) {
+      charge.account = accounts_[trouble.account];
+    }
+  }
+  NetworkState state{.delays = std::vector<Delay>(operations.size()), .trouble = trouble_};
+  find_delays(layout, outcomes, scratch, usual_times, charges, state.delays);
+  find_waits_for_unseen(layout, outcomes, charges, state.delays);
+  layout.spread(charges);
+  layout.spread(state.delays);
+  for (const NamedCharge& charge : charges) state.excess_transfers.push_back(accounts_.adopt(charge));
+  return state;
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,61 @@
+// Measures links and transfers against their baselines.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "graph/accounts/accounts.h"
+#include "link_table.h"
+#include "parallel/layout.h"
+
+namespace nccl_skew {
+
+// How much sooner an operation would have ended with a sound network, or with no wait for members that have no trace.
+struct Delay {
+  float network = 0;
+  float unseen = 0;
+};
+
+struct NetworkState {
+  std::vector<Delay> delays;             // by operation
+  std::vector<Charge> excess_transfers;  // by operation
+  // By communicator, if its links are measured: the worst, and how much that can add to one operation.
+  std::span<const std::optional<Charge>> trouble;
+
+  std::optional<Charge> trouble_of(Index communicator) const { return trouble[communicator]; }
+};
+
+class NetworkMeter {
+ public:
+  NetworkMeter(const Shard& shard, Accounts& accounts)
+      : shard_(shard), job_(shard.job()), accounts_(accounts), trouble_(job_.communicators.size()) {}
+
+  NetworkState measure(const Layout& layout, std::span<const Outcome> outcomes);
+  void hand_in() { links_.hand_in(shard_.workers()); }
+
+  bool has_links(Index communicator) const { return trouble_[communicator].has_value(); }
+  std::vector<LinkRow> rows() const { return links_.rows(); }
+
+ private:
+  struct Baselines;
+  struct Scratch;
+  Baselines find_baselines(const Layout& layout);
+  void measure_link(const Layout& layout, std::span<const Outcome> outcomes, std::span<const Wire> wires,
+                    const Baselines& baselines, std::vector<NamedCharge>& slowest, Scratch& scratch);
+  void find_trouble();
+  void find_delays(const Layout& layout, std::span<const Outcome> outcomes, const Scratch& scratch,
+                   std::span<const Nanos> usual, std::span<const NamedCharge> charges, std::vector<Delay>& delays);
+  double remembered(std::uint64_t site, double now);
+
+  const Shard& shard_;
+  const Job& job_;
+  Accounts& accounts_;
+  LinkTable links_;
+  // By communicator and link, from the last segment that sampled it. A live one is too short to sample them all.
+  KeyIndex harm_index_;
+  std::vector<std::pair<Index, Charge>> harms_;
+  std::vector<std::optional<Charge>> trouble_;
+  std::unordered_map<std::uint64_t, double> usual_;  // from earlier segments, by the sites whose keys this shard owns
+};
+
+}  // namespace nccl_skew

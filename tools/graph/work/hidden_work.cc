@@ -1,0 +1,61 @@
+// Estimates the work before kernels that queued.
+#include <utility>
+
+#include "work_pass.h"
+
+namespace nccl_skew {
+
+// Where most ranks queue behind a slow one, only its work is seen. That is put back to the usual pace, which the
+// rank's latest measured work gives, and stands for the others'.
+void WorkMeter::estimate_hidden(Pass& pass) {
+  using Sight = KernelNode::Sight;
+  constexpr float kSlow = 1.02F;
+  const auto for_each_gap = [&](auto each) {
+    for (const Index rank : shard_.ranks()) {
+      const Chain& chain = graph_.chain(rank);
+      for (Gap& gap : pass.gaps[rank]) {
+        if (const KernelNode& kernel = chain.kernels[gap.kernel];
+            kernel.edges.awaited != 1 || kernel.sight != Sight::kExact)
+          each(rank, gap, kernel, pass.twins[gap.twins], pass.work(graph_, rank, gap));
+      }
+    }
+  };
+  for_each_gap([&](Index rank, Gap& gap, const KernelNode& kernel, const Twins& twins, Work& work) {
+    const std::uint64_t key = hash_of(graph_.roles().of(rank), kernel.position, ranks_[rank].sites[gap.site].key);
+    const auto length = static_cast<float>(kernel.ready - kernel.start);
+    // Where all ranks always queue, one that starts a little late has queued too.
+    const Nanos free = kernel.arrival - graph_.chain(rank).kernels[gap.kernel - kernel.edges.behind].finish;
+    const bool stray = kernel.edges.always_queued && !twins.fair && gap.pace < kSlow && kernel.edges.behind != 0 &&
+                       4 * as_real(free) < length;
+    work.hidden = kernel.sight == Sight::kHidden || stray;
+    gap.base = kernel.sight == Sight::kExact && !stray && !twins.gated
+                   ? pass.bases.add(key, length / std::max(gap.pace, 0.1F))
+                   : pass.bases.ask(key);
+  });
+  const std::vector<float> bases =
+      pass.bases.settle(shard_.workers(), [&](std::uint64_t key, std::vector<float>& lengths) {
+        float& known = bases_.try_emplace(key, -1).first->second;
+        return known = lengths.empty() ? known : quantile(lengths, 0.5);
+      });
+  for_each_gap([&](Index rank, const Gap& gap, const KernelNode& kernel, const Twins& twins, Work& work) {
+    const float base = bases[gap.base];
+    if (work.hidden) {
+      const float presumed =
+          kernel.position != kNobody ? graph_.program(rank).positions()[kernel.position].presumed : 0;
+      work.most = static_cast<float>(twins.shortest);
+      // The few steps in which it showed may be odd ones, as at start-up. No twin's work can exceed its bound by much.
+      const float usual = base >= 0 ? base : presumed;
+      work.likely = (usual > 2 * work.most ? work.most : usual) * gap.pace;
+      const bool in_time = pass.outcomes[pass.timed(graph_, rank, gap).operation].in_time;
+      work.excess = in_time ? work.likely * std::max(1 - 1 / gap.pace, 0.0F) : 0;
+    } else if (work.bounded && kernel.sight == Sight::kExact && base >= 0) {
+      const float excess =
+          std::max(static_cast<float>(kernel.ready - kernel.start) - base - work.network, work.sure_excess);
+      speed_of(rank).excess += to_nanos(excess - std::exchange(work.excess, excess));
+      Node& node = pass.timed(graph_, rank, gap).node;
+      node.charge(Node::kOwn, {node.accounts[Node::kOwn], to_nanos(excess)});
+    }
+  });
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,37 @@
+#include "attribution.h"
+
+namespace nccl_skew {
+
+Attribution::Attribution(const Shard& shard, const Options& options, Graph& graph)
+    : workers_(shard.workers()),
+      graph_(graph),
+      network_(shard, accounts_),
+      work_(shard, options, graph, accounts_),
+      ledger_(shard, options, accounts_),
+      what_if_(shard),
+      counts_(shard, options) {}
+
+void Attribution::add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment) {
+  const NetworkState network = network_.measure(layout, outcomes);
+  Workload workload = work_.measure(layout, outcomes, network);
+  ledger_.settle(layout, outcomes, alignment, network, graph_);
+  what_if_.add(layout, outcomes, graph_, network, std::move(workload));
+  counts_.add(layout, outcomes, alignment);
+}
+
+void Attribution::hand_in() {
+  accounts_.hand_in(workers_);
+  network_.hand_in();
+  work_.hand_in();
+  ledger_.hand_in();
+  counts_.hand_in();
+}
+
+Report Attribution::tables() const {
+  Report report = counts_.report();
+  report.links = network_.rows();
+  for (Index rank = 0; rank < report.ranks.size(); ++rank) report.ranks[rank].caused = ledger_.caused_by(rank);
+  return report;
+}
+
+}  // namespace nccl_skew

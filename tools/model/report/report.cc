@@ -1,0 +1,62 @@
+#include "report.h"
+
+namespace nccl_skew {
+namespace {
+
+template <class Enum>
+const char* pick(Enum value, std::initializer_list<const char*> names) {
+  return names.begin()[static_cast<std::size_t>(value)];
+}
+
+}  // namespace
+
+const char* name_of(Cause cause) { return pick(cause, {"arrival_jitter", "network_jitter", "clock_error", "hang"}); }
+const char* name_of(Origin origin) { return pick(origin, {"", "host", "gpu", "unknown"}); }
+const char* name_of(Pattern pattern) { return pick(pattern, {"steady", "periodic", "intermittent", "one_off"}); }
+const char* name_of(Kind kind) {
+  return pick(kind,
+              {"device", "host", "role", "moving", "link", "nic", "shared_path", "group", "offset", "step", "drift",
+               "timescale", "gone", "never_called", "not_started", "cycle", "mismatch", "untraced", "never_joined"});
+}
+const char* name_of(RankState state) { return pick(state, {"gone", "never_called", "not_started", "started"}); }
+const char* name_of(Flaw flaw) {
+  return pick(flaw, {"", "unstamped", "unfinished", "zero", "stop_before_start", "ring_overrun", "misplaced", "acausal",
+                     "after_send_to_self"});
+}
+
+WallTime Report::utc_at(Nanos time) const {
+  const auto after = std::partition_point(utc.begin(), utc.end(), [&](const UtcMark& m) { return m.time <= time; });
+  if (utc.empty()) return job.started ? job.started + time : WallTime{};
+  const UtcMark& mark = after == utc.begin() ? *after : after[-1];
+  return mark.utc + (time - mark.time);
+}
+
+Nanos Report::covered() const {
+  if (options.stretches.empty()) return end - begin;
+  Nanos sum = 0;
+  for (const Stretch& stretch : options.stretches)
+    sum += std::max<Nanos>(std::min(stretch.end, end) - std::max(stretch.begin, begin), 0);
+  return sum;
+}
+
+const LinkRow* Report::find_link(const Link& link) const {
+  const auto row = std::partition_point(links.begin(), links.end(), [&](const LinkRow& r) { return r.link < link; });
+  return row != links.end() && row->link == link ? &*row : nullptr;
+}
+
+double Report::share_lost(double time) const {
+  return covered() + hung > 0 ? std::min(time / as_real(covered() + hung), 1.0) : 0;
+}
+
+double Report::gpu_hours_lost(double time) const {
+  return gpu_hours(to_nanos(time)) * as_real(job.ranks.size() + job.missing_ranks.size());
+}
+
+double Report::share_of_run(Total wait) const {
+  const auto gpus =
+      options.ranks.empty() ? std::ssize(job.ranks) : std::count(options.ranks.begin(), options.ranks.end(), true);
+  const double time = as_real(gpus) * as_real(covered() + hung);
+  return time > 0 ? as_real(wait) / time : 0;
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,189 @@
+// Every threshold that decides a finding or a verdict, with its reason. After changing one, run the accuracy
+// benchmarks.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "nccl_skew/time.h"
+
+namespace nccl_skew::threshold {
+
+// ---- All findings
+// The chance of a false finding in a healthy job, for each family of tests.
+inline constexpr double kFalseAlarmChance = 1e-3;
+// A smaller excess is within the stamps' own scatter, and a finding has to clear that.
+inline constexpr Nanos kSmallestExcess = 8 * kMicrosecond;
+inline constexpr Nanos kSmallestFinding = kSmallestExcess * 7 / 4;
+// Healthy GPUs differ by 1 or 2%, so work that is longer by less than the first is no fault.
+inline constexpr double kOrdinarySpread = 0.03;
+inline constexpr double kSurelyOrdinary = 0.02;
+// A node is not worth draining for a smaller share of the run.
+inline constexpr double kWorthDraining = 0.01;
+// Fewer collectives cannot tell a habit from chance.
+inline constexpr std::uint64_t kEnoughToJudge = 20;
+
+// ---- Outliers
+// Twice can be chance, and a rate must be a multiple of the others' to be more than a heavier tail.
+inline constexpr double kFewestRecurrences = 3;
+inline constexpr double kTimesAsOften = 3;
+// Peers that exceed a size more often than this times their median rate may be faulty too, and are capped.
+inline constexpr double kSoundRate = 1.5;
+// Healthy devices differ a little and always the same way. A finding is this many times the spread of the faster half.
+inline constexpr double kHealthySpreads = 5;
+// A finding is at least this many times its peers' 90th percentile. Links have heavier tails than work has.
+inline constexpr double kHeadroom = 1.5;
+inline constexpr double kLinkHeadroom = 3;
+// Once is enough for a stall this long, and this many times any other member's longest.
+inline constexpr Nanos kSmallestGross = 5 * kMillisecond;
+inline constexpr Nanos kGrossFactor = 8;
+// A second mode lies well above the body of the noise, and holds several times what the valley below it does.
+inline constexpr Nanos kModeOverBody = 6;
+inline constexpr Nanos kSmallestMode = 3 * kSmallestExcess;
+inline constexpr double kModeOverValley = 3;
+
+// ---- Late ranks
+// Fewer steps tell their own variance too badly to average over.
+inline constexpr std::uint64_t kFewestSteps = 8;
+// Logging in every step costs less than this share of the run. A dearer stall of rank 0 is a finding.
+inline constexpr double kDearestLogging = 0.05;
+// Rank 0's chores are regular if most gaps are near the period, or near twice it, as when a checkpoint takes a turn.
+inline constexpr std::size_t kFewestGaps = 4;
+inline constexpr double kShortestGap = 0.85;
+inline constexpr double kLongestGap = 1.25;
+inline constexpr double kDoubleGap = 2.1;
+inline constexpr double kDoubleGapSlack = 0.3;
+// A host's ranks share a fault if their sizes are within this factor of their median.
+inline constexpr Nanos kAlikeOnHost = 2;
+// Lateness that moves about is a habit only after this many separate moments.
+inline constexpr std::size_t kFewestMoments = 6;
+// Stages differ a little in any pipeline. One stands out from this share, and this much for each piece of work.
+inline constexpr double kSlowStage = 0.1;
+inline constexpr double kSmallestStageExcess = 1.5 * kSmallestExcess;
+// Longer work is no finding if others waited for less than this part of it, as when a rank set out early.
+inline constexpr double kWaitedFor = 0.1;
+// Where holes are not seen, a rank that passes on this many times the wait that it causes may be a victim.
+inline constexpr int kMostlyRelayed = 4;
+
+// ---- Network
+// A link is steadily slow, and not jittery, if this share of its slow messages add about the same.
+inline constexpr double kSteadyShare = 0.8;
+// Links that are slow more often than the first coincide by chance. Others share a path if most slow moments fall
+// within a part of the time between two operations.
+inline constexpr double kRarelySlow = 0.6;
+inline constexpr double kSameMoment = 0.7;
+inline constexpr double kMostMoments = 0.75;
+// A whole kernel's time varies with the compute beside it, so only an excess of this share of the run counts.
+inline constexpr double kSlowKernelsShare = 0.01;
+// Where links were measured and none stands out, all may have slowed. Only so gross a case is told from noise.
+inline constexpr double kSlowFabricShare = 0.05;
+inline constexpr Nanos kSmallestSlowFabric = 200 * kMicrosecond;
+
+// ---- Clocks
+// NTP keeps two hosts about this close, so that is no fault. From the second, an offset is one whatever the others do.
+inline constexpr double kOrdinaryNtp = 2 * kMillisecond;
+inline constexpr double kBeyondNtp = 2.5 * kOrdinaryNtp;
+// A clock stands out at this many times the usual offset. The fewer the hosts, the likelier it is that they agree by
+// chance, so the factor is higher for fewer than 4, 8 and 16.
+inline constexpr double kClockStandsOut = 5;
+inline constexpr std::array<double, 4> kClockFactors{500, 50, 20, 8};
+// An offset that causality does not prove must be this many times the estimate's doubt. Evidence that contradicts
+// itself can suggest only a gross error.
+inline constexpr double kDoubts = 4;
+inline constexpr Nanos kGrossClockError = kSecond;
+// One sighting may be a bad fit at a segment's end.
+inline constexpr int kFewestSightings = 2;
+// An offset this near to 37 s is TAI against UTC.
+inline constexpr Nanos kLeapSlack = 50 * kMillisecond;
+// Daemons step a system clock by less than this in ordinary running.
+inline constexpr Nanos kOrdinaryStep = kMillisecond;
+
+// ---- Hangs
+// An operation hangs after this many times the job's own longest one, within limits. Below the longest timeout a hang
+// may still be a checkpoint.
+inline constexpr Nanos kTimeoutFactor = 3;
+inline constexpr Nanos kShortestTimeout = 1500 * kMillisecond;
+inline constexpr Nanos kLongestTimeout = 60 * kSecond;
+// A living process has a heartbeat every 0.4 s.
+inline constexpr Nanos kSilence = 1200 * kMillisecond;
+// A process that outlives the start of a hang by this much did not cause it by ending. It may be a watchdog's victim.
+inline constexpr Nanos kGrace = 2 * kSecond;
+// One rank may lag by this much when all are stopped from outside.
+inline constexpr Nanos kAbortLag = 100 * kMillisecond;
+
+// ---- Hardware
+// A busy GPU meets its power cap. That is throttling only so far below its own best clock, and the job's usual one.
+inline constexpr double kSlowedClock = 0.85;
+inline constexpr double kBelowUsualClock = 0.9;
+// Without an episode, a GPU's mean clock is quoted below this share of the usual.
+inline constexpr double kLowMeanClock = 0.95;
+// Congestion counters move in any busy fabric, so only this many times the median host's rise is quoted.
+inline constexpr double kCongestionStandsOut = 3;
+// Samples are a second apart, and what causes a hang may come well before it.
+inline constexpr Nanos kSampleSlack = 2 * kSecond;
+inline constexpr Nanos kBeforeHang = 10 * kSecond;
+
+// ---- Baselines and coverage
+// Runs of one job differ by less than this share of a step.
+inline constexpr double kLeastStepChange = 0.02;
+// A finding and a rise in step time that begin within this many steps are one event.
+inline constexpr double kOnsetSteps = 3;
+// Start-up is quiet in any job. After it, a job whose ranks use NCCL less than this each second talks some other way.
+inline constexpr Nanos kShortestSilence = 10 * kSecond;
+inline constexpr double kFewestCalls = 0.1;
+inline constexpr double kFewestBytes = 1e6;
+
+// ---- Prices
+// A replay keeps each transfer as long as it was, though that depends a little on who came last.
+inline constexpr double kModelError = 0.15;
+// How long a transfer would take on a sound network is an estimate besides.
+inline constexpr double kNetworkError = 0.25;
+// A healthy GPU's percent or two can gather at one kernel, but makes no stall this long.
+inline constexpr Nanos kShortestGpuStall = 5 * kMillisecond;
+// Causality usually proves a clock error this large. One that it does not, and is within this many times a slow link's
+// delay, is that link's doing.
+inline constexpr Nanos kUsuallyProven = 100 * kMicrosecond;
+inline constexpr Nanos kShiftByNetwork = 20;
+
+// ---- Live findings
+// One ends when it has not recurred for this long, or for this many of its own intervals.
+inline constexpr Nanos kQuiet = 5 * kSecond;
+inline constexpr Nanos kQuietIntervals = 3;
+// A doubtful one begins only once it has been in every report for this long.
+inline constexpr Nanos kProbation = 20 * kSecond;
+// A short segment cannot tell less than these from its own fit of the clocks, or from ranks leaving a checkpoint.
+inline constexpr Nanos kSlightJitter = kMillisecond;
+inline constexpr Nanos kSlightStall = 250 * kMillisecond;
+// Until steps are known, one long batch looks like a slow GPU, unless it is this many times the job's unevenness.
+inline constexpr Nanos kSettling = 10 * kSecond;
+inline constexpr double kAboveUnevenness = 10;
+// A longer look often takes back a finding with fewer slow transfers, or a smaller share of its time.
+inline constexpr std::uint64_t kFewestSlowTransfers = 8;
+inline constexpr double kDoubtfulShare = 0.04;
+
+// ---- Health
+// What is over a limit follows a host or link only if it is this many times the usual. Otherwise it is the cluster's.
+inline constexpr double kHostStandsOut = 4;
+// A link with fewer messages is unknown. With fewer than the second, its 99th percentile is one stray message.
+inline constexpr std::uint64_t kFewestMessages = 20;
+inline constexpr std::uint64_t kMessagesForTail = 300;
+
+// ---- Time daemons' logs
+// A servo has settled after this many samples in a row within this factor of its later 95th percentile.
+inline constexpr std::size_t kCalmSamples = 5;
+inline constexpr double kCalmLevel = 1.5;
+// A servo is at its limit if it repeats so large a correction this often, and the offset stays.
+inline constexpr std::size_t kPinnedSamples = 5;
+inline constexpr float kLowestServoLimit = 100'000;
+inline constexpr Nanos kPinnedOffset = 10 * kMicrosecond;
+// Samples are missing after this many usual intervals.
+inline constexpr double kGapIntervals = 5;
+// A jump is a step beyond this many times the spread of its neighbours' slopes, plus what a free crystal does.
+inline constexpr double kStepSpreads = 8;
+inline constexpr double kFreeSlope = 2e-6;
+// No real path to a time source is longer.
+inline constexpr double kLongestPath = 250 * kMillisecond;
+// Two daemons may steer one clock for this long while one takes over.
+inline constexpr Nanos kHandOver = 30 * kSecond;
+
+}  // namespace nccl_skew::threshold

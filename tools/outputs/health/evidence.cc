@@ -1,0 +1,209 @@
+#include "evidence.h"
+
+#include <map>
+#include <set>
+#include <utility>
+
+#include "outputs/words/words.h"
+#include "util/error.h"
+
+namespace nccl_skew::health {
+namespace {
+
+// A second host of the same name, as after a reboot, is "name#2" in a report.
+std::string host_name(const Job& job, Index host) {
+  const std::string& name = job.hosts[host].name;
+  const std::size_t mark = name.rfind('#');
+  return mark != std::string::npos && name.find_first_not_of("0123456789", mark + 1) == std::string::npos
+             ? name.substr(0, mark)
+             : name;
+}
+
+bool follows_hosts(const Finding& finding, std::size_t hosts) {
+  switch (finding.cause) {
+    case Cause::kArrivalJitter:
+      return (finding.kind == Kind::kDevice || finding.kind == Kind::kHost) && finding.pattern != Pattern::kOneOff &&
+             finding.costly;
+    case Cause::kNetworkJitter:
+      return finding.host_to_drain != kNobody && finding.pattern != Pattern::kOneOff && finding.costly;
+    case Cause::kClockError:
+      // Of two clocks that disagree, either may be the right one.
+      return hosts == 1 && finding.clock_link != "gpu_timer" && finding.clock_link != "imported";
+    default:
+      return false;  // a hang's root may as well be the program's
+  }
+}
+
+void add_faults(const Report& report, std::vector<HostEvidence>& hosts) {
+  for (const Finding& finding : report.findings) {
+    std::set<Index> named;
+    for (const Index rank : finding.ranks) named.insert(report.job.ranks[rank].host);
+    Fault fault{finding_id(report.job, finding),      finding.cause,   finding.size,
+                follows_hosts(finding, named.size()), finding.summary, report.utc_at(report.end + report.hung)};
+    const bool lone_link = finding.kind == Kind::kLink && named.size() == 2 &&
+                           (finding.cause == Cause::kHang || finding.pattern != Pattern::kOneOff);
+    for (const Index host : named) {
+      if (lone_link) fault.other_end = hosts[host == *named.begin() ? *named.rbegin() : *named.begin()].name;
+      hosts[host].faults.push_back(fault);
+    }
+  }
+}
+
+// The median host is zero by definition. It is as certain as the host that is best bounded against it.
+void bound_reference(Index reference, std::vector<HostEvidence>& hosts) {
+  double tightest = kInfinity;
+  for (Index host = 0; host < hosts.size(); ++host) {
+    const Interval& bounds = hosts[host].bounds;
+    if (host != reference && hosts[host].compared) tightest = std::min(tightest, std::max(-bounds.lower, bounds.upper));
+  }
+  hosts[reference].bounds = {-tightest, tightest};
+}
+
+struct Writer {
+  std::string bytes;
+
+  void operator()(const auto&... values) { (put(values), ...); }
+  template <class T>
+  void put(const T& value) {
+    bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+  }
+  void put(const std::string& text) {
+    put(text.size());
+    bytes += text;
+  }
+  template <class Item>
+  void put(const std::vector<Item>& items) {
+    put(items.size());
+    for (const Item& item : items) Item::fields(item, *this);
+  }
+};
+
+struct Reader {
+  std::string_view rest;
+
+  std::string_view take(std::size_t size) {
+    if (size > rest.size()) throw Error("the collector's answer is cut short");
+    return std::exchange(rest, rest.substr(size)).substr(0, size);
+  }
+  std::size_t count() {
+    std::size_t value = 0;
+    get(value);
+    return value;
+  }
+  void operator()(auto&... values) { (get(values), ...); }
+  template <class T>
+  void get(T& value) {
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+  }
+  void get(bool& value) { value = take(1).front() != 0; }
+  void get(std::string& text) { text = take(count()); }
+  template <class Item>
+  void get(std::vector<Item>& items) {
+    for (std::size_t left = count(); left > 0; --left) Item::fields(items.emplace_back(), *this);
+  }
+};
+
+}  // namespace
+
+std::vector<LinkRow> merge_channels(const std::vector<LinkRow>& rows) {
+  std::vector<LinkRow> merged;
+  const auto add_name = [](std::string& names, const std::string& name) {
+    if (("," + names + ",").find("," + name + ",") == std::string::npos && !name.empty())
+      names += (names.empty() ? "" : ",") + name;
+  };
+  for (const LinkRow& row : rows) {
+    if (merged.empty() || merged.back().link.from != row.link.from || merged.back().link.to != row.link.to)
+      merged.push_back({{row.link.from, row.link.to, 0}});
+    merged.back().one_way.merge(row.one_way);
+    merged.back().jitter.merge(row.jitter);
+    add_name(merged.back().from_nic, row.from_nic);
+    add_name(merged.back().to_nic, row.to_nic);
+  }
+  return merged;
+}
+
+Evidence gather(const Report& report, const std::string& job_id) {
+  const Job& job = report.job;
+  const WallTime at = report.utc_at(report.end + report.hung);
+  Evidence evidence{.began = job.started};
+  for (Index host = 0; host < job.hosts.size(); ++host) {
+    const HostRow& row = report.hosts[host];
+    HostEvidence& own = evidence.hosts.emplace_back(HostEvidence{host_name(job, host), job_id, at});
+    own.made_up = job.hosts[host].made_up;
+    own.compared = row.clock_offset && job.hosts.size() > 1 && !job.hosts[host].profilers_clock;
+    if (own.compared) {
+      own.offset = row.clock_offset->estimate;
+      own.bounds = row.clock_offset->bounds();
+    }
+    if (!row.status) continue;
+    own.daemon = row.status->daemon;
+    own.state = row.status->state;
+    own.claimed_offset = row.status->offset_ns;
+    own.claimed_bound = row.status->bound_ns;
+  }
+  if (job.hosts.size() > 1) bound_reference(report.reference_host, evidence.hosts);
+  add_faults(report, evidence.hosts);
+  for (const LinkRow& row : merge_channels(report.links)) {
+    const Rank& from = job.ranks[row.link.from];
+    const Rank& to = job.ranks[row.link.to];
+    if (from.host == to.host) continue;
+    evidence.links.push_back({host_name(job, from.host), host_name(job, to.host), from.number, to.number, row.from_nic,
+                              row.to_nic, at, row.jitter.count(), row.jitter.quantile(0.5), row.jitter.quantile(0.99)});
+  }
+  return evidence;
+}
+
+// Jobs that share a host at the same time each have their say, so that a quiet one does not hide the other's fault.
+void Evidence::update(Evidence newer) {
+  std::set<std::string> renewed;
+  for (const HostEvidence& host : newer.hosts) renewed.insert(host.name);
+  const auto ends = [](const LinkEvidence& l) { return std::tuple(l.from_host, l.to_host, l.from_rank, l.to_rank); };
+  std::set<std::invoke_result_t<decltype(ends), LinkEvidence>> measured;
+  for (const LinkEvidence& link : newer.links) measured.insert(ends(link));
+  std::erase_if(links, [&](const LinkEvidence& link) {
+    return measured.contains(ends(link)) ||
+           (link.at < newer.began && renewed.contains(link.from_host) && renewed.contains(link.to_host));
+  });
+  links.insert(links.end(), newer.links.begin(), newer.links.end());
+
+  std::map<std::string, HostEvidence> by_name;
+  for (HostEvidence& host : hosts) by_name[host.name] = std::move(host);
+  for (HostEvidence& host : newer.hosts) {
+    HostEvidence& known = by_name[host.name];
+    const bool concurrent = known.at && known.at >= newer.began;
+    for (const Fault& fault : known.faults) {
+      const bool repeated = known.job == host.job && std::ranges::count(host.faults, fault.id, &Fault::id) > 0;
+      if (fault.at >= newer.began && !repeated) host.faults.push_back(fault);
+    }
+    if (concurrent && known.compared && !host.compared) {
+      known.faults = std::move(host.faults);
+    } else {
+      known = std::move(host);
+    }
+  }
+  hosts.clear();
+  for (auto& [name, host] : by_name) hosts.push_back(std::move(host));
+}
+
+void Evidence::forget_before(WallTime time) {
+  std::erase_if(hosts, [&](const HostEvidence& host) { return host.at < time; });
+  std::erase_if(links, [&](const LinkEvidence& link) { return link.at < time; });
+}
+
+std::string encode(const Evidence& evidence) {
+  Writer writer;
+  Evidence::fields(evidence, writer);
+  return std::move(writer.bytes);
+}
+
+Evidence decode(std::string_view bytes) {
+  Reader reader{bytes};
+  Evidence evidence;
+  Evidence::fields(evidence, reader);
+  for (const HostEvidence& host : evidence.hosts) {
+    if (host.state > trace::SyncState::kHoldover) throw Error("the collector's answer is from another version");
+  }
+  return evidence;
+}
+
+}  // namespace nccl_skew::health

@@ -1,0 +1,5 @@
+// Which hosts and links to avoid, for people and for schedulers.
+#pragma once
+
+#include "evidence.h"
+#include "print.h"

@@ -1,0 +1,11 @@
+# The pages' styles and scripts are compiled in, so that a report is one file and the command needs no data folder.
+file(GLOB assets CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.js ${CMAKE_CURRENT_LIST_DIR}/*.css)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${assets})
+set(entries "")
+foreach(asset IN LISTS assets)
+  get_filename_component(name ${asset} NAME)
+  file(READ ${asset} text)
+  string(APPEND entries "  if (name == \"${name}\") return R\"asset(${text})asset\";\n")
+endforeach()
+configure_file(${CMAKE_CURRENT_LIST_DIR}/assets.cc.in assets.cc @ONLY)
+target_sources(skew_outputs_html PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/assets.cc)

@@ -1,0 +1,327 @@
+// Writes the page's data, which assets/report.js draws. Every list has a limit, so the page's size has one too.
+#include "report_page.h"
+
+#include <sstream>
+
+#include "heat_map.h"
+#include "offset_history.h"
+#include "outputs/text/text.h"
+#include "outputs/words/words.h"
+#include "pace_data.h"
+#include "page.h"
+#include "text/format.h"
+#include "worst.h"
+
+namespace nccl_skew::html {
+
+struct ReportPage::Seen {
+  const Options options;
+  HeatMap heat_map;
+  WorstOperations worst;
+  OffsetHistory offsets;
+};
+
+namespace {
+
+using Stalls = std::vector<const WorstOperations::Stall*>;
+
+constexpr std::size_t kMaxFindings = 100;
+constexpr std::size_t kMaxRanks = 4096;
+constexpr std::size_t kMaxHosts = 4096;
+constexpr std::size_t kMaxHistories = 32;
+constexpr std::size_t kMaxCommunicators = 200;
+constexpr std::size_t kMaxLinks = 60;
+
+// The indices below `size` with the highest weights, highest first. A negative weight leaves one out.
+std::vector<Index> heaviest(std::size_t size, std::size_t limit, const std::function<double(Index)>& weight) {
+  std::vector<std::pair<double, Index>> weighed;
+  for (Index i = 0; i < size; ++i) {
+    if (const double value = weight(i); value >= 0) weighed.emplace_back(-value, i);
+  }
+  std::sort(weighed.begin(), weighed.end());
+  std::vector<Index> chosen;
+  for (std::size_t i = 0; i < std::min(limit, weighed.size()); ++i) chosen.push_back(weighed[i].second);
+  return chosen;
+}
+
+void write_list(JsonWriter& json, std::string_view key, const std::vector<Index>& indices,
+                const std::function<void(Index)>& members) {
+  json.key(key).array([&] {
+    for (const Index index : indices) json.object([&] { members(index); });
+  });
+}
+
+std::optional<Nanos> percentile(const Histogram& values, double share) {
+  return values.count() > 0 ? std::optional(values.quantile(share)) : std::nullopt;
+}
+
+void write_job(JsonWriter& json, const Report& report) {
+  const Job& job = report.job;
+  write_name(json, "id", job.id);
+  json.text_or_null("started", job.started ? format_utc(report.utc_at(report.begin)) : "");
+  write_sentence(json, "calm", verdict_without_findings(report));
+  json.field("ranks", job.ranks.size());
+  json.field("hosts", job.hosts.size());
+  json.field("begin", report.begin);
+  json.field("end", report.end);
+  json.field("imported", !report.sees.gpu_timers);
+  json.field("collectives", report.collectives);
+  json.field("measured", report.measured);
+  json.field("incomplete", report.incomplete);
+  json.field("dropped", report.dropped_records);
+  write_sentence(json, "skipped", describe(report.skipped));
+  json.field("missing", job.missing_ranks.size());
+  json.field("links", report.links.size());
+  json.field("findings", report.findings.size());
+  json.field("lost", report.share_lost(report.lost.likely));
+  write_sentence(json, "cost", describe_job_cost(report));
+  write_sentence(json, "unseen", describe_blind_spot(report));
+  json.field("share", report.share_of_run(report.waits.total()));
+  json.field("arrival_jitter", report.waits.arrival_jitter);
+  json.field("network_jitter", report.waits.network_jitter);
+  json.field("unresolved", report.waits.unresolved);
+  json.field("hang", report.waits.hang);
+  json.field("startup", report.startup_wait);
+  json.field("falseSkew", report.false_skew);
+  json.field("tolerance", report.options.clock_tolerance);
+  write_sentence(json, "clocks", report.clock_summary);
+  write_name(json, "reference", job.hosts[report.reference_host].name);
+  json.key("setAside").object([&] {
+    for (std::size_t flaw = 1; flaw < report.set_aside.size(); ++flaw) {
+      if (report.set_aside[flaw] > 0) json.field(name_of(static_cast<Flaw>(flaw)), report.set_aside[flaw]);
+    }
+  });
+  write_sentences(json, "warnings", report.warnings);
+}
+
+// As [first, last] runs of numbers.
+void write_runs(JsonWriter& json, const Job& job, const std::vector<Index>& ranks) {
+  constexpr int kMaxRuns = 512;
+  std::vector<std::int64_t> numbers;
+  for (const Index rank : ranks) {
+    if (rank != kNobody) numbers.push_back(job.ranks[rank].number);
+  }
+  std::sort(numbers.begin(), numbers.end());
+  int runs = 0;
+  for (std::size_t first = 0, last = 0; first < numbers.size() && runs++ < kMaxRuns; first = ++last) {
+    while (last + 1 < numbers.size() && numbers[last + 1] <= numbers[last] + 1) ++last;
+    json.array([&] {
+      json.value(numbers[first]);
+      json.value(numbers[last]);
+    });
+  }
+}
+
+bool names(const Finding& finding, const Link& link) {
+  return std::ranges::find(finding.links, link) != finding.links.end();
+}
+
+void write_stuck(JsonWriter& json, const Job& job, const StuckRank& stuck) {
+  json.value(job.ranks[stuck.rank].number);
+  json.value(job.ranks[stuck.rank].host);
+  json.value(name_of(stuck.state));
+  json.value(job.communicators[stuck.communicator].forming ? kForming : operation_name(stuck.function, stuck.sequence));
+  json.value(clipped(communicator_name(job, stuck.communicator), 32));
+  json.value(stuck.bytes);
+  json.value(rank_number(job, stuck.waits_for));
+}
+
+void write_finding(JsonWriter& json, const Report& report, const Finding& finding, const Stalls& stalls,
+                   const std::vector<Index>& links) {
+  const Job& job = report.job;
+  json.field("cause", name_of(finding.cause));
+  json.field("proven", finding.proven);
+  write_sentence(json, "summary", finding.summary);
+  write_sentence(json, "advice", finding.advice);
+  write_sentences(json, "context", finding.context);
+  json.field("begin", finding.begin);
+  json.field("end", finding.end);
+  json.field("lost", report.share_lost(finding.lost.likely));
+  write_sentence(json, "cost", describe_cost(report, finding));
+  write_sentence(json, "unseen", finding.blames_unseen() ? describe_unseen(report.job) : "");
+  json.field("wait", finding.wait);
+  json.field("share", report.share_of_run(finding.wait));
+  json.field("falseSkew", finding.false_skew);
+  json.key("ranks").array([&] { write_runs(json, job, finding.ranks); });
+  json.key("chain").array([&] {
+    for (const Index rank : finding.chain) json.value(rank_number(job, rank));
+  });
+  json.key("stuck").array([&] {
+    constexpr std::size_t kMaxStuck = 4096;
+    const bool first = &finding == &report.findings.front();
+    for (std::size_t i = 0; i < std::min(finding.stuck.size(), first ? kMaxStuck : 64); ++i)
+      json.array([&] { write_stuck(json, job, finding.stuck[i]); });
+  });
+  const bool placed = !finding.ranks.empty() && finding.ranks.front() != kNobody;
+  json.field("host", placed ? std::optional(job.ranks[finding.ranks.front()].host) : std::nullopt);
+  const auto stall = std::ranges::find_if(stalls, [&](auto* one) { return WorstOperations::shows(*one, finding); });
+  json.field("stall", stall != stalls.end() ? std::optional(stall - stalls.begin()) : std::nullopt);
+  json.key("links").array([&] {
+    for (std::size_t i = 0; i < links.size(); ++i) {
+      if (names(finding, report.links[links[i]].link)) json.value(i);
+    }
+  });
+}
+
+// [lower edge, upper edge, count], by half octave.
+void write_histogram(JsonWriter& json, std::string_view key, const Histogram& values) {
+  constexpr int kStep = Histogram::kPerOctave / 2;
+  std::map<int, std::uint64_t> counts;
+  for (const Histogram::Bucket& bucket : values.buckets())
+    counts[std::max<int>(bucket.index, 0) / kStep] += bucket.count;
+  json.key(key).array([&] {
+    for (const auto& [bin, count] : counts) {
+      json.array([&, bin = bin, count = count] {
+        json.value(Histogram::lower_edge(bin * kStep));
+        json.value(Histogram::lower_edge((bin + 1) * kStep));
+        json.value(count);
+      });
+    }
+  });
+}
+
+void write_link(JsonWriter& json, const Job& job, const LinkRow& row) {
+  json.field("from", job.ranks[row.link.from].number);
+  json.field("to", job.ranks[row.link.to].number);
+  json.field("channel", row.link.channel);
+  write_name(json, "fromHost", job.hosts[job.ranks[row.link.from].host].name);
+  write_name(json, "toHost", job.hosts[job.ranks[row.link.to].host].name);
+  write_name(json, "fromNic", row.from_nic);
+  write_name(json, "toNic", row.to_nic);
+  json.field("samples", row.one_way.count());
+  json.field("oneWay", percentile(row.one_way, 0.5));
+  json.field("p50", percentile(row.jitter, 0.5));
+  json.field("p99", percentile(row.jitter, 0.99));
+  write_histogram(json, "jitter", row.jitter);
+}
+
+std::vector<Index> choose_links(const Report& report) {
+  std::set<Link> named;
+  for (const Finding& finding : report.findings) named.insert(finding.links.begin(), finding.links.end());
+  return heaviest(report.links.size(), kMaxLinks, [&](Index i) {
+    const LinkRow& row = report.links[i];
+    return std::max(as_real(row.jitter.quantile(0.99)), 0.0) + (named.contains(row.link) ? 1e15 : 0);
+  });
+}
+
+void write_switches(JsonWriter& json, const Report& report) {
+  const auto& rows = report.switches;
+  json.key("switches").array([&] {
+    for (const Index i : heaviest(rows.size(), kMaxLinks, [&](Index row) { return as_real(rows[row].slow.size()); })) {
+      json.array([&] {
+        json.value(clipped(rows[i].name, 64));
+        json.value(rows[i].links);
+        json.value(rows[i].slow.size());
+      });
+    }
+  });
+}
+
+void write_hosts(JsonWriter& json, const Report& report, const OffsetHistory& history) {
+  const Job& job = report.job;
+  std::set<Index> blamed;
+  for (const Finding& finding : report.findings) {
+    if (finding.cause == Cause::kClockError && !finding.ranks.empty()) blamed.insert(job.ranks[finding.ranks[0]].host);
+  }
+  const auto weight = [&](Index host) { return history.farthest(host) + (blamed.contains(host) ? 1e19 : 0); };
+  std::size_t written = 0;
+  write_list(json, "hosts", heaviest(job.hosts.size(), kMaxHosts, weight), [&](Index host) {
+    json.field("index", host);
+    json.field("name", clipped(job.hosts[host].name, 64));
+    if (const auto& offset = report.hosts[host].clock_offset) {
+      json.field("offset", offset->estimate);
+      json.field("lower", offset->bounds().lower);
+      json.field("upper", offset->bounds().upper);
+    }
+    if (blamed.contains(host)) json.field("blamed", true);
+    if (written++ >= kMaxHistories) return;
+    json.field("clock", !report.sees.gpu_timers                                 ? "imported clock"
+                        : report.hosts[host].source == trace::ClockSource::kPhc ? "PHC"
+                                                                                : "system clock");
+    json.key("history").array([&] { history.write(json, host); });
+  });
+}
+
+// Rows are arrays, as there are thousands.
+void write_ranks(JsonWriter& json, const Report& report) {
+  const auto weight = [&](Index i) { return report.options.wants_rank(i) ? as_real(report.ranks[i].caused) : -1; };
+  json.key("ranks").array([&] {
+    for (const Index rank : heaviest(report.ranks.size(), kMaxRanks, weight)) {
+      const RankRow& row = report.ranks[rank];
+      json.array([&] {
+        json.value(report.job.ranks[rank].number);
+        json.value(report.job.ranks[rank].host);
+        json.value(percentile(row.skew, 0.5));
+        json.value(percentile(row.skew, 0.99));
+        json.value(row.last);
+        json.value(row.waits.total());
+        json.value(row.caused);
+      });
+    }
+  });
+}
+
+void write_communicators(JsonWriter& json, const Report& report) {
+  const auto& rows = report.communicators;
+  const auto weight = [&](Index i) {
+    return rows[i].collectives + rows[i].incomplete > 0 ? as_real(rows[i].waits.total()) : -1;
+  };
+  json.key("communicators").array([&] {
+    for (const Index i : heaviest(rows.size(), kMaxCommunicators, weight)) {
+      json.array([&] {
+        json.value(clipped(describe_communicator(report.job, i), 160));
+        json.value(rows[i].collectives);
+        json.value(rows[i].incomplete);
+        json.value(percentile(rows[i].skew, 0.5));
+        json.value(percentile(rows[i].skew, 0.99));
+        json.value(rows[i].waits.total());
+      });
+    }
+  });
+}
+
+}  // namespace
+
+ReportPage::ReportPage(const Job& job, const Options& options)
+    : seen_(new Seen{options, HeatMap(job, options), {}, OffsetHistory(job.hosts.size())}) {}
+
+ReportPage::~ReportPage() = default;
+
+void ReportPage::observe(const Segment& segment, const Alignment& alignment) {
+  for (const Operation& operation : segment.operations) {
+    if (!seen_->options.wants(operation)) continue;
+    seen_->heat_map.add(operation, alignment);
+    seen_->worst.add(operation, alignment);
+  }
+  seen_->offsets.add(alignment, seen_->options.from, seen_->options.to);
+}
+
+void ReportPage::write(std::ostream& out, const Report& report) const {
+  std::ostringstream text;
+  write_text(text, report, false);
+  const std::string plain = text.str();
+  const Stalls stalls = seen_->worst.choose(report);
+  const std::vector<Index> links = choose_links(report);
+  const auto members = [&](JsonWriter& json) {
+    json.key("job").object([&] { write_job(json, report); });
+    json.field("text", plain);
+    json.key("pace").object([&] { write_pace(json, report); });
+    write_list(json, "findings", heaviest(report.findings.size(), kMaxFindings, [](Index) { return 0; }),
+               [&](Index i) { write_finding(json, report, report.findings[i], stalls, links); });
+    json.key("heat").object([&] { seen_->heat_map.write(json, report.steps ? report.steps->median : 0); });
+    json.key("stalls").array([&] {
+      for (const auto* stall : stalls) json.object([&] { WorstOperations::write(json, report.job, *stall); });
+    });
+    write_list(json, "links", links, [&](Index i) { write_link(json, report.job, report.links[i]); });
+    write_switches(json, report);
+    write_hosts(json, report, seen_->offsets);
+    write_ranks(json, report);
+    write_communicators(json, report);
+  };
+  write_page(out, {"nccl-skew: job " + report.job.id,
+                   plain,
+                   {"heat_map.js", "arrivals.js", "links.js", "hosts.js", "pace.js", "report.js"},
+                   members});
+}
+
+}  // namespace nccl_skew::html

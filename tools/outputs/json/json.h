@@ -1,0 +1,15 @@
+// The report, and raw records, as JSON.
+#pragma once
+
+#include "model/report/report.h"
+#include "text/json_writer.h"
+
+namespace nccl_skew {
+
+void write_json(std::ostream& out, const Report& report);
+void write_skipped(JsonWriter& json, const Skipped& skipped);
+
+// One line.
+void write_record(std::ostream& out, std::uint64_t stream, const trace::Record& record);
+
+}  // namespace nccl_skew

@@ -1,0 +1,103 @@
+#include "pace.h"
+
+namespace nccl_skew {
+
+namespace {
+
+StepTime minus(const StepTime& a, const StepTime& b) {
+  return {a.compute - b.compute, a.wait - b.wait, a.transfer - b.transfer};
+}
+
+void write_step_time(JsonWriter& json, std::string_view name, const std::optional<StepTime>& time) {
+  json.key(name);
+  if (!time) return json.null();
+  json.object([&] {
+    json.field("total", to_nanos(time->compute) + to_nanos(time->wait) + to_nanos(time->transfer));
+    json.field("compute", to_nanos(time->compute));
+    json.field("wait", to_nanos(time->wait));
+    json.field("transfer", to_nanos(time->transfer));
+  });
+}
+
+void write_steps(JsonWriter& json, const Report& report, const Steps& steps) {
+  json.field("count", steps.count);
+  json.field("first", steps.first);
+  json.field("operations", steps.operations);
+  json.field("p50_ns", steps.median);
+  json.field("p99_ns", steps.p99);
+  write_step_time(json, "mean_ns", steps.mean);
+  json.key("changes").array([&] {
+    for (const StepChange& change : steps.changes) {
+      json.object([&] {
+        json.field("step", change.step);
+        json.field("time_ns", change.time);
+        write_utc(json, "utc_ns", report, change.time);
+        write_step_time(json, "before_ns", change.before);
+        write_step_time(json, "after_ns", change.after);
+      });
+    }
+  });
+}
+
+void write_baseline(JsonWriter& json, const Report& report, const BaselineComparison& baseline) {
+  json.field("job", baseline.job);
+  write_step_time(json, "step_ns", baseline.step);
+  write_step_time(
+      json, "change_ns",
+      baseline.step && report.steps ? std::optional(minus(report.steps->mean, *baseline.step)) : std::nullopt);
+  json.text_or_null("explained_by", baseline.explained_by);
+  json.field("summary", baseline.summary);
+  json.key("differences").array([&] {
+    for (const Difference& difference : baseline.differences) {
+      json.object([&] {
+        json.field("subject", difference.subject);
+        json.text_or_null("baseline", difference.baseline);
+        json.text_or_null("now", difference.now);
+      });
+    }
+  });
+}
+
+void write_period(JsonWriter& json, const Report& report, const Period& period) {
+  json.field("begin_ns", period.begin);
+  json.field("end_ns", period.end);
+  write_utc(json, "begin_utc_ns", report, period.begin);
+  json.field("operations", period.operations);
+  json.field("bytes", static_cast<Total>(period.bytes));
+  json.field("share_in_nccl", period.busy);
+  json.field("least_in_nccl",
+             period.least_busy != kNobody ? std::optional(report.job.ranks[period.least_busy].number) : std::nullopt);
+  json.field("longest_stall_ns", period.stall);
+  json.field("longest_stall_end_ns", period.stall > 0 ? std::optional(period.stall_end) : std::nullopt);
+}
+
+}  // namespace
+
+void write_utc(JsonWriter& json, std::string_view name, const Report& report, Nanos time) {
+  const WallTime utc = report.utc_at(time);
+  json.field(name, utc ? std::optional(utc.ns) : std::nullopt);
+}
+
+void write_bandwidth(JsonWriter& json, std::string_view name, const std::optional<Bandwidth>& bandwidth) {
+  json.key(name);
+  if (!bandwidth) return json.null();
+  json.object([&] {
+    json.field("bytes_per_s", to_nanos(bandwidth->rate));
+    json.field("comparable_bytes_per_s",
+               bandwidth->comparable ? std::optional(to_nanos(*bandwidth->comparable)) : std::nullopt);
+    json.field("function", name_of(bandwidth->function));
+    json.field("bytes", bandwidth->bytes);
+  });
+}
+
+void write_pace_members(JsonWriter& json, const Report& report) {
+  json.key("steps");
+  report.steps ? json.object([&] { write_steps(json, report, *report.steps); }) : json.null();
+  json.key("baseline");
+  report.baseline ? json.object([&] { write_baseline(json, report, *report.baseline); }) : json.null();
+  json.key("history").array([&] {
+    for (const Period& period : report.history) json.object([&] { write_period(json, report, period); });
+  });
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,322 @@
+// The fields are a promise to users' scripts: add to them, and never rename or remove one.
+#include <fmt/core.h>
+
+#include "json.h"
+#include "outputs/words/words.h"
+#include "pace.h"
+#include "text/format.h"
+
+namespace nccl_skew {
+namespace {
+
+void write_offset(JsonWriter& json, std::string_view name, const std::optional<Offset>& offset) {
+  const auto bound = [&](double error) {
+    return offset && std::isfinite(error) ? std::optional(Total{offset->estimate} + to_nanos(error)) : std::nullopt;
+  };
+  json.key(name).object([&] {
+    json.field("estimate", offset ? std::optional(offset->estimate) : std::nullopt);
+    json.field("lower", bound(offset ? std::min(std::floor(offset->error.lower), 0.0) : 0));
+    json.field("upper", bound(offset ? std::max(std::ceil(offset->error.upper), 0.0) : 0));
+  });
+}
+
+void write_percentiles(JsonWriter& json, std::string_view name, const Histogram& values) {
+  const auto known = [&](Nanos value) { return values.count() > 0 ? std::optional(value) : std::nullopt; };
+  json.key(name).object([&] {
+    json.field("p50", known(values.quantile(0.5)));
+    json.field("p99", known(values.quantile(0.99)));
+    json.field("max", known(values.max()));
+  });
+}
+
+void write_waits(JsonWriter& json, const Waits& waits) {
+  json.key("wait_ns").object([&] {
+    json.field("total", waits.total());
+    json.field("arrival_jitter", waits.arrival_jitter);
+    json.field("network_jitter", waits.network_jitter);
+    json.field("unresolved", waits.unresolved);
+    if (waits.hang > 0) json.field("hang", waits.hang);
+  });
+}
+
+void write_ranks(JsonWriter& json, std::string_view name, const Job& job, const std::vector<Index>& ranks) {
+  json.key(name).array([&] {
+    for (const Index rank : ranks) rank == kNobody ? json.null() : json.value(job.ranks[rank].number);
+  });
+}
+
+void write_link_ends(JsonWriter& json, const Report& report, const Link& link) {
+  const Job& job = report.job;
+  const LinkRow* row = report.find_link(link);
+  json.field("from", job.ranks[link.from].number);
+  json.field("to", job.ranks[link.to].number);
+  json.field("channel", link.channel);
+  json.text_or_null("from_nic", row != nullptr ? row->from_nic : "");
+  json.text_or_null("to_nic", row != nullptr ? row->to_nic : "");
+}
+
+void write_lost(JsonWriter& json, const Report& report, const LostTime& lost) {
+  json.field("lost_ns", to_nanos(lost.likely));
+  json.field("lost_share", report.share_lost(lost.likely));
+  json.field("lost_share_lower", report.share_lost(lost.lower));
+  json.field("lost_share_upper", report.share_lost(lost.upper));
+  const double hours = report.gpu_hours_lost(lost.likely);
+  const auto& price = report.options.price_per_gpu_hour;
+  json.field("gpu_hours", hours);
+  json.field("cost", price ? std::optional(*price * hours) : std::nullopt);
+}
+
+void write_numbers(JsonWriter& json, std::string_view name, const std::vector<std::int64_t>& numbers) {
+  json.key(name).array([&] {
+    for (const std::int64_t number : numbers) json.value(number);
+  });
+}
+
+void write_job(JsonWriter& json, const Report& report) {
+  const Job& job = report.job;
+  json.field("id", job.id);
+  json.field("ranks", job.ranks.size());
+  json.field("hosts", job.hosts.size());
+  json.field("collectives", report.collectives);
+  json.field("incomplete", report.incomplete);
+  json.field("dropped_records", report.dropped_records);
+  json.field("measured", report.measured);
+  write_skipped(json, report.skipped);
+  write_numbers(json, "missing_ranks", job.missing_ranks);
+  write_lost(json, report, report.lost);
+  json.field("unevenness_share", report.share_lost(report.uneven));
+  json.field("rank0_chores_share", report.share_lost(report.chores));
+  json.key("set_aside").object([&] {
+    for (std::size_t flaw = 1; flaw < report.set_aside.size(); ++flaw)
+      json.field(name_of(static_cast<Flaw>(flaw)), report.set_aside[flaw]);
+  });
+  json.field("started_utc_ns", job.started ? std::optional(job.started.ns) : std::nullopt);
+  json.field("begin_ns", report.begin);
+  json.field("end_ns", report.end);
+  json.field("nccl_version",
+             job.ranks.front().nccl_version != 0 ? std::optional(job.ranks.front().nccl_version) : std::nullopt);
+  json.text_or_null("outside_nccl", report.unseen);
+  json.key("detail").array([&] {
+    for (const Stretch& stretch : job.detail) {
+      json.object([&] {
+        json.field("begin_ns", std::max<Nanos>(stretch.begin, 0));
+        json.field("end_ns", std::min(stretch.end, std::max(report.last_heard.value_or(report.end), stretch.begin)));
+      });
+    }
+  });
+  json.key("settings").object([&] {
+    for (const trace::Setting& setting : job.settings) json.field(setting.name, setting.value);
+  });
+}
+
+void write_rank(JsonWriter& json, const Report& report, Index index) {
+  const Rank& rank = report.job.ranks[index];
+  const RankRow& row = report.ranks[index];
+  json.field("rank", rank.number);
+  json.field("host", report.job.hosts[rank.host].name);
+  write_percentiles(json, "arrival_skew_ns", row.skew);
+  write_offset(json, "gpu_timer_offset_ns", row.timer_offset);
+  write_offset(json, "clock_offset_ns", report.hosts[rank.host].clock_offset);
+  json.field("gpu_timer_offset_at_ns", row.timer_offset ? std::optional(row.timer_offset_at.ns) : std::nullopt);
+  write_waits(json, row.waits);
+  json.field("caused_wait_ns", row.caused);
+  json.field("times_last", row.last);
+  json.field("pid", rank.pid != 0 ? std::optional(rank.pid) : std::nullopt);
+  json.text_or_null("gpu_uuid", rank.gpu_uuid);
+  json.text_or_null("gpu_pci", rank.gpu_pci);
+}
+
+void write_status(JsonWriter& json, const trace::SyncStatus& status) {
+  const auto claimed = [&](Nanos value) { return status.daemon.empty() ? std::nullopt : std::optional(value); };
+  json.text_or_null("device", status.device);
+  json.text_or_null("nic", status.nic);
+  json.field("phc", name_of(status.phc));
+  json.text_or_null("method", status.method);
+  json.text_or_null("daemon", status.daemon);
+  json.field("state", name_of(status.state));
+  json.field("timescale", name_of(status.timescale));
+  json.field("offset_ns", claimed(status.offset_ns));
+  json.field("path_delay_ns", claimed(status.path_delay_ns));
+  json.field("bound_ns", status.bound_ns >= 0 ? std::optional(status.bound_ns) : std::nullopt);
+  json.text_or_null("grandmaster", status.grandmaster);
+  json.text_or_null("problem", status.problem);
+}
+
+void write_nic(JsonWriter& json, const NicRow& nic) {
+  json.field("name", nic.name);
+  json.text_or_null("pci", nic.pci);
+  json.text_or_null("network", nic.network);
+  json.field("speed_mbps", nic.speed_mbps > 0 ? std::optional(nic.speed_mbps) : std::nullopt);
+  const auto write_traffic = [&](std::string_view name, const NicRow::Traffic& traffic) {
+    json.key(name).object([&] {
+      json.field("messages", traffic.messages);
+      json.field("bytes", traffic.bytes);
+      json.field("mean_ns", traffic.messages > 0 ? std::optional(traffic.time / traffic.messages) : std::nullopt);
+      json.field("max_ns", traffic.messages > 0 ? std::optional(traffic.longest) : std::nullopt);
+    });
+  };
+  write_traffic("sent", nic.sent);
+  write_traffic("received", nic.received);
+}
+
+void write_host(JsonWriter& json, const Report& report, Index index) {
+  const HostRow& row = report.hosts[index];
+  json.field("host", report.job.hosts[index].name);
+  json.field("clock", !report.sees.gpu_timers ? "imported" : row.source == trace::ClockSource::kPhc ? "phc" : "system");
+  write_offset(json, "clock_offset_ns", row.clock_offset);
+  json.field("false_skew_ns", row.false_skew);
+  json.key("status");
+  row.status ? json.object([&] { write_status(json, *row.status); }) : json.null();
+  json.key("nics").array([&] {
+    for (const NicRow& nic : row.nics) json.object([&] { write_nic(json, nic); });
+  });
+}
+
+void write_communicator(JsonWriter& json, const Report& report, Index index) {
+  const Communicator& communicator = report.job.communicators[index];
+  const CommunicatorRow& row = report.communicators[index];
+  json.field("id", fmt::format("{:016x}", communicator.id));
+  json.text_or_null("name", communicator.name);
+  write_ranks(json, "ranks", report.job, communicator.members);
+  json.field("collectives", row.collectives);
+  json.field("incomplete", row.incomplete);
+  write_percentiles(json, "arrival_skew_ns", row.skew);
+  write_waits(json, row.waits);
+  json.field("description", describe_communicator(report.job, index));
+  write_bandwidth(json, "bus_bandwidth", row.bus_bandwidth);
+  json.text_or_null("algorithm", row.algorithm);
+  json.field("end_ns", row.ended);
+}
+
+void write_link(JsonWriter& json, const Report& report, const LinkRow& row) {
+  write_link_ends(json, report, row.link);
+  json.field("samples", row.one_way.count());
+  write_percentiles(json, "one_way_ns", row.one_way);
+  write_percentiles(json, "jitter_ns", row.jitter);
+  write_bandwidth(json, "bandwidth", row.bandwidth);
+  // By octave, to keep a large job's report small.
+  json.key("jitter_histogram").array([&] {
+    const int last = Histogram::bucket_of(row.jitter.max());
+    for (int bucket = 0; bucket <= last; bucket += Histogram::kPerOctave) {
+      const std::uint64_t count = row.jitter.count_from(bucket) - row.jitter.count_from(bucket + Histogram::kPerOctave);
+      if (count == 0) continue;
+      json.object([&] {
+        json.field("from_ns", Histogram::lower_edge(bucket));
+        json.field("count", count);
+      });
+    }
+  });
+}
+
+void write_stuck(JsonWriter& json, const Job& job, const StuckRank& stuck) {
+  json.field("rank", job.ranks[stuck.rank].number);
+  json.field("state", name_of(stuck.state));
+  json.field("communicator", fmt::format("{:016x}", job.communicators[stuck.communicator].id));
+  json.field("function", job.communicators[stuck.communicator].forming ? kForming : name_of(stuck.function));
+  json.field("sequence", stuck.sequence);
+  json.field("bytes", stuck.bytes);
+  json.field("waits_for", stuck.waits_for != kNobody ? std::optional(job.ranks[stuck.waits_for].number) : std::nullopt);
+}
+
+void write_switch(JsonWriter& json, const Report& report, const SwitchRow& row) {
+  json.field("name", row.name);
+  json.field("links", row.links);
+  json.key("slow_links").array([&] {
+    for (const Link& link : row.slow) json.object([&] { write_link_ends(json, report, link); });
+  });
+}
+
+void write_finding(JsonWriter& json, const Report& report, const Finding& finding) {
+  const Job& job = report.job;
+  json.field("id", finding_id(job, finding));
+  json.field("cause", name_of(finding.cause));
+  json.field("confidence", finding.proven ? "proven" : "likely");
+  if (finding.ranks.empty()) {
+    write_numbers(json, "ranks", finding.blames_unseen() ? job.missing_ranks : finding.absent);
+  } else {
+    write_ranks(json, "ranks", job, finding.ranks);
+  }
+  json.key("links").array([&] {
+    for (const Link& link : finding.links) json.object([&] { write_link_ends(json, report, link); });
+  });
+  json.text_or_null("origin", name_of(finding.origin));
+  json.text_or_null("clock_link", finding.clock_link);
+  json.field("begin_ns", finding.begin);
+  json.field("end_ns", finding.end);
+  json.field("size_ns", finding.size);
+  json.field("wait_ns", finding.wait);
+  json.field("summary", finding.summary);
+  json.field("advice", finding.advice);
+  json.key("context").array([&] {
+    for (const std::string& sentence : finding.context) json.value(sentence);
+  });
+  json.field("kind", name_of(finding.kind));
+  json.field("pattern", name_of(finding.pattern));
+  json.field("period", finding.period > 0 ? std::optional(finding.period) : std::nullopt);
+  json.field("occurrences", finding.occurrences > 0 ? std::optional(finding.occurrences) : std::nullopt);
+  write_ranks(json, "chain", job, finding.chain);
+  json.text_or_null("communicator", finding.communicator == kNobody
+                                        ? ""
+                                        : fmt::format("{:016x}", job.communicators[finding.communicator].id));
+  json.field("false_skew_ns", finding.false_skew);
+  write_lost(json, report, finding.lost);
+  json.field("share_of_run", std::min(report.share_of_run(finding.wait), 1.0));
+  write_utc(json, "begin_utc_ns", report, finding.begin);
+  write_utc(json, "end_utc_ns", report, finding.end);
+  json.field("first_step", finding.first_step);
+  json.key("states").array([&] {
+    for (const StuckRank& stuck : finding.stuck) json.object([&] { write_stuck(json, job, stuck); });
+  });
+}
+
+void write_json_members(JsonWriter& json, const Report& report) {
+  const auto list = [&](std::string_view name, std::size_t size, auto wanted, auto write) {
+    json.key(name).array([&] {
+      for (Index i = 0; i < size; ++i) {
+        if (wanted(i)) json.object([&] { write(i); });
+      }
+    });
+  };
+  const auto all = [](Index) { return true; };
+  json.field("schema_version", 1);
+  json.key("job").object([&] { write_job(json, report); });
+  write_waits(json, report.waits);
+  json.field("false_skew_ns", report.false_skew);
+  json.field("startup_wait_ns", report.startup_wait);
+  list("findings", report.findings.size(), all, [&](Index i) { write_finding(json, report, report.findings[i]); });
+  json.key("warnings").array([&] {
+    for (const std::string& warning : report.warnings) json.value(warning);
+  });
+  json.key("clocks").object([&] {
+    json.field("summary", report.clock_summary);
+    json.field("reference_host", report.job.hosts[report.reference_host].name);
+  });
+  list(
+      "ranks", report.ranks.size(), [&](Index i) { return report.options.wants_rank(i); },
+      [&](Index i) { write_rank(json, report, i); });
+  list("hosts", report.hosts.size(), all, [&](Index i) { write_host(json, report, i); });
+  list(
+      "communicators", report.communicators.size(),
+      [&](Index i) { return report.options.communicators.empty() || report.options.communicators[i]; },
+      [&](Index i) { write_communicator(json, report, i); });
+  list("links", report.links.size(), all, [&](Index i) { write_link(json, report, report.links[i]); });
+  list("switches", report.switches.size(), all, [&](Index i) { write_switch(json, report, report.switches[i]); });
+  write_pace_members(json, report);
+}
+
+}  // namespace
+
+void write_skipped(JsonWriter& json, const Skipped& skipped) {
+  json.key("skipped").object([&] {
+    for (std::size_t i = 0; i < skipped.counts.size(); ++i)
+      json.field(name_of(static_cast<Skip>(i)), skipped.counts[i]);
+  });
+}
+
+void write_json(std::ostream& out, const Report& report) {
+  JsonWriter json(out, 2);
+  json.object([&] { write_json_members(json, report); });
+  out << '\n';
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,11 @@
+// An overview in Prometheus's text format. docs/metrics.md lists the metrics.
+#pragma once
+
+#include "model/report/collector_counts.h"
+#include "overview.h"
+
+namespace nccl_skew::collect {
+
+std::string metrics_page(const Overview& overview, const ServerCounts& counts);
+
+}  // namespace nccl_skew::collect

@@ -1,0 +1,34 @@
+#include "other_runs.h"
+
+#include <map>
+
+#include "util/numbers.h"
+
+namespace nccl_skew {
+
+std::vector<bool> find_other_runs(const std::vector<Presence>& presences, Nanos clock_error) {
+  std::vector<Nanos> begins;
+  std::vector<Nanos> ends;
+  for (const Presence& presence : presences) {
+    begins.push_back(presence.time.begin);
+    ends.push_back(presence.time.end);
+  }
+  const Stretch usual{median(begins), median(ends)};
+  const auto distance = [&](const Presence& one) {
+    return std::max(as_real(one.time.begin) - as_real(usual.end), as_real(usual.begin) - as_real(one.time.end));
+  };
+  std::map<std::string, std::size_t> in_time;  // by host
+  std::size_t all_in_time = 0;
+  for (const Presence& presence : presences) {
+    in_time[presence.host] += distance(presence) <= 0 ? 1 : 0;
+    all_in_time += distance(presence) <= 0 ? 1 : 0;
+  }
+  std::vector<bool> strangers;
+  for (const Presence& presence : presences) {
+    const double allowed = in_time[presence.host] > 0 ? 0 : as_real(clock_error);
+    strangers.push_back(2 * all_in_time >= presences.size() && distance(presence) > allowed);
+  }
+  return strangers;
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,12 @@
+// Nsight Systems' SQLite exports. Both throw Error, which names the file.
+#pragma once
+
+#include "model/nsight_session.h"
+#include "sources/captures/captures.h"
+
+namespace nccl_skew {
+
+std::vector<Capture> read_nsight_export(const std::string& path);
+NsightSession read_nsight_session(const std::string& path);
+
+}  // namespace nccl_skew

@@ -1,0 +1,110 @@
+#include "format.h"
+
+#include <fmt/core.h>
+#include <rapidjson/encodings.h>
+#include <rapidjson/memorystream.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace nccl_skew {
+namespace {
+
+struct Unit {
+  double size;
+  const char* name;
+};
+
+Unit unit_for(double nanoseconds) {
+  const double size = std::abs(nanoseconds);
+  if (size < 999.5) return {1, "ns"};
+  if (size < 999.5e3) return {1e3, "µs"};
+  if (size < 999.5e6) return {1e6, "ms"};
+  return size < 7200e9 ? Unit{1e9, "s"} : Unit{3600e9, "h"};
+}
+
+std::string in_unit(double nanoseconds, Unit unit) {
+  const double value = nanoseconds / unit.size;
+  const double size = std::abs(value);
+  return fmt::format("{:.{}f}", value, unit.size == 1 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2);
+}
+
+}  // namespace
+
+std::string format_duration(double nanoseconds) {
+  const Unit unit = unit_for(nanoseconds);
+  return nanoseconds == 0 ? "0" : in_unit(nanoseconds, unit) + " " + unit.name;
+}
+
+std::string format_span(double lower, double upper) {
+  if (!std::isfinite(lower)) return std::isfinite(upper) ? "at most " + format_duration(upper) : "no bound";
+  if (!std::isfinite(upper)) return "at least " + format_duration(lower);
+  const Unit unit = unit_for(std::max(std::abs(lower), std::abs(upper)));
+  if (in_unit(lower, unit) == in_unit(upper, unit)) return "known to ±" + format_duration((upper - lower) / 2);
+  return in_unit(lower, unit) + " to " + in_unit(upper, unit) + " " + unit.name;
+}
+
+std::string format_share(double fraction) {
+  return fraction > 0 && fraction < 0.0005 ? "<0.1%" : fmt::format("{:.1f}%", 100 * fraction);
+}
+
+std::string format_count(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string format_ranges(std::vector<std::int64_t> numbers) {
+  constexpr int kMaxRuns = 8;
+  std::sort(numbers.begin(), numbers.end());
+  std::string text;
+  int runs = 0;
+  for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    if (runs++ == kMaxRuns) return fmt::format("{} and {} more", text, numbers.size() - first);
+    const std::int64_t stride = first + 1 < numbers.size() ? numbers[first + 1] - numbers[first] : 0;
+    while (last + 1 < numbers.size() && numbers[last + 1] - numbers[last] == stride) ++last;
+    if (stride != 1 && last - first < 4) last = first;
+    text += fmt::format("{}{}", first == 0 ? "" : ",", numbers[first]);
+    if (last > first) text += fmt::format("-{}{}", numbers[last], stride == 1 ? "" : fmt::format("/{}", stride));
+  }
+  return text;
+}
+
+std::string format_utc(WallTime time) {
+  const time_t seconds = time.ns / kSecond;
+  tm parts{};
+  char text[40] = {};
+  if (gmtime_r(&seconds, &parts) != nullptr) std::strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S UTC", &parts);
+  return text;
+}
+
+std::size_t utf8_length(std::string_view text) {
+  rapidjson::MemoryStream bytes(text.data(), text.size());
+  unsigned code = 0;
+  return rapidjson::UTF8<>::Decode(bytes, &code) ? bytes.Tell() : 0;
+}
+
+std::string printable(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const std::size_t length = utf8_length(text);
+    const std::string_view character = text.substr(0, std::max<std::size_t>(length, 1));
+    const auto within = [&](std::string_view first, std::string_view last) {
+      return character >= first && character <= last;
+    };
+    if (length == 0 || character.compare(" ") < 0 || within("\x7f", "\xc2\x9f") ||
+        within("\xe2\x80\xa8", "\xe2\x80\xae") || within("\xe2\x81\xa6", "\xe2\x81\xa9")) {
+      for (const char c : character) out += fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+    } else {
+      out += character;
+    }
+    text.remove_prefix(character.size());
+  }
+  return out;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,5 @@
+// Clocks' series from the user's paths, or from watching this machine.
+#pragma once
+
+#include "inputs.h"
+#include "watch.h"

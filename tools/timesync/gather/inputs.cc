@@ -1,0 +1,120 @@
+#include "inputs.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <set>
+
+#include "from_trace.h"
+#include "sources/inputs/inputs.h"
+#include "sources/sources.h"
+#include "timesync/logs/logs.h"
+#include "util/error.h"
+
+namespace nccl_skew::timesync {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_trace(const std::string& head) { return looks_like_trace(head) || head.starts_with("NVIDIA Tegra Profiler"); }
+
+// A job's folder may hold checkpoints, and /var/log a sparse lastlog of terabytes.
+bool is_binary(std::string head) {
+  if (head.empty()) return false;
+  std::erase(head, '\0');
+  const auto odd = std::count_if(head.begin(), head.end(), [](unsigned char c) { return c < '\t' || c >= 0x7f; });
+  return odd * 4 >= std::ssize(head) || head.starts_with("PK\3\4");
+}
+
+class Sorter {
+ public:
+  void add(const std::string& path) {
+    std::error_code error;
+    const fs::file_status status = path == "-" ? fs::file_status(fs::file_type::fifo) : fs::status(path, error);
+    if (error) throw Error(fmt::format("{}: {}", path, error.message()));
+    if (fs::is_directory(status)) {
+      add_folder(path);
+    } else if (fs::is_regular_file(status) && is_trace(head_of(path))) {
+      traces.push_back(path);
+    } else if (!fs::is_regular_file(status) && !fs::is_fifo(status)) {
+      throw Error(path +
+                  ": not a file, a folder or a pipe; with no PATH, `nccl-skew clock` watches this machine's devices");
+    } else if (!add_log(path)) {
+      problems.push_back(fmt::format("{}: {}", path == "-" ? "standard input" : path,
+                                     fs::is_regular_file(status) && fs::is_empty(path, error)
+                                         ? "the file is empty"
+                                         : "not a trace, and no line of it is a sample or an event of ptp4l, phc2sys, "
+                                           "ts2phc or chrony, with its time"));
+    }
+  }
+
+  LogCollector logs;
+  std::vector<std::string> traces;
+  std::vector<std::string> problems;
+
+ private:
+  // False only for a file that was read, and held nothing.
+  bool add_log(const std::string& path) {
+    std::error_code ignored;
+    if (!known_.insert(fs::weakly_canonical(path, ignored)).second) return true;
+    try {
+      return read_log(path, logs);
+    } catch (const UnreadableLog& error) {
+      problems.emplace_back(error.what());
+      return true;
+    }
+  }
+
+  void add_folder(const std::string& folder) {
+    const std::size_t before = logs.useful_files();
+    bool has_traces = false;
+    for (const std::string& file : files_under(folder)) {
+      const std::string head = head_of(file);
+      if (is_trace(head)) {
+        has_traces = true;
+      } else if (!is_binary(head) || file.ends_with(".xz") || file.ends_with(".zst") || file.ends_with(".bz2")) {
+        add_log(file);
+      }
+    }
+    if (has_traces) traces.push_back(folder);
+    if (!has_traces && logs.useful_files() == before)
+      problems.push_back(folder + ": no traces or time daemons' logs in this folder");
+  }
+
+  std::set<fs::path> known_;
+};
+
+}  // namespace
+
+bool is_log(const std::string& path) {
+  if (std::error_code error; path == "-" || !fs::is_regular_file(path, error)) return false;
+  try {
+    LogCollector logs;
+    return read_log(path, logs);
+  } catch (const UnreadableLog&) {
+    return true;
+  }
+}
+
+Gathered gather(const std::vector<std::string>& paths, const std::string& job_id) {
+  Sorter sorter;
+  for (const std::string& path : paths) sorter.add(path);
+  const bool has_logs = sorter.logs.useful_files() > 0;
+  if (!has_logs && sorter.traces.empty()) throw Error(sorter.problems.front());
+  Gathered gathered = std::move(sorter.logs).finish();
+  gathered.skipped[Skip::kFiles] = sorter.problems.size();
+  std::vector<std::string>& warnings = gathered.warnings;
+  warnings.insert(warnings.end(), sorter.problems.begin(), sorter.problems.end());
+  if (!sorter.traces.empty()) {
+    const OpenedJob opened = open_job(sorter.traces, job_id);
+    warnings.insert(warnings.end(), opened.warnings.begin(), opened.warnings.end());
+    gathered.skipped += opened.skipped;
+    gathered.subject = "job " + opened.source->job().id + (has_logs ? " and " + gathered.subject : "");
+    gather_from_trace(*opened.source, gathered);
+  } else if (!job_id.empty()) {
+    warnings.emplace_back("--job chooses among traces, and these are logs");
+  }
+  return gathered;
+}
+
+}  // namespace nccl_skew::timesync

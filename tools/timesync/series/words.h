@@ -1,0 +1,25 @@
+// The wording that text and HTML share.
+#pragma once
+
+#include "report.h"
+
+namespace nccl_skew::timesync {
+
+// "node3 ptp4l"
+std::string title_of(const ClockResult& clock);
+// "within", "too coarse to judge"
+std::string_view describe(Verdict verdict);
+// "stepped by +1.20 ms". It leaves out the time.
+std::string describe(const Event& event);
+// The date and time where they are known, else "+90.0 s".
+std::string describe_time(const ClockResult& clock, Nanos time);
+// "+12.3 ± 0.4 ppb"
+std::string describe(const Drift& drift);
+// One sentence on all the clocks.
+std::string headline(const ClockReport& report);
+
+// "+41.2 ms", and in years where a clock has no epoch in common with its reference.
+std::string format_offset(double nanoseconds);
+std::string format_ppb(double ppb);
+
+}  // namespace nccl_skew::timesync
