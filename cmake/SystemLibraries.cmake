@@ -44,7 +44,7 @@ endif()
 
 if(missing)
   message(FATAL_ERROR "Libraries are missing. On Debian or Ubuntu:\n  apt-get install${missing}\n"
-    "Or have them downloaded and built in: set NCCL_SKEW_BUNDLE=ON, as docs/install.md describes.")
+    "Or have them downloaded and built in: set NCCL_SKEW_BUNDLE=ON, as docs/how-to/install.md describes.")
 endif()
 
 # The installed command has to find those that are outside the loader's usual folders.

@@ -38,7 +38,8 @@ need_wheels() {
   shift
   [[ -e $folder/complete ]] && return
   say "Downloading wheels into build/deps: $*"
-  "$deps/venv/bin/pip" install -q --disable-pip-version-check --no-deps --upgrade --target "$folder" "$@"
+  [[ -e $deps/pip/bin/pip ]] || python3 -m venv "$deps/pip"
+  "$deps/pip/bin/pip" install -q --disable-pip-version-check --no-deps --upgrade --target "$folder" "$@"
   touch "$folder/complete"
 }
 
@@ -78,28 +79,33 @@ run_ctest_threaded() {
 
 run_pytest() { "$deps/venv/bin/python" -m pytest -q --build build/release "$@"; }
 
-# Sets $cuda to CUDA 13: a toolkit if there is one, otherwise the wheels.
+# need_cuda [headers]: sets $cuda to CUDA 13. That is a toolkit if there is one, otherwise the wheels.
 need_cuda() {
-  need_python venv scripts/requirements.txt
   cuda=${CUDA_HOME:-/usr/local/cuda}
-  if ! grep -qs 'define CUDART_VERSION *13' "$cuda/include/cuda_runtime_api.h"; then
-    need_wheels cuda nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 \
-      nvidia-cuda-cccl==13.0.85 nvidia-cuda-cupti==13.0.85 nvidia-nvtx==13.0.85
-    cuda=$deps/cuda/nvidia/cu13
-  fi
+  grep -qs 'define CUDART_VERSION *13' "$cuda/include/cuda_runtime_api.h" && return
+  local folder=cuda${1:+-$1} wheels=(nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85)
+  (($#)) || wheels+=(nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-cupti==13.0.85 nvidia-nvtx==13.0.85)
+  need_wheels "$folder" "${wheels[@]}"
+  cuda=$deps/$folder/nvidia/cu13
 }
 
-# The rig needs NCCL 2.28.9. A toolkit that has it is used; otherwise the wheel is.
-prepare() {
-  need_packages g++ cmake ninja-build gdb python3 python3-venv libcli11-dev libfmt-dev libgtest-dev libsimdjson-dev \
-    libasio-dev libspdlog-dev rapidjson-dev libbenchmark-dev libsodium-dev prometheus-cpp-dev libsqlite3-dev libxxhash-dev libzstd-dev zlib1g-dev
-  need_cuda
+# What the command, the plugin and the rig need. It sets $nccl to NCCL 2.28.9: a toolkit that has it, otherwise the wheel.
+prepare_rig() {
+  need_packages g++ cmake ninja-build gdb python3 python3-venv libcli11-dev libfmt-dev libsimdjson-dev libasio-dev \
+    libspdlog-dev rapidjson-dev libsodium-dev prometheus-cpp-dev libsqlite3-dev libxxhash-dev libzstd-dev zlib1g-dev
   nccl=${CUDA_HOME:-/usr/local/cuda}
   if ! grep -qs 'define NCCL_VERSION_CODE 22809' "$nccl/include/nccl.h"; then
     need_nccl 2.28.9
     nccl=$deps/nccl-2.28.9/nvidia/nccl
   fi
-  # The real programs that each subject's tests run.
+}
+
+# And the tests, with the real programs that each subject's tests run.
+prepare() {
+  prepare_rig
+  need_packages libgtest-dev
+  need_python venv scripts/requirements.txt
+  need_cuda
   local needs
   for needs in tests/*/needs.sh; do
     if [[ -e $needs ]]; then source "$needs"; fi
@@ -107,7 +113,7 @@ prepare() {
 }
 
 configure() {
-  cmake --preset "$1" -DNCCL_SKEW_CUDA_DIR="$cuda" -DNCCL_SKEW_NCCL_DIR="$nccl" -DNCCL_SKEW_PYTHON="$deps/venv/bin/python" \
+  cmake --no-warn-unused-cli --preset "$1" -DNCCL_SKEW_CUDA_DIR="$cuda" -DNCCL_SKEW_NCCL_DIR="$nccl" -DNCCL_SKEW_PYTHON="$deps/venv/bin/python" \
     -DNCCL_SKEW_WERROR="${NCCL_SKEW_WERROR:-OFF}" -DNCCL_SKEW_PCH="${NCCL_SKEW_PCH:-ON}" > /dev/null
 }
 

@@ -1,4 +1,4 @@
-// What profiler plugins cost, beside an empty one in the same run. docs/performance.md has the method.
+// What profiler plugins cost, beside an empty one in the same run. docs/method/plugin-cost.md has the method.
 #include <fmt/core.h>
 
 #include <algorithm>

@@ -36,7 +36,7 @@ function(skew_bundle name)
   endif()
 endfunction()
 
-skew_licence("" ${PROJECT_SOURCE_DIR}/packaging/THIRD-PARTY.md)
+skew_licence("" ${PROJECT_SOURCE_DIR}/LICENSE ${PROJECT_SOURCE_DIR}/packaging/THIRD-PARTY.md)
 
 skew_bundle(cli11 ALIAS CLI11::CLI11 HEADERS include LICENCE LICENSE)
 skew_bundle(fmt ALIAS fmt::fmt SOURCES src/format.cc HEADERS include LICENCE LICENSE.rst)

@@ -1,4 +1,4 @@
-// The NCCL_SKEW_* variables. docs/settings.md lists them.
+// The NCCL_SKEW_* variables. docs/reference/plugin.md lists them.
 #pragma once
 
 #include <initializer_list>

@@ -1,4 +1,4 @@
-"""Traces that other people recorded on real GPUs. docs/accuracy.md credits them."""
+"""Traces that other people recorded on real GPUs. docs/method/accuracy.md credits them."""
 
 import json
 import os

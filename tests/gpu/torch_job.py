@@ -24,7 +24,7 @@ SETTINGS = {
 
 
 def loading(way, build):
-    """The variables for one of the ways in docs/running.md."""
+    """The variables for one of the ways in docs/reference/plugin.md."""
     library = str(build / "lib/libnccl-profiler-skew.so")
     path = {"LD_LIBRARY_PATH": ":".join(filter(None, [str(build / "lib"), os.environ.get("LD_LIBRARY_PATH")]))}
     return {

@@ -1,4 +1,5 @@
-// All of the simulator's noise. docs/accuracy.md lists it; change the two together, and never to improve a score.
+// All of the simulator's noise. docs/method/accuracy.md lists it; change the two together, and never to improve a
+// score.
 #pragma once
 
 #include <cmath>

@@ -1,4 +1,4 @@
-// Puts a segment's stamps in job time, and says how well that could be done. docs/clocks.md has the model.
+// Puts a segment's stamps in job time, and says how well that could be done. docs/method/clocks.md has the model.
 //
 // Job time is the raw clock of the first host, from the job's start.
 #pragma once

@@ -1,4 +1,4 @@
-// How a kind of record is declared. docs/trace-format.md describes the bytes.
+// How a kind of record is declared. docs/reference/trace-format.md describes the bytes.
 //
 // `fields` lists a record's members once, for the encoder, the decoder and `dump`. Its order is the format:
 // add members at the end only. Old readers skip what follows the members they know, and new readers keep the

@@ -1,4 +1,4 @@
-// The collector's protocol, as a function of bytes. docs/collector.md describes it.
+// The collector's protocol, as a function of bytes. docs/reference/collector.md describes it.
 //
 // Each side first sends a greeting with a random number. The two numbers and the shared key give the connection's own
 // key, under which every message is encrypted and authenticated together with its direction and its position. So

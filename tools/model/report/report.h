@@ -1,4 +1,4 @@
-// The result of an analysis, ready to present. docs/report.md explains each part.
+// The result of an analysis, ready to present. docs/reference/report.md explains each part.
 #pragma once
 
 #include <array>

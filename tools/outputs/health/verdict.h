@@ -1,4 +1,4 @@
-// Holds the evidence against the user's limits. docs/health.md has the rules.
+// Holds the evidence against the user's limits. docs/reference/health.md has the rules.
 #pragma once
 
 #include "evidence.h"

@@ -1,4 +1,4 @@
-// An overview in Prometheus's text format. docs/metrics.md lists the metrics.
+// An overview in Prometheus's text format. docs/reference/collector.md lists the metrics.
 #pragma once
 
 #include "model/report/collector_counts.h"

@@ -1,4 +1,4 @@
-// One row for each rank and operation. docs/export.md lists the columns.
+// One row for each rank and operation. docs/reference/views.md lists the columns.
 #pragma once
 
 #include <ostream>

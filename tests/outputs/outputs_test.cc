@@ -90,7 +90,7 @@ TEST(LineUp, FollowsADriftingClockAndIgnoresLateMarks) {
   const Job job = make_job(1);
   const auto truth = [](Nanos time) { return time - 3 * kSecond + time / 20'000; };  // 50 ppm
   NsightSession session{.duration = 50 * kSecond};
-  Segment segment;
+  Segment segment{.sees = {.gpu_timers = true}};
   for (std::uint64_t sequence = 0; sequence < 6000; ++sequence) {
     const auto time = static_cast<Nanos>(sequence) * 10 * kMillisecond;
     Call call{.function = Function::kAllReduce, .sequence = sequence, .enqueued = {kSecond + time}};
