@@ -22,7 +22,9 @@ skew_folder(sources USES sources/trace sources/pytorch sources/nsight)
 
 # ---- Stages
 skew_folder(match USES parallel)
-skew_folder(align USES parallel)
+skew_folder(align/clocks USES parallel)
+skew_folder(align/hosts USES align/clocks)
+skew_folder(align USES align/hosts)
 skew_folder(graph/cadence USES model)
 skew_folder(graph/accounts USES parallel)
 skew_folder(graph USES graph/accounts graph/cadence)
@@ -90,5 +92,12 @@ add_executable(nccl-skew ${sources})
 target_link_libraries(nccl-skew PRIVATE ${SKEW_FOLDERS} CLI11::CLI11)
 target_compile_definitions(nccl-skew PRIVATE NCCL_SKEW_VERSION="${PROJECT_VERSION}")
 install(TARGETS nccl-skew RUNTIME DESTINATION bin)
+
+# The command with `report` alone, for scripts/demo.
+add_executable(report-only EXCLUDE_FROM_ALL cli/main.cc cli/report.cc)
+target_link_libraries(report-only PRIVATE skew_cli_output skew_parallel_mpi skew_sources skew_sources_slurm skew_analysis
+  skew_outputs_explain skew_outputs_html skew_outputs_json CLI11::CLI11)
+target_compile_definitions(report-only PRIVATE NCCL_SKEW_VERSION="${PROJECT_VERSION}")
+set_target_properties(report-only PROPERTIES OUTPUT_NAME nccl-skew RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/report-only)
 
 include(outputs/html/assets/Embed.cmake)

@@ -2,12 +2,10 @@
 // bench-accuracy --write SEED DIR             writes one of those jobs' traces
 #include <fmt/core.h>
 
-#include <atomic>
-#include <thread>
-
 #include "accuracy/draw.h"
 #include "accuracy/score.h"
 #include "analysis/analysis.h"
+#include "parallel/threads.h"
 #include "scenarios/rate.h"
 #include "sim/scratch.h"
 #include "sources/sources.h"
@@ -30,22 +28,15 @@ struct Trial {
 std::vector<Trial> run_trials(std::uint64_t first_seed, std::size_t count,
                               const std::function<sim::Plan(std::uint64_t)>& draw) {
   std::vector<Trial> trials(count);
-  std::atomic<std::size_t> next{0};
-  std::vector<std::jthread> workers(std::max(std::thread::hardware_concurrency(), 1U));
-  for (auto& worker : workers) {
-    worker = std::jthread([&] {
-      for (std::size_t i = next++; i < count; i = next++) {
-        Trial& trial = trials[i];
-        const sim::Scratch scratch;
-        trial.plan = draw(first_seed + i);
-        const sim::Truth truth = sim::simulate(trial.plan, scratch.path());
-        const nccl_skew::Report report = nccl_skew::analyse(*nccl_skew::open_job({scratch.path()}, "").source, {});
-        trial.score = score(trial.plan, truth, report);
-        for (const auto& finding : report.findings) trial.findings.push_back(finding.summary);
-      }
-    });
-  }
-  workers.clear();
+  nccl_skew::parallel_for(count, [&](std::size_t i) {
+    Trial& trial = trials[i];
+    const sim::Scratch scratch;
+    trial.plan = draw(first_seed + i);
+    const sim::Truth truth = sim::simulate(trial.plan, scratch.path());
+    const nccl_skew::Report report = nccl_skew::analyse(*nccl_skew::open_job({scratch.path()}, "").source, {});
+    trial.score = score(trial.plan, truth, report);
+    for (const auto& finding : report.findings) trial.findings.push_back(finding.summary);
+  });
   return trials;
 }
 

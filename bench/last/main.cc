@@ -1,5 +1,4 @@
 // Times `--last 10m` on a run of ten minutes and on one a hundred times longer, and looks into a rotated run.
-#include <fmt/core.h>
 
 #include "analysis/analysis.h"
 #include "sim/scratch.h"

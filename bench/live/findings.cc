@@ -1,7 +1,6 @@
 // bench-live-findings [JOBS] sets live analysis beside the report on the same simulated traces. The jobs are those of
 // bench-accuracy with up to 32 ranks, slowed down ten times, faults included, and run for 50 s.
 #include <cstdio>
-#include <set>
 
 #include "accuracy/draw.h"
 #include "collect/playback.h"

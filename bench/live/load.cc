@@ -3,8 +3,6 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include <algorithm>
-
 #include "nccl_skew/trace/stream_writer.h"
 
 namespace bench {

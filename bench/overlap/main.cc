@@ -2,7 +2,6 @@
 // bench-overlap --write SHAPE SEED DIR                               writes one of those jobs' traces
 #include <fmt/core.h>
 
-#include <atomic>
 #include <thread>
 
 #include "analysis/analysis.h"
@@ -112,14 +111,7 @@ std::string score_shape(sim::Shape shape, std::uint64_t first_seed, std::size_t 
   constexpr double kClose = 0.02;
   constexpr double kRounding = 0.005;
   std::vector<Trial> trials(jobs);
-  std::atomic<std::size_t> next = 0;
-  std::vector<std::jthread> workers(std::max(std::thread::hardware_concurrency(), 1U));
-  for (auto& worker : workers) {
-    worker = std::jthread([&] {
-      for (std::size_t i = next++; i < jobs; i = next++) trials[i] = run_trial(shape, first_seed + i, live);
-    });
-  }
-  workers.clear();
+  parallel_for(jobs, [&](std::size_t i) { trials[i] = run_trial(shape, first_seed + i, live); });
   Rate right;
   Rate alarms;
   Rate close;

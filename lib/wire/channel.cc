@@ -3,7 +3,6 @@
 #include <sodium.h>
 #include <sys/random.h>
 
-#include <algorithm>
 #include <cstring>
 #include <utility>
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "nccl_skew/file.h"
+#include "process/library.h"
 #include "process/log.h"
 
 namespace nccl_skew::plugin {
@@ -54,12 +55,8 @@ const char* const* newest_network(void* library) {
   return nullptr;
 }
 
-// Spelled as NCCL takes it: a path, a library's name, or the X of libnccl-net-X.so.
 void* open_plugin(const std::string& name, std::string& problem) {
-  void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr && name.find('/') == std::string::npos && !name.ends_with(".so")) {
-    library = dlopen(("libnccl-net-" + name + ".so").c_str(), RTLD_NOW | RTLD_LOCAL);
-  }
+  void* library = plugin::open_nccl_plugin("net", name);
   if (library == nullptr) {
     problem = dlerror();
     return nullptr;

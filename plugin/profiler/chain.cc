@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "process/library.h"
 #include "process/log.h"
 
 namespace nccl_skew::plugin {
@@ -23,13 +24,6 @@ constexpr std::uint64_t events_of(int version) {
                         : UINT32_MAX;
 }
 
-// Spelled as NCCL takes it: a path, a library's name, or the X of libnccl-profiler-X.so.
-void* open_library(const std::string& name) {
-  void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library != nullptr || name.find('/') != std::string::npos || name.ends_with(".so")) return library;
-  return dlopen(("libnccl-profiler-" + name + ".so").c_str(), RTLD_NOW | RTLD_LOCAL);
-}
-
 }  // namespace
 
 Chain::Chain(std::string name, int version, Recorder* recorder, std::uint64_t own_events)
@@ -42,7 +36,7 @@ void Chain::complain(const std::string& problem) {
 }
 
 bool Chain::load() {
-  library_ = open_library(name_);
+  library_ = open_nccl_plugin("profiler", name_);
   if (library_ == nullptr) {
     complain(dlerror());
     return false;

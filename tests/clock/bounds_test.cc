@@ -3,9 +3,9 @@
 
 #include <random>
 
-#include "align/estimate.h"
-#include "align/host_clock.h"
-#include "align/timer_map.h"
+#include "align/clocks/host_clock.h"
+#include "align/clocks/timer_map.h"
+#include "align/hosts/estimate.h"
 #include "nccl_skew/file.h"
 
 namespace nccl_skew {

@@ -44,8 +44,9 @@ def main() -> int:
     print("  - as on real GPUs, every timer is tens of seconds off and drifts by tens of ppm", flush=True)
     Rig(build).run(demo_job(traces, build / "lib", not arguments.no_clock_fault, arguments.tree), cwd=build)
 
-    report = [str(arguments.build / "bin/nccl-skew"), "report", str(arguments.build / traces.name)]
-    page = arguments.build / "demo.html"
+    report = [str(arguments.build / "report-only/nccl-skew"), "report", str(arguments.build / traces.name)]
+    page = arguments.build.with_name("release") / "demo.html"
+    page.parent.mkdir(exist_ok=True)
     for command in (report, [*report, "--format", "html", "-o", str(page)]):
         print(f"\n$ {' '.join(command)}", flush=True)
         if status := subprocess.run(command, check=False).returncode:

@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "align/causality.h"
-#include "align/timer_map.h"
+#include "align/clocks/timer_map.h"
 #include "sim/noise.h"
 #include "text/format.h"
 #include "text/json_writer.h"

@@ -1,8 +1,8 @@
 // Bounds every clock's error in a segment, and moves the estimates that the bounds rule out.
 #pragma once
 
+#include "align/hosts/hosts.h"
 #include "model/alignment.h"
-#include "placement.h"
 
 namespace nccl_skew {
 

@@ -8,7 +8,7 @@
 
 #include <array>
 
-#include "corridor.h"
+#include "align/clocks/clocks.h"
 #include "util/key_index.h"
 
 namespace nccl_skew {

@@ -1,8 +1,8 @@
 // Reads the order of events out of a segment whose times have been estimated.
 #pragma once
 
+#include "align/hosts/hosts.h"
 #include "causality.h"
-#include "placement.h"
 
 namespace nccl_skew {
 

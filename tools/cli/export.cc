@@ -1,6 +1,5 @@
 // A timeline takes two passes over the traces. The first finds its size, its findings and where it lies, so that the
 // second can write as it goes.
-#include <fmt/core.h>
 
 #include <filesystem>
 

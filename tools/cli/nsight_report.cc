@@ -1,7 +1,5 @@
 #include "nsight_report.h"
 
-#include <fmt/core.h>
-
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -10,7 +8,6 @@
 #include "cli/output/output.h"
 #include "launch.h"
 #include "nccl_skew/file.h"
-#include "outputs/nsight/nsight.h"
 #include "text/format.h"
 #include "util/error.h"
 #include "util/numbers.h"

@@ -1,7 +1,5 @@
 #include "display.h"
 
-#include <fmt/core.h>
-
 #include <sstream>
 
 #include "text/format.h"
@@ -43,11 +41,7 @@ void write_jobs(std::ostream& out, const Views& jobs) {
 
 void write_ranks(std::ostream& out, const JobView& job) {
   const Report& report = job.window;
-  std::vector<Index> order(report.ranks.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](Index a, Index b) { return report.ranks[a].caused > report.ranks[b].caused; });
-  order.resize(std::min(order.size(), kMostRanks));
+  const auto order = heaviest(report.ranks.size(), kMostRanks, [&](Index i) { return report.ranks[i].caused; });
   Table table{{"rank of " + job.id.substr(0, 20), "host", "wait caused", "skew p50", "p99", "clock offset"}};
   for (const Index rank : order) {
     const RankRow& row = report.ranks[rank];

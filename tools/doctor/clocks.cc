@@ -1,5 +1,4 @@
 // Whether a job could read a PHC, and what the time daemons say.
-#include <fmt/core.h>
 
 #include "doctor.h"
 #include "nccl_skew/file.h"

@@ -40,4 +40,13 @@ void check_clocks(Checks& checks);
 void write_text(std::ostream& out, const Checks& checks);
 void write_json(std::ostream& out, const Nccl& nccl, const Checks& checks);
 
+// A variable as NCCL will see it: from the environment, else from its configuration files.
+struct Variable {
+  std::string value;
+  std::string file;  // empty for the environment
+  bool set = false;
+};
+Variable nccl_variable(const std::string& name);
+Variable configured_variable(const std::string& name);
+
 }  // namespace nccl_skew::doctor

@@ -162,7 +162,7 @@ Variable configured_variable(const std::string& name) {
     std::istringstream lines(read_small_file(file));
     for (std::string line; std::getline(lines, line);) {
       if (line.ends_with('\r')) line.pop_back();
-      if (line.starts_with(name + "=")) return {line.substr(name.size() + 1), file};
+      if (line.starts_with(name + "=")) return {line.substr(name.size() + 1), file, true};
     }
   }
   return {};
@@ -170,7 +170,7 @@ Variable configured_variable(const std::string& name) {
 
 Variable nccl_variable(const std::string& name) {
   const char* value = std::getenv(name.c_str());
-  return value != nullptr ? Variable{value} : configured_variable(name);
+  return value != nullptr ? Variable{value, "", true} : configured_variable(name);
 }
 
 }  // namespace nccl_skew::doctor

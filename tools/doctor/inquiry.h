@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "doctor.h"
+
 namespace nccl_skew::doctor {
 
 class Answer {
@@ -26,13 +28,5 @@ Answer ask_library(const std::string& name);
 
 // "torch" with its version, and NCCL's "path" and "version". Else "absent" or "error".
 Answer ask_pytorch(const std::string& python);
-
-// A variable as NCCL will see it: from the environment, else from its configuration files.
-struct Variable {
-  std::string value;
-  std::string file;  // empty for the environment
-};
-Variable nccl_variable(const std::string& name);
-Variable configured_variable(const std::string& name);
 
 }  // namespace nccl_skew::doctor

@@ -1,5 +1,4 @@
 // Shared memory, CPUs and the trace folder.
-#include <fmt/core.h>
 #include <sched.h>
 #include <unistd.h>
 

@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include "doctor.h"
 #include "text/format.h"
@@ -42,15 +41,11 @@ void write_json(std::ostream& out, const Nccl& nccl, const Checks& checks) {
       json.text_or_null("path", nccl.path);
       json.text_or_null("pytorch", nccl.torch);
     });
-    json.key("checks").array([&] {
-      for (const Check& check : checks) {
-        json.object([&] {
-          json.field("name", check.name);
-          json.field("status", name_of(check.status));
-          json.field("finding", check.finding);
-          json.text_or_null("mend", check.mend);
-        });
-      }
+    json.objects("checks", checks, [&](const Check& check) {
+      json.field("name", check.name);
+      json.field("status", name_of(check.status));
+      json.field("finding", check.finding);
+      json.text_or_null("mend", check.mend);
     });
   });
   out << '\n';

@@ -1,7 +1,5 @@
-#include <fmt/core.h>
 
 #include <map>
-#include <set>
 
 #include "meter.h"
 

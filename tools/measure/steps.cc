@@ -1,5 +1,4 @@
 // One rank keeps time. Between two of its step ends, every rank's time is compute, wait or transfer.
-#include <fmt/core.h>
 
 #include <utility>
 

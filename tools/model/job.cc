@@ -1,12 +1,9 @@
 #include "job.h"
 
-#include <fmt/core.h>
-
 #include <map>
 #include <set>
 
 #include "text/format.h"
-#include "util/numbers.h"
 
 namespace nccl_skew {
 namespace {

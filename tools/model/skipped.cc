@@ -30,10 +30,7 @@ const char* name_of(Skip what) { return kWords[static_cast<std::size_t>(what)].n
 std::string describe(const Skipped& skipped) {
   std::string text;
   for (std::size_t i = 0; i < kWords.size(); ++i) {
-    if (skipped.counts[i] > 0)
-      text.append(text.empty() ? "" : ", ")
-          .append(format_count(skipped.counts[i], kWords[i].noun))
-          .append(kWords[i].rest);
+    if (skipped.counts[i] > 0) list_item(text, format_count(skipped.counts[i], kWords[i].noun) + kWords[i].rest);
   }
   return text;
 }

@@ -1,7 +1,5 @@
 #include "sources.h"
 
-#include <fmt/core.h>
-
 #include <utility>
 
 #include "read_captures.h"
@@ -13,14 +11,10 @@ namespace nccl_skew {
 namespace {
 
 std::string list_jobs(const std::vector<RecordedJob>& jobs) {
-  constexpr std::size_t kListed = 10;
-  std::string list;
-  for (std::size_t i = 0; i < std::min(jobs.size(), kListed); ++i) {
-    const Job& job = jobs[i].job;
-    list += fmt::format("{}{} ({}, {})", i > 0 ? ", " : "", job.id, format_count(job.ranks.size(), "rank"),
-                        format_utc(job.started));
-  }
-  return jobs.size() > kListed ? fmt::format("{} and {} older", list, jobs.size() - kListed) : list;
+  return list_some(jobs, 10, ", ", " and {} older", [](const RecordedJob& one) {
+    return fmt::format("{} ({}, {})", one.job.id, format_count(one.job.ranks.size(), "rank"),
+                       format_utc(one.job.started));
+  });
 }
 
 OpenedJob open_recorded(std::vector<RecordedJob> jobs, TraceIndex traces, const std::string& id,

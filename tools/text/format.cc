@@ -1,6 +1,5 @@
 #include "format.h"
 
-#include <fmt/core.h>
 #include <rapidjson/encodings.h>
 #include <rapidjson/memorystream.h>
 

@@ -1,7 +1,10 @@
 // Numbers and names as people read them.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +22,23 @@ std::string format_share(double fraction);
 std::string format_count(std::uint64_t count, std::string_view noun);
 // "0-3,8,16-64/8", cut short after a few runs.
 std::string format_ranges(std::vector<std::int64_t> numbers);
+// Adds an item to a list in words.
+inline void list_item(std::string& list, std::string_view item, std::string_view separator = ", ") {
+  list.append(list.empty() ? "" : separator).append(item);
+}
+
+// The first `most` items. `rest` stands for any others, with {} for their number.
+template <class Describe = std::identity>
+std::string list_some(const auto& items, std::size_t most, std::string_view separator, std::string_view rest,
+                      Describe describe = {}) {
+  std::string list;
+  for (std::size_t count = 0; const auto& item : items) {
+    if (count++ == most) return list + fmt::format(fmt::runtime(rest), items.size() - most);
+    list.append(count > 1 ? separator : "").append(describe(item));
+  }
+  return list;
+}
+
 std::string format_utc(WallTime time);
 
 // The length of the valid UTF-8 sequence that starts `text`, or 0.

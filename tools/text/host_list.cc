@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "format.h"
 #include "nccl_skew/number.h"
 #include "util/error.h"
 
@@ -32,7 +33,7 @@ std::string compress_numbers(const std::set<std::pair<std::size_t, std::string>>
          next != numbers.end() && next->second == padded(*parse_number<std::size_t>(last->second) + 1, first->first);
          ++next)
       last = next;
-    text += (text.empty() ? "" : ",") + first->second + (last == first ? "" : "-" + last->second);
+    list_item(text, first->second + (last == first ? "" : "-" + last->second), ",");
   }
   return numbers.size() == 1 ? text : "[" + text + "]";
 }
@@ -104,7 +105,7 @@ std::string compress_hosts(const std::vector<std::string>& names) {
   }
   for (const auto& [prefix, numbers] : numbered) items.insert(prefix + compress_numbers(numbers));
   std::string list;
-  for (const std::string& item : items) list += (list.empty() ? "" : ",") + item;
+  for (const std::string& item : items) list_item(list, item, ",");
   return list;
 }
 

@@ -39,6 +39,17 @@ class JsonWriter {
     item ? value(*item) : null();
   }
   void field(std::string_view name, const auto& item) { key(name).value(item); }
+  // An array with an object for each item.
+  void objects(std::string_view name, const auto& items, const auto& members) {
+    key(name).array([&] {
+      for (const auto& item : items) object([&] { members(item); });
+    });
+  }
+  void values(std::string_view name, const auto& items) {
+    key(name).array([&] {
+      for (const auto& item : items) value(item);
+    });
+  }
   // Empty text is unknown.
   void text_or_null(std::string_view name, std::string_view item) {
     item.empty() ? key(name).null() : field(name, item);

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "nccl_skew/file.h"
-#include "util/error.h"
 #include "util/numbers.h"
 #include "util/progress.h"
 

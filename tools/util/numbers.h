@@ -63,6 +63,18 @@ T median_deviation(std::vector<T> values) {
   return values.empty() ? T{} : quantile(values, 0.5 + 0.5 / as_real(values.size()));
 }
 
+// The indices below `size` with the highest weights, highest first. A negative weight leaves one out.
+std::vector<Index> heaviest(std::size_t size, std::size_t limit, const auto& weight) {
+  std::vector<std::pair<double, Index>> weighed;
+  for (Index i = 0; i < size; ++i) {
+    if (const double value = as_real(weight(i)); value >= 0) weighed.emplace_back(-value, i);
+  }
+  std::sort(weighed.begin(), weighed.end());
+  std::vector<Index> chosen;
+  for (std::size_t i = 0; i < std::min(limit, weighed.size()); ++i) chosen.push_back(weighed[i].second);
+  return chosen;
+}
+
 template <class... Parts>
 constexpr std::uint64_t hash_of(Parts... parts) {
   std::uint64_t hash = 0x243f6a8885a308d3;

@@ -1,7 +1,5 @@
 #include "values.h"
 
-#include <fmt/core.h>
-
 #include <sstream>
 
 #include "nccl_skew/number.h"

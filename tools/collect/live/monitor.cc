@@ -1,7 +1,5 @@
 #include "monitor.h"
 
-#include <fmt/core.h>
-
 #include "nccl_skew/trace/codec.h"
 #include "text/format.h"
 

@@ -10,7 +10,6 @@
 #include <asio/thread_pool.hpp>
 #include <asio/write.hpp>
 #include <mutex>
-#include <tuple>
 #include <utility>
 
 #include "listen.h"

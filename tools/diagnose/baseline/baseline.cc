@@ -1,7 +1,5 @@
 #include "baseline.h"
 
-#include <fmt/core.h>
-
 #include <map>
 
 #include "model/report/thresholds.h"
@@ -14,16 +12,7 @@ using Names = std::set<std::string>;
 // What a run was like, by subject.
 using Facts = std::map<std::string, Names>;
 
-std::string join(const Names& names) {
-  constexpr std::size_t kListed = 16;
-  std::string text;
-  std::size_t count = 0;
-  for (const std::string& name : names) {
-    if (count++ == kListed) return fmt::format("{} and {} more", text, names.size() - kListed);
-    text += (count > 1 ? ", " : "") + name;
-  }
-  return text;
-}
+std::string join(const Names& names) { return list_some(names, 16, ", ", " and {} more"); }
 
 Names without(Names names, const Names& others) {
   std::erase_if(names, [&](const std::string& name) { return others.contains(name); });

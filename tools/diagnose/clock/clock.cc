@@ -1,7 +1,5 @@
 #include "clock.h"
 
-#include <fmt/core.h>
-
 #include "model/report/thresholds.h"
 #include "text/format.h"
 

@@ -1,7 +1,5 @@
 #include "statuses.h"
 
-#include <fmt/core.h>
-
 #include "text/format.h"
 
 namespace nccl_skew {
@@ -60,14 +58,9 @@ void ClockStatuses::add_warnings(Report& report) const {
       followers[status->grandmaster].insert(host);
   }
   if (followers.size() < 2) return;
-  constexpr std::size_t kListed = 4;
-  std::string list;
-  std::size_t listed = 0;
-  for (const auto& [grandmaster, hosts] : followers) {
-    if (listed++ < kListed) list += fmt::format("{}{} ({})", list.empty() ? "" : ", ", grandmaster, name_hosts(hosts));
-  }
-  if (listed > kListed) list += fmt::format(", and {} more", listed - kListed);
-  report.warnings.push_back("the hosts follow different grandmasters: " + list);
+  const auto name = [&](const auto& one) { return fmt::format("{} ({})", one.first, name_hosts(one.second)); };
+  report.warnings.push_back("the hosts follow different grandmasters: " +
+                            list_some(followers, 4, ", ", ", and {} more", name));
 }
 
 }  // namespace nccl_skew

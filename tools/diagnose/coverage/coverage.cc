@@ -1,7 +1,5 @@
 #include "coverage.h"
 
-#include <fmt/core.h>
-
 #include "text/format.h"
 
 namespace nccl_skew {
@@ -26,8 +24,7 @@ void warn_of_lost_records(const Measurements& measured, Report& report) {
   std::string flaws;
   for (auto flaw = static_cast<std::size_t>(Flaw::kZero); flaw < report.set_aside.size(); ++flaw) {
     if (report.set_aside[flaw] > 0)
-      flaws +=
-          fmt::format("{}{} {}", flaws.empty() ? "" : ", ", report.set_aside[flaw], name_of(static_cast<Flaw>(flaw)));
+      list_item(flaws, fmt::format("{} {}", report.set_aside[flaw], name_of(static_cast<Flaw>(flaw))));
   }
   if (!flaws.empty()) warnings.push_back("stamps that cannot be right were set aside, and blame nobody: " + flaws);
   if (report.set_aside[static_cast<std::size_t>(Flaw::kShifted)] > 0) {

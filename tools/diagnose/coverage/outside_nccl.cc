@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include "coverage.h"
 #include "model/report/thresholds.h"

@@ -1,7 +1,5 @@
 #include "fabric.h"
 
-#include <fmt/core.h>
-
 #include "text/format.h"
 
 namespace nccl_skew {
@@ -65,7 +63,6 @@ bool more_suspect(const SwitchRow& a, const SwitchRow& b) {
 }
 
 void name_switches(Routes& routes, const std::map<std::string, SwitchRow>& rows, Finding& finding) {
-  constexpr std::size_t kListed = 5;
   std::map<std::string, std::size_t> crossings;
   for (const Link& link : finding.links) {
     for (const std::string& name : routes.of(link)) ++crossings[name];
@@ -77,10 +74,9 @@ void name_switches(Routes& routes, const std::map<std::string, SwitchRow>& rows,
   if (crossings.empty()) return;
   std::stable_sort(shared.begin(), shared.end(),
                    [](const SwitchRow* a, const SwitchRow* b) { return more_suspect(*a, *b); });
-  std::string list;
-  for (std::size_t i = 0; i < std::min(shared.size(), kListed); ++i)
-    list += fmt::format("{}{} ({} of {} at fault)", i > 0 ? ", " : "", shared[i]->name, shared[i]->slow.size(),
-                        format_count(shared[i]->links, "link"));
+  const std::string list = list_some(shared, 5, ", ", "", [](const SwitchRow* row) {
+    return fmt::format("{} ({} of {} at fault)", row->name, row->slow.size(), format_count(row->links, "link"));
+  });
   finding.context.push_back(shared.empty()
                                 ? "No one switch is on the way of all these links."
                                 : fmt::format("Switches on the way of {}: {}.",

@@ -1,7 +1,5 @@
 #include "hang.h"
 
-#include <fmt/core.h>
-
 #include <deque>
 
 #include "aborts.h"

@@ -1,13 +1,9 @@
 #include "words.h"
 
-#include <fmt/core.h>
-
 #include "text/format.h"
 
 namespace nccl_skew {
 namespace {
-
-constexpr std::size_t kListed = 4;
 
 std::vector<Index> ranks_inside(const StuckOperation& stuck_op) {
   std::vector<Index> ranks;
@@ -34,15 +30,8 @@ std::string place_ranks(const Job& job, const std::vector<Index>& ranks) {
                      hosts.size() == 1 ? job.hosts[*hosts.begin()].name : format_count(hosts.size(), "host"));
 }
 
-// "a; b; and 3 more"
 std::string list(const auto& items, const auto& describe) {
-  std::string text;
-  std::size_t count = 0;
-  for (const auto& item : items) {
-    if (count++ == kListed) return fmt::format("{}; and {} more", text, items.size() - kListed);
-    text += (text.empty() ? "" : "; ") + describe(item);
-  }
-  return text;
+  return list_some(items, 4, "; ", "; and {} more", describe);
 }
 
 std::string describe_mismatch(const Job& job, const std::vector<const StuckOperation*>& stuck_ops) {

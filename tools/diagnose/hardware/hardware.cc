@@ -1,7 +1,5 @@
 #include "hardware.h"
 
-#include <fmt/core.h>
-
 #include <map>
 #include <utility>
 
@@ -88,7 +86,7 @@ class Quoter {
     if (episode) {
       std::string reasons;
       for (const auto& [bit, name] : kReasons) {
-        if ((episode->reasons & bit) != 0) reasons += (reasons.empty() ? "" : ", ") + std::string(name);
+        if ((episode->reasons & bit) != 0) list_item(reasons, name);
       }
       std::string text = fmt::format("At the time, the GPU of {} was throttled ({})", describe_rank(job_, rank),
                                      reasons.empty() ? fmt::format("reasons {:#x}", episode->reasons) : reasons);
@@ -124,17 +122,15 @@ class Quoter {
       const auto log = hosts_.find(host);
       if (log == hosts_.end()) continue;
       std::map<std::string, std::string> moved;  // by port
-      const auto say = [&](const std::string& port, const std::string& text) {
-        moved[port] += (moved[port].empty() ? "" : ", ") + text;
-      };
+
       for (const auto& [key, episodes] : log->second.states) {
-        if (episodes.during(window)) say(key.first, "changed to " + key.second);
+        if (episodes.during(window)) list_item(moved[key.first], "changed to " + key.second);
       }
       for (const auto& [key, episodes] : log->second.counters) {
         const auto rise = episodes.during(window);
         if (!rise || rise->amount <= threshold::kCongestionStandsOut * usual[key.second]) continue;
-        say(key.first, fmt::format("{} +{:.0f}{}", key.second, std::max(rise->amount, 1.0),
-                                   counts_congestion(key.second) ? " (congestion)" : ""));
+        list_item(moved[key.first], fmt::format("{} +{:.0f}{}", key.second, std::max(rise->amount, 1.0),
+                                                counts_congestion(key.second) ? " (congestion)" : ""));
       }
       for (const auto& [port, text] : moved)
         quotes.push_back(fmt::format("At the time, port {} of {} showed: {}.", port, job_.hosts[host].name, text));

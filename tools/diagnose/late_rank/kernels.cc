@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include "late_rank.h"
 #include "text/format.h"

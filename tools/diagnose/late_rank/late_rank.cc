@@ -1,7 +1,5 @@
 #include "late_rank.h"
 
-#include <fmt/core.h>
-
 #include <set>
 
 #include "model/report/thresholds.h"

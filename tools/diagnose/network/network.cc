@@ -1,7 +1,5 @@
 #include "network.h"
 
-#include <fmt/core.h>
-
 #include <set>
 
 #include "diagnose/outliers/outliers.h"

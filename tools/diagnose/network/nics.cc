@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include "network.h"
+#include "text/format.h"
 
 namespace nccl_skew {
 
@@ -9,13 +9,8 @@ namespace {
 using Places = std::set<std::pair<Index, std::string>>;  // hosts and their NICs
 
 std::string describe(const Job& job, const Places& places) {
-  constexpr std::size_t kMostNamed = 4;
-  std::string text;
-  for (std::size_t count = 0; const auto& [host, nic] : places) {
-    if (count++ == kMostNamed) return text + fmt::format(" and {} more", places.size() - kMostNamed);
-    text += fmt::format("{}{} on {}", text.empty() ? "" : ", ", nic, job.hosts[host].name);
-  }
-  return text.empty() ? "an unknown NIC" : "NIC " + text;
+  const auto name = [&](const auto& place) { return place.second + " on " + job.hosts[place.first].name; };
+  return places.empty() ? "an unknown NIC" : "NIC " + list_some(places, 4, ", ", " and {} more", name);
 }
 
 void add_context(const Report& report, Finding& finding) {

@@ -1,10 +1,7 @@
 #include "outliers.h"
 
-#include <fmt/core.h>
-
 #include <map>
 
-#include "model/report/thresholds.h"
 #include "text/format.h"
 
 namespace nccl_skew {

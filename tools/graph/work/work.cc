@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "model/proof.h"
 #include "work_pass.h"
 
 namespace nccl_skew {

@@ -1,7 +1,5 @@
 #include "explain.h"
 
-#include <fmt/core.h>
-
 #include "outputs/words/words.h"
 #include "text/format.h"
 #include "text/json_writer.h"
@@ -88,9 +86,7 @@ void Explanation::write_json(std::ostream& out, const Job& job) const {
     json.field("function", name_of(operation.function));
     json.field("sequence", operation.sequence);
     json.field("communicator", fmt::format("{:016x}", job.communicators[operation.communicator].id));
-    json.key("ranks").array([&] {
-      for (const Call& call : operation.calls) json.object([&] { write_call(call); });
-    });
+    json.objects("ranks", operation.calls, [&](const Call& call) { write_call(call); });
   });
   out << '\n';
 }

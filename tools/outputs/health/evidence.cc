@@ -108,8 +108,7 @@ struct Reader {
 std::vector<LinkRow> merge_channels(const std::vector<LinkRow>& rows) {
   std::vector<LinkRow> merged;
   const auto add_name = [](std::string& names, const std::string& name) {
-    if (("," + names + ",").find("," + name + ",") == std::string::npos && !name.empty())
-      names += (names.empty() ? "" : ",") + name;
+    if (("," + names + ",").find("," + name + ",") == std::string::npos && !name.empty()) list_item(names, name, ",");
   };
   for (const LinkRow& row : rows) {
     if (merged.empty() || merged.back().link.from != row.link.from || merged.back().link.to != row.link.to)

@@ -1,7 +1,5 @@
 #include "print.h"
 
-#include <fmt/core.h>
-
 #include "text/format.h"
 #include "text/host_list.h"
 #include "text/json_writer.h"
@@ -46,21 +44,15 @@ void write_clock(JsonWriter& json, const HostHealth& host) {
 void write_host(JsonWriter& json, const HostHealth& host) {
   json.field("host", host.evidence.name);
   json.field("status", name_of(host.status));
-  json.key("reasons").array([&] {
-    for (const std::string& reason : host.reasons) json.value(reason);
-  });
+  json.values("reasons", host.reasons);
   json.text_or_null("job", host.evidence.job);
   json.text_or_null("seen", host.evidence.at ? format_utc(host.evidence.at) : "");
   json.key("clock").object([&] { write_clock(json, host); });
   json.key("jitter").object([&] { write_mark(json, host.jitter, "p99_ns"); });
-  json.key("findings").array([&] {
-    for (const Fault& fault : host.evidence.faults) {
-      json.object([&] {
-        json.field("id", fault.id);
-        json.field("follows_host", fault.follows_host);
-        json.field("summary", fault.summary);
-      });
-    }
+  json.objects("findings", host.evidence.faults, [&](const Fault& fault) {
+    json.field("id", fault.id);
+    json.field("follows_host", fault.follows_host);
+    json.field("summary", fault.summary);
   });
 }
 
@@ -84,9 +76,8 @@ void write_text(std::ostream& out, const Health& health, bool everything) {
   constexpr std::size_t kMostLinks = 5;
   std::string counts;
   for (const Status status : kStatuses) {
-    const auto count = std::count_if(health.hosts.begin(), health.hosts.end(),
-                                     [&](const HostHealth& host) { return host.status == status; });
-    counts += fmt::format("{}{} {}", counts.empty() ? "" : ", ", count, name_of(status));
+    list_item(counts,
+              fmt::format("{} {}", std::ranges::count(health.hosts, status, &HostHealth::status), name_of(status)));
   }
   write_paragraph(out, "",
                   fmt::format("Within ±{} and under {} of jitter: {}.", format_duration(as_real(health.limits.clock)),
@@ -103,7 +94,7 @@ void write_text(std::ostream& out, const Health& health, bool everything) {
     table.push_back({host->evidence.name, name_of(host->status), host->clock_basis, value_of(host->clock),
                      score_of(host->clock, "-"), value_of(host->jitter), score_of(host->jitter, "-")});
     std::string reason;
-    for (const std::string& part : host->reasons) reason += (reason.empty() ? "" : "; ") + part;
+    for (const std::string& part : host->reasons) list_item(reason, part, "; ");
     const auto same = std::find_if(reasons.begin(), reasons.end(), [&](const auto& r) { return r.first == reason; });
     if (!reason.empty())
       (same != reasons.end() ? *same : reasons.emplace_back(reason, 0)).second.push_back(host->evidence.name);
@@ -147,24 +138,16 @@ void write_json(std::ostream& out, const Health& health) {
         }
       });
     }
-    json.key("hosts").array([&] {
-      for (const HostHealth& host : health.hosts) json.object([&] { write_host(json, host); });
+    json.objects("hosts", health.hosts, [&](const HostHealth& host) { write_host(json, host); });
+    json.objects("bad_links", health.bad_links, [&](const BadLink& link) {
+      json.key("hosts").array([&] {
+        json.value(link.host);
+        json.value(link.fault.other_end);
+      });
+      json.field("id", link.fault.id);
+      json.field("summary", link.fault.summary);
     });
-    json.key("bad_links").array([&] {
-      for (const BadLink& link : health.bad_links) {
-        json.object([&] {
-          json.key("hosts").array([&] {
-            json.value(link.host);
-            json.value(link.fault.other_end);
-          });
-          json.field("id", link.fault.id);
-          json.field("summary", link.fault.summary);
-        });
-      }
-    });
-    json.key("links").array([&] {
-      for (const LinkHealth& link : health.links) json.object([&] { write_link(json, link); });
-    });
+    json.objects("links", health.links, [&](const LinkHealth& link) { write_link(json, link); });
   });
   out << '\n';
 }

@@ -1,7 +1,5 @@
 #include "verdict.h"
 
-#include <fmt/core.h>
-
 #include <map>
 #include <set>
 

@@ -1,7 +1,6 @@
 #include "page.h"
 
 #include "outputs/words/words.h"
-#include "text/format.h"
 
 namespace nccl_skew::html {
 namespace {

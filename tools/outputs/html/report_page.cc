@@ -32,25 +32,6 @@ constexpr std::size_t kMaxHistories = 32;
 constexpr std::size_t kMaxCommunicators = 200;
 constexpr std::size_t kMaxLinks = 60;
 
-// The indices below `size` with the highest weights, highest first. A negative weight leaves one out.
-std::vector<Index> heaviest(std::size_t size, std::size_t limit, const std::function<double(Index)>& weight) {
-  std::vector<std::pair<double, Index>> weighed;
-  for (Index i = 0; i < size; ++i) {
-    if (const double value = weight(i); value >= 0) weighed.emplace_back(-value, i);
-  }
-  std::sort(weighed.begin(), weighed.end());
-  std::vector<Index> chosen;
-  for (std::size_t i = 0; i < std::min(limit, weighed.size()); ++i) chosen.push_back(weighed[i].second);
-  return chosen;
-}
-
-void write_list(JsonWriter& json, std::string_view key, const std::vector<Index>& indices,
-                const std::function<void(Index)>& members) {
-  json.key(key).array([&] {
-    for (const Index index : indices) json.object([&] { members(index); });
-  });
-}
-
 std::optional<Nanos> percentile(const Histogram& values, double share) {
   return values.count() > 0 ? std::optional(values.quantile(share)) : std::nullopt;
 }
@@ -225,7 +206,7 @@ void write_hosts(JsonWriter& json, const Report& report, const OffsetHistory& hi
   }
   const auto weight = [&](Index host) { return history.farthest(host) + (blamed.contains(host) ? 1e19 : 0); };
   std::size_t written = 0;
-  write_list(json, "hosts", heaviest(job.hosts.size(), kMaxHosts, weight), [&](Index host) {
+  json.objects("hosts", heaviest(job.hosts.size(), kMaxHosts, weight), [&](Index host) {
     json.field("index", host);
     json.field("name", clipped(job.hosts[host].name, 64));
     if (const auto& offset = report.hosts[host].clock_offset) {
@@ -306,13 +287,11 @@ void ReportPage::write(std::ostream& out, const Report& report) const {
     json.key("job").object([&] { write_job(json, report); });
     json.field("text", plain);
     json.key("pace").object([&] { write_pace(json, report); });
-    write_list(json, "findings", heaviest(report.findings.size(), kMaxFindings, [](Index) { return 0; }),
-               [&](Index i) { write_finding(json, report, report.findings[i], stalls, links); });
+    json.objects("findings", heaviest(report.findings.size(), kMaxFindings, [](Index) { return 0; }),
+                 [&](Index i) { write_finding(json, report, report.findings[i], stalls, links); });
     json.key("heat").object([&] { seen_->heat_map.write(json, report.steps ? report.steps->median : 0); });
-    json.key("stalls").array([&] {
-      for (const auto* stall : stalls) json.object([&] { WorstOperations::write(json, report.job, *stall); });
-    });
-    write_list(json, "links", links, [&](Index i) { write_link(json, report.job, report.links[i]); });
+    json.objects("stalls", stalls, [&](const auto* stall) { WorstOperations::write(json, report.job, *stall); });
+    json.objects("links", links, [&](Index i) { write_link(json, report.job, report.links[i]); });
     write_switches(json, report);
     write_hosts(json, report, seen_->offsets);
     write_ranks(json, report);

@@ -27,9 +27,7 @@ struct FieldPrinter {
   }
   template <class Item>
   void operator()(const char* name, const std::vector<Item>& items) {
-    json.key(name).array([&] {
-      for (const Item& item : items) json.object([&] { Item::fields(item, *this); });
-    });
+    json.objects(name, items, [&](const Item& item) { Item::fields(item, *this); });
   }
 };
 

@@ -26,16 +26,12 @@ void write_steps(JsonWriter& json, const Report& report, const Steps& steps) {
   json.field("p50_ns", steps.median);
   json.field("p99_ns", steps.p99);
   write_step_time(json, "mean_ns", steps.mean);
-  json.key("changes").array([&] {
-    for (const StepChange& change : steps.changes) {
-      json.object([&] {
-        json.field("step", change.step);
-        json.field("time_ns", change.time);
-        write_utc(json, "utc_ns", report, change.time);
-        write_step_time(json, "before_ns", change.before);
-        write_step_time(json, "after_ns", change.after);
-      });
-    }
+  json.objects("changes", steps.changes, [&](const StepChange& change) {
+    json.field("step", change.step);
+    json.field("time_ns", change.time);
+    write_utc(json, "utc_ns", report, change.time);
+    write_step_time(json, "before_ns", change.before);
+    write_step_time(json, "after_ns", change.after);
   });
 }
 
@@ -47,14 +43,10 @@ void write_baseline(JsonWriter& json, const Report& report, const BaselineCompar
       baseline.step && report.steps ? std::optional(minus(report.steps->mean, *baseline.step)) : std::nullopt);
   json.text_or_null("explained_by", baseline.explained_by);
   json.field("summary", baseline.summary);
-  json.key("differences").array([&] {
-    for (const Difference& difference : baseline.differences) {
-      json.object([&] {
-        json.field("subject", difference.subject);
-        json.text_or_null("baseline", difference.baseline);
-        json.text_or_null("now", difference.now);
-      });
-    }
+  json.objects("differences", baseline.differences, [&](const Difference& difference) {
+    json.field("subject", difference.subject);
+    json.text_or_null("baseline", difference.baseline);
+    json.text_or_null("now", difference.now);
   });
 }
 
@@ -95,9 +87,7 @@ void write_pace_members(JsonWriter& json, const Report& report) {
   report.steps ? json.object([&] { write_steps(json, report, *report.steps); }) : json.null();
   json.key("baseline");
   report.baseline ? json.object([&] { write_baseline(json, report, *report.baseline); }) : json.null();
-  json.key("history").array([&] {
-    for (const Period& period : report.history) json.object([&] { write_period(json, report, period); });
-  });
+  json.objects("history", report.history, [&](const Period& period) { write_period(json, report, period); });
 }
 
 }  // namespace nccl_skew

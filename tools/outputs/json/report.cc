@@ -1,5 +1,4 @@
 // The fields are a promise to users' scripts: add to them, and never rename or remove one.
-#include <fmt/core.h>
 
 #include "json.h"
 #include "outputs/words/words.h"
@@ -66,12 +65,6 @@ void write_lost(JsonWriter& json, const Report& report, const LostTime& lost) {
   json.field("cost", price ? std::optional(*price * hours) : std::nullopt);
 }
 
-void write_numbers(JsonWriter& json, std::string_view name, const std::vector<std::int64_t>& numbers) {
-  json.key(name).array([&] {
-    for (const std::int64_t number : numbers) json.value(number);
-  });
-}
-
 void write_job(JsonWriter& json, const Report& report) {
   const Job& job = report.job;
   json.field("id", job.id);
@@ -82,7 +75,7 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("dropped_records", report.dropped_records);
   json.field("measured", report.measured);
   write_skipped(json, report.skipped);
-  write_numbers(json, "missing_ranks", job.missing_ranks);
+  json.values("missing_ranks", job.missing_ranks);
   write_lost(json, report, report.lost);
   json.field("unevenness_share", report.share_lost(report.uneven));
   json.field("rank0_chores_share", report.share_lost(report.chores));
@@ -96,13 +89,9 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("nccl_version",
              job.ranks.front().nccl_version != 0 ? std::optional(job.ranks.front().nccl_version) : std::nullopt);
   json.text_or_null("outside_nccl", report.unseen);
-  json.key("detail").array([&] {
-    for (const Stretch& stretch : job.detail) {
-      json.object([&] {
-        json.field("begin_ns", std::max<Nanos>(stretch.begin, 0));
-        json.field("end_ns", std::min(stretch.end, std::max(report.last_heard.value_or(report.end), stretch.begin)));
-      });
-    }
+  json.objects("detail", job.detail, [&](const Stretch& stretch) {
+    json.field("begin_ns", std::max<Nanos>(stretch.begin, 0));
+    json.field("end_ns", std::min(stretch.end, std::max(report.last_heard.value_or(report.end), stretch.begin)));
   });
   json.key("settings").object([&] {
     for (const trace::Setting& setting : job.settings) json.field(setting.name, setting.value);
@@ -167,9 +156,7 @@ void write_host(JsonWriter& json, const Report& report, Index index) {
   json.field("false_skew_ns", row.false_skew);
   json.key("status");
   row.status ? json.object([&] { write_status(json, *row.status); }) : json.null();
-  json.key("nics").array([&] {
-    for (const NicRow& nic : row.nics) json.object([&] { write_nic(json, nic); });
-  });
+  json.objects("nics", row.nics, [&](const NicRow& nic) { write_nic(json, nic); });
 }
 
 void write_communicator(JsonWriter& json, const Report& report, Index index) {
@@ -221,9 +208,7 @@ void write_stuck(JsonWriter& json, const Job& job, const StuckRank& stuck) {
 void write_switch(JsonWriter& json, const Report& report, const SwitchRow& row) {
   json.field("name", row.name);
   json.field("links", row.links);
-  json.key("slow_links").array([&] {
-    for (const Link& link : row.slow) json.object([&] { write_link_ends(json, report, link); });
-  });
+  json.objects("slow_links", row.slow, [&](const Link& link) { write_link_ends(json, report, link); });
 }
 
 void write_finding(JsonWriter& json, const Report& report, const Finding& finding) {
@@ -232,13 +217,11 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   json.field("cause", name_of(finding.cause));
   json.field("confidence", finding.proven ? "proven" : "likely");
   if (finding.ranks.empty()) {
-    write_numbers(json, "ranks", finding.blames_unseen() ? job.missing_ranks : finding.absent);
+    json.values("ranks", finding.blames_unseen() ? job.missing_ranks : finding.absent);
   } else {
     write_ranks(json, "ranks", job, finding.ranks);
   }
-  json.key("links").array([&] {
-    for (const Link& link : finding.links) json.object([&] { write_link_ends(json, report, link); });
-  });
+  json.objects("links", finding.links, [&](const Link& link) { write_link_ends(json, report, link); });
   json.text_or_null("origin", name_of(finding.origin));
   json.text_or_null("clock_link", finding.clock_link);
   json.field("begin_ns", finding.begin);
@@ -247,9 +230,7 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   json.field("wait_ns", finding.wait);
   json.field("summary", finding.summary);
   json.field("advice", finding.advice);
-  json.key("context").array([&] {
-    for (const std::string& sentence : finding.context) json.value(sentence);
-  });
+  json.values("context", finding.context);
   json.field("kind", name_of(finding.kind));
   json.field("pattern", name_of(finding.pattern));
   json.field("period", finding.period > 0 ? std::optional(finding.period) : std::nullopt);
@@ -264,9 +245,7 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   write_utc(json, "begin_utc_ns", report, finding.begin);
   write_utc(json, "end_utc_ns", report, finding.end);
   json.field("first_step", finding.first_step);
-  json.key("states").array([&] {
-    for (const StuckRank& stuck : finding.stuck) json.object([&] { write_stuck(json, job, stuck); });
-  });
+  json.objects("states", finding.stuck, [&](const StuckRank& stuck) { write_stuck(json, job, stuck); });
 }
 
 void write_json_members(JsonWriter& json, const Report& report) {
@@ -284,9 +263,7 @@ void write_json_members(JsonWriter& json, const Report& report) {
   json.field("false_skew_ns", report.false_skew);
   json.field("startup_wait_ns", report.startup_wait);
   list("findings", report.findings.size(), all, [&](Index i) { write_finding(json, report, report.findings[i]); });
-  json.key("warnings").array([&] {
-    for (const std::string& warning : report.warnings) json.value(warning);
-  });
+  json.values("warnings", report.warnings);
   json.key("clocks").object([&] {
     json.field("summary", report.clock_summary);
     json.field("reference_host", report.job.hosts[report.reference_host].name);

@@ -1,6 +1,5 @@
 #include "metrics.h"
 
-#include <fmt/core.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
@@ -26,16 +25,6 @@ double seconds(auto nanoseconds) { return as_real(nanoseconds) / 1e9; }
 Labels with(Labels labels, const Labels& more) {
   labels.insert(labels.end(), more.begin(), more.end());
   return labels;
-}
-
-// The indices of the largest, up to `most`.
-std::vector<Index> worst(std::size_t count, std::size_t most, const auto& size_of) {
-  std::vector<std::pair<double, Index>> sizes;
-  for (Index i = 0; i < count; ++i) sizes.emplace_back(-as_real(size_of(i)), i);
-  std::sort(sizes.begin(), sizes.end());
-  std::vector<Index> chosen;
-  for (std::size_t i = 0; i < std::min(count, most); ++i) chosen.push_back(sizes[i].second);
-  return chosen;
 }
 
 class Page {
@@ -111,7 +100,7 @@ void add_totals(Page& page, const Labels& job, const JobView& view) {
 
 void add_ranks(Page& page, const Labels& job, const Report& report) {
   const auto skew = [&](Index rank) { return report.ranks[rank].skew.quantile(0.99); };
-  for (const Index rank : worst(report.ranks.size(), kMaxRanks, skew)) {
+  for (const Index rank : heaviest(report.ranks.size(), kMaxRanks, skew)) {
     const RankRow& row = report.ranks[rank];
     if (row.skew.count() == 0) continue;
     const Rank& who = report.job.ranks[rank];
@@ -128,7 +117,7 @@ void add_hosts(Page& page, const Labels& job, const Report& report) {
   const auto size = [&](Index host) {
     return std::abs(as_real(report.hosts[host].clock_offset.value_or(Offset{}).estimate));
   };
-  for (const Index host : worst(report.hosts.size(), kMaxHosts, size)) {
+  for (const Index host : heaviest(report.hosts.size(), kMaxHosts, size)) {
     const auto& offset = report.hosts[host].clock_offset;
     if (!offset || report.hosts.size() < 2) continue;
     const Labels own = with(job, {{"host", report.job.hosts[host].name}});
@@ -144,7 +133,7 @@ void add_links(Page& page, const Labels& job, const JobView& view) {
   const std::vector<LinkRow> recent = health::merge_channels(view.window.links);
   const std::vector<LinkRow> all = health::merge_channels(view.links);
   const auto jitter = [&](Index link) { return recent[link].jitter.quantile(0.99); };
-  for (const Index link : worst(recent.size(), kMaxLinks, jitter)) {
+  for (const Index link : heaviest(recent.size(), kMaxLinks, jitter)) {
     const LinkRow& row = recent[link];
     const auto total =
         std::partition_point(all.begin(), all.end(), [&](const LinkRow& r) { return r.link < row.link; });
@@ -191,7 +180,7 @@ std::string metrics_page(const Overview& overview, const ServerCounts& counts) {
   add_collector(page, counts);
   const auto& jobs = overview.jobs;
   const auto weight = [&](Index i) { return jobs[i]->running ? jobs[i]->window.job.ranks.size() : 0; };
-  for (const Index i : worst(jobs.size(), kMaxJobs, weight)) {
+  for (const Index i : heaviest(jobs.size(), kMaxJobs, weight)) {
     const Labels job{{"nccl_job", jobs[i]->id}};  // Prometheus keeps `job` for itself
     add_totals(page, job, *jobs[i]);
     add_findings(page, job, jobs[i]->window);

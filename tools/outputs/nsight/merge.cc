@@ -1,7 +1,5 @@
 #include "merge.h"
 
-#include <fmt/core.h>
-
 #include <functional>
 
 #include "text/format.h"

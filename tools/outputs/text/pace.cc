@@ -1,7 +1,5 @@
 #include "pace.h"
 
-#include <fmt/core.h>
-
 #include "outputs/words/words.h"
 #include "text/format.h"
 #include "text/table.h"
@@ -28,8 +26,7 @@ std::string describe_detail(const Report& report) {
     const Nanos end = std::min(stretch.end, report.last_heard.value_or(report.end));
     const Nanos begin = std::max<Nanos>(stretch.begin, 0);
     if (end > begin)
-      text += fmt::format("{}{} from {}", text.empty() ? "" : ", ", format_duration(as_real(end - begin)),
-                          format_utc(report.utc_at(begin)));
+      list_item(text, format_duration(as_real(end - begin)) + " from " + format_utc(report.utc_at(begin)));
   }
   return text.empty() ? "none of the run" : text;
 }

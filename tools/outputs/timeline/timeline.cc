@@ -1,7 +1,5 @@
 #include "timeline.h"
 
-#include <fmt/core.h>
-
 #include "outputs/words/words.h"
 #include "text/format.h"
 

@@ -1,7 +1,5 @@
 #include "cost.h"
 
-#include <fmt/core.h>
-
 #include "text/format.h"
 
 namespace nccl_skew {

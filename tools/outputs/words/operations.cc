@@ -1,7 +1,5 @@
 #include "operations.h"
 
-#include <fmt/core.h>
-
 #include "model/proof.h"
 #include "text/format.h"
 

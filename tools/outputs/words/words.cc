@@ -1,7 +1,5 @@
 #include "words.h"
 
-#include <fmt/core.h>
-
 #include "text/format.h"
 
 namespace nccl_skew {

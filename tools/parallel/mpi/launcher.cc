@@ -1,6 +1,5 @@
 #include "launcher.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,7 +1,5 @@
 #include "mpi.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <ctime>

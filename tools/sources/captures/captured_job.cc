@@ -1,7 +1,5 @@
 #include "captured_job.h"
 
-#include <fmt/core.h>
-
 #include <filesystem>
 #include <map>
 #include <set>

@@ -4,8 +4,6 @@
 // within each file, and a count is trusted only if every member has the same.
 #include "captures.h"
 
-#include <fmt/core.h>
-
 #include <map>
 #include <set>
 #include <utility>

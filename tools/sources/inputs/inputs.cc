@@ -8,7 +8,6 @@
 #include <optional>
 #include <unordered_set>
 
-#include "nccl_skew/file.h"
 #include "parallel/threads.h"
 #include "sources/chunks/chunks.h"
 #include "text/text_file.h"

@@ -1,15 +1,12 @@
 // PyTorch profiler traces: Chrome trace JSON, with NCCL's details in each kernel's `args` from PyTorch 2.2 on.
 #include "pytorch.h"
 
-#include <fmt/core.h>
-
 #include <charconv>
 #include <deque>
 #include <map>
 #include <unordered_map>
 
 #include "json_salvage.h"
-#include "sources/captures/captures.h"
 #include "text/format.h"
 #include "util/error.h"
 #include "values.h"

@@ -1,7 +1,5 @@
 #include "record_reader.h"
 
-#include <fmt/core.h>
-
 #include <utility>
 
 #include "text/format.h"

@@ -1,7 +1,5 @@
 #include "slurm.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <set>

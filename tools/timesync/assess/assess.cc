@@ -1,11 +1,8 @@
 #include "assess.h"
 
-#include <fmt/core.h>
-
 #include <tuple>
 
 #include "text/format.h"
-#include "timesync/series/series.h"
 #include "timesync/stability/stability.h"
 #include "timesync/trust/trust.h"
 

@@ -1,7 +1,5 @@
 #include "evidence.h"
 
-#include <fmt/core.h>
-
 #include "text/format.h"
 
 namespace nccl_skew::timesync {

@@ -1,7 +1,6 @@
 // chronyd's messages, its tracking, measurements, statistics and refclocks logs, and `chronyc -c tracking`.
 // They give seconds, and do not agree on the sign of an offset.
 #include "log_line.h"
-#include "timesync/series/series.h"
 
 namespace nccl_skew::timesync {
 namespace {

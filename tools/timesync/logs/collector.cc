@@ -1,7 +1,5 @@
 #include "collector.h"
 
-#include <fmt/core.h>
-
 #include <set>
 #include <utility>
 

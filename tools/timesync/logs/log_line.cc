@@ -1,6 +1,5 @@
 #include "log_line.h"
 
-#include <array>
 #include <chrono>
 
 #include "nccl_skew/number.h"

@@ -1,8 +1,6 @@
 // Writes the page's data, which assets/clock.js draws.
 #include "outputs/html/html.h"
 
-#include <fmt/core.h>
-
 #include "outputs.h"
 #include "outputs/words/words.h"
 #include "text/format.h"
@@ -80,15 +78,11 @@ void write_detail(JsonWriter& json, const ClockResult& clock) {
       });
     }
   });
-  json.key("stability").array([&] {
-    for (const StabilityPoint& point : clock.stability) {
-      json.object([&] {
-        json.field("tau", point.tau);
-        json.field("mtie", point.mtie_ns);
-        json.field("tdev", point.tdev_ns);
-        json.field("adev", point.adev);
-      });
-    }
+  json.objects("stability", clock.stability, [&](const StabilityPoint& point) {
+    json.field("tau", point.tau);
+    json.field("mtie", point.mtie_ns);
+    json.field("tdev", point.tdev_ns);
+    json.field("adev", point.adev);
   });
 }
 
@@ -151,9 +145,7 @@ void write_html(std::ostream& out, const ClockReport& report) {
       for (std::size_t i = 0; i < std::min(report.devices.size(), kMaxDevices); ++i)
         json.array([&] { write_device(json, report.devices[i]); });
     });
-    json.key("masks").array([&] {
-      for (const Mask& mask : kMasks) json.object([&] { write_mask(json, mask); });
-    });
+    json.objects("masks", kMasks, [&](const Mask& mask) { write_mask(json, mask); });
   };
   write_page(out, {"nccl-skew clock: " + report.subject, verdict, {"clock.js"}, members});
 }

@@ -1,7 +1,5 @@
 #include "words.h"
 
-#include <fmt/core.h>
-
 #include "text/format.h"
 
 namespace nccl_skew::timesync {
@@ -70,8 +68,7 @@ std::string headline(const ClockReport& report) {
                                        {Verdict::kUntrusted, "whose time cannot be trusted"},
                                        {Verdict::kTooCoarse, "measured too coarsely to judge"},
                                        {Verdict::kWithin, "within them"}}) {
-    if (count(verdict) > 0)
-      counts += fmt::format("{}{} {}", counts.empty() ? "" : ", ", format_count(count(verdict), "clock"), words);
+    if (count(verdict) > 0) list_item(counts, format_count(count(verdict), "clock") + " " + words);
   }
   if (counts.empty()) return fmt::format("There is no disciplined clock to hold to the limits of {}.", limits);
   return fmt::format("The limits are {}: {}.", limits, counts);

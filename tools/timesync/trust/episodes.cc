@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "model/report/thresholds.h"
-#include "timesync/series/series.h"
 
 namespace nccl_skew::timesync {
 namespace {

@@ -1,12 +1,9 @@
 #include "trust.h"
 
-#include <fmt/core.h>
-
 #include <map>
 
 #include "model/report/thresholds.h"
 #include "text/format.h"
-#include "timesync/series/series.h"
 
 namespace nccl_skew::timesync {
 namespace {

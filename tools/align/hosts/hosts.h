@@ -1,8 +1,8 @@
 // The estimates that put a segment's stamps in job time.
 #pragma once
 
+#include "align/clocks/clocks.h"
 #include "estimate.h"
-#include "timelines.h"
 
 namespace nccl_skew {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "corridor.h"
+#include "align/clocks/clocks.h"
 #include "parallel/layout.h"
 
 namespace nccl_skew {

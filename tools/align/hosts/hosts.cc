@@ -1,4 +1,4 @@
-#include "placement.h"
+#include "hosts.h"
 
 namespace nccl_skew {
 namespace {

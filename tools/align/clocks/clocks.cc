@@ -1,4 +1,4 @@
-#include "timelines.h"
+#include "clocks.h"
 
 namespace nccl_skew {
 namespace {
