@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "outputs/words/words.h"
+#include "text/format.h"
 #include "util/error.h"
 
 namespace nccl_skew::health {
