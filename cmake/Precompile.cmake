@@ -20,7 +20,9 @@ function(skew_reuse_precompiled folder)
       continue()
     endif()
     target_compile_options(${target} PRIVATE -fPIC)  # as the header was; a program would have -fPIE
-    if(target MATCHES "^(skew_|nccl-skew$)" AND NOT target STREQUAL skew_sim)
+    # Optimised as one file, the plugin's callbacks take a fifth longer, and the parsing of logs a tenth.
+    if(target MATCHES "^(skew_|nccl-skew$)" AND NOT target STREQUAL skew_sim
+       AND NOT (target MATCHES "^skew_(recording|timesync_logs)$" AND CMAKE_BUILD_TYPE STREQUAL Release))
       set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
       target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
     endif()
