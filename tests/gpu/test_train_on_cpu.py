@@ -4,7 +4,7 @@ import pytest
 from torch_job import count_gpus, train
 
 
-@pytest.mark.parametrize("parallel", ["ddp", "fsdp"])
+@pytest.mark.parametrize("parallel", ["ddp", "fsdp", "experts"])
 def test_it_trains_alike_with_and_without_a_delay(parallel):
     if count_gpus() is None:
         pytest.skip("there is no PyTorch")
