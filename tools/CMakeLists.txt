@@ -17,8 +17,9 @@ skew_folder(sources/stream USES sources/records)
 skew_folder(sources/captures USES sources/inputs)
 skew_folder(sources/pytorch USES sources/captures PRIVATE simdjson::simdjson)
 skew_folder(sources/nsight USES sources/captures PRIVATE simdjson::simdjson SQLite::SQLite3)
+skew_folder(sources/flight_recorder USES sources/pytorch PRIVATE simdjson::simdjson)
 skew_folder(sources/slurm USES model)
-skew_folder(sources USES sources/trace sources/pytorch sources/nsight)
+skew_folder(sources USES sources/trace sources/pytorch sources/nsight sources/flight_recorder)
 
 # ---- Stages
 skew_folder(match USES parallel)

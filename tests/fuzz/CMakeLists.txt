@@ -11,3 +11,4 @@ skew_fuzzer(logs skew_timesync_logs skew_timesync_assess skew_timesync_outputs s
 skew_fuzzer(imports skew_sources_pytorch skew_sources_nsight SQLite::SQLite3)
 skew_fuzzer(collector skew_collect_store)
 skew_fuzzer(hosts skew_sources_slurm skew_outputs_health skew_wire)
+skew_fuzzer(dumps skew_sources_flight_recorder skew_diagnose_hang)

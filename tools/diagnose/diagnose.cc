@@ -37,7 +37,10 @@ Report diagnose(Measurements measured, const ClockJudge& clocks) {
   price_findings(attribution.savings(), attribution.graph().overlaps(), report);
   keep_chosen(report);
   doubt_for_hidden_broadcasts(measured.losses, report);
-  add_hangs(find_hangs(report.job, report.options, measured.losses.statuses), report);
+  const std::vector<RankStatus>& statuses = measured.losses.statuses;
+  add_hangs(report.sees.heartbeats ? find_hangs(report.job, report.options, statuses)
+                                   : find_hangs_in_snapshot(report.job, report.options, statuses),
+            report);
 
   name_nics(report);
   quote_kernels(measured.kernels, report);

@@ -20,16 +20,22 @@ struct Capabilities {
   bool first_operations = false;
   // An operation that was not recorded leaves a hole. Else a wait in one looks like work.
   bool holes = false;
+  // Ranks give signs of life, so it is known how long an operation has stood still. Else it is seen at one moment.
+  bool heartbeats = false;
   // NCCL's variables, and whether a net plugin is loaded.
   bool settings = false;
 
   bool operator==(const Capabilities&) const = default;
   // What can be relied on of the two together.
   Capabilities operator&(const Capabilities& other) const {
-    return {
-        gpu_timers && other.gpu_timers,   channel_stamps && other.channel_stamps,     true_stops && other.true_stops,
-        exact_sizes && other.exact_sizes, first_operations && other.first_operations, holes && other.holes,
-        settings && other.settings};
+    return {gpu_timers && other.gpu_timers,
+            channel_stamps && other.channel_stamps,
+            true_stops && other.true_stops,
+            exact_sizes && other.exact_sizes,
+            first_operations && other.first_operations,
+            holes && other.holes,
+            heartbeats && other.heartbeats,
+            settings && other.settings};
   }
 };
 

@@ -24,11 +24,13 @@ struct Unfinished {
   Nanos since = 0;                 // when it last moved
   std::optional<Nanos> abandoned;  // when its communicator or process ended
   std::vector<trace::StalledTransfer> transfers;
+  std::string type;  // of its elements; these two are empty if unknown
+  std::string site;  // of the call, in the user's code
 };
 
 struct Finished {
   std::uint64_t sequence = 0;
-  std::uint64_t bytes = 0;
+  std::optional<std::uint64_t> bytes;
   Stretch time;  // from its enqueue to its end
 };
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "read_captures.h"
+#include "sources/flight_recorder/flight_recorder.h"
 #include "sources/trace/trace.h"
 #include "text/format.h"
 #include "util/error.h"
@@ -60,14 +61,22 @@ OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job
     return open_recorded(std::move(jobs), std::move(traces), job_id, last, std::move(problems));
   }
   std::vector<Capture> captures = read_captures(inputs.files, problems);
-  if (captures.empty()) {
+  const bool profiled = !captures.empty();
+  std::unique_ptr<Source> source =
+      profiled ? open_captures(std::move(captures)) : open_flight_recorder(inputs.files, problems);
+  for (const InputFile& file : inputs.files) {
+    if (file.kind == FileKind::kFlightRecorder && profiled)
+      problems.push_back(file.path +
+                         ": left out, since a Flight Recorder dump cannot be combined with a profiler's traces");
+  }
+  if (!source) {
     if (problems.empty()) throw Error(paths.front() + ": no traces in this folder");
     throw Error(problems.front() + (problems.size() > 1 ? fmt::format(" (and {})", format_count(problems.size() - 1,
                                                                                                 "more unreadable file"))
                                                         : ""));
   }
   if (last) throw Error("--last is for nccl-skew's own traces; with another tool's, use --from");
-  OpenedJob opened{open_captures(std::move(captures)), std::move(problems)};
+  OpenedJob opened{std::move(source), std::move(problems)};
   opened.skipped[Skip::kFiles] = opened.warnings.size();
   if (!job_id.empty() && job_id != opened.source->job().id)
     throw Error(fmt::format("there is no job {}; these traces hold {}", job_id, opened.source->job().id));

@@ -50,6 +50,15 @@ std::size_t TextFile::read(std::span<char> room) {
   return converter_ ? size : size + unpack(room.subspan(size));
 }
 
+std::string TextFile::read_all(std::size_t most) {
+  std::string text;
+  for (std::string block(2 * kBlock, '\0'); const std::size_t size = read(block);) {
+    if (text.append(block, 0, size).size() > most)
+      throw Error(fmt::format("larger than the limit of {} MiB", most >> 20));
+  }
+  return text;
+}
+
 std::size_t TextFile::unpack(std::span<char> room) {
   const int got = gzread(file_.get(), room.data(), static_cast<unsigned>(room.size()));
   int status = Z_OK;

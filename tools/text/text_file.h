@@ -34,6 +34,8 @@ class TextFile {
 
   // How many bytes it has put in `room`. 0 at the end.
   std::size_t read(std::span<char> room);
+  // All the rest, unless it is more than `most`, which is whole MiB.
+  std::string read_all(std::size_t most);
 
  private:
   std::size_t unpack(std::span<char> room);

@@ -76,7 +76,7 @@ class Search {
     status.finished.erase(series);
     status.unfinished.push_back({.series = series,
                                  .sequence = sequence,
-                                 .bytes = stuck.sequence == sequence ? std::optional(stuck.bytes) : std::nullopt,
+                                 .bytes = stuck.sequence == sequence ? stuck.bytes : std::nullopt,
                                  .started = true,
                                  .since = stuck.time.begin,
                                  .abandoned = stuck.time.end});

@@ -59,10 +59,11 @@ class RootSearch {
     find_absent(RankState::kGone);
     find_never_joined();
     find_mismatches();
+    find_cycles(Kind::kMismatch);
     find_links(&StuckOperation::dead, true);
     find_absent(RankState::kNotStarted);
     find_absent(RankState::kNeverCalled);
-    find_cycles();
+    find_cycles(Kind::kCycle);
     find_links(&StuckOperation::doubtful, false);
     find_unexplained(Kind::kUntraced);
     find_unexplained(Kind::kGroup);
@@ -204,7 +205,9 @@ class RootSearch {
     for (const Index index : unclaimed([](const StuckOperation& stuck_op) { return stuck_op.mismatched(); })) {
       const StuckOperation& stuck_op = graph_.stuck_ops[index];
       std::vector<std::vector<Index>> parties;
-      if (stuck_op.sizes.size() > 1) {
+      if (stuck_op.types.size() > 1) {
+        for (const auto& [type, ranks] : stuck_op.types) parties.push_back(ranks);
+      } else if (stuck_op.sizes.size() > 1) {
         for (const auto& [size, ranks] : stuck_op.sizes) parties.push_back(ranks);
       } else {
         for (const auto& [root, ranks] : stuck_op.roots) parties.push_back(ranks);
@@ -263,7 +266,7 @@ class RootSearch {
   }
 
   // NCCL numbers each function by itself, so ranks that call different ones wait for each other in one communicator.
-  void find_cycles() {
+  void find_cycles(Kind wanted) {
     std::vector<char> state(graph_.stuck_ops.size());
     for (const Index start : unclaimed([](const StuckOperation& stuck_op) { return !stuck_op.absent.empty(); })) {
       if (claimed_[start] || state[start] != 0) continue;
@@ -279,9 +282,9 @@ class RootSearch {
         parties.emplace_back();
         for (const auto& [rank, entry] : stuck_op.inside) parties.back().push_back(rank);
       }
-      const bool mismatch = communicators.size() == 1 && functions.size() > 1;
-      conclude({.kind = mismatch ? Kind::kMismatch : Kind::kCycle, .proven = true, .ranks = minority(parties)}, cycle,
-               cycle.size());
+      const Kind kind = communicators.size() == 1 && functions.size() > 1 ? Kind::kMismatch : Kind::kCycle;
+      if (kind == wanted || wanted == Kind::kCycle)
+        conclude({.kind = kind, .proven = true, .ranks = minority(parties)}, cycle, cycle.size());
     }
   }
 

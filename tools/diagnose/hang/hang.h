@@ -12,4 +12,7 @@ namespace nccl_skew {
 // One finding for each kind of root. `standings` is by rank.
 std::vector<Finding> find_hangs(const Job& job, const Options& options, const std::vector<RankStatus>& statuses);
 
+// Where ranks are seen at one moment, whatever is unfinished may hang. Only a mismatch surely does.
+std::vector<Finding> find_hangs_in_snapshot(const Job& job, Options options, const std::vector<RankStatus>& statuses);
+
 }  // namespace nccl_skew

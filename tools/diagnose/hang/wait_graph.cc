@@ -68,10 +68,12 @@ class Builder {
     const auto last = status.finished.find(series);
     if (entry == nullptr && last != status.finished.end() && last->second.last.sequence >= stuck_op.sequence) {
       stuck_op.finished_elsewhere = true;
-      if (last->second.last.sequence == stuck_op.sequence) stuck_op.sizes[last->second.last.bytes].push_back(rank);
+      if (const Finished& own = last->second.last; own.sequence == stuck_op.sequence && own.bytes)
+        stuck_op.sizes[*own.bytes].push_back(rank);
       return;
     }
     if (entry != nullptr) {
+      if (!entry->type.empty()) stuck_op.types[entry->type].push_back(rank);
       if (entry->bytes) stuck_op.sizes[*entry->bytes].push_back(rank);
       if (stuck_op.function == Function::kBroadcast || stuck_op.function == Function::kReduce)
         stuck_op.roots[entry->root].push_back(rank);

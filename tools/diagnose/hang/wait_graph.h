@@ -24,12 +24,13 @@ struct StuckOperation {
   std::vector<Absentee> absent;
   std::vector<std::int32_t> untraced;                 // by position
   std::map<std::uint64_t, std::vector<Index>> sizes;  // who gave which
-  std::map<std::int32_t, std::vector<Index>> roots;   // of a broadcast or reduce
-  std::vector<Link> dead;                             // both ends were ready for a message that never came
-  std::vector<Link> doubtful;                         // one end waits for a message that the other is done with
+  std::map<std::string, std::vector<Index>> types;
+  std::map<std::int32_t, std::vector<Index>> roots;  // of a broadcast or reduce
+  std::vector<Link> dead;                            // both ends were ready for a message that never came
+  std::vector<Link> doubtful;                        // one end waits for a message that the other is done with
   bool finished_elsewhere = false;
 
-  bool mismatched() const { return sizes.size() > 1 || roots.size() > 1; }
+  bool mismatched() const { return sizes.size() > 1 || types.size() > 1 || roots.size() > 1; }
 };
 
 struct WaitGraph {

@@ -24,6 +24,7 @@ std::string place_operation(const Job& job, const StuckOperation& stuck_op) {
 }
 
 std::string place_ranks(const Job& job, const std::vector<Index>& ranks) {
+  if (job.hosts[job.ranks[ranks.front()].host].made_up) return describe_ranks(job, ranks);
   std::set<Index> hosts;
   for (const Index rank : ranks) hosts.insert(job.ranks[rank].host);
   return fmt::format("{} on {}", describe_ranks(job, ranks),
@@ -36,6 +37,12 @@ std::string list(const auto& items, const auto& describe) {
 
 std::string describe_mismatch(const Job& job, const std::vector<const StuckOperation*>& stuck_ops) {
   const StuckOperation& stuck_op = *stuck_ops.front();
+  if (stuck_op.types.size() > 1) {
+    return fmt::format("ranks disagree on the type of {}: {}", place_operation(job, stuck_op),
+                       list(stuck_op.types, [&](const auto& t) {
+                         return fmt::format("{} gave {}", describe_ranks(job, t.second), t.first);
+                       }));
+  }
   if (stuck_op.sizes.size() > 1) {
     return fmt::format("ranks disagree on the size of {}: {}", place_operation(job, stuck_op),
                        list(stuck_op.sizes, [&](const auto& s) {
@@ -58,7 +65,8 @@ std::string describe_mismatch(const Job& job, const std::vector<const StuckOpera
 void explain_ranks(const Job& job, const RankStatus& first, const std::string& operation, Finding& finding) {
   const Rank& rank = job.ranks[finding.ranks.front()];
   const std::string who = place_ranks(job, finding.ranks);
-  const std::string& host = job.hosts[rank.host].name;
+  const std::string host = job.hosts[rank.host].made_up ? "its host" : job.hosts[rank.host].name;
+  const std::string process = rank.pid != 0 ? fmt::format("process {}", rank.pid) : fmt::format("rank {}", rank.number);
   const char* is = finding.ranks.size() == 1 ? "is" : "are";
   if (finding.kind == Kind::kGone) {
     finding.summary = fmt::format("{} {} gone, and missing from {}", who, is, operation);
@@ -76,19 +84,30 @@ void explain_ranks(const Job& job, const RankStatus& first, const std::string& o
     finding.summary = fmt::format("{} enqueued {}, but the GPU never started it", who, operation);
     finding.advice = fmt::format(
         "The stream is held up by something other than NCCL: a kernel that does not end, an event, or a failed GPU. "
-        "Look for an Xid in the kernel log of {}, and attach cuda-gdb to process {}.",
-        host, rank.pid);
+        "Look for an Xid in the kernel log of {}, and attach cuda-gdb to {}.",
+        host, process);
   } else {
     const char* act = job.communicators[finding.communicator].forming ? "came to" : "called";
     finding.summary = first.closed ? fmt::format("{} never {} {}", who, act, operation)
                                    : fmt::format("{} {} alive but never {} {}", who, is, act, operation);
     finding.advice = fmt::format(
-        "Take the stack of process {} on {} (py-spy dump --pid {}). Look for a stuck data loader or file system, or a "
+        "Take the stack of {} on {} (py-spy dump --pid {}). Look for a stuck data loader or file system, or a "
         "branch that not every rank takes.",
-        rank.pid, host, rank.pid);
+        process, host, rank.pid != 0 ? std::to_string(rank.pid) : "PID");
     if (first.progressed > finding.begin + finding.size / 2)
       finding.context.push_back(fmt::format("Rank {} is still finishing other operations.", rank.number));
   }
+}
+
+void name_sites(const Job& job, const std::vector<const StuckOperation*>& stuck_ops, Finding& finding) {
+  std::map<std::string, std::vector<Index>> sites;
+  for (const StuckOperation* stuck_op : stuck_ops) {
+    for (const auto& [rank, entry] : stuck_op->inside) {
+      if (!entry->site.empty()) sites[entry->site].push_back(rank);
+    }
+  }
+  const auto name = [&](const auto& site) { return describe_ranks(job, site.second) + " at " + site.first; };
+  if (!sites.empty()) finding.context.push_back("Called by " + list(sites, name) + ".");
 }
 
 void explain_links(const Job& job, const std::string& operation, Finding& finding) {
@@ -170,8 +189,9 @@ void explain_hang(const Job& job, const std::vector<RankStatus>& statuses,
   }
   const auto waiting = static_cast<std::uint64_t>(std::count_if(
       finding.stuck.begin(), finding.stuck.end(), [](const StuckRank& r) { return r.state == RankState::kStarted; }));
-  finding.summary += fmt::format("; {} for {}", waiting > 0 ? format_count(waiting, "rank") + " hung" : "nothing moved",
-                                 format_duration(as_real(finding.size)));
+  finding.summary += "; " + (waiting > 0 ? format_count(waiting, "rank") + " hung" : "nothing moved");
+  if (finding.size > 0) finding.summary += " for " + format_duration(as_real(finding.size));
+  name_sites(job, stuck_ops, finding);
 }
 
 }  // namespace nccl_skew

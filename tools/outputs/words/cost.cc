@@ -30,7 +30,7 @@ std::string describe_share(const Report& report, const LostTime& lost) {
 }  // namespace
 
 std::string describe_cost(const Report& report, const Finding& finding) {
-  if (finding.cause == Cause::kClockError) return "";
+  if (finding.cause == Cause::kClockError || (finding.cause == Cause::kHang && finding.size == 0)) return "";
   if (finding.cause == Cause::kHang)
     return fmt::format("The job stood still for {}: {}.", format_duration(finding.lost.likely),
                        describe_share(report, finding.lost));

@@ -24,6 +24,13 @@ std::string read_head(TextFile& file) {
   return head;
 }
 
+// A pickle starts with its process groups, and JSON with its entries.
+bool is_flight_recorder(const std::string& head) {
+  const auto has = [&](const char* word) { return head.find(word) != std::string::npos; };
+  if (head.starts_with('\x80')) return has("pg_config") || has("collective_seq_id");
+  return has("\"collective_seq_id\"") || (has("\"pg_config\"") && (has("\"entries\"") || has("\"pg_status\"")));
+}
+
 // Throws the reason why this is not a file of ours.
 FileKind sniff(const std::string& path) {
   if (std::error_code error; fs::is_directory(path, error))
@@ -38,6 +45,7 @@ FileKind sniff(const std::string& path) {
     if (compressed) throw Error("it has to be read in place; unpack it with gunzip first");
     return trace ? FileKind::kTrace : FileKind::kSqlite;
   }
+  if (is_flight_recorder(head)) return FileKind::kFlightRecorder;
   const std::size_t first = head.find_first_not_of(" \t\r\n");
   if (first != std::string::npos && (head[first] == '{' || head[first] == '[')) return FileKind::kJson;
   if (head.starts_with("NVIDIA Tegra Profiler Report"))
@@ -99,7 +107,7 @@ std::string head_of(const std::string& path) {
 }
 
 bool looks_like_trace(const std::string& head) {
-  if (head.starts_with(trace::kMagic) || head.starts_with("SQLite format 3")) return true;
+  if (head.starts_with(trace::kMagic) || head.starts_with("SQLite format 3") || is_flight_recorder(head)) return true;
 
   return std::ranges::any_of(
       std::array{"\"traceEvents\"", "\"deviceProperties\"", "\"schemaVersion\"", "\"distributedInfo\"", "\"cat\":"},

@@ -50,14 +50,16 @@ std::string_view text_of(Json value) {
   return value.get_string().get(text) == simdjson::SUCCESS ? text : "";
 }
 
-// "[0, 4, 8]" as text or as an array. Empty when PyTorch has shortened it with "...".
+// "[0, 4, 8]" as text or as an array.
 std::vector<std::int64_t> rank_list(Json value) {
+  if (value.type() != json::json_type::array) return ranks_in_text(text_of(value));
   std::vector<std::int64_t> ranks;
-  if (value.type() == json::json_type::array) {
-    for (Json item : value.get_array()) ranks.push_back(integer(item).value_or(-1));
-    return ranks;
-  }
-  const std::string_view text = text_of(value);
+  for (Json item : value.get_array()) ranks.push_back(integer(item).value_or(-1));
+  return ranks;
+}
+
+std::vector<std::int64_t> ranks_in_text(std::string_view text) {
+  std::vector<std::int64_t> ranks;
   if (text.find("...") != std::string_view::npos) return ranks;
   for (std::size_t at = text.find_first_of("0123456789"); at != std::string_view::npos;
        at = text.find_first_of("0123456789", at)) {

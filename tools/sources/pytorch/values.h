@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "nccl_skew/vocabulary.h"
+#include "pytorch.h"
 
 namespace nccl_skew::pytorch {
 
@@ -16,7 +16,5 @@ std::optional<std::int64_t> scaled_number(std::string_view token, std::int64_t s
 std::optional<std::int64_t> integer(Json value);
 std::string_view text_of(Json value);
 std::vector<std::int64_t> rank_list(Json value);
-Function function_of_call(std::string_view spelled);
-std::uint64_t width_of(std::string_view type);
 
 }  // namespace nccl_skew::pytorch

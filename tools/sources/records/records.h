@@ -12,6 +12,7 @@ inline constexpr Capabilities kPluginCapabilities{.gpu_timers = true,
                                                   .exact_sizes = true,
                                                   .first_operations = true,
                                                   .holes = true,
+                                                  .heartbeats = true,
                                                   .settings = true};
 
 }  // namespace nccl_skew

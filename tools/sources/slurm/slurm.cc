@@ -1,7 +1,6 @@
 #include "slurm.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 #include <sstream>
 
@@ -54,10 +53,7 @@ class Parser {
 std::string read_text(const std::string& path) {
   std::string text;
   try {
-    TextFile file(path);
-    for (std::array<char, 4096> block{}; const std::size_t size = file.read(block);) {
-      if (text.append(block.data(), size).size() > kMaxBytes) throw Error("larger than the limit of 16 MiB");
-    }
+    text = TextFile(path).read_all(kMaxBytes);
     if (text.find('\0') != std::string::npos) throw Error("not text");
   } catch (const Error& error) {
     throw Error(fmt::format("{}: {}", path, error.what()));
