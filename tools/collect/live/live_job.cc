@@ -20,7 +20,6 @@ Nanos thread_time() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 LiveJob::LiveJob(RecordedJob recorded, std::vector<Feed*> feeds, const Options& options, Nanos window, JobTotals totals)
     : job_(with_fresh_origins(recorded, feeds)),
       window_(window),
-
       analysis_(
           shard_, options, [this](const Segment& segment, const Alignment&) { count(segment); }, window),
       stream_(job_, std::move(recorded.streams), std::move(feeds), analysis_.origins(), analysis_.intake(),
