@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <rapidjson/memorystream.h>
-#include <rapidjson/ostreamwrapper.h>
 #include <rapidjson/prettywriter.h>
 
 #include <cmath>
@@ -28,16 +27,19 @@ std::string inert_string(std::string_view text) {
   return quoted + '"';
 }
 
-// A flush for each record would be slow.
-struct Stream : rapidjson::OStreamWrapper {
-  using BasicOStreamWrapper::BasicOStreamWrapper;
+// RapidJSON's own wrapper flushes after each record, which is slow.
+struct Stream {
+  using Ch = char;
+  std::ostream& out;
+
+  void Put(char c) { out.put(c); }
   void Flush() {}
 };
 
 }  // namespace
 
 struct JsonWriter::Writers {
-  Writers(std::ostream& out, int lines_depth) : stream(out), open_depth(lines_depth) { open.SetIndent(' ', 2); }
+  Writers(std::ostream& out, int lines_depth) : stream{out}, open_depth(lines_depth) { open.SetIndent(' ', 2); }
   void write(const auto& token) { depth <= open_depth ? token(open) : token(compact); }
 
   Stream stream;

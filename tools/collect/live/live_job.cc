@@ -87,7 +87,7 @@ bool LiveJob::advance(Nanos now) {
 
 void LiveJob::finish() {
   read_up_to(kMaxTime);
-  stream_.end();
+  stream_.finish();
   analysis_.digest(std::nullopt, StreamReader::capabilities());
   lag_ = 0;
 }

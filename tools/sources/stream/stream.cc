@@ -107,7 +107,7 @@ Nanos StreamReader::oldest() const {
   return oldest;
 }
 
-void StreamReader::end() {
+void StreamReader::finish() {
   for (Index process = 0; process < feeds_.size(); ++process) reader_.end(process, *this);
 }
 

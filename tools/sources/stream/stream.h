@@ -33,7 +33,7 @@ class StreamReader : private Intake {
 
   // Reads the chunks that end by `limit`. Those that end before `given_up` come too late for their operations.
   void read_up_to(Nanos limit, Nanos given_up);
-  void end();
+  void finish();
 
   const Stretch& skimmed() const { return skimmed_; }
   void skim(Stretch stretch) { skimmed_ = stretch; }
