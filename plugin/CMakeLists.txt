@@ -3,6 +3,8 @@ list(FILTER sources EXCLUDE REGEX "/profiler/(exports|preload|wrappers).cc$")
 add_library(skew_recording STATIC ${sources})
 target_include_directories(skew_recording PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(skew_recording PUBLIC skew_lib skew_wire skew_cuda PRIVATE skew_spdlog fmt::fmt-header-only)
+# A loaded library's thread-local storage is allocated on first use, under the loader's lock.
+target_compile_definitions(skew_recording PRIVATE SPDLOG_NO_TLS SPDLOG_NO_THREAD_ID)
 
 add_library(nccl-profiler-skew SHARED profiler/exports.cc profiler/preload.cc profiler/wrappers.cc)
 skew_sources(sources net)

@@ -87,7 +87,8 @@ class Document::Unpickler {
     return pop(stack_.size() - mark);
   }
   bool extend(const std::vector<const Value*>& items) {
-    if ((items_ += items.size()) > 4 * kMaxValues) throw Error("it has more than the limit of 4,194,304 values");
+    items_ += items.size();
+    if (items_ > 4 * kMaxValues) throw Error("it has more than the limit of 4,194,304 values");
     top()->items.insert(top()->items.end(), items.begin(), items.end());
     return true;
   }

@@ -1,6 +1,7 @@
 #include "dump.h"
 
 #include <filesystem>
+#include <utility>
 
 #include "document.h"
 #include "nccl_skew/number.h"
@@ -149,8 +150,8 @@ Dump read_dump(const std::string& path, RankListPool& rank_lists) {
   for (std::size_t i = 0; i + 1 < configs.items.size(); i += 2) {
     if (configs.at(i + 1).items.size() > kMaxItems) continue;
     const Value& members = configs.at(i + 1)["ranks"];
-    if ((listed += members.text.size() + members.items.size()) > kMaxBytes)
-      throw Error("its process groups are too large");
+    listed += members.text.size() + members.items.size();
+    if (listed > kMaxBytes) throw Error("its process groups are too large");
     std::vector<std::int64_t> ranks = ranks_in(members);
     for (const std::int64_t rank : ranks) dump.world_size = std::max(dump.world_size, rank + 1);
     // Gloo names none, and lists only its newest.
