@@ -96,8 +96,8 @@ void Layout::for_each_process(const std::function<void(Index, std::span<const Ca
 }
 
 std::span<Wire> Layout::wires_to(Index rank) const {
-  const auto found = std::ranges::equal_range(segment_->wires, rank, {}, &Wire::to);
-  return {found.begin(), found.end()};
+  std::vector<Wire>& wires = segment_->wires;
+  return {std::ranges::lower_bound(wires, rank, {}, &Wire::to), std::ranges::upper_bound(wires, rank, {}, &Wire::to)};
 }
 
 Stretch span_of(const Layout& layout) {
