@@ -28,9 +28,10 @@ void write_baseline(JsonWriter& json, const BaselineComparison& baseline) {
   write_sentence(json, "summary", baseline.summary);
   json.key("differences").array([&] {
     for (std::size_t i = 0; i < std::min(baseline.differences.size(), kMaxDifferences); ++i) {
-      const auto& [subject, before, now] = baseline.differences[i];
+      const Difference& difference = baseline.differences[i];
       json.array([&] {
-        for (const std::string* text : {&subject, &before, &now}) json.value(clipped(*text, 200));
+        for (const std::string* text : {&difference.subject, &difference.baseline, &difference.now})
+          json.value(clipped(*text, 200));
       });
     }
   });

@@ -34,8 +34,9 @@ class KernelTimes final : public Source, Intake {
     const std::optional<Nanos> read_to = source_->advance(origins, *this, evidence);
     scan();
     std::optional<Nanos> settled = read_to;
-    for (auto& [rank, gpu] : gpus_) {
-      const RawTime origin = origins[job().ranks[rank].host];
+    for (auto& entry : gpus_) {
+      Gpu& gpu = entry.second;
+      const RawTime origin = origins[job().ranks[entry.first].host];
       std::erase_if(gpu.held, [&](Call& call) {
         const Nanos seen = to_nanos(as_real(call.seen - origin));
         if (const trace::KernelRun* run = gpu.kernels.find(call)) {
