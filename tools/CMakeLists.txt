@@ -102,3 +102,8 @@ target_compile_definitions(report-only PRIVATE NCCL_SKEW_VERSION="${PROJECT_VERS
 set_target_properties(report-only PROPERTIES OUTPUT_NAME nccl-skew RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/report-only)
 
 include(outputs/html/assets/Embed.cmake)
+
+# RapidJSON 1.1 adds to a null pointer to see that its stack has no room yet.
+if(NCCL_SKEW_SANITIZE)
+  target_compile_options(skew_text PRIVATE -fno-sanitize=pointer-overflow)
+endif()
