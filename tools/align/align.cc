@@ -10,7 +10,7 @@ Segment split_off(Segment& segment, Turn turn) {
   std::vector<Index> later;
   for (Index i = 0; i < segment.operations.size(); ++i)
     (segment.operations[i].turn() < turn ? earlier : later).push_back(i);
-  Segment rest{std::vector<Operation>(segment.operations.size()), segment.wires, segment.crowded};
+  Segment rest{std::vector<Operation>(segment.operations.size()), segment.wires, segment.crowded, segment.sees};
   for (const Index i : later) rest.operations[i] = std::move(segment.operations[i]);
   rearrange(segment, earlier);
   rearrange(rest, later);

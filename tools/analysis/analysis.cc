@@ -95,7 +95,6 @@ class Analysis::Stages {
 
   void process(Segment segment) {
     constexpr int kMaxJumps = 16;  // in one segment
-    const Capabilities sees = segment.sees;
     Layout layout(shard_, segment);
     matching_.complete(layout);
     const Stretch span = span_of(layout);
@@ -113,7 +112,6 @@ class Analysis::Stages {
         segment = std::move(later.back());
         later.pop_back();
       }
-      segment.sees = sees;
       layout = Layout(shard_, segment);
     }
     aligner_.forget(evidence_, span.end, segment.crowded);
