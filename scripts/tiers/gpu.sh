@@ -1,4 +1,4 @@
-# PyTorch's DDP and FSDP on real GPUs, from the files of scripts/gpu-kit; needs no network if those are there
+# PyTorch jobs on real GPUs, from the files of scripts/gpu-kit; needs no network if those are there
 kit=$PWD/build/gpu-kit status=0
 [[ -d $kit ]] || scripts/gpu-kit
 export NCCL_SKEW_GPU_RESULTS=${NCCL_SKEW_GPU_RESULTS:-$PWD/build/gpu-results}
