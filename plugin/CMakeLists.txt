@@ -1,4 +1,5 @@
-skew_sources(sources output process profiler record rings samplers/activity samplers/clock samplers/hardware samplers/net)
+skew_sources(sources output process profiler record rings samplers/activity samplers/clock samplers/hardware samplers/host
+  samplers/net)
 list(FILTER sources EXCLUDE REGEX "/profiler/(exports|preload|wrappers).cc$")
 add_library(skew_recording STATIC ${sources})
 target_include_directories(skew_recording PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -20,5 +21,4 @@ foreach(plugin nccl-profiler-skew nccl-net-skew)
   endif()
   install(TARGETS ${plugin} LIBRARY DESTINATION lib)
 endforeach()
-
-
+install(FILES ${PROJECT_SOURCE_DIR}/include/nccl_skew/marks.h DESTINATION include/nccl_skew)

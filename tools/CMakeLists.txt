@@ -32,7 +32,8 @@ skew_folder(graph USES graph/accounts graph/cadence)
 skew_folder(graph/network USES graph/accounts)
 skew_folder(graph/work USES graph graph/network)
 skew_folder(graph/cost USES graph/work)
-skew_folder(measure USES graph/cost)
+skew_folder(measure/host USES graph/work)
+skew_folder(measure USES graph/cost measure/host)
 
 # ---- Diagnoses
 skew_folder(diagnose/outliers USES graph/accounts)
@@ -44,9 +45,10 @@ skew_folder(diagnose/hardware USES measure)
 skew_folder(diagnose/baseline USES model/report)
 skew_folder(diagnose/fabric USES model/report)
 skew_folder(diagnose/coverage USES measure)
+skew_folder(diagnose/names USES measure)
 skew_folder(diagnose/price USES graph/cost)
 skew_folder(diagnose USES diagnose/late_rank diagnose/network diagnose/clock diagnose/hang diagnose/hardware
-  diagnose/baseline diagnose/fabric diagnose/coverage diagnose/price)
+  diagnose/baseline diagnose/fabric diagnose/coverage diagnose/names diagnose/price)
 
 skew_folder(analysis USES match align diagnose)
 

@@ -26,6 +26,7 @@ Settings read_settings() {
   settings.chain = environment("NCCL_SKEW_CHAIN");
   choose("NCCL_SKEW_ENABLE", {"0", "1"}, settings.enabled, settings.problems);
   choose("NCCL_SKEW_LEVEL", {"kernel", "sampled", "all"}, settings.level, settings.problems);
+  choose("NCCL_SKEW_THREADS", {"0", "1"}, settings.threads, settings.problems);
   return settings;
 }
 

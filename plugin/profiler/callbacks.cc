@@ -123,12 +123,16 @@ Handle start(Recorder& recorder, Handle context, const abi::Event& event) {
           recorder, context,
           {.function = event.p2p_call.function, .stream = event.p2p_call.stream, .captured = event.p2p_call.captured});
     case abi::kGroupApi:
-      if (ThreadState* thread = recorder.threads().current()) thread->broadcast_root = -1;
+      if (ThreadState* thread = recorder.threads().current()) {
+        thread->broadcast_root = -1;
+        thread->launches.store(true, kRelaxed);
+      }
       return {};
     case abi::kKernelLaunch:
       if (ThreadState* thread = recorder.threads().current()) {
         thread->launching.context = context;
         thread->launching.launched = raw_now();
+        thread->launches.store(true, kRelaxed);
       }
       return {};
     case abi::kGroup:

@@ -45,6 +45,9 @@ constinit abi::Profiler<abi::InitV4> ncclProfiler_v4{kProfilerName, init_v4,    
 constinit abi::Profiler<abi::InitV5> ncclProfiler_v5 = profiler<5>();
 constinit abi::Profiler<abi::InitV5> ncclProfiler_v6 = profiler<6>();
 constinit abi::Profiler<abi::InitV5> ncclProfiler_v7 = profiler<7>();
+
+// The job's own way in.
+int ncclSkewMark_v1(int kind, const char* name, std::int64_t step) { return mark(kind, name, step); }
 }
 #pragma GCC visibility pop
 

@@ -225,6 +225,17 @@ void end_rendezvous(std::uint32_t index, bool failed) noexcept {
   }
 }
 
+int mark(int kind, const char* name, std::int64_t step) noexcept {
+  const Instance* self = g_instance;
+  Recorder* recorder = self != nullptr ? self->recorder.load() : nullptr;
+  try {
+    if (recorder != nullptr) recorder->phases().mark(kind, name, step);
+  } catch (const std::exception& error) {
+    warn_of(error);
+  }
+  return recorder != nullptr ? 1 : 0;
+}
+
 abi::Result close_communicator(void* context) noexcept {
   try {
     Instance& self = instance();

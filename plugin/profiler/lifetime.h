@@ -31,4 +31,7 @@ abi::Result close_communicator(void* context) noexcept;
 std::uint32_t begin_rendezvous(std::uint64_t id, int rank, int size, const void* parent) noexcept;
 void end_rendezvous(std::uint32_t index, bool failed) noexcept;
 
+// As nccl_skew/marks.h describes.
+int mark(int kind, const char* name, std::int64_t step) noexcept;
+
 }  // namespace nccl_skew::plugin

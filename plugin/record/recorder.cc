@@ -42,6 +42,7 @@ Recorder::Recorder(const Settings& settings, const trace::Process& process, Nccl
   for (const auto make : {make_clock_sampler, make_activity_sampler, make_hardware_sampler, make_net_sampler}) {
     if (auto sampler = make(*this, process)) samplers_.push_back(std::move(sampler));
   }
+  if (settings.threads) samplers_.push_back(make_host_sampler(*this, threads_, counters_.operations));
 }
 
 // The writer sleeps until there is a communicator or a rendezvous, so the outputs are ready before it needs them.

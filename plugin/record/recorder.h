@@ -16,6 +16,7 @@
 #include "record/queues.h"
 #include "record/stream_numbers.h"
 #include "record/threads.h"
+#include "samplers/host/phases.h"
 #include "samplers/sampler.h"
 
 namespace nccl_skew::plugin {
@@ -101,6 +102,7 @@ class Recorder final : public trace::Recording {
   void post(trace::Record record) override;
   void warn(const std::string& text) override;
   bool active() override;
+  Phases& phases() { return phases_; }
 
   // For callbacks.
   CommunicatorSlot* find(Handle context) {
@@ -149,6 +151,7 @@ class Recorder final : public trace::Recording {
   const std::uint64_t stream_;
   Outputs outputs_;
   std::vector<std::unique_ptr<Sampler>> samplers_;
+  Phases phases_{*this};
 
   std::mutex mutex_;
   Condition changed_;

@@ -1,5 +1,8 @@
 #include "record/threads.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <system_error>
 
 namespace nccl_skew::plugin {
@@ -25,12 +28,22 @@ ThreadState* Threads::look_up() {
   state.queue = queue;
   state.launching = {};
   state.broadcast_root = -1;
+  state.id = static_cast<pid_t>(syscall(SYS_gettid));
+  state.launches = false;
   state.transfer = 0;
   state.untimed = {};
   state.edges = {};
   state.names = {};
   state.owner = __builtin_thread_pointer();
   return &state;
+}
+
+std::vector<pid_t> Threads::launchers() const {
+  std::vector<pid_t> found;
+  for (const ThreadState& state : states_) {
+    if (state.launches && state.owner != nullptr) found.push_back(state.id);
+  }
+  return found;
 }
 
 }  // namespace nccl_skew::plugin

@@ -6,6 +6,8 @@
 
 #include <pthread.h>
 
+#include <vector>
+
 #include "record/events.h"
 #include "record/queues.h"
 
@@ -35,6 +37,8 @@ struct alignas(64) ThreadState {
     bool in_group = false;
   } launching;
   std::int32_t broadcast_root = -1;  // in this group of calls
+  std::atomic<pid_t> id{0};
+  std::atomic<bool> launches{false};
 
   // NCCL's names are literals, so one at the same address as last time needs no reading.
   template <auto kLookUp>
@@ -74,6 +78,9 @@ class Threads {
 
   // Null when there are too many threads.
   ThreadState* current() { return is_at(likely_place()) ? &states_[likely_place()] : look_up(); }
+
+  // The ids of those that have called NCCL or launched its kernels. Any thread may ask.
+  std::vector<pid_t> launchers() const;
 
   // For the writer only.
   std::size_t drain(const QueuePool::Consumer& consume, std::uint32_t blocks) { return queues_.drain(consume, blocks); }

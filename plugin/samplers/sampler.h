@@ -1,11 +1,14 @@
 // What records beside the profiler's callbacks. Its threads start in `attend` or later, and it is then never destroyed.
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "nccl_skew/trace/recording.h"
 
 namespace nccl_skew::plugin {
+
+class Threads;
 
 class Sampler {
  public:
@@ -23,5 +26,9 @@ std::unique_ptr<Sampler> make_clock_sampler(trace::Recording& recording, const t
 std::unique_ptr<Sampler> make_activity_sampler(trace::Recording& recording, const trace::Process& process);
 std::unique_ptr<Sampler> make_net_sampler(trace::Recording& recording, const trace::Process& process);
 std::unique_ptr<Sampler> make_hardware_sampler(trace::Recording& recording, const trace::Process& process);
+
+// `operations` counts those that NCCL has announced.
+std::unique_ptr<Sampler> make_host_sampler(trace::Recording& recording, const Threads& threads,
+                                           const std::atomic<std::uint64_t>& operations);
 
 }  // namespace nccl_skew::plugin

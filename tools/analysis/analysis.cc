@@ -26,7 +26,7 @@ class Analysis::Stages {
     evidence_.timers.resize(shard.job().ranks.size());
     evidence_.clocks.resize(shard.job().hosts.size());
     evidence_.statuses.resize(shard.job().hosts.size());
-    windows_.emplace_back(shard, options, graph_);
+    windows_.emplace_back(shard, options, graph_, meters_.timelines());
   }
 
   void digest(std::optional<Nanos> read_to, const Capabilities& sees) {
@@ -60,7 +60,8 @@ class Analysis::Stages {
     Attribution attribution;
     std::optional<ClockJudge> clocks;  // the leader's
 
-    Window(const Shard& shard, const Options& options, Graph& graph) : attribution(shard, options, graph) {
+    Window(const Shard& shard, const Options& options, Graph& graph, const Timelines& timelines)
+        : attribution(shard, options, graph, timelines) {
       if (shard.workers().leads()) clocks.emplace(shard.job(), options);
     }
     void add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment) {
@@ -75,7 +76,7 @@ class Analysis::Stages {
     if (time - *youngest_began_ < *window_length_ / 2) return;
     youngest_began_ = time;
     if (windows_.size() == 2) windows_.pop_front();
-    windows_.emplace_back(shard_, options_, graph_);
+    windows_.emplace_back(shard_, options_, graph_, meters_.timelines());
   }
 
   void measure(const Layout& layout, const Alignment& alignment) {

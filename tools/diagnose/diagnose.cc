@@ -4,6 +4,7 @@
 #include "diagnose/hang/hang.h"
 #include "diagnose/hardware/hardware.h"
 #include "diagnose/late_rank/late_rank.h"
+#include "diagnose/names/names.h"
 #include "diagnose/network/network.h"
 #include "diagnose/price/price.h"
 
@@ -29,6 +30,7 @@ void keep_chosen(Report& report) {
 Report diagnose(Measurements measured, const ClockJudge& clocks) {
   Report report = std::move(measured.report);
   const Attribution& attribution = measured.attribution;
+  name_groups(attribution.groups().all(), report.job);
   warn_of_lost_records(measured, report);
 
   report.findings = find_late_ranks(attribution, report);
@@ -42,6 +44,7 @@ Report diagnose(Measurements measured, const ClockJudge& clocks) {
                                    : find_hangs_in_snapshot(report.job, report.options, statuses),
             report);
 
+  place_findings(measured, report);
   name_nics(report);
   quote_kernels(measured.kernels, report);
   date_findings(report);

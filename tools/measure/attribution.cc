@@ -2,19 +2,23 @@
 
 namespace nccl_skew {
 
-Attribution::Attribution(const Shard& shard, const Options& options, Graph& graph)
+Attribution::Attribution(const Shard& shard, const Options& options, Graph& graph, const Timelines& timelines)
     : workers_(shard.workers()),
       graph_(graph),
       network_(shard, accounts_),
       work_(shard, options, graph, accounts_),
       ledger_(shard, options, accounts_),
       what_if_(shard),
-      counts_(shard, options) {}
+      counts_(shard, options),
+      stalls_(shard, timelines),
+      groups_(shard) {}
 
 void Attribution::add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment) {
   const NetworkState network = network_.measure(layout, outcomes);
   Workload workload = work_.measure(layout, outcomes, network);
   ledger_.settle(layout, outcomes, alignment, network, graph_);
+  stalls_.add(layout, graph_, workload);
+  groups_.add(graph_);
   what_if_.add(layout, outcomes, graph_, network, std::move(workload));
   counts_.add(layout, outcomes, alignment);
 }
@@ -25,6 +29,8 @@ void Attribution::hand_in() {
   work_.hand_in();
   ledger_.hand_in();
   counts_.hand_in();
+  stalls_.hand_in();
+  groups_.hand_in();
 }
 
 Report Attribution::tables() const {

@@ -3,12 +3,14 @@
 
 #include "counts.h"
 #include "graph/cost/cost.h"
+#include "group_use.h"
+#include "measure/host/host.h"
 
 namespace nccl_skew {
 
 class Attribution {
  public:
-  Attribution(const Shard& shard, const Options& options, Graph& graph);
+  Attribution(const Shard& shard, const Options& options, Graph& graph, const Timelines& timelines);
 
   // Of the segment that the graph has. Fills in each call's release and blame.
   void add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment);
@@ -22,6 +24,8 @@ class Attribution {
   const WorkMeter& work() const { return work_; }
   const Ledger& ledger() const { return ledger_; }
   const Savings& savings() const { return what_if_.savings(); }
+  const Stalls& stalls() const { return stalls_; }
+  const GroupUses& groups() const { return groups_; }
   std::uint64_t mismatched() const { return counts_.mismatched(); }
 
  private:
@@ -33,6 +37,8 @@ class Attribution {
   Ledger ledger_;
   WhatIf what_if_;
   Counts counts_;
+  Stalls stalls_;
+  GroupUses groups_;
 };
 
 }  // namespace nccl_skew

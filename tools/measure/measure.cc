@@ -21,8 +21,13 @@ void Meters::take(std::vector<Telemetry> telemetry) {
     hardware_.take(shard_.job(), item);
   };
   std::vector<Telemetry> leaders;
-  for (Telemetry& item : telemetry)
-    std::holds_alternative<trace::KernelActivity>(item.record) ? give(item) : leaders.push_back(std::move(item));
+  for (Telemetry& item : telemetry) {
+    if (Timelines::wants(item)) {
+      timelines_.take(item);
+    } else {
+      std::holds_alternative<trace::KernelActivity>(item.record) ? give(item) : leaders.push_back(std::move(item));
+    }
+  }
   leaders = shard_.workers().to_leader(std::move(leaders));
   std::ranges::stable_sort(leaders, {}, &Telemetry::process);
   std::ranges::for_each(leaders, give);
@@ -30,14 +35,16 @@ void Meters::take(std::vector<Telemetry> telemetry) {
 
 void Meters::observe(const Layout& layout, std::span<const Outcome> outcomes) {
   for (const auto& meter : meters_) meter->observe(layout, outcomes);
+  timelines_.forget(layout);
 }
 
 void Meters::hand_in() {
   for (const auto& meter : meters_) meter->hand_in();
+  timelines_.hand_in(shard_.workers());
 }
 
 Measurements Meters::read(const Attribution& attribution, const Losses& losses) const {
-  Measurements measured{attribution.tables(), losses, attribution, hardware_};
+  Measurements measured{attribution.tables(), losses, attribution, hardware_, timelines_.last_marks()};
   Report& report = measured.report;
   report.dropped_records = losses.dropped_records;
   report.skipped = losses.skipped;

@@ -26,6 +26,7 @@ struct Measurements {
   const Losses& losses;
   const Attribution& attribution;
   const HardwareLog& hardware;
+  const std::map<Index, trace::Mark>& last_marks;  // by process
   KernelLog kernels;
   Traffic traffic;
 };
@@ -43,6 +44,8 @@ class Meters {
   void observe(const Layout& layout, std::span<const Outcome> outcomes);
   void hand_in();
 
+  const Timelines& timelines() const { return timelines_; }
+
   // The leader's.
   Measurements read(const Attribution& attribution, const Losses& losses) const;
 
@@ -50,6 +53,7 @@ class Meters {
   const Shard& shard_;
   std::vector<std::unique_ptr<Meter>> meters_;
   HardwareLog hardware_;
+  Timelines timelines_;
 };
 
 }  // namespace nccl_skew

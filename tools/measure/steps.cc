@@ -39,6 +39,8 @@ class StepLog {
     std::vector<double> values;
     values.reserve(rows_.size());
     for (const Row& row : rows_) values.push_back(row.duration / as_real(row.count));
+    for (const Row& row : std::span(rows_).first(width_ == 1 ? rows_.size() : 0))
+      steps.times.emplace_back(row.step, Stretch{row.begin, row.begin + to_nanos(row.duration)});
     const std::vector<std::size_t> edges = find_shifts(values);
     for (std::size_t i = 0; i < edges.size(); ++i) {
       steps.changes.push_back({rows_[edges[i]].step, rows_[edges[i]].begin, mean(i > 0 ? edges[i - 1] : 0, edges[i]),

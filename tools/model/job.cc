@@ -72,6 +72,16 @@ std::string describe_unseen(const Job& job) {
   return (job.missing_ranks.size() == 1 ? "rank " : "ranks ") + format_ranges(job.missing_ranks);
 }
 
+const char* name_of(Parallelism role) {
+  constexpr const char* kNames[] = {"", "data", "tensor", "pipeline", "expert", "context"};
+  return kNames[static_cast<int>(role)];
+}
+
+std::string communicator_name(const Job& job, Index communicator) {
+  const Communicator& found = job.communicators[communicator];
+  return found.name.empty() ? fmt::format("{:016x}", found.id).substr(0, 8) : found.name;
+}
+
 std::string describe_communicator(const Job& job, Index communicator) {
   const Communicator& found = job.communicators[communicator];
   std::vector<std::int64_t> numbers = numbers_of(job, found.members);
@@ -79,9 +89,11 @@ std::string describe_communicator(const Job& job, Index communicator) {
   const std::int64_t stride = numbers.size() > 2 ? numbers[1] - numbers[0] : 1;
   const auto uneven = [&](std::int64_t a, std::int64_t b) { return b - a != stride; };
   const bool strided = stride > 1 && std::adjacent_find(numbers.begin(), numbers.end(), uneven) == numbers.end();
-  return fmt::format(
-      "{} (ranks {})", found.name.empty() ? fmt::format("{:016x}", found.id).substr(0, 8) : found.name,
-      strided ? fmt::format("{}-{}, stride {}", numbers.front(), numbers.back(), stride) : format_ranges(numbers));
+  const std::string members =
+      strided ? fmt::format("{}-{}, stride {}", numbers.front(), numbers.back(), stride) : format_ranges(numbers);
+  const std::string name = communicator_name(job, communicator);
+  return found.label.empty() || found.label == name ? fmt::format("{} (ranks {})", name, members)
+                                                    : fmt::format("{} ({}, ranks {})", found.label, name, members);
 }
 
 std::string describe_ranks(const Job& job, const std::vector<Index>& ranks) {

@@ -31,6 +31,10 @@ struct Rank {
   bool external_net = false;
 };
 
+// What a group of ranks is for.
+enum class Parallelism : std::uint8_t { kUnknown, kData, kTensor, kPipeline, kExpert, kContext };
+const char* name_of(Parallelism role);
+
 struct Communicator {
   std::uint64_t id = 0;
   std::string name;
@@ -40,7 +44,12 @@ struct Communicator {
   std::uint64_t kind = 0;  // equal for communicators that play the same part for different ranks
   bool forming = false;    // some ranks have called to make it, and it never came to be
   std::vector<std::int64_t>
-      absent;  // of such a one, the numbers of the ranks that belong in its empty places, if known
+      absent;               // of such a one, the numbers of the ranks that belong in its empty places, if known
+  std::string description;  // PyTorch's, where the name does not hold it
+  // From the diagnoses.
+  Parallelism role = Parallelism::kUnknown;
+  bool role_inferred = false;  // from its traffic, and not from its name
+  std::string label;           // such as "tensor-parallel group 3"; empty if only its name or id is known
 };
 
 // What stands for an operation's name in such a communicator.
@@ -78,7 +87,9 @@ bool has_unseen_members(const Job& job);
 // "rank 3", "ranks 4-7", or "ranks of unknown numbers"
 std::string describe_unseen(const Job& job);
 
-// Its name or id, and its members.
+// Its name, or the start of its id.
+std::string communicator_name(const Job& job, Index communicator);
+// Its label if it has one, that, and its members.
 std::string describe_communicator(const Job& job, Index communicator);
 // "rank 3", or "ranks 0-3,8"
 std::string describe_ranks(const Job& job, const std::vector<Index>& ranks);

@@ -1,5 +1,6 @@
 #include "format.h"
 
+#include <fmt/format.h>
 #include <rapidjson/encodings.h>
 #include <rapidjson/memorystream.h>
 
@@ -50,6 +51,8 @@ std::string format_share(double fraction) {
 std::string format_count(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
+
+std::string format_thousands(std::int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
 
 std::string format_ranges(std::vector<std::int64_t> numbers) {
   constexpr int kMaxRuns = 8;

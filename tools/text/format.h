@@ -20,6 +20,8 @@ std::string format_span(double lower, double upper);
 std::string format_share(double fraction);
 // "1 rank", "7 ranks"
 std::string format_count(std::uint64_t count, std::string_view noun);
+// "1,204"
+std::string format_thousands(std::int64_t number);
 // "0-3,8,16-64/8", cut short after a few runs.
 std::string format_ranges(std::vector<std::int64_t> numbers);
 // Adds an item to a list in words.

@@ -6,6 +6,7 @@
 #include "nccl_skew/trace/activity_records.h"
 #include "nccl_skew/trace/clock_records.h"
 #include "nccl_skew/trace/hardware_records.h"
+#include "nccl_skew/trace/host_records.h"
 #include "nccl_skew/trace/net_records.h"
 
 namespace nccl_skew::trace {
@@ -294,6 +295,7 @@ struct Transfer {
 };
 
 using CoreKinds = Kinds<Process, Gpu, Communicator, CommunicatorEnd, Rendezvous, Note, Heartbeat, Operation, Transfer>;
-using Record = decltype(CoreKinds() + ClockKinds() + NetKinds() + ActivityKinds() + HardwareKinds())::In<std::variant>;
+using Record = decltype(CoreKinds() + ClockKinds() + NetKinds() + ActivityKinds() + HardwareKinds() +
+                        HostKinds())::In<std::variant>;
 
 }  // namespace nccl_skew::trace

@@ -85,7 +85,9 @@ void choose_members(const Selection& selection, const Job& job, Options& options
     for (std::size_t i = 0; i < job.communicators.size(); ++i) {
       const Communicator& one = job.communicators[i];
       const bool by_id = wanted.size() >= 4 && fmt::format("{:016x}", one.id).starts_with(wanted);
-      if (by_id || one.name == wanted || one.name == "pg " + wanted) found = options.communicators[i] = true;
+      if (by_id || one.name == wanted || one.description == wanted || one.name.starts_with(wanted + ":") ||
+          one.name == "pg " + wanted)
+        found = options.communicators[i] = true;
     }
     if (!found)
       throw Error(fmt::format(

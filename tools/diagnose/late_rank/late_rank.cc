@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "host_cause.h"
 #include "model/report/thresholds.h"
 #include "slow_ranks.h"
 #include "text/format.h"
@@ -17,11 +18,6 @@ std::string describe_gpu(const Job& job, Index rank) {
 std::string advise_on_device(const Job& job, const Finding& finding) {
   const std::string& host = job.hosts[job.ranks[finding.ranks.front()].host].name;
   const std::string gpu = finding.ranks.size() == 1 ? describe_gpu(job, finding.ranks.front()) : "its GPUs";
-  if (finding.origin == Origin::kHost) {
-    return fmt::format(
-        "It launched late: check {} for CPU contention, data loading and garbage collection, or a wait on its own GPU.",
-        host);
-  }
   if (finding.origin == Origin::kGpu)
     return fmt::format("It launched in time: check {} for throttling, errors and other processes (nvidia-smi -q).",
                        gpu);
@@ -167,6 +163,18 @@ void add_unseen_finding(const Job& job, const Accounts& accounts, std::vector<Fi
   findings.push_back(std::move(finding));
 }
 
+void explain_late_host(const Job& job, const Stalls& stalls, Finding& finding) {
+  const bool one_host = finding.host_to_drain != kNobody;
+  HostVerdict verdict = explain_late_launches(stalls.around(finding.ranks, finding.size),
+                                              one_host ? job.hosts[finding.host_to_drain].name : "these hosts");
+  finding.host_cause = verdict.cause;
+  if (one_host) {
+    finding.advice = std::move(verdict.advice);
+  } else if (finding.kind == Kind::kMoving && verdict.cause != HostCause::kUnknown) {
+    finding.advice = "No one rank is always at fault. " + verdict.advice;
+  }
+}
+
 }  // namespace
 
 std::vector<Finding> find_late_ranks(const Attribution& measured, const Report& report) {
@@ -195,6 +203,9 @@ std::vector<Finding> find_late_ranks(const Attribution& measured, const Report& 
   std::erase_if(findings, [](const Finding& f) {
     return as_real(f.whole_wait) < threshold::kWaitedFor * as_real(f.size) * as_real(f.occurrences);
   });
+  for (Finding& finding : findings) {
+    if (finding.origin == Origin::kHost) explain_late_host(job, measured.stalls(), finding);
+  }
   add_unseen_finding(job, accounts, findings);
   return findings;
 }

@@ -4,8 +4,6 @@ namespace nccl_skew {
 namespace {
 
 constexpr Nanos kShortestGate = 1 * kMillisecond;
-// A host's own jitter is larger than any smaller excess.
-constexpr Nanos kShortestStall = 200 * kMicrosecond;
 
 void compare_launches(std::span<const Piece> pieces, Twins& twins) {
   std::vector<float> launches;
@@ -58,7 +56,7 @@ Twins compare_pieces(std::span<const Piece> pieces, std::vector<Nanos> earlier) 
     for (const Piece& piece : pieces) gaps.push_back(piece.since_previous);
     twins.since_previous = quantile(gaps, 0.5);
   }
-  if (longest - twins.usual >= kShortestStall) compare_launches(pieces, twins);
+  if (longest - twins.usual >= threshold::kShortestStall) compare_launches(pieces, twins);
   if (twins.last.exact != 0 && longest > 2 * twins.last.length + kShortestGate) {
     const auto waiting = std::ranges::count_if(pieces, [&](const Piece& piece) { return twins.waits_at_gate(piece); });
     twins.gated = 2 * waiting >= std::ssize(pieces);
@@ -72,8 +70,8 @@ Origin origin_of(const Piece& piece, const Twins& twins, Nanos excess) {
   if (std::isnan(piece.launch)) return Origin::kUnknown;
   const double size = as_real(excess);
   const double late = piece.launch - twins.launch;
-  const bool stalled =
-      excess >= kShortestStall && piece.launch > 0.75 * size && late > 0.7 * size && late > 8 * twins.launch_spread;
+  const bool stalled = excess >= threshold::kShortestStall && piece.launch > 0.75 * size && late > 0.7 * size &&
+                       late > 8 * twins.launch_spread;
   return stalled || piece.launch > as_real(piece.length) - 0.75 * size ? Origin::kHost : Origin::kGpu;
 }
 

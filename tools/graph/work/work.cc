@@ -209,6 +209,7 @@ void WorkMeter::charge(Pass& pass, Index rank, Gap& gap) {
   timed.node.charge(Node::kOwn, {site.account, std::max<Nanos>(excess, 0)});
   if (!in_time) return;
   work.excess = work.sure_excess = static_cast<float>(std::max<Nanos>(excess, 0));
+  work.origin = origin;
   work.bounded = !measured && kernel.sight != Sight::kHidden;
   work.chore = shard_.job().ranks[rank].number == 0 &&
                (origin == Origin::kHost || (origin == Origin::kUnknown && 2 * excess > twins.usual));

@@ -18,10 +18,11 @@ namespace nccl_skew {
 struct Work {
   float likely = 0;  // of a hidden one: its probable length, and the most that it can be
   float most = 0;
-  float excess = 0;       // over its twins', at the best estimate
-  float sure_excess = 0;  // at the least
-  float role = 0;         // its share of what its stage works longer than the others
-  float network = 0;      // what is really the end of a slow transfer
+  float excess = 0;               // over its twins', at the best estimate
+  float sure_excess = 0;          // at the least
+  float role = 0;                 // its share of what its stage works longer than the others
+  float network = 0;              // what is really the end of a slow transfer
+  Origin origin = Origin::kNone;  // of the sure excess
   bool hidden = false;
   bool bounded = false;  // its excess may be anything up to its length
   bool chore = false;    // rank 0's host held it up, as its logging and checkpoints do

@@ -35,6 +35,7 @@ struct Steps {
   StepTime mean;
   bool early_stops = false;  // much of the transfer hides in compute, since stop stamps came early
   std::vector<StepChange> changes;
+  std::vector<std::pair<std::uint64_t, Stretch>> times;  // of each step, until they are too many
 };
 
 // Bytes a second, for the kind of operation or message that moved the most.

@@ -12,6 +12,9 @@ const char* pick(Enum value, std::initializer_list<const char*> names) {
 
 const char* name_of(Cause cause) { return pick(cause, {"arrival_jitter", "network_jitter", "clock_error", "hang"}); }
 const char* name_of(Origin origin) { return pick(origin, {"", "host", "gpu", "unknown"}); }
+const char* name_of(HostCause cause) {
+  return pick(cause, {"", "cpu_contention", "cpu_throttled", "io", "gc", "data_loader", "own_code", "unknown"});
+}
 const char* name_of(Pattern pattern) { return pick(pattern, {"steady", "periodic", "intermittent", "one_off"}); }
 const char* name_of(Kind kind) {
   return pick(kind,

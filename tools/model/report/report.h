@@ -45,6 +45,8 @@ struct Options {
 
 enum class Cause { kArrivalJitter, kNetworkJitter, kClockError, kHang };
 enum class Origin : std::uint8_t { kNone, kHost, kGpu, kUnknown };
+// Why a host launched late.
+enum class HostCause : std::uint8_t { kNone, kCpuContention, kCpuThrottled, kIo, kGc, kDataLoader, kOwnCode, kUnknown };
 enum class Pattern { kSteady, kPeriodic, kIntermittent, kOneOff };
 // What a finding follows, or what is wrong with a clock, or what is at the root of a hang.
 enum class Kind {
@@ -73,6 +75,7 @@ enum class RankState { kGone, kNeverCalled, kNotStarted, kStarted };
 
 const char* name_of(Cause cause);
 const char* name_of(Origin origin);
+const char* name_of(HostCause cause);
 const char* name_of(Pattern pattern);
 const char* name_of(Kind kind);
 const char* name_of(RankState state);
@@ -107,6 +110,13 @@ struct LostTime {
   LostTime operator*(double factor) const { return {likely * factor, lower * factor, upper * factor}; }
 };
 
+// Where a finding is at its worst, in the job's own words. Any part may be unknown.
+struct Place {
+  Index group = kNobody;
+  std::optional<std::int64_t> step;
+  std::string phase;
+};
+
 struct Finding {
   Cause cause = Cause::kArrivalJitter;
   Kind kind = Kind::kDevice;
@@ -136,6 +146,8 @@ struct Finding {
   std::optional<std::uint64_t> first_step;  // if step time changed as it began
   std::vector<StuckRank> stuck;             // of a hang: every rank, roots and victims
   std::vector<std::int64_t> absent;         // in place of `ranks`, the numbers of those that never joined
+  HostCause host_cause = HostCause::kNone;  // if its origin is the host
+  Place place;
 
   // It has no `ranks`, since they are not part of the job as it was read.
   bool blames_unseen() const { return cause == Cause::kArrivalJitter && kind == Kind::kUntraced; }

@@ -65,6 +65,25 @@ inline constexpr double kWaitedFor = 0.1;
 // Where holes are not seen, a rank that passes on this many times the wait that it causes may be a victim.
 inline constexpr int kMostlyRelayed = 4;
 
+// ---- Late hosts
+// A host's own jitter is larger than any smaller excess.
+inline constexpr Nanos kShortestStall = 200 * kMicrosecond;
+// A cause has to explain this share of the lateness. A wait for a CPU lengthens whatever the thread was doing, so from
+// the second share it goes before a collection or a loader. The job's own code is named only if no cause reaches the
+// third.
+inline constexpr double kExplains = 0.45;
+inline constexpr double kMostlyQueued = 0.7;
+inline constexpr double kExplainsLittle = 0.3;
+// A wait for a CPU is the quota's doing if the cgroup was throttled for this share of it.
+inline constexpr double kThrottledShare = 0.4;
+
+// ---- Groups' roles
+// Tensor parallelism has compute wait for several collectives in every layer. Data parallelism hides its own under
+// compute, or has only a few in a step.
+inline constexpr double kBlocking = 0.75;
+inline constexpr double kFewestLayerCollectives = 8;
+inline constexpr double kMostStepCollectives = 4;
+
 // ---- Network
 // A link is steadily slow, and not jittery, if this share of its slow messages add about the same.
 inline constexpr double kSteadyShare = 0.8;

@@ -173,6 +173,9 @@ void write_communicator(JsonWriter& json, const Report& report, Index index) {
   write_bandwidth(json, "bus_bandwidth", row.bus_bandwidth);
   json.text_or_null("algorithm", row.algorithm);
   json.field("end_ns", row.ended);
+  json.text_or_null("label", communicator.label);
+  json.text_or_null("role", name_of(communicator.role));
+  json.field("role_inferred", communicator.role_inferred);
 }
 
 void write_link(JsonWriter& json, const Report& report, const LinkRow& row) {
@@ -245,6 +248,13 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   write_utc(json, "begin_utc_ns", report, finding.begin);
   write_utc(json, "end_utc_ns", report, finding.end);
   json.field("first_step", finding.first_step);
+  json.text_or_null("host_cause", name_of(finding.host_cause));
+  const Index group = finding.place.group;
+  json.text_or_null("group", group == kNobody                         ? ""
+                             : job.communicators[group].label.empty() ? communicator_name(job, group)
+                                                                      : job.communicators[group].label);
+  json.field("step", finding.place.step);
+  json.text_or_null("phase", finding.place.phase);
   json.objects("states", finding.stuck, [&](const StuckRank& stuck) { write_stuck(json, job, stuck); });
 }
 

@@ -56,11 +56,6 @@ std::string operation_name(Function function, std::uint64_t sequence) {
   return fmt::format("{}:{}", name_of(function), sequence);
 }
 
-std::string communicator_name(const Job& job, Index communicator) {
-  const Communicator& found = job.communicators[communicator];
-  return found.name.empty() ? fmt::format("{:016x}", found.id).substr(0, 8) : found.name;
-}
-
 std::string clipped(std::string_view text, std::size_t limit) {
   std::string shown = printable(text);
   if (shown.size() <= limit) return shown;

@@ -27,8 +27,6 @@ std::optional<std::int64_t> rank_number(const Job& job, Index rank);
 Index peer_of(const Job& job, const Call& call);
 // "AllReduce:17", as --explain takes it.
 std::string operation_name(Function function, std::uint64_t sequence);
-// Its name, else the start of its id, as --comm takes it.
-std::string communicator_name(const Job& job, Index communicator);
 // Printable, and cut short after `limit` bytes.
 std::string clipped(std::string_view text, std::size_t limit);
 

@@ -90,8 +90,13 @@ std::int64_t set_other_runs_aside(std::vector<Capture>& captures, std::vector<st
 
 class GroupBook {
  public:
-  GroupBook(Job& job, std::int64_t world_size, bool groups_unknown)
-      : job_(job), world_size_(world_size), groups_unknown_(groups_unknown) {
+  GroupBook(Job& job, const std::vector<Capture>& captures, std::int64_t world_size)
+      // Between two ranks there is only one group.
+      : job_(job),
+        world_size_(world_size),
+        groups_unknown_(world_size > 2 && std::ranges::any_of(captures, &Capture::has_subgroups)) {
+    for (const Capture& capture : captures)
+      descriptions_.insert(capture.descriptions.begin(), capture.descriptions.end());
     for (Index rank = 0; rank < job.ranks.size(); ++rank) indices_[job.ranks[rank].number] = rank;
   }
 
@@ -114,7 +119,12 @@ class GroupBook {
       }
       Communicator communicator{hash_of(job_.communicators.size(), 1),
                                 kernel.group.empty() ? "all" : "pg " + kernel.group};
-      if (kernel.group_id != 0) communicator = {kernel.group_id};
+      const std::string description = descriptions_[kernel.group].substr(0, 256);
+      if (kernel.group_id != 0) {
+        communicator = {kernel.group_id, description};
+      } else {
+        communicator.description = description;
+      }
       for (const std::int64_t number : members)
         communicator.members.push_back(indices_.contains(number) ? indices_.at(number) : kNobody);
       job_.communicators.push_back(std::move(communicator));
@@ -142,6 +152,7 @@ class GroupBook {
   std::int64_t world_size_;
   bool groups_unknown_;
   std::uint64_t without_group_ = 0;
+  std::map<std::string, std::string> descriptions_;
   std::map<std::int64_t, Index> indices_;
   std::map<std::pair<std::string, RankList>, Index> known_;
   std::map<std::pair<Index, Index>, std::ptrdiff_t> positions_;
@@ -205,8 +216,7 @@ CapturedJob assemble_job(std::vector<Capture> captures, std::vector<std::string>
   for (std::int64_t number = 0; number < world_size; ++number) {
     if (!present.contains(number)) job.missing_ranks.push_back(number);
   }
-  // Between two ranks there is only one group.
-  GroupBook groups(job, world_size, world_size > 2 && std::ranges::any_of(captures, &Capture::has_subgroups));
+  GroupBook groups(job, captures, world_size);
   for (Index rank = 0; rank < job.ranks.size(); ++rank) {
     for (PlacedKernel& placed : out.kernels[rank]) groups.place(placed, rank);
   }

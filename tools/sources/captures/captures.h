@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -45,6 +46,7 @@ struct Capture {
   bool made_up_host = false;
   bool has_subgroups = false;  // or may have, so that a kernel with no group is not known to be everybody's
   std::optional<Nanos> base;   // which its times have been shifted by
+  std::map<std::string, std::string> descriptions;  // of groups, by name
   std::uint64_t bad_events = 0;
   std::string damage;  // what was first found wrong
 };

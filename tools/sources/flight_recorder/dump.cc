@@ -118,6 +118,7 @@ void read_entries(const Value& all, Dump& dump) {
     const std::string group(brief((*from)["process_group"].at(0)));
     std::vector<Entry>& entries = dump.groups[group].entries;
     if (dump.groups.size() > kMaxGroups) throw Error("it has more than the limit of 4,096 process groups");
+    dump.groups[group].description = brief((*from)["process_group"].at(1));
     Entry entry = entry_of(*from, order++);
     dump.shows_starts = dump.shows_starts || entry.started;
     const std::pair numbers(entry.sequence, (*from)["p2p_seq_id"].number.value_or(0));

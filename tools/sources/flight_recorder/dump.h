@@ -24,6 +24,7 @@ struct Entry {
 
 struct Group {
   RankList members;  // null if the dump does not say
+  std::string description;
   std::vector<Entry> entries;
 };
 

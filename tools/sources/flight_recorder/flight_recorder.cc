@@ -107,7 +107,9 @@ class DumpSource final : public Source {
         if (fresh) {
           groups.emplace_back();
           Communicator& made = job_.communicators.emplace_back(
-              Communicator{.id = hash_of(std::hash<std::string>()(name), dumps[rank].rank), .name = "pg " + name});
+              Communicator{.id = hash_of(std::hash<std::string>()(name), dumps[rank].rank),
+                           .name = "pg " + name,
+                           .description = group.description});
           if (everybody) made.members = indices_;
           if (!everybody && group.members)
             std::ranges::transform(*group.members, std::back_inserter(made.members),

@@ -111,13 +111,16 @@ class TraceReader {
     for (Json group : groups) {
       if (group.type() != json::json_type::object) continue;
       std::string name;
+      std::string description;
       std::vector<std::int64_t> ranks;
       for (json::field field : group.get_object()) {
         const std::string_view key = field.unescaped_key();
         if (key == "pg_name") name = text_of(field.value());
+        if (key == "pg_desc") description = text_of(field.value());
         if (key == "ranks") ranks = rank_list(field.value());
       }
       groups_[name] = rank_lists_.share(std::move(ranks));
+      capture_.descriptions[name] = description;
     }
   }
 
@@ -184,6 +187,7 @@ class TraceReader {
     Kernel& kernel = pending.kernel;
     std::uint64_t elements = 0;
     std::uint64_t width = 1;
+    std::string_view description;
     for (json::field field : arguments) {
       const std::string_view key = field.unescaped_key();
       Json value = field.value();
@@ -191,6 +195,7 @@ class TraceReader {
       if (key == "stream") kernel.stream = integer(value).value_or(-1);
       if (key == "device") pending.device = integer(value).value_or(0);
       if (key == "Process Group Name") kernel.group = text_of(value);
+      if (key == "Process Group Description") description = text_of(value);
       if (key == "Process Group Ranks") kernel.members = rank_lists_.share(rank_list(value));
       if (key == "Group size") kernel.group_size = integer(value).value_or(0);
       if (key == "Src Rank" || key == "Dst Rank") kernel.peer = std::max(kernel.peer, integer(value).value_or(-1));
@@ -203,6 +208,7 @@ class TraceReader {
         kernel.function = called;
     }
     kernel.bytes = elements * width;
+    if (!description.empty()) capture_.descriptions[kernel.group] = description;
   }
 
   void finish() {

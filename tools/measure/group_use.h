@@ -1,0 +1,35 @@
+// What each communicator carries, as its first member's kernels show it.
+#pragma once
+
+#include <map>
+
+#include "graph/graph.h"
+
+namespace nccl_skew {
+
+struct GroupUse {
+  enum Traffic { kMessages, kAllToAlls, kReductions, kOthers, kKinds };  // gathers go with reductions
+
+  std::array<std::uint64_t, kKinds> kernels{};  // small ones, such as a metric's, are not counted
+  std::uint64_t blocking = 0;                   // of the reductions, those that the next work waited for
+  std::uint64_t in_steps = 0;                   // and those that have a place in a known step
+  std::uint64_t steps = 0;
+  std::uint32_t last_step = ~0U;
+};
+
+class GroupUses {
+ public:
+  explicit GroupUses(const Shard& shard);
+
+  void add(Graph& graph);
+  void hand_in() { workers_.hand_in(uses_); }
+  // The leader's, by communicator.
+  const std::map<Index, GroupUse>& all() const { return uses_; }
+
+ private:
+  Workers& workers_;
+  std::map<Index, std::vector<Index>> led_;  // the communicators that each rank is the first of
+  std::map<Index, GroupUse> uses_;
+};
+
+}  // namespace nccl_skew
