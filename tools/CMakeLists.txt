@@ -3,6 +3,8 @@
 # ---- Foundations, all of whose headers are public
 skew_folder(util OPEN LIBRARIES skew_lib fmt::fmt)
 skew_folder(text OPEN USES util PRIVATE skew_rapidjson skew_spdlog ZLIB::ZLIB)
+skew_folder(terminal OPEN USES util)
+skew_folder(nsys USES util)
 skew_folder(model OPEN USES text)
 skew_folder(model/report OPEN USES model)
 skew_folder(parallel OPEN USES model/report)
@@ -16,10 +18,11 @@ skew_folder(sources/trace USES sources/records)
 skew_folder(sources/stream USES sources/records)
 skew_folder(sources/captures USES sources/inputs)
 skew_folder(sources/pytorch USES sources/captures PRIVATE simdjson::simdjson)
-skew_folder(sources/nsight USES sources/captures PRIVATE simdjson::simdjson SQLite::SQLite3)
+skew_folder(sources/inspector USES sources/captures PRIVATE simdjson::simdjson)
+skew_folder(sources/nsight USES sources/captures nsys terminal PRIVATE simdjson::simdjson SQLite::SQLite3)
 skew_folder(sources/flight_recorder USES sources/pytorch PRIVATE simdjson::simdjson)
 skew_folder(sources/slurm USES model)
-skew_folder(sources USES sources/trace sources/pytorch sources/nsight sources/flight_recorder)
+skew_folder(sources USES sources/trace sources/pytorch sources/inspector sources/nsight sources/flight_recorder)
 
 # ---- Stages
 skew_folder(match USES parallel)
@@ -61,9 +64,9 @@ skew_folder(outputs/html USES outputs/text)
 skew_folder(outputs/health USES outputs/words)
 skew_folder(outputs/metrics USES outputs/health PRIVATE prometheus-cpp::core)
 skew_folder(outputs/timeline USES outputs/words)
-skew_folder(outputs/nsight USES outputs/timeline PRIVATE skew_nvtx ${CMAKE_DL_LIBS})
+skew_folder(outputs/nsight USES outputs/timeline nsys PRIVATE skew_nvtx ${CMAKE_DL_LIBS})
 skew_folder(outputs/perfetto USES outputs/timeline)
-skew_folder(outputs/tables USES outputs/timeline)
+skew_folder(outputs/tables USES outputs/timeline PRIVATE skew_zstd)
 
 # ---- The work of `clock`, `collect` and `doctor`
 skew_folder(timesync/series USES model/report)
@@ -81,7 +84,7 @@ skew_folder(doctor USES timesync/gather timesync/assess PRIVATE ${CMAKE_DL_LIBS}
 
 # ---- Commands, which join a source, the analysis and an output
 skew_folder(cli/options OPEN USES parallel)
-skew_folder(cli/output OPEN USES cli/options sources/inputs)
+skew_folder(cli/output OPEN USES cli/options sources/inputs terminal)
 
 # Tests and benchmarks may look into any folder.
 add_library(skew_internals INTERFACE)
@@ -104,6 +107,7 @@ target_compile_definitions(report-only PRIVATE NCCL_SKEW_VERSION="${PROJECT_VERS
 set_target_properties(report-only PROPERTIES OUTPUT_NAME nccl-skew RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/report-only)
 
 include(outputs/html/assets/Embed.cmake)
+include(cli/example/Embed.cmake)
 
 # RapidJSON 1.1 adds to a null pointer to see that its stack has no room yet.
 if(NCCL_SKEW_SANITIZE)

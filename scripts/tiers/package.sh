@@ -10,4 +10,3 @@ run_pytest --build build/package-x86_64 --nccl "$deps/nccl-2.32.3/nvidia/nccl/li
   tests/package/test_{contents,old_glibc,installs,recipes}.py
 # The commands' own tests, since the libraries inside are not the system's.
 run_pytest --build build/package-x86_64 tests/cli tests/collect/test_collect.py
-NCCL_SKEW_TORCH_PYTHON=$deps/torch/bin/python run_pytest --build build/package-x86_64 tests/gpu/test_train_on_cpu.py tests/cli/test_flight_recorder.py

@@ -217,3 +217,23 @@ def test_unnamed_peers_in_a_pipeline_are_not_guessed(tool, tmp_path):
     report = tool.report(write_job(tmp_path, anonymous, late=5))
     assert not findings(report, "arrival_jitter")
     assert warned(report, "does not name their peers")
+
+
+@pytest.mark.parametrize(
+    ("description", "label", "role"),
+    [
+        ("mesh_tp", "mesh_tp", "tensor"),
+        ("EXPERT_DATA_PARALLEL_GROUP", "EXPERT_DATA_PARALLEL_GROUP", "data"),
+        ("mesh_dp_shard_cp", "mesh_dp_shard_cp", "data"),
+        ("default_pg", None, None),
+    ],
+)
+def test_pytorchs_description_names_the_group(tool, tmp_path, description, label, role):
+    def encode(trace):
+        for event in trace["traceEvents"][::3]:
+            event["args"]["Process Group Description"] = description
+        return json.dumps(trace).encode()
+
+    report = tool.report(write_job(tmp_path, encode, late=5), "--comm", description)
+    assert [(group["label"], group["role"]) for group in report["communicators"]] == [(label, role)]
+    assert report["findings"][0]["group"] == (label or "pg 0")

@@ -1,10 +1,12 @@
 // Other tools' traces, as far as the calls that the analysis gets. A form feed starts another rank's PyTorch trace. An
-// input that starts with CREATE is run as SQL, and the database is read as an Nsight export.
+// input that starts with CREATE is run as SQL, and the database is read as an Nsight export. Inspector's start with a
+// header.
 #include <sqlite3.h>
 
 #include "fuzz.h"
 #include "memory_file.h"
 #include "sources/captures/captures.h"
+#include "sources/inspector/inspector.h"
 #include "sources/nsight/nsight.h"
 #include "sources/pytorch/pytorch.h"
 #include "util/error.h"
@@ -62,7 +64,13 @@ std::vector<Capture> read_traces(std::string_view rest) {
 FUZZ_TARGET {
   const std::string_view text = input.rest();
   try {
-    std::vector<Capture> captures = text.starts_with("CREATE") ? read_database(std::string(text)) : read_traces(text);
+    std::vector<Capture> captures = text.starts_with("CREATE")      ? read_database(std::string(text))
+                                    : text.starts_with("{\"header") ? read_inspector_log(fuzz::memory_file(text))
+                                                                    : read_traces(text);
+    std::erase_if(captures, [](const Capture& capture) {
+      return std::ranges::any_of(capture.kernels,
+                                 [](const Kernel& kernel) { return kernel.position >= 0 && kernel.group_size > 1000; });
+    });
     if (captures.empty()) return;
     const std::unique_ptr<Source> source = open_captures(std::move(captures));
     Checker checker(source->job());

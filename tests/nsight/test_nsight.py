@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 from demo import demo_job
+from outputs.viewers import export_rows, read_nvtxt, simulate, write_hostile_job
 from rig import Job, Rig
-from view.viewers import export_rows, read_nvtxt, simulate, write_hostile_job
 
 DEPS = Path(__file__).parents[2] / "build/deps"
 OLD = DEPS / "nsight-2022/usr/lib/nsight-systems"  # has ImportNvtxt
@@ -148,3 +148,18 @@ def test_a_report_holds_no_secret_of_any_process(tool, jobs, tmp_path, user):
             subprocess.run(words, env=planted, check=True)
             subprocess.run([nsys, "export", "-t", "json", "-q", "true", "-f", "true", "-o", text, report], check=True)
             assert b"AllReduce" in text.read_bytes() and b"hunter2" not in text.read_bytes() + report.read_bytes()
+
+
+def test_reports_of_real_nccl_are_read_through_nsys(tool, build, tmp_path):
+    nsys = NEW / "host/target-linux-x64/nsys"
+    # nsys itself cannot start with the rig's stand-ins for the driver on its path.
+    script = """path=$LD_LIBRARY_PATH; unset LD_LIBRARY_PATH LD_PRELOAD
+        exec "$0" profile -t nccl --nccl-trace=all -s none --cpuctxsw=none -o "rank $RANK" \\
+            env LD_LIBRARY_PATH="$path" "$@"
+    """
+    Rig(build).run(Job(ranks=4, steps=30, late_host_us={2: 60_000}, launcher=["sh", "-c", script, str(nsys)]), tmp_path)
+    (tmp_path / "scratch").mkdir()
+    env = {"PATH": f"{nsys.parent}:/usr/bin:/bin", "TMPDIR": tmp_path / "scratch"}
+    report = json.loads(tool("report", tmp_path, "--format", "json", env=env).stdout)
+    assert (report["job"]["ranks"], report["job"]["measured"], report["findings"][0]["ranks"]) == (4, 60, [2])
+    assert not list(tmp_path.rglob("*.sqlite")) and not list(tmp_path.glob("scratch/nccl-skew*"))

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 
+import nccl_skew
 import pytest
 from tool import lacking
 from viewers import SHOWN_HOSTS, simulate
@@ -183,3 +184,16 @@ def test_the_clock_page_plots_mtie_and_tdev(show, tmp_path):
     assert "10 µs" not in page.locator("#mtie svg").text_content()
     assert page.locator("#mtie circle").count() > 5 and page.locator("#tdev circle").count() > 5
     assert_axes_have_units(page)
+
+
+def test_a_notebook_shows_the_page_in_a_frame_that_cannot_reach_it(browser, build, hostile_job, monkeypatch):
+    monkeypatch.setenv("PATH", str(build / "bin"), prepend=":")
+    page, problems = browser.new_page(), []
+    page.on("pageerror", lambda error: problems.append(error.stack))
+    page.on("dialog", lambda dialog: (problems.append("a dialog opened"), dialog.dismiss()))
+    page.set_content(f"<h1>A notebook</h1>{nccl_skew.report(hostile_job)._repr_html_()}<p id=after>A later cell")
+    assert "rank 0" in page.frame_locator("iframe").locator("h1").inner_text()
+    assert page.locator("body > *").count() == 3 and problems == []
+    with pytest.raises(Exception, match="cross-origin"):
+        page.frames[1].evaluate("parent.document.title")
+    page.close()

@@ -46,6 +46,6 @@ int main(int argc, char** argv) {
       {"shared-path",
        {.seed = 5, .steps = 60, .faults = {{.type = kSharedPath, .size = 1 * kMs, .links = {{2, 4, 0}, {6, 0, 0}}}}}}};
   const auto plan = plans.find(argc == 3 ? argv[2] : "");
-  if (argc < 2 || argc > 3 || plan == plans.end()) return 2;
+  if (argc < 2 || argc > 3 || argv[1][0] == '-' || plan == plans.end()) return 2;
   sim::simulate(plan->second, argv[1]);
 }

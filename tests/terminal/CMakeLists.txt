@@ -1,4 +1,4 @@
 add_executable(show-progress show_progress.cc)
-target_link_libraries(show-progress PRIVATE skew_cli_output)
+target_link_libraries(show-progress PRIVATE skew_terminal)
 
 skew_pytest(terminal tests/terminal)

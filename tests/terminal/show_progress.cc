@@ -2,14 +2,14 @@
 #include <iostream>
 #include <optional>
 
-#include "cli/output/progress_line.h"
-#include "cli/output/temporary.h"
+#include "terminal/progress_line.h"
+#include "terminal/temporary.h"
 #include "util/progress.h"
 
 int main() {
   using namespace nccl_skew;
-  const cli::ProgressLine line;
-  cli::leave_nothing_on_signals();
+  const ProgressLine line;
+  leave_nothing_on_signals();
   std::optional<ProgressTask> task;
   for (std::string order, word; std::cin >> order && (order == "end" || std::cin >> word);) {
     if (order == "task") task.emplace("reading", std::stoull(word));

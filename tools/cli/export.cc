@@ -28,6 +28,7 @@ constexpr Nanos kLongestNvtxt = Nanos{1} << 53;
 struct ExportArguments {
   Selection selection;
   std::string format;
+  std::string table;
   std::string output;
   std::optional<double> worst;
   std::string around;
@@ -58,13 +59,23 @@ class Export {
     for (const std::string& warning : opened.warnings) complain("warning: " + warning);
   }
 
-  void write_csv() {
-    Output output(arguments_.output, inputs_);
+  // Each of the tables that has a path.
+  void write_tables(TableFormat format, const std::map<std::string, std::string>& paths) {
+    std::map<std::string, Output> outputs;
+    for (const auto& [table, path] : paths) outputs.try_emplace(table, path, inputs_);
     narrow();
-    CsvWriter csv(output.stream(), job_, cut_);
-    warn_of_losses(pass([&](const Segment& segment, const Alignment& alignment) { csv.observe(segment, alignment); }));
-    if (csv.rows() == 0) throw Error(kNothing);
-    output.commit();
+    std::optional<OperationsTable> operations;
+    SegmentObserver observer;
+    if (outputs.contains("operations")) {
+      operations.emplace(outputs.at("operations").stream(), format, job_, cut_);
+      observer = [&](const Segment& segment, const Alignment& alignment) { operations->observe(segment, alignment); };
+    }
+    const Report report = pass(observer);
+    warn_of_losses(report);
+    if (operations && operations->finish() == 0) throw Error(kNothing);
+    if (outputs.contains("ranks")) write_ranks_table(outputs.at("ranks").stream(), format, report);
+    if (outputs.contains("links")) write_links_table(outputs.at("links").stream(), format, report);
+    for (auto& [table, output] : outputs) output.commit();
   }
 
   void write_perfetto() {
@@ -191,6 +202,20 @@ class Export {
   Nanos shift_ = 0;
 };
 
+// Parquet goes to a folder, with a file for each table, unless one table or one file is named.
+std::map<std::string, std::string> table_paths(const ExportArguments& arguments) {
+  const std::filesystem::path output = arguments.output;
+  if (arguments.format == "csv" || !arguments.table.empty() || output == "-" ||
+      (lower_case(output.extension().string()) == ".parquet" && !std::filesystem::is_directory(output)))
+    return {{arguments.table.empty() ? "operations" : arguments.table, output}};
+  std::error_code error;
+  std::filesystem::create_directories(output, error);
+  if (error) throw Error(fmt::format("cannot make the folder {}: {}", arguments.output, error.message()));
+  std::map<std::string, std::string> paths;
+  for (const std::string table : {"operations", "ranks", "links"}) paths[table] = output / (table + ".parquet");
+  return paths;
+}
+
 int run_export(const ExportArguments& arguments) {
   const std::string& format = arguments.format;
   const bool for_nsight = format == "nsight" || format == "nvtxt";
@@ -204,11 +229,18 @@ int run_export(const ExportArguments& arguments) {
   if (format == "perfetto" && arguments.output.empty())
     throw UsageError("--format perfetto is binary, and needs -o job.pftrace, or -o - for standard output");
 
+  if (format == "parquet" && arguments.output.empty())
+    throw UsageError("--format parquet is binary, and needs -o FOLDER for all tables, or -o job.parquet for one");
+  const bool tables = format == "csv" || format == "parquet";
+  if (!tables && !arguments.table.empty()) throw UsageError("--table goes with --format csv or parquet");
+
   Export exported(arguments);
   if (for_nsight) {
     exported.write_nsight(format == "nvtxt");
+  } else if (tables) {
+    exported.write_tables(format == "csv" ? csv_format : parquet_format, table_paths(arguments));
   } else {
-    format == "csv" ? exported.write_csv() : exported.write_perfetto();
+    exported.write_perfetto();
   }
   return kDone;
 }
@@ -218,8 +250,12 @@ Command describe_export() {
   const std::vector<Option> options{
       {.names = "--format",
        .value = &arguments->format,
-       .choices = {"nsight", "nvtxt", "perfetto", "csv"},
+       .choices = {"nsight", "nvtxt", "perfetto", "csv", "parquet"},
        .required = true},
+      {.names = "--table",
+       .value = &arguments->table,
+       .help = "Only this table (default: operations, or all in a folder)",
+       .choices = {"operations", "ranks", "links"}},
       {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
       {"--worst", &arguments->worst, "Only the neighbourhoods of this many of the worst stalls", "COUNT"},
       {"--around", &arguments->around, "How much to keep on either side of a stall (default: twice its length)",
@@ -227,7 +263,7 @@ Command describe_export() {
       {"--merge", &arguments->merge, "Add the rows to a copy of this Nsight report of the same run", "REPORT"},
       {"--nsight", &arguments->nsight, "Nsight Systems' folder, or its nsys (default: search)", "PATH"},
       {"--warn-above", &arguments->warn_above, "Warn of a timeline with more ranges (default: 5000000)", "COUNT"}};
-  return {"export", "Write the job's timeline for Nsight Systems or Perfetto, or as CSV",
+  return {"export", "Write the job's timeline for Nsight Systems or Perfetto, or its tables as CSV or Parquet",
           selection_options(arguments->selection, options), [arguments] { return run_export(*arguments); }};
 }
 const Registration kExport(35, describe_export);

@@ -5,8 +5,8 @@
 
 #include "cli/options/command.h"
 #include "cli/output/output.h"
-#include "cli/output/progress_line.h"
 #include "parallel/mpi/mpi.h"
+#include "terminal/progress_line.h"
 
 namespace nccl_skew::cli {
 namespace {

@@ -42,7 +42,7 @@ void suggest(const std::vector<std::string>& command, std::string line = " ") {
 }  // namespace
 
 NsightReport::NsightReport(const std::string& installation, std::string merge, std::string output)
-    : nsight_(exporting::find_nsight(installation)), merge_(std::move(merge)), output_(std::move(output)) {
+    : nsight_(find_nsight(installation)), merge_(std::move(merge)), output_(std::move(output)) {
   if (std::error_code error; !installation.empty() && !fs::exists(installation, error))
     throw Error(fmt::format("--nsight: {} does not exist", installation));
 }
@@ -56,14 +56,12 @@ Temporary NsightReport::working_file(const std::string& extension) const {
 
 bool NsightReport::can_convert() const {
   return !nsight_.importer.empty() ||
-         (merge_.empty() && !nsight_.nsys.empty() && exporting::can_replay() && exporting::can_hide_processes());
+         (merge_.empty() && !nsight_.nsys.empty() && exporting::can_replay() && can_hide_processes());
 }
 
 NsightSession NsightReport::read_session(const std::string& report) const {
   const Temporary database = working_file(".sqlite");
-  exporting::run_nsight({nsight_.nsys, "export", "--type=sqlite", "--force-overwrite=true", "--quiet=true", "-o",
-                         argument(database.path()), argument(report)},
-                        database.path());
+  export_report(nsight_.nsys, report, database.path());
   return read_nsight_session(database.path());
 }
 
@@ -86,15 +84,15 @@ std::vector<std::string> NsightReport::import_command(std::string importer, cons
 void NsightReport::convert(const std::string& nvtxt, Nanos length, std::ostream& out) const {
   const Temporary report = working_file(".nsys-rep");
   if (!nsight_.importer.empty()) {
-    exporting::run_nsight(import_command(nsight_.importer, nvtxt, report.path()), report.path());
+    run_nsight(import_command(nsight_.importer, nvtxt, report.path()), report.path());
   } else {
     complain(
         fmt::format("this Nsight has no ImportNvtxt, so the timeline is replayed under nsys. That takes as long as "
                     "the timeline lasts, {}, and a little more; --from and --to shorten it",
                     format_duration(as_real(length))));
     const Temporary stream = working_file(".qdstrm");  // which nsys leaves when it cannot finish a report
-    exporting::run_nsight(replay_command(nsight_.nsys, fs::read_symlink("/proc/self/exe"), nvtxt, report.path()),
-                          report.path(), exporting::Sight::kOwnProcesses);
+    run_nsight(replay_command(nsight_.nsys, fs::read_symlink("/proc/self/exe"), nvtxt, report.path()), report.path(),
+               Sight::kOwnProcesses);
     if (read_session(report.path()).ranges == 0) {
       throw Error(nsight_.nsys +
                   " is too old for a replay: it dropped every range. Use a later one, or take "

@@ -3,9 +3,9 @@
 
 #include <ostream>
 
-#include "cli/output/temporary.h"
 #include "outputs/nsight/nsight.h"
 #include "sources/nsight/nsight.h"
+#include "terminal/temporary.h"
 
 namespace nccl_skew::cli {
 
@@ -28,7 +28,7 @@ class NsightReport {
   std::vector<std::string> import_command(std::string importer, const std::string& nvtxt,
                                           const std::string& report) const;
 
-  exporting::Nsight nsight_;
+  Nsight nsight_;
   std::string merge_;
   std::string output_;
 };

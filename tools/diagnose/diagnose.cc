@@ -39,6 +39,7 @@ Report diagnose(Measurements measured, const ClockJudge& clocks) {
   price_findings(attribution.savings(), attribution.graph().overlaps(), report);
   keep_chosen(report);
   doubt_for_hidden_broadcasts(measured.losses, report);
+  doubt_for_inferred_times(report);
   const std::vector<RankStatus>& statuses = measured.losses.statuses;
   add_hangs(report.sees.heartbeats ? find_hangs(report.job, report.options, statuses)
                                    : find_hangs_in_snapshot(report.job, report.options, statuses),

@@ -24,6 +24,10 @@ struct Capabilities {
   bool heartbeats = false;
   // NCCL's variables, and whether a net plugin is loaded.
   bool settings = false;
+  // Arrivals and stops are the GPU's. Else they are put together from what hosts saw, and say nothing of any clock.
+  bool measured_times = false;
+  // The time from one operation to the next is known, so the run can be replayed.
+  bool gaps = false;
 
   bool operator==(const Capabilities&) const = default;
   // What can be relied on of the two together.
@@ -35,7 +39,9 @@ struct Capabilities {
             first_operations && other.first_operations,
             holes && other.holes,
             heartbeats && other.heartbeats,
-            settings && other.settings};
+            settings && other.settings,
+            measured_times && other.measured_times,
+            gaps && other.gaps};
   }
 };
 

@@ -1,8 +1,10 @@
 #include "read_captures.h"
 
 #include <filesystem>
+#include <set>
 
 #include "parallel/threads.h"
+#include "sources/inspector/inspector.h"
 #include "sources/nsight/nsight.h"
 #include "sources/pytorch/pytorch.h"
 #include "util/error.h"
@@ -19,6 +21,8 @@ std::uint64_t size_of(const InputFile& file) {
 
 std::vector<Capture> captures_in(const InputFile& file, RankListPool& rank_lists) {
   if (file.kind == FileKind::kSqlite) return read_nsight_export(file.path);
+  if (file.kind == FileKind::kNsightReport) return read_nsight_report(file.path);
+  if (file.kind == FileKind::kInspector) return read_inspector_log(file.path);
   std::vector<Capture> captures;
   if (file.kind != FileKind::kJson) return captures;
   auto capture = read_pytorch_trace(file.path, rank_lists);
@@ -40,17 +44,22 @@ std::vector<Capture> read_captures(const std::vector<InputFile>& files, std::vec
   std::vector<Outcome> outcomes(files.size());
   RankListPool rank_lists;
   std::uint64_t bytes = 0;
-  for (const InputFile& file : files) bytes += size_of(file);
+  std::set<std::string> exported;  // reports that need not be again
+  for (const InputFile& file : files) {
+    bytes += size_of(file);
+    if (file.kind == FileKind::kSqlite)
+      exported.insert(std::filesystem::path(file.path).replace_extension(".nsys-rep"));
+  }
   const ProgressTask task("importing", bytes);
   parallel_for(files.size(), [&](std::size_t index) {
     const InputFile& file = files[index];
     try {
-      outcomes[index].captures = captures_in(file, rank_lists);
+      if (!exported.contains(file.path)) outcomes[index].captures = captures_in(file, rank_lists);
     } catch (const Error& error) {
-      const bool likely_trace = file.kind == FileKind::kSqlite || file.path.find(".json") != std::string::npos;
+      const bool likely_trace = file.kind != FileKind::kJson || file.path.find(".json") != std::string::npos;
       if (file.named || likely_trace) outcomes[index].problem = error.what();
     }
-    if (file.kind != FileKind::kJson) g_progress.done += size_of(file);
+    if (file.kind != FileKind::kJson && file.kind != FileKind::kInspector) g_progress.done += size_of(file);
   });
   std::vector<Capture> captures;
   for (Outcome& outcome : outcomes) {

@@ -59,6 +59,18 @@ std::string TextFile::read_all(std::size_t most) {
   return text;
 }
 
+void TextFile::for_each_line(std::size_t longest, const std::function<void(std::string_view)>& take) {
+  std::string text;
+  for (std::string block(2 * kBlock, '\0'); const std::size_t size = read(block);) {
+    std::string_view rest = text.append(block, 0, size);
+    for (std::size_t end = 0; (end = rest.find('\n')) != std::string_view::npos; rest.remove_prefix(end + 1))
+      take(rest.substr(0, end > 0 && rest[end - 1] == '\r' ? end - 1 : end));
+    if (rest.size() > longest) throw Error(fmt::format("a line is longer than the limit of {} MiB", longest >> 20));
+    text.erase(0, text.size() - rest.size());
+  }
+  if (!text.empty()) take(text);
+}
+
 std::size_t TextFile::unpack(std::span<char> room) {
   const int got = gzread(file_.get(), room.data(), static_cast<unsigned>(room.size()));
   int status = Z_OK;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -36,6 +37,8 @@ class TextFile {
   std::size_t read(std::span<char> room);
   // All the rest, unless it is more than `most`, which is whole MiB.
   std::string read_all(std::size_t most);
+  // All the rest, a line at a time and without its end. `longest` is whole MiB.
+  void for_each_line(std::size_t longest, const std::function<void(std::string_view)>& take);
 
  private:
   std::size_t unpack(std::span<char> room);

@@ -6,7 +6,7 @@ std::vector<Option> selection_options(Selection& selection, const std::vector<Op
   std::vector<Option> options{
       {.names = "PATH",
        .value = &selection.paths,
-       .help = "Traces or folders: ours, PyTorch profiler JSON, or Nsight Systems SQLite",
+       .help = "Traces or folders: ours, or of PyTorch's profiler or Flight Recorder, Nsight Systems or Inspector",
        .required = true},
       {"--job", &selection.job, "Which job, of several (default: the newest)", "ID"},
       {"--from", &selection.from, "Only from this time after the job's start, such as 90s", "TIME"},

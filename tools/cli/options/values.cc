@@ -123,6 +123,7 @@ std::string Limit::check(const Report& report) const {
     if (report.incomplete + report.dropped_records + report.job.missing_ranks.size() > 0 || report.measured == 0)
       found = "the trace does not cover the whole job";
   } else if (subject_ == "lost") {
+    if (!report.priced()) throw Error("--fail-on: these files do not tell how much time was lost");
     const double share = report.share_lost(report.lost.likely);
     if (share_ ? 100 * share > *share_ : report.lost.likely > as_real(*duration_))
       found = fmt::format("{} is lost, {} of the run", format_duration(report.lost.likely), format_share(share));

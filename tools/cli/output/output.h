@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "model/skipped.h"
-#include "temporary.h"
+#include "terminal/temporary.h"
 #include "text/log.h"
 
 namespace nccl_skew::cli {

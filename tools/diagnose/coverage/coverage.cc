@@ -51,6 +51,25 @@ void warn_of_lost_telemetry(const Measurements& measured, Report& report) {
     report.warnings.push_back(fmt::format("CUPTI lost {}", format_count(kernels.dropped, "kernel")));
 }
 
+void doubt_for_inferred_times(Report& report) {
+  if (report.measured == 0 || report.sees.measured_times) return;
+  std::erase_if(report.findings, [](const Finding& finding) { return finding.cause == Cause::kClockError; });
+  report.clock_summary = "These files say nothing of the hosts' clocks.";
+  report.false_skew = 0;
+  for (HostRow& host : report.hosts) host = {};
+  for (Finding& finding : report.findings) {
+    finding.proven = finding.costly = false;
+    finding.host_to_drain = kNobody;
+    finding.advice = "Its times are inferred, as the warning says. To be sure, record the job with nccl-skew's plugin.";
+    if (!report.priced()) finding.lost = {};
+  }
+  if (report.priced()) return;
+  report.lost = {};
+  report.uneven = report.chores = 0;
+  report.steps.reset();
+  for (CommunicatorRow& row : report.communicators) row.bus_bandwidth.reset();
+}
+
 void doubt_for_hidden_broadcasts(const Losses& losses, Report& report) {
   for (Finding& finding : report.findings) {
     if (finding.cause != Cause::kArrivalJitter || 2 * losses.hidden_broadcasts <= finding.occurrences) continue;

@@ -11,6 +11,7 @@ void warn_of_lost_records(const Measurements& measured, Report& report);
 void warn_of_lost_telemetry(const Measurements& measured, Report& report);
 
 void doubt_for_hidden_broadcasts(const Losses& losses, Report& report);
+void doubt_for_inferred_times(Report& report);
 void doubt_for_other_libraries(const Traffic& traffic, Report& report);
 
 }  // namespace nccl_skew

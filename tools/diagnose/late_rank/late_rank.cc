@@ -173,6 +173,8 @@ void explain_late_host(const Job& job, const Stalls& stalls, Finding& finding) {
   } else if (finding.kind == Kind::kMoving && verdict.cause != HostCause::kUnknown) {
     finding.advice = "No one rank is always at fault. " + verdict.advice;
   }
+  // These would follow the job to any node.
+  if (verdict.cause == HostCause::kGc || verdict.cause == HostCause::kCpuThrottled) finding.host_to_drain = kNobody;
 }
 
 }  // namespace

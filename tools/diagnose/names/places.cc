@@ -15,7 +15,8 @@ std::optional<std::int64_t> step_at(const Report& report, Nanos time) {
 Place place_of(const Measurements& measured, const Report& report, const Finding& finding) {
   Place place{finding.communicator};
   if (finding.cause == Cause::kArrivalJitter) {
-    const StallSums::Worst worst = measured.attribution.stalls().around(finding.ranks, finding.size).worst;
+    const StallSums sums = measured.attribution.stalls().around(finding.ranks, finding.size);
+    const StallSums::Worst& worst = sums.worst;
     // The steps that we count are not the job's own, so the two are never mixed.
     const bool marked =
         std::ranges::any_of(measured.last_marks, [](const auto& last) { return last.second.step >= 0; });
@@ -25,6 +26,7 @@ Place place_of(const Measurements& measured, const Report& report, const Finding
                : marked        ? std::nullopt
                                : step_at(report, worst.time),
                worst.phase};
+    if (const std::string* usual = sums.extra.phase_over(sums.late / 2)) place.phase = *usual;
   } else if (finding.cause == Cause::kHang && !finding.ranks.empty()) {
     const auto last = measured.last_marks.find(report.job.ranks[finding.ranks.front()].process);
     if (last == measured.last_marks.end()) return place;

@@ -90,11 +90,9 @@ void Stalls::count(const Launch& launch, const std::vector<HostTime>& peers, std
       one.extra = timeline->during(launch.since, launch_time(call));
       one.extra.add(usual_of(peers), -1);
       // The stall may lie in the step before the launch's.
-      const auto longest =
-          std::ranges::max_element(one.extra.phases, {}, [](const auto& phase) { return phase.second; });
-      if (longest != one.extra.phases.end() && 2 * longest->second > launch.excess) {
-        one.worst.phase = longest->first;
-        one.worst.step = timeline->step_of(longest->first, launch.since, launch_time(call));
+      if (const std::string* phase = one.extra.phase_over(launch.excess / 2)) {
+        one.worst.phase = *phase;
+        one.worst.step = timeline->step_of(*phase, launch.since, launch_time(call));
       }
     }
   }

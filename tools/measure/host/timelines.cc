@@ -27,6 +27,11 @@ void HostTime::add(const HostTime& more, int sign) {
   }
 }
 
+const std::string* HostTime::phase_over(Total time) const {
+  const auto longest = std::ranges::max_element(phases, {}, [](const auto& phase) { return phase.second; });
+  return longest != phases.end() && longest->second > time ? &longest->first : nullptr;
+}
+
 // Both lists stay in order, whatever a damaged trace holds.
 void Timeline::take(const trace::Record& record) {
   if (const auto* mark = std::get_if<trace::Mark>(&record)) {

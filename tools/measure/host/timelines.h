@@ -16,6 +16,8 @@ struct HostTime {
   std::map<std::string, Nanos> phases;
 
   Nanos in(const std::string& phase) const { return phases.contains(phase) ? phases.at(phase) : 0; }
+  // The longest phase, if it is longer than this.
+  const std::string* phase_over(Total time) const;
   void add(const HostTime& more, int sign = 1);
 };
 

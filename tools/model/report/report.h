@@ -269,6 +269,7 @@ struct Report {
   std::optional<Nanos> last_heard;  // of any rank
   std::vector<UtcMark> utc;
 
+  bool priced() const { return measured == 0 || sees.gaps; }
   bool has_evidence() const { return measured > 0 || waits.total() > 0; }
   // Zero if unknown.
   WallTime utc_at(Nanos time) const;

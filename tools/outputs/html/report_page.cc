@@ -54,7 +54,7 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("missing", job.missing_ranks.size());
   json.field("links", report.links.size());
   json.field("findings", report.findings.size());
-  json.field("lost", report.share_lost(report.lost.likely));
+  json.field("lost", report.priced() ? std::optional(report.share_lost(report.lost.likely)) : std::nullopt);
   write_sentence(json, "cost", describe_job_cost(report));
   write_sentence(json, "unseen", describe_blind_spot(report));
   json.field("share", report.share_of_run(report.waits.total()));

@@ -55,14 +55,17 @@ void write_link_ends(JsonWriter& json, const Report& report, const Link& link) {
 }
 
 void write_lost(JsonWriter& json, const Report& report, const LostTime& lost) {
-  json.field("lost_ns", to_nanos(lost.likely));
-  json.field("lost_share", report.share_lost(lost.likely));
-  json.field("lost_share_lower", report.share_lost(lost.lower));
-  json.field("lost_share_upper", report.share_lost(lost.upper));
+  const auto field = [&](std::string_view name, auto value) {
+    report.priced() ? json.field(name, value) : json.key(name).null();
+  };
+  field("lost_ns", to_nanos(lost.likely));
+  field("lost_share", report.share_lost(lost.likely));
+  field("lost_share_lower", report.share_lost(lost.lower));
+  field("lost_share_upper", report.share_lost(lost.upper));
   const double hours = report.gpu_hours_lost(lost.likely);
   const auto& price = report.options.price_per_gpu_hour;
-  json.field("gpu_hours", hours);
-  json.field("cost", price ? std::optional(*price * hours) : std::nullopt);
+  field("gpu_hours", hours);
+  field("cost", price ? std::optional(*price * hours) : std::nullopt);
 }
 
 void write_job(JsonWriter& json, const Report& report) {

@@ -1,26 +1,30 @@
-// One row for each rank and operation. docs/reference/views.md lists the columns.
+// A job as tables. docs/reference/views.md lists the columns.
 #pragma once
 
-#include <ostream>
-
 #include "outputs/timeline/timeline.h"
+#include "table_writer.h"
 
 namespace nccl_skew::exporting {
 
-class CsvWriter {
+// One row for each rank and operation.
+class OperationsTable {
  public:
-  CsvWriter(std::ostream& out, const Job& job, const Cut& cut);
+  OperationsTable(std::ostream& out, TableFormat format, const Job& job, const Cut& cut);
   void observe(const Segment& segment, const Alignment& alignment);
-  std::uint64_t rows() const { return rows_; }
+  // Returns the number of rows.
+  std::uint64_t finish();
 
  private:
-  std::ostream& out_;
+  std::unique_ptr<TableWriter> table_;
   const Job& job_;
   const Cut& cut_;
-  std::vector<std::string> hosts_;  // as cells
-  std::vector<std::string> communicators_;
+  std::vector<std::string> hosts_;                                  // printable
+  std::vector<std::pair<std::string, std::string>> communicators_;  // their ids and names
   std::uint64_t operations_ = 0;
   std::uint64_t rows_ = 0;
 };
+
+void write_ranks_table(std::ostream& out, TableFormat format, const Report& report);
+void write_links_table(std::ostream& out, TableFormat format, const Report& report);
 
 }  // namespace nccl_skew::exporting

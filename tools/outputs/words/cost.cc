@@ -30,7 +30,8 @@ std::string describe_share(const Report& report, const LostTime& lost) {
 }  // namespace
 
 std::string describe_cost(const Report& report, const Finding& finding) {
-  if (finding.cause == Cause::kClockError || (finding.cause == Cause::kHang && finding.size == 0)) return "";
+  if (!report.priced() || finding.cause == Cause::kClockError || (finding.cause == Cause::kHang && finding.size == 0))
+    return "";
   if (finding.cause == Cause::kHang)
     return fmt::format("The job stood still for {}: {}.", format_duration(finding.lost.likely),
                        describe_share(report, finding.lost));
@@ -42,6 +43,7 @@ std::string describe_cost(const Report& report, const Finding& finding) {
 }
 
 std::string describe_job_cost(const Report& report) {
+  if (!report.priced()) return "What the waiting cost cannot be told from these files.";
   if (report.measured == 0 && report.lost.likely == 0) return "";
   if (report.share_lost(report.lost.likely) < kWorthTelling) return "Less than 0.1% of the run is lost to waiting.";
   std::string text = fmt::format("With everything mended, {}: {}.", describe_gain(report, report.lost.likely),

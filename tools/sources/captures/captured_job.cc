@@ -20,9 +20,28 @@ void lend_base_times(std::vector<Capture>& captures) {
   }
 }
 
-// Files that do not state a rank are numbered by host and GPU.
+// The largest group gives the ranks their numbers, if all of them are in it.
+void number_by_largest_group(std::vector<Capture>& captures) {
+  const Kernel* largest = nullptr;
+  for (const Capture& capture : captures) {
+    for (const Kernel& kernel : capture.kernels) {
+      if (kernel.position >= 0 && (largest == nullptr || kernel.group_size > largest->group_size)) largest = &kernel;
+    }
+  }
+  if (largest == nullptr) return;
+  const auto place_in = [&](const Capture& capture) {
+    return std::ranges::find_if(capture.kernels,
+                                [&](const Kernel& k) { return k.group_id == largest->group_id && k.position >= 0; });
+  };
+  if (std::ranges::any_of(captures, [&](const Capture& c) { return place_in(c) == c.kernels.end(); })) return;
+  for (Capture& capture : captures)
+    std::tie(capture.rank, capture.world_size) = std::pair(place_in(capture)->position, largest->group_size);
+}
+
+// Other files that do not state a rank are numbered by host and GPU.
 void number_ranks(std::vector<Capture>& captures, std::vector<std::string>& warnings) {
   const auto stated = [](const Capture& c) { return c.rank && *c.rank >= 0 && *c.rank < kMaxRanks; };
+  if (std::ranges::none_of(captures, stated)) number_by_largest_group(captures);
   if (std::any_of(captures.begin(), captures.end(), stated)) {
     std::erase_if(captures, [&](const Capture& capture) {
       if (!stated(capture))

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "captured_job.h"
+#include "inferred_times.h"
 #include "model/proof.h"
 #include "stray_clocks.h"
 #include "text/format.h"
@@ -40,6 +41,7 @@ class CaptureSource : public Source {
       losses_.warnings.push_back(fmt::format("{}: {}; {} left out, and the rest is used", capture.path, capture.damage,
                                              format_count(capture.bad_events, "damaged event")));
     }
+    sees_ = infer_times(captures, losses_.warnings);
     CapturedJob imported = assemble_job(std::move(captures), losses_.warnings);
     job_ = std::move(imported.job);
     losses_.skipped[Skip::kFiles] = imported.left_out;
@@ -47,7 +49,7 @@ class CaptureSource : public Source {
     std::map<Lane, Members> lanes;
     for (Index rank = 0; rank < job_.ranks.size(); ++rank) add_calls(rank, imported.kernels[rank], lanes);
     for (auto& [lane, members] : lanes) number(lane, members);
-    separate_stray_clocks(job_, meetings(lanes), losses_.warnings);
+    if (sees_.measured_times) separate_stray_clocks(job_, meetings(lanes), losses_.warnings);
     place_origins(lanes);
     for (auto& calls : calls_)
       losses_.skipped[Skip::kKernels] +=
@@ -56,7 +58,7 @@ class CaptureSource : public Source {
   }
 
   const Job& job() const override { return job_; }
-  Capabilities capabilities() const override { return {.true_stops = true}; }
+  Capabilities capabilities() const override { return sees_; }
   Losses losses() const override { return losses_; }
 
   // Everything is in memory already. Nothing is given up early, since one clock may be any distance from another.
@@ -260,6 +262,7 @@ class CaptureSource : public Source {
   }
 
   Job job_;
+  Capabilities sees_;
   Losses losses_;
   std::vector<std::vector<Call>> calls_;
   std::uint64_t anonymous_ = 0;

@@ -33,6 +33,14 @@ struct Kernel {
   std::optional<KernelInput> input;
 };
 
+// What a file tells of its kernels' times, from the most to the least.
+enum class TimesKnown : std::uint8_t {
+  kMeasured,
+  kSighted,   // when the host saw them start and stop
+  kLengths,   // how long each took; `end` is some time after its true one
+  kLaunches,  // only `start`, and that is of the host's call
+};
+
 // One GPU's kernels from one file.
 struct Capture {
   std::string path;
@@ -43,6 +51,7 @@ struct Capture {
   std::int64_t device = 0;
   std::int64_t pid = 0;
   std::vector<Kernel> kernels;
+  TimesKnown timing = TimesKnown::kMeasured;
   bool made_up_host = false;
   bool has_subgroups = false;  // or may have, so that a kernel with no group is not known to be everybody's
   std::optional<Nanos> base;   // which its times have been shifted by

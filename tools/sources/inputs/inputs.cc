@@ -28,7 +28,12 @@ std::string read_head(TextFile& file) {
 bool is_flight_recorder(const std::string& head) {
   const auto has = [&](const char* word) { return head.find(word) != std::string::npos; };
   if (head.starts_with('\x80')) return has("pg_config") || has("collective_seq_id");
+  if (has("\"traceEvents\"") || has("\"distributedInfo\"")) return false;
   return has("\"collective_seq_id\"") || (has("\"pg_config\"") && (has("\"entries\"") || has("\"pg_status\"")));
+}
+
+bool is_inspector(const std::string& head) {
+  return head.find("\"coll_perf\"") != std::string::npos || head.find("\"p2p_perf\"") != std::string::npos;
 }
 
 // Throws the reason why this is not a file of ours.
@@ -41,23 +46,28 @@ FileKind sniff(const std::string& path) {
   if (head.empty()) throw Error(compressed ? "the gzip data is empty or damaged" : "the file is empty");
 
   const bool trace = head.starts_with(trace::kMagic) || (path.ends_with(".skew") && ChunkCursor(path).find_chunk());
-  if (trace || head.starts_with("SQLite format 3")) {
+  const bool nsight_report = head.starts_with("NVIDIA Tegra Profiler Report");
+  if (trace || nsight_report || head.starts_with("SQLite format 3")) {
     if (compressed) throw Error("it has to be read in place; unpack it with gunzip first");
-    return trace ? FileKind::kTrace : FileKind::kSqlite;
+    return trace ? FileKind::kTrace : nsight_report ? FileKind::kNsightReport : FileKind::kSqlite;
   }
   if (is_flight_recorder(head)) return FileKind::kFlightRecorder;
+  if (is_inspector(head)) return FileKind::kInspector;
   const std::size_t first = head.find_first_not_of(" \t\r\n");
   if (first != std::string::npos && (head[first] == '{' || head[first] == '[')) return FileKind::kJson;
-  if (head.starts_with("NVIDIA Tegra Profiler Report"))
-    throw Error("an Nsight report; export it first with `nsys export --type sqlite`");
-  throw Error("not an nccl-skew trace, a PyTorch profiler trace or an Nsight Systems SQLite export");
+  if (head.find("nccl_bus_bandwidth") != std::string::npos)
+    throw Error("Inspector's Prometheus output has no single operations; record with NCCL_INSPECTOR_PROM_DUMP=0");
+  throw Error(
+      "not an nccl-skew trace, a PyTorch profiler trace, a Flight Recorder dump, an Inspector log, or an Nsight "
+      "Systems "
+      "report or its SQLite export");
 }
 
 bool looks_meant_for_us(const std::string& path) {
   std::error_code error;
   return fs::is_directory(path, error) || path.ends_with(".skew") || path.ends_with(".json") ||
          path.ends_with(".json.gz") || path.ends_with(".sqlite") || path.ends_with(".skew.gz") ||
-         path.ends_with(".nsys-rep");
+         path.ends_with(".nsys-rep") || path.ends_with(".prom");
 }
 
 struct Candidate {
@@ -107,7 +117,9 @@ std::string head_of(const std::string& path) {
 }
 
 bool looks_like_trace(const std::string& head) {
-  if (head.starts_with(trace::kMagic) || head.starts_with("SQLite format 3") || is_flight_recorder(head)) return true;
+  if (head.starts_with(trace::kMagic) || head.starts_with("SQLite format 3") || is_flight_recorder(head) ||
+      is_inspector(head))
+    return true;
 
   return std::ranges::any_of(
       std::array{"\"traceEvents\"", "\"deviceProperties\"", "\"schemaVersion\"", "\"distributedInfo\"", "\"cat\":"},

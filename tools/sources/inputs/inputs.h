@@ -8,7 +8,7 @@
 
 namespace nccl_skew {
 
-enum class FileKind { kTrace, kJson, kSqlite, kFlightRecorder };
+enum class FileKind { kTrace, kJson, kSqlite, kNsightReport, kFlightRecorder, kInspector };
 
 struct InputFile {
   std::string path;
@@ -28,7 +28,7 @@ std::vector<std::string> files_under(const std::string& folder);
 
 // The first 16 KiB of its text.
 std::string head_of(const std::string& path);
-// Ours, PyTorch's of either kind, or an Nsight export.
+// Ours, PyTorch's of either kind, Inspector's, or an Nsight export.
 bool looks_like_trace(const std::string& head);
 
 struct Listed {

@@ -1,72 +1,50 @@
 #include "nccl_calls.h"
 
 #include <fmt/core.h>
-#include <simdjson.h>
 
 #include <set>
 
 namespace nccl_skew {
-namespace {
 
-// Nsight writes a number as one, or as text.
-std::optional<std::uint64_t> number_at(simdjson::dom::element payload, std::string_view key) {
-  simdjson::dom::element value;
-  if (payload[key].get(value) != simdjson::SUCCESS) return std::nullopt;
-  if (value.is_uint64()) return value.get_uint64().value();
-  if (value.is_int64()) return static_cast<std::uint64_t>(value.get_int64().value());
-  if (!value.is_string()) return std::nullopt;
-  char* end = nullptr;
-  const char* text = value.get_c_str();
-  const std::uint64_t number = std::strtoull(text, &end, 0);
-  return end != text && *end == 0 ? std::optional(number) : std::nullopt;
-}
-
-}  // namespace
-
-void NcclCalls::add(std::int64_t thread, Stretch time, std::string_view name, const std::string& payload) {
-  thread_local simdjson::dom::parser parser;
-  simdjson::dom::element values;
-  if (!name.starts_with("nccl") || parser.parse(payload).get(values) != simdjson::SUCCESS) return;
-  const auto communicator = number_at(values, "NCCL communicator ID");
-  if (!communicator || *communicator == 0) return;
-  const auto small = [&](std::string_view key) {
-    const std::uint64_t number = number_at(values, key).value_or(kMaxRanks);
-    return number < kMaxRanks ? static_cast<std::int64_t>(number) : -1;
-  };
+void NcclCalls::add(std::int64_t thread, Stretch time, std::string_view name, const Payload& payload) {
+  const auto communicator = payload.number("NCCL communicator ID");
+  if (!name.starts_with("nccl") || !communicator || *communicator == 0) return;
   if (name.starts_with("ncclComm")) {
-    const Place place{small("Rank"), small("No. of ranks")};
+    const Place place{payload.small("Rank"), payload.small("No. of ranks")};
     if (place.position >= 0 && place.position < place.size)
-      places_[{*communicator, process_of(thread), small("CUDA device")}] = place;
+      places_[{*communicator, process_of(thread), payload.small("CUDA device")}] = place;
     return;
   }
   const Function function =
       name == "ncclAlltoAll" ? Function::kAllToAll : function_named(std::string(name.substr(4)).c_str());
   if (function != Function::kUnknown)
-    calls_[thread].push_back(
-        {time, *communicator, function, small("Peer rank"), number_at(values, "Message size [bytes]").value_or(0)});
+    calls_[thread].push_back({time, *communicator, function, payload.small("Peer rank"),
+                              payload.number("Message size [bytes]").value_or(0)});
 }
 
 // The calls of a group are launched together, a kernel for each communicator.
 void NcclCalls::describe(std::span<const Range> calls, const Launch& launch) const {
   Kernel& kernel = *launch.kernel;
-  const auto place_in = [&](std::uint64_t id) { return places_.find({id, process_of(launch.thread), launch.device}); };
+  const auto place_of = [&](const Range& call) {
+    const auto made = places_.find({call.communicator, process_of(launch.thread), launch.device});
+    return made != places_.end() ? made->second : call.place;
+  };
   std::vector<Range> own(calls.begin(), calls.end());
   const auto ambiguous = [&] {
     return std::ranges::any_of(own, [&](const Range& call) { return call.communicator != own.front().communicator; });
   };
   // One of a single rank launches nothing.
-  std::erase_if(own, [&](const Range& call) {
-    const auto place = place_in(call.communicator);
-    return place != places_.end() && place->second.size == 1;
-  });
+  std::erase_if(own, [&](const Range& call) { return place_of(call).size == 1; });
   if (own.empty() || ambiguous()) return;
   const Range& call = own.front();
   kernel.group_id = call.communicator;
   kernel.group = fmt::format("{:016x}", call.communicator);
-  if (const auto place = place_in(call.communicator); place != places_.end())
-    std::tie(kernel.position, kernel.group_size) = std::pair(place->second.position, place->second.size);
+  // One thread may drive several GPUs.
+  if (std::ranges::all_of(own, [&](const Range& other) { return place_of(other) == place_of(call); }))
+    std::tie(kernel.position, kernel.group_size) = std::pair(place_of(call).position, place_of(call).size);
   if (std::ranges::any_of(own, [&](const Range& other) { return other.function != call.function; })) return;
   if (own.size() == 1 || !is_message(call.function)) kernel.function = call.function;
+  kernel.sequence = call.sequence;
   if (own.size() == 1) std::tie(kernel.peer, kernel.bytes) = std::pair(call.peer, call.bytes);
 }
 

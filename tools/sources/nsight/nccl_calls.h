@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include "payload.h"
 #include "sources/captures/captures.h"
 
 namespace nccl_skew {
@@ -17,23 +18,30 @@ class NcclCalls {
     Kernel* kernel;
   };
 
-  // Any range, with its payload as JSON.
-  void add(std::int64_t thread, Stretch time, std::string_view name, const std::string& payload);
-  // Gives each kernel the group of the call that it was launched for, where that needs no guess.
-  void name_groups(std::vector<Launch> launches);
+  struct Place {
+    std::int64_t position = -1;
+    std::int64_t size = 0;
 
- private:
+    bool operator==(const Place&) const = default;
+  };
   struct Range {
     Stretch time;
     std::uint64_t communicator = 0;
     Function function = Function::kUnknown;
     std::int64_t peer = -1;
     std::uint64_t bytes = 0;
+    Place place;  // these two are only in the events of --trace=nccl
+    std::optional<std::uint64_t> sequence;
   };
-  struct Place {
-    std::int64_t position = -1;
-    std::int64_t size = 0;
-  };
+
+  // Any range.
+  void add(std::int64_t thread, Stretch time, std::string_view name, const Payload& payload);
+  // With what a better source says of the same calls.
+  void replace(std::int64_t thread, std::vector<Range> calls) { calls_[thread] = std::move(calls); }
+  // Gives each kernel the group of the call that it was launched for, where that needs no guess.
+  void name_groups(std::vector<Launch> launches);
+
+ private:
   void describe(std::span<const Range> calls, const Launch& launch) const;
 
   std::map<std::int64_t, std::vector<Range>> calls_;  // by thread

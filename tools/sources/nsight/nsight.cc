@@ -8,7 +8,9 @@
 #include <functional>
 #include <map>
 
-#include "nccl_calls.h"
+#include "nccl_events.h"
+#include "nsys/nsys.h"
+#include "terminal/temporary.h"
 #include "util/error.h"
 
 namespace nccl_skew {
@@ -72,8 +74,21 @@ NsightSession describe_session(Database& database) {
   return session;
 }
 
-std::vector<Capture> read_export(const std::string& path) {
-  Database database(path);
+void read_ranges(Database& database, NcclCalls& calls, NcclEvents& events) {
+  database.query(
+      "SELECT globalTid, start, end, coalesce(text, value), jsonText FROM NVTX_EVENTS "
+      "LEFT JOIN StringIds ON textId = id WHERE jsonText IS NOT NULL ORDER BY start",
+      [&](Database::Row row) {
+        const Payload payload(row.text(4));
+        calls.add(row.integer(0), {row.integer(1), row.integer(2)}, row.text(3), payload);
+        events.add(row.integer(0), {row.integer(1), row.integer(2)}, row.text(3), payload);
+      });
+  events.give_calls(calls);
+}
+
+// `path` is the user's file, which `file` may have been exported from.
+std::vector<Capture> read_export(const std::string& file, const std::string& path) {
+  Database database(file);
   std::map<std::int64_t, Function> functions;
   std::map<std::int64_t, bool> launch_names;
   const bool has_strings =
@@ -110,7 +125,7 @@ std::vector<Capture> read_export(const std::string& path) {
     const std::string columns = fmt::format("start, end, deviceId, globalPid, shortName, correlationId, {}", stream);
     if (database.query("SELECT " + columns + " FROM CUPTI_ACTIVITY_KIND_KERNEL", take_kernel)) break;
   }
-  if (captures.empty()) throw Error("this Nsight Systems export has no NCCL kernels");
+
   std::vector<NcclCalls::Launch> launches;
   database.query("SELECT start, globalTid, correlationId, nameId FROM CUPTI_ACTIVITY_KIND_RUNTIME",
                  [&](Database::Row row) {
@@ -121,23 +136,34 @@ std::vector<Capture> read_export(const std::string& path) {
                    launches.push_back({row.integer(1), row.integer(0), capture->device, &capture->kernels[place]});
                  });
   NcclCalls calls;
-  database.query(
-      "SELECT globalTid, start, end, coalesce(text, value), jsonText FROM NVTX_EVENTS "
-      "LEFT JOIN StringIds ON textId = id WHERE jsonText IS NOT NULL",
-      [&](Database::Row row) {
-        calls.add(row.integer(0), {row.integer(1), row.integer(2)}, row.text(3), row.text(4));
-      });
+  NcclEvents events([&](std::uint64_t id) {
+    std::string text;
+    database.query(fmt::format("SELECT value FROM StringIds WHERE id = {}", id),
+                   [&](Database::Row row) { text = row.text(0); });
+    return text;
+  });
+  read_ranges(database, calls, events);
   calls.name_groups(std::move(launches));
 
   std::vector<Capture> found;
+  if (captures.empty()) found = events.captures();
+  for (Capture& capture : found) shift_times(capture, origin);
   for (auto& [key, capture] : captures) {
     find_kernel_inputs(capture.kernels, std::move(compute[key]));
+    capture.pid = key.second;
+    found.push_back(std::move(capture));
+  }
+  if (found.empty()) {
+    throw Error(std::string("this Nsight Systems export has no NCCL kernels") +
+                (events.empty() ? "" : ", and only the calls of NCCL's events; trace with --trace=cuda,nccl"));
+  }
+  for (Capture& capture : found) {
     capture.path = path;
     capture.host = host.empty() ? std::filesystem::path(path).stem().string() : host;
     capture.made_up_host = host.empty();
     capture.has_subgroups = true;
-    capture.pid = key.second & 0xffffff;
-    found.push_back(std::move(capture));
+    capture.pid &= 0xffffff;
+    capture.descriptions = events.names();
   }
   return found;
 }
@@ -158,7 +184,24 @@ NsightSession read_nsight_session(const std::string& path) {
 
 std::vector<Capture> read_nsight_export(const std::string& path) {
   try {
-    return read_export(path);
+    return read_export(path, path);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", path, error.what()));
+  }
+}
+
+std::vector<Capture> read_nsight_report(const std::string& path) {
+  try {
+    const std::string nsys = find_nsight("").nsys;
+    if (nsys.empty())
+      throw Error(
+          "an Nsight report needs nsys on the PATH; or export it first with `nsys export --type sqlite --include-json "
+          "true`");
+    // An export holds the profiled processes' environments.
+    const TemporaryFolder folder;
+    const Temporary database(folder.path() + "/export", ".sqlite");
+    export_report(nsys, path, database.path());
+    return read_export(database.path(), path);
   } catch (const Error& error) {
     throw Error(fmt::format("{}: {}", path, error.what()));
   }

@@ -13,6 +13,8 @@ inline constexpr Capabilities kPluginCapabilities{.gpu_timers = true,
                                                   .first_operations = true,
                                                   .holes = true,
                                                   .heartbeats = true,
-                                                  .settings = true};
+                                                  .settings = true,
+                                                  .measured_times = true,
+                                                  .gaps = true};
 
 }  // namespace nccl_skew

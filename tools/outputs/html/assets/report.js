@@ -67,7 +67,7 @@ function headline() {
   const [first] = findings, ranks = first.ranks.map(([a, b]) => (a === b ? a : `${a}–${b}`));
   const one = ranks.length === 1 && typeof ranks[0] === "number";
   const who = first.unseen || (ranks.length === 0 || ranks.length > 3 ? "several ranks" : `${one ? "rank" : "ranks"} ${ranks.join(", ")}`);
-  const hedge = first.proven ? "" : "likely ", cost = `${percent(first.lost)} of the run`;
+  const hedge = first.proven ? "" : "likely ", cost = job.lost === null ? "some time" : `${percent(first.lost)} of the run`;
   if (first.cause === "arrival_jitter") return `Waiting for ${who}${one ? ` on ${hostName(first.host)}` : ""} ${hedge}cost ${cost}`;
   if (first.cause === "network_jitter") {
     const link = first.links.length === 1 && data.links[first.links[0]];
@@ -82,7 +82,7 @@ function timeCard() {
   const causes = ["arrival_jitter", "network_jitter", "unresolved", ...(job.hang > 0 ? ["hang"] : [])];
   const row = (label, value, share) => el("tr", {}, el("td", { class: "text" }, label), el("td", {}, duration(value)), el("td", { class: "soft" }, share));
   return section("time", "Where the time went",
-    el("div", { class: "big" }, percent(job.lost)),
+    el("div", { class: "big" }, job.lost === null ? "Unknown" : percent(job.lost)),
     el("div", { class: "soft" }, "of the run was lost"),
     job.cost !== "" && el("p", { class: "small" }, job.cost),
     note(`${percent(job.share)} of GPU time was wait:`),

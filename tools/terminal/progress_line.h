@@ -3,7 +3,7 @@
 
 #include <memory>
 
-namespace nccl_skew::cli {
+namespace nccl_skew {
 
 // There is one at most. While it lives, whatever goes to std::cout or std::cerr erases the line first.
 class ProgressLine {
@@ -21,4 +21,4 @@ class ProgressLine {
 // Erases the line for good. Safe in a signal handler.
 void end_progress_line();
 
-}  // namespace nccl_skew::cli
+}  // namespace nccl_skew

@@ -16,7 +16,7 @@
 #include "nccl_skew/file.h"
 #include "util/error.h"
 
-namespace nccl_skew::exporting {
+namespace nccl_skew {
 namespace {
 
 std::vector<std::string> environment_for(const std::string& program) {
@@ -117,4 +117,22 @@ void run_nsight(const std::vector<std::string>& command, const std::string& prod
     throw Error(fmt::format("{} failed: {}", command.front(), said.empty() ? "it gave no reason" : said));
 }
 
-}  // namespace nccl_skew::exporting
+void export_report(const std::string& nsys, const std::string& report, const std::string& database) {
+  std::vector<std::string> command{nsys,
+                                   "export",
+                                   "--include-json=true",
+                                   "--type=sqlite",
+                                   "--force-overwrite=true",
+                                   "--quiet=true",
+                                   "-o",
+                                   std::filesystem::absolute(database),
+                                   std::filesystem::absolute(report)};
+  try {
+    run_nsight(command, database);
+  } catch (const Error&) {  // as in 2022.4, which lacks that option
+    command.erase(command.begin() + 2);
+    run_nsight(command, database);
+  }
+}
+
+}  // namespace nccl_skew

@@ -5,13 +5,22 @@
 
 #include <array>
 #include <csignal>
+#include <filesystem>
 
+#include "nccl_skew/file.h"
 #include "progress_line.h"
+#include "util/error.h"
 
-namespace nccl_skew::cli {
+namespace nccl_skew {
 namespace {
 
-std::array<std::atomic<const char*>, 8> g_unfinished{};
+std::array<std::atomic<const char*>, 256> g_unfinished{};
+
+std::string make_folder() {
+  std::string path = std::filesystem::temp_directory_path() / "nccl-skew-XXXXXX";
+  if (mkdtemp(path.data()) == nullptr) throw Error(fmt::format("cannot make {}: {}", path, error_text(errno)));
+  return path;
+}
 
 void remove_and_die(int signal) {
   leave_nothing_behind();
@@ -25,6 +34,9 @@ void leave_nothing_behind() {
   for (const auto& slot : g_unfinished) {
     if (const char* path = slot) unlink(path);
   }
+  for (const auto& slot : g_unfinished) {
+    if (const char* path = slot) rmdir(path);
+  }
   end_progress_line();
 }
 
@@ -36,7 +48,11 @@ void leave_nothing_on_signals() {
 }
 
 Temporary::Temporary(const std::string& neighbour, const std::string& extension)
-    : path_(fmt::format("{}.{}.tmp{}", neighbour, getpid(), extension)) {
+    : Temporary(Exactly{fmt::format("{}.{}.tmp{}", neighbour, getpid(), extension)}) {}
+
+TemporaryFolder::TemporaryFolder() : folder_(Temporary::Exactly{make_folder()}) {}
+
+Temporary::Temporary(Exactly name) : path_(std::move(name.path)) {
   for (auto& slot : g_unfinished) {
     if (const char* empty = nullptr; slot_ == nullptr && slot.compare_exchange_strong(empty, path_.c_str()))
       slot_ = &slot;
@@ -45,8 +61,8 @@ Temporary::Temporary(const std::string& neighbour, const std::string& extension)
 }
 
 Temporary::~Temporary() {
-  unlink(path_.c_str());
+  if (unlink(path_.c_str()) != 0) rmdir(path_.c_str());
   if (slot_ != nullptr) *slot_ = nullptr;
 }
 
-}  // namespace nccl_skew::cli
+}  // namespace nccl_skew

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace nccl_skew::exporting {
+namespace nccl_skew {
 
 enum class Sight { kEverything, kOwnProcesses };
 
@@ -16,4 +16,7 @@ bool can_hide_processes();
 // Throws Error with the end of its output if it fails, or if `product` is still empty afterwards.
 void run_nsight(const std::vector<std::string>& command, const std::string& product, Sight sight = Sight::kEverything);
 
-}  // namespace nccl_skew::exporting
+// As SQLite, with NVTX payloads if this nsys can export them.
+void export_report(const std::string& nsys, const std::string& report, const std::string& database);
+
+}  // namespace nccl_skew

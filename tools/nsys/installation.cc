@@ -9,7 +9,7 @@
 
 #include "nccl_skew/file.h"
 
-namespace nccl_skew::exporting {
+namespace nccl_skew {
 namespace {
 
 namespace fs = std::filesystem;
@@ -104,4 +104,4 @@ std::string libraries_for(const std::string& program) {
   return libraries;
 }
 
-}  // namespace nccl_skew::exporting
+}  // namespace nccl_skew

@@ -19,7 +19,7 @@
 #include "nccl_skew/file.h"
 #include "util/progress.h"
 
-namespace nccl_skew::cli {
+namespace nccl_skew {
 namespace {
 
 using namespace std::chrono_literals;
@@ -165,4 +165,4 @@ void end_progress_line() {
   if (!g_painting) erase();
 }
 
-}  // namespace nccl_skew::cli
+}  // namespace nccl_skew

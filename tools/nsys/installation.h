@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace nccl_skew::exporting {
+namespace nccl_skew {
 
 // Paths. An empty one was not found.
 struct Nsight {
@@ -19,4 +19,4 @@ Nsight find_nsight(const std::string& chosen);
 // Its LD_LIBRARY_PATH.
 std::string libraries_for(const std::string& program);
 
-}  // namespace nccl_skew::exporting
+}  // namespace nccl_skew

@@ -1,0 +1,1 @@
+skew_pytest(python tests/python)

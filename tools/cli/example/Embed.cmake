@@ -1,0 +1,11 @@
+# The example's traces are compiled in, so that `demo` works wherever the command is copied.
+file(GLOB traces CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/fixtures/v2/marked/*.skew)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${traces})
+set(entries "")
+foreach(trace IN LISTS traces)
+  file(READ ${trace} bytes HEX)
+  string(REGEX REPLACE ".." "\\\\x\\0" bytes "${bytes}")
+  string(APPEND entries "      \"${bytes}\"sv,\n")
+endforeach()
+configure_file(${CMAKE_CURRENT_LIST_DIR}/traces.cc.in example_traces.cc @ONLY)
+target_sources(nccl-skew PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/example_traces.cc)
