@@ -30,7 +30,9 @@ def test_a_slowed_pipeline_worker(tool):
     report = tool.report(DATA / "pipeline-slow-rank")
     first = report["findings"][0]
     assert (first["cause"], first["ranks"]) == ("arrival_jitter", [0])
-    assert first["chain"][-3:] == [8, 4, 0]
+    assert first["chain"][-3:] == [8, 4, 0] and first["group"] == "pipeline-parallel group 0"
+    roles = {tuple(group["ranks"]): group["role"] for group in report["communicators"]}
+    assert [roles[ranks] for ranks in ((0, 1, 2, 3), (0, 4, 8, 12), (0, 12))] == ["data", "pipeline", None]
     assert not {rank for finding in report["findings"] for rank in finding["ranks"]} & {4, 8, 12}
     assert not findings(report, "clock_error")
 

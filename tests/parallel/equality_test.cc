@@ -126,8 +126,8 @@ TEST(Equality, OfACrowdedRunWhoseFaultIsStillFound) {
 TEST(Equality, OfEveryStoredTrace) {
   int folders = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(NCCL_SKEW_FIXTURES)) {
-    if (!exists(entry.path() / "values.json") || entry.path().filename() == "every-field")
-      continue;  // that one is no job
+    if (!exists(entry.path() / "values.json") || entry.path().filename().string().starts_with("every-field"))
+      continue;  // those are no jobs
     SCOPED_TRACE(entry.path());
     expect_equal_in(entry.path());
     ++folders;

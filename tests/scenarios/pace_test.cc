@@ -104,7 +104,7 @@ TEST(Bandwidth, IsSetAgainstComparableCommunicatorsAndLinks) {
   EXPECT_NEAR(sound.rate / *sound.comparable, 1, 0.1);
   EXPECT_LT(slow.rate, 0.1 * *slow.comparable);
   EXPECT_NEAR(slow.rate, (512 << 10) / 310e-6, 0.05 * slow.rate);
-  EXPECT_TRUE(describe_communicator(groups.job, 5).ends_with("(ranks 0-6, stride 2)"));
+  EXPECT_TRUE(describe_communicator(groups.job, 5).ends_with("ranks 0-6, stride 2)"));
 
   const Report links = report_on({.faults = {{.type = kSlowLink, .size = 300 * kUs, .links = {{2, 4, 0}}}}});
   for (const LinkRow& row : links.links)

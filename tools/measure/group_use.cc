@@ -4,6 +4,12 @@
 
 namespace nccl_skew {
 
+namespace {
+
+bool exchanges(Function function) { return is_message(function) || function == Function::kSendRecv; }
+
+}  // namespace
+
 GroupUses::GroupUses(const Shard& shard) : workers_(shard.workers()) {
   const auto& communicators = shard.job().communicators;
   for (Index index = 0; index < communicators.size(); ++index) {
@@ -22,12 +28,15 @@ void GroupUses::add(Graph& graph) {
         continue;
       const Function function = kernel.function;
       GroupUse& use = uses_[kernel.communicator];
-      ++use.kernels[synchronises(function)                                    ? GroupUse::kReductions
-                    : function == Function::kAllToAll                         ? GroupUse::kAllToAlls
-                    : is_message(function) || function == Function::kSendRecv ? GroupUse::kMessages
-                                                                              : GroupUse::kOthers];
+      ++use.kernels[synchronises(function)            ? GroupUse::kReductions
+                    : function == Function::kAllToAll ? GroupUse::kAllToAlls
+                    : exchanges(function)             ? GroupUse::kMessages
+                                                      : GroupUse::kOthers];
       if (!synchronises(function)) continue;
-      use.blocking += kernels[i + 1].edges.awaited == 1 && kernel.precedes(kernels[i + 1]) ? 1 : 0;
+      if (const KernelNode& next = kernels[i + 1]; !exchanges(next.function)) {
+        ++use.followed;
+        use.blocking += next.edges.awaited == 1 && kernel.precedes(next) ? 1 : 0;
+      }
       if (kernel.position == kNobody) continue;
       ++use.in_steps;
       use.steps += std::exchange(use.last_step, kernel.step) != kernel.step ? 1 : 0;

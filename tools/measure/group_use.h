@@ -11,8 +11,10 @@ struct GroupUse {
   enum Traffic { kMessages, kAllToAlls, kReductions, kOthers, kKinds };  // gathers go with reductions
 
   std::array<std::uint64_t, kKinds> kernels{};  // small ones, such as a metric's, are not counted
-  std::uint64_t blocking = 0;                   // of the reductions, those that the next work waited for
-  std::uint64_t in_steps = 0;                   // and those that have a place in a known step
+  // Of the reductions: those that compute came after, those that it waited for, and those in a known step.
+  std::uint64_t followed = 0;
+  std::uint64_t blocking = 0;
+  std::uint64_t in_steps = 0;
   std::uint64_t steps = 0;
   std::uint32_t last_step = ~0U;
 };

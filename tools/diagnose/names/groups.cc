@@ -49,14 +49,34 @@ Parallelism role_shown(const GroupUse& use, bool within_host) {
   if (mostly(GroupUse::kMessages)) return Parallelism::kPipeline;
   if (mostly(GroupUse::kAllToAlls)) return Parallelism::kExpert;
   if (!mostly(GroupUse::kReductions) || use.steps == 0) return Parallelism::kUnknown;
-  const double blocking = as_real(use.blocking) / as_real(use.kernels[GroupUse::kReductions]);
+  const double blocking = as_real(use.blocking) / as_real(std::max<std::uint64_t>(use.followed, 1));
   const double each_step = as_real(use.in_steps) / as_real(use.steps);
   if (blocking > threshold::kBlocking && each_step >= threshold::kFewestLayerCollectives)
     return within_host ? Parallelism::kTensor : Parallelism::kUnknown;
   // On one host, alike collectives that block may be layers that were taken for steps.
-  return blocking <= threshold::kBlocking || (!within_host && each_step <= threshold::kMostStepCollectives)
+  return (use.followed > 0 && blocking < threshold::kOverlapped) ||
+                 (!within_host && each_step <= threshold::kMostStepCollectives)
              ? Parallelism::kData
              : Parallelism::kUnknown;
+}
+
+// Collectives between the stages of one pipeline, as for tied embeddings, are no parallelism.
+void forget_across_stages(Job& job) {
+  DisjointSets pipelines(job.ranks.size());
+  for (const Communicator& group : job.communicators) {
+    if (group.role != Parallelism::kPipeline || group.present == 0) continue;
+    const Index first = std::ranges::min(group.members);
+    for (const Index rank : group.members) {
+      if (rank != kNobody) pipelines.join(first, rank);
+    }
+  }
+  for (Communicator& group : job.communicators) {
+    if (!group.role_inferred || group.role == Parallelism::kPipeline) continue;
+    std::set<Index> seen;
+    if (std::ranges::any_of(group.members,
+                            [&](Index rank) { return rank != kNobody && !seen.insert(pipelines.find(rank)).second; }))
+      std::tie(group.role, group.role_inferred) = std::pair(Parallelism::kUnknown, false);
+  }
 }
 
 // Those that play the same part for different ranks are judged together.
@@ -65,6 +85,7 @@ void infer_roles(const std::map<Index, GroupUse>& uses, Job& job) {
   for (const auto& [index, use] : uses) {
     GroupUse& sum = by_kind[job.communicators[index].kind];
     std::ranges::transform(sum.kernels, use.kernels, sum.kernels.begin(), std::plus());
+    sum.followed += use.followed;
     sum.blocking += use.blocking;
     sum.in_steps += use.in_steps;
     sum.steps += use.steps;
@@ -75,6 +96,7 @@ void infer_roles(const std::map<Index, GroupUse>& uses, Job& job) {
     communicator.role = role_shown(by_kind.at(communicator.kind), communicator.hosts == 1);
     communicator.role_inferred = communicator.role != Parallelism::kUnknown;
   }
+  forget_across_stages(job);
 }
 
 }  // namespace

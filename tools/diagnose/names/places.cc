@@ -20,12 +20,12 @@ Place place_of(const Measurements& measured, const Report& report, const Finding
     // The steps that we count are not the job's own, so the two are never mixed.
     const bool marked =
         std::ranges::any_of(measured.last_marks, [](const auto& last) { return last.second.step >= 0; });
-    if (worst.size > 0)
-      place = {worst.group,
-               worst.step >= 0 ? worst.step
-               : marked        ? std::nullopt
-                               : step_at(report, worst.time),
-               worst.phase};
+    if (sums.groups.empty()) return place;
+    place = {std::ranges::max(sums.groups, {}, [](const auto& group) { return group.second; }).first,
+             worst.step >= 0 ? worst.step
+             : marked        ? std::nullopt
+                             : step_at(report, worst.time),
+             worst.phase};
     if (const std::string* usual = sums.extra.phase_over(sums.late / 2)) place.phase = *usual;
   } else if (finding.cause == Cause::kHang && !finding.ranks.empty()) {
     const auto last = measured.last_marks.find(report.job.ranks[finding.ranks.front()].process);

@@ -25,7 +25,14 @@ HostTime usual_of(const std::vector<HostTime>& peers) {
 
 }  // namespace
 
+void StallSums::add_to_group(Index group, Nanos excess) {
+  const auto own = std::ranges::find(groups, group, &std::pair<Index, Nanos>::first);
+  own != groups.end() ? void(own->second = wrapping_add(own->second, excess))
+                      : void(groups.emplace_back(group, excess));
+}
+
 void StallSums::merge(const StallSums& more) {
+  for (const auto& [group, excess] : more.groups) add_to_group(group, excess);
   if (more.worst.size > worst.size) worst = more.worst;
   launches += more.launches;
   late += more.late;
@@ -76,12 +83,12 @@ std::vector<std::vector<HostTime>> Stalls::gather_peers(const Layout& layout, Gr
 
 void Stalls::count(const Launch& launch, const std::vector<HostTime>& peers, std::map<int, StallSums>& all) const {
   StallSums& sums = all[octave_of(launch.excess)];
-  if (!launch.late && launch.excess <= sums.worst.size) return;
   const Call& call = *launch.timed->call;
+  sums.add_to_group(call.communicator, launch.excess);
+  if (!launch.late && launch.excess <= sums.worst.size) return;
   const Timeline* timeline = timelines_.of(shard_.job().ranks[launch.rank].process);
   const trace::Mark* mark = timeline != nullptr ? timeline->mark_at(launch_time(call)) : nullptr;
-  StallSums one{{launch.excess, call.arrival, call.communicator, mark != nullptr ? mark->step : -1,
-                 mark != nullptr ? mark->phase : ""}};
+  StallSums one{{launch.excess, call.arrival, mark != nullptr ? mark->step : -1, mark != nullptr ? mark->phase : ""}};
   if (launch.late) {
     one.launches = 1;
     one.late = launch.excess;

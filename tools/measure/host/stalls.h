@@ -14,17 +14,18 @@ struct StallSums {
   struct Worst {
     Nanos size = 0;
     Nanos time = 0;
-    Index group = kNobody;
     std::int64_t step = -1;  // as marked
     std::string phase;
   };
   Worst worst;
+  std::vector<std::pair<Index, Nanos>> groups;  // the excess before each one's operations
   // Of the late launches.
   std::uint64_t launches = 0;
   Total late = 0;
   Total watched = 0;  // the part of `late` in which the threads were
   HostTime extra;
 
+  void add_to_group(Index group, Nanos excess);
   void merge(const StallSums& more);
 };
 

@@ -81,6 +81,7 @@ inline constexpr double kThrottledShare = 0.4;
 // Tensor parallelism has compute wait for several collectives in every layer. Data parallelism hides its own under
 // compute, or has only a few in a step.
 inline constexpr double kBlocking = 0.75;
+inline constexpr double kOverlapped = 0.5;
 inline constexpr double kFewestLayerCollectives = 8;
 inline constexpr double kMostStepCollectives = 4;
 

@@ -166,7 +166,8 @@ class TextReport {
         [&](Index i) { return rows[i].waits.total(); },
         [&](Index i) -> std::vector<std::string> {
           const auto bandwidth = describe_bandwidth(rows[i].bus_bandwidth);
-          return {describe_communicator(job_, i),
+          const std::string& label = job_.communicators[i].label;
+          return {label.empty() || everything_ ? describe_communicator(job_, i) : label,
                   std::to_string(rows[i].collectives),
                   percentile(rows[i].skew, 0.5),
                   percentile(rows[i].skew, 0.99),

@@ -47,20 +47,25 @@ std::vector<std::vector<Kernel*>> collectives_of(std::vector<Capture>& captures)
 
 Nanos length_of(const Kernel* kernel) { return kernel->end - kernel->start; }
 
-// It ended by the time that any member saw so, and its longest wait began after the previous one's end. A member whose
-// end was seen early in that wait was not late: it had only its own part of a Tree to do.
+// One member keeps a group's time, and the longest wait began after the previous collective's end. A member whose end
+// was seen near the start of that wait was not late: it had only its own part of a Tree to do.
 void place_by_lengths(std::vector<Capture>& captures, bool timely) {
+  // Without a gap, kernels would seem to have queued, which hides the work before them.
+  const Nanos least_gap = timely ? kMicrosecond : kMillisecond;
   std::map<std::uint64_t, Nanos> last_ends;
   for (const auto& members : collectives_of(captures)) {
     const Kernel longest = *std::ranges::max(members, {}, length_of);
     const Nanos wait = length_of(&longest);
-    const auto stopped_early = [&](const Kernel* kernel) { return timely && kernel->end < longest.end - wait / 2; };
-    Nanos& last = last_ends[longest.group_id];
-    last = std::max((*std::ranges::find_if_not(members, stopped_early))->end, wrapping_add(last, kMicrosecond + wait));
-    for (Kernel* kernel : members) {
-      const Nanos length = stopped_early(kernel) ? std::min(wait, longest.end - kernel->start) : length_of(kernel);
-      std::tie(kernel->start, kernel->end) = std::pair(wrapping_sub(last, length), last);
-    }
+    const auto true_length = [&](const Kernel* kernel) {
+      const Nanos ahead = longest.end - kernel->end;
+      const bool stopped_early = timely && ahead > wait / 2 && ahead / 2 < wait;
+      return stopped_early ? std::min(wait, longest.end - kernel->start) : length_of(kernel);
+    };
+    const Kernel* keeper = std::ranges::min(members, {}, &Kernel::position);
+    Nanos& end = last_ends[longest.group_id];
+    end = std::max(wrapping_add(keeper->start, true_length(keeper)), wrapping_add(end, least_gap + wait));
+    for (Kernel* kernel : members)
+      std::tie(kernel->start, kernel->end) = std::pair(wrapping_sub(end, true_length(kernel)), end);
   }
 }
 
