@@ -47,6 +47,7 @@ add_library(fmt::fmt-header-only ALIAS bundled-fmt-headers)
 skew_bundle(simdjson ALIAS simdjson::simdjson SOURCES singleheader/simdjson.cpp HEADERS singleheader LICENCE LICENSE)
 skew_bundle(sqlite ALIAS SQLite::SQLite3 SOURCES sqlite3.c HEADERS . DEFINE SQLITE_OMIT_LOAD_EXTENSION
   LINK Threads::Threads m)
+target_compile_options(bundled-sqlite PRIVATE -O1)  # half the time to compile
 
 skew_bundle(zlib ALIAS ZLIB::ZLIB HEADERS . DEFINE HAVE_UNISTD_H HAVE_HIDDEN LICENCE LICENSE
   SOURCES adler32.c compress.c crc32.c deflate.c gzclose.c gzlib.c gzread.c gzwrite.c inffast.c inflate.c inftrees.c
@@ -88,7 +89,8 @@ target_compile_options(bundled-sodium PRIVATE -fno-strict-aliasing -fno-strict-o
 set(SODIUM_INCLUDE_DIR ${sodium_source}/${headers} PARENT_SCOPE)
 set(SODIUM_LIBRARY bundled-sodium PARENT_SCOPE)
 
-skew_bundle(prometheus ALIAS prometheus-cpp::core SOURCES core/src/*.cc HEADERS core/include LINK Threads::Threads LICENCE LICENSE)
+skew_bundle(prometheus ALIAS prometheus-cpp::core SOURCES core/src/*serializer.cc HEADERS core/include
+  LINK Threads::Threads LICENCE LICENSE)
 target_include_directories(bundled-prometheus SYSTEM PUBLIC ${generated})
 file(CONFIGURE OUTPUT ${generated}/prometheus/detail/core_export.h CONTENT "#define PROMETHEUS_CPP_CORE_EXPORT\n")
 

@@ -40,11 +40,13 @@ def test_it_carries_the_probes_kernel(unpacked, name):
     assert FATBIN in (unpacked / name).read_bytes()
 
 
-def test_the_wheel_has_the_tarballs_binaries_and_licences(unpacked, wheel):
+def test_the_wheel_has_the_tarballs_binaries_and_licences(unpacked, wheel, checkout):
     licences = unpacked / "share/nccl-skew/licenses"
     expected = {"scripts/nccl-skew": unpacked / "bin/nccl-skew"}
     expected |= {"data/" + name.replace("lib/", "libexec/nccl-skew/"): unpacked / name for name in PLUGINS}
     expected |= {f"licenses/{path.relative_to(licences)}": path for path in licences.rglob("*") if path.is_file()}
+    expected["data/include/nccl_skew/marks.h"] = unpacked / "include/nccl_skew/marks.h"
+    expected |= {path.name: path for path in (checkout / "python/nccl_skew").glob("*.*")}
     with zipfile.ZipFile(wheel) as archive:
         held = {name.split("/", 1)[1]: archive.read(name) for name in archive.namelist() if not name.endswith("/")}
     assert held.keys() - expected.keys() == {"METADATA", "RECORD", "WHEEL"}

@@ -107,6 +107,14 @@ def test_run_with_torchrun_names_the_late_rank(request, shell, tmp_path, way):
     check_report(prefix, tmp_path / "nccl-skew-traces")
 
 
+@pytest.mark.parametrize("way", ["from_wheel", "from_git"])
+def test_the_demo_and_the_python_package_need_nothing_else(request, shell, way):
+    prefix = request.getfixturevalue(way)
+    assert shell(prefix, "nccl-skew demo --dir example").startswith("1. rank 3 on node1")
+    script = "import nccl_skew; print(nccl_skew.report('example').findings[0].host_cause)"
+    assert shell(prefix, f'PATH= {prefix}/bin/python -c "{script}"') == "gc\n"
+
+
 def test_env_with_mpirun_names_the_late_rank(from_wheel, shell, tmp_path):
     script = """
         eval "$(nccl-skew env --dir traces)"

@@ -1,7 +1,7 @@
 // Puts a job in its owner's words.
 //
-// A group is named by PyTorch's description of it, or else by the role that its traffic shows. A finding is placed at
-// the group, step and phase of its worst occurrence.
+// A group is named by PyTorch's description of it, or else by the role that its traffic shows. A finding is placed in
+// the group and phase that have most of it, and at its worst step.
 #pragma once
 
 #include "measure/measure.h"
