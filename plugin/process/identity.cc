@@ -125,6 +125,14 @@ trace::Process describe_process(int profiler_version) {
   process.profiler_version = profiler_version;
   process.external_net = external_net_loaded();
   process.settings = nccl_settings();
+  process.account = first_set({"SLURM_JOB_ACCOUNT"});
+  process.partition = first_set({"SLURM_JOB_PARTITION"});
+  process.pod_namespace = first_set({"POD_NAMESPACE"});
+  if (process.pod_namespace.empty())
+    process.pod_namespace =
+        read_small_file("/var/run/secrets/kubernetes.io/serviceaccount/namespace").substr(0, kMaxText);
+  // In a pod it is the image's.
+  if (process.pod_namespace.empty()) process.user = first_set({"SLURM_JOB_USER", "PBS_O_LOGNAME", "USER"});
   return process;
 }
 

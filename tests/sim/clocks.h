@@ -13,7 +13,7 @@ class Clocks {
 
   nccl_skew::RawTime raw(int host, double time) const { return {raws_[host].read(time)}; }
   nccl_skew::WallTime wall(int host, double time) const {
-    return {kEpoch + std::llround(time + wall_error(host, time))};
+    return {kEpoch + std::llround(plan_.start) + std::llround(time + wall_error(host, time))};
   }
   // Before rounding down to the tick.
   nccl_skew::GpuTime exact_timer(int rank, double time) const;

@@ -3,6 +3,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace sim {
@@ -107,6 +108,10 @@ struct Plan {
   Mishap mishap = Mishap::kNone;
   int mishap_rank = 1;
   int absent_rank = -1;  // it never calls one more all-reduce, in which the others wait for ten seconds and are killed
+
+  std::vector<int> placement;  // each host's number in a cluster, which also gives its GPUs their own UUIDs
+  std::string user;
+  double start = 0;  // after the first job's
 
   int ranks() const { return tensor * data * pipeline; }
   int hosts() const { return (ranks() + gpus_per_host - 1) / gpus_per_host; }

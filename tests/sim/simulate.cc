@@ -76,14 +76,16 @@ class Process {
 
   void write_identity() {
     out_.set_time(raw(0));
-    out_.add(trace::Process{.host = "node" + std::to_string(host_),
+    const int node = plan_.placement.empty() ? host_ : plan_.placement.at(static_cast<std::size_t>(host_));
+    out_.add(trace::Process{.host = "node" + std::to_string(node),
                             .pid = 1000 + rank_,
                             .program = "simulator",
                             .job = "sim" + std::to_string(plan_.seed),
                             .launcher_rank = rank_,
                             .nccl_version = plan_.nccl_version,
-                            .profiler_version = 5});
-    out_.add(trace::Gpu{.uuid = "GPU-" + std::to_string(rank_),
+                            .profiler_version = 5,
+                            .user = plan_.user});
+    out_.add(trace::Gpu{.uuid = "GPU-" + std::to_string(node * plan_.gpus_per_host + rank_ % plan_.gpus_per_host),
                         .pci = "0000:0" + std::to_string(rank_ % plan_.gpus_per_host) + ":00.0",
                         .tick_ns = plan_.tick});
     for (std::size_t index = 0; index < history_.groups.size(); ++index) {

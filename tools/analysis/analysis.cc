@@ -166,6 +166,7 @@ Report analyse(Source& source, const Options& options, const SegmentObserver& ob
     for (bool more = true; more;) {
       const std::optional<Nanos> read_to = own.advance(analysis.origins(), analysis.intake(), analysis.evidence());
       more = read_to.has_value();
+      if (options.cancelled != nullptr && *options.cancelled) throw Error("cancelled");
       analysis.digest(read_to, own.capabilities());
     }
     const Losses losses = own.losses();

@@ -51,7 +51,7 @@ class Export {
       : arguments_(arguments), inputs_(arguments.selection.paths), cut_{parse_options(arguments.selection)} {
     if (!arguments.around.empty()) margin_ = parse_duration("--around", arguments.around);
     if (!arguments.merge.empty()) inputs_.push_back(arguments.merge);
-    OpenedJob opened = open_job(arguments.selection.paths, arguments.selection.job);
+    OpenedJob opened = open_job(arguments.selection.paths, choose_job(arguments.selection));
     source_ = std::move(opened.source);
     skipped_ = opened.skipped;
     job_ = source_->job();

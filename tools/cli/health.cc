@@ -2,12 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "analysis/analysis.h"
 #include "cli/options/values.h"
 #include "cli/output/output.h"
 #include "collect/collect.h"
+#include "history_options.h"
 #include "nccl_skew/wire/keys.h"
-#include "sources/sources.h"
 #include "text/host_list.h"
 #include "util/error.h"
 
@@ -15,13 +14,16 @@ namespace nccl_skew::cli {
 namespace {
 
 struct HealthArguments {
-  std::vector<std::string> paths;
+  HistoryArguments jobs;
   std::string job;
   std::string collector;
   std::string key_file;
   std::string clock = "10us";
   std::string jitter = "100us";
+  std::string drained;
+  std::vector<std::string> fail_on;
   std::string hosts;
+
   std::string format;
   std::string output;
   bool all = false;
@@ -33,7 +35,7 @@ health::Evidence ask_collector(const wire::Address& address, const std::string& 
   constexpr std::size_t kMaxAnswerBytes = std::size_t{1} << 30;
   try {
     wire::Client client(address, key, 20 * kSecond);
-    client.send(wire::MessageType::kQuestion, collect::kHealthQuestion);
+    client.send(wire::MessageType::kQuestion, health::kEncoding);
     std::string answer;
     for (std::string part; !(part = client.receive(wire::MessageType::kAnswer)).empty(); answer += part) {
       if (answer.size() > kMaxAnswerBytes) throw wire::WireError("its answer is beyond the limit of 1 GiB");
@@ -44,26 +46,49 @@ health::Evidence ask_collector(const wire::Address& address, const std::string& 
   }
 }
 
-health::Evidence read_traces(const HealthArguments& arguments, const health::Limits& limits) {
-  const OpenedJob opened = open_job(arguments.paths, arguments.job);
-  for (const std::string& warning : opened.warnings) complain("warning: " + warning);
-  Report report = analyse(*opened.source, {.clock_tolerance = limits.clock, .stretches = opened.source->job().detail});
-  for (const std::string& warning : report.warnings) complain("warning: " + warning);
-  report.skipped += opened.skipped;
-  mention(report.skipped);
-  health::Evidence evidence;
-  evidence.update(health::gather(report, report.job.id));
+health::Evidence read_history(const HealthArguments& arguments, history::Window window) {
+  history::Store store(arguments.job.empty() ? history_path(arguments.jobs) : "");
+  if (arguments.job.empty()) {
+    bring_up_to_date(store, arguments.jobs);
+  } else {
+    history::Outcome outcome;
+    history::read_job(store, arguments.jobs.paths, arguments.job, outcome);
+    mention(outcome);
+  }
+  health::Evidence evidence = history::weigh(store, window);
+  if (evidence.hosts.empty()) throw Error("no job ran in that time");
   return evidence;
 }
 
-std::vector<std::string> parse_hosts(const std::string& list) {
-  try {
-    std::vector<std::string> hosts = expand_hosts(list);
-    if (!std::ranges::all_of(hosts, is_plain_name)) throw Error("it is not hosts' names, such as node[01-04,07]");
-    return hosts;
-  } catch (const Error& error) {
-    throw UsageError(fmt::format("--hosts \"{}\": {}", list.substr(0, 300), error.what()));
+health::LeftOut write_answer(std::ostream& out, const std::string& format, const health::Health& result,
+                             bool everything) {
+  if (format == "text") health::write_text(out, result, everything);
+  if (format == "json") health::write_json(out, result);
+  if (format == "prometheus") out << collect::metrics_page(result, system_now());
+  if (format == "slurm") return health::write_slurm(out, result);
+  if (format == "kubernetes") return health::write_kubernetes(out, result);
+  if (format == "scontrol") return health::write_scontrol(out, result);
+  return format == "kubectl" ? health::write_kubectl(out, result) : health::LeftOut();
+}
+
+// A status stands for the worse ones too.
+int hold_to(const std::vector<std::string>& limits, const health::Health& result) {
+  if (!limits.empty() && result.hosts.empty()) throw Error("--fail-on: no host has been seen");
+  int status = kDone;
+  for (const std::string& limit : limits) {
+    const auto least = std::ranges::find(health::kStatuses, limit, [](health::Status one) { return name_of(one); });
+    std::vector<std::string> names;
+    for (const health::HostHealth& host : result.hosts) {
+      if (limit == "drain"       ? host.drain
+          : limit == "worsening" ? !host.evidence.record.worsening.empty()
+                                 : host.status >= *least)
+        names.push_back(host.evidence.name);
+    }
+    if (names.empty()) continue;
+    complain(fmt::format("--fail-on {}: {}", limit, compress_hosts(names).substr(0, 500)));
+    status = kLimitExceeded;
   }
+  return status;
 }
 
 // A mistyped list must not read as a clean bill.
@@ -77,11 +102,14 @@ void check_matches(const health::Health& result, const health::Evidence& evidenc
 }
 
 int run_health(const HealthArguments& arguments) {
-  if (arguments.paths.empty() == arguments.collector.empty())
+  if (arguments.jobs.empty() == arguments.collector.empty())
     throw UsageError("health needs either traces or --collector HOST:PORT");
-  if (!arguments.job.empty() && !arguments.collector.empty())
-    throw UsageError("--job is for traces: a collector answers for all its jobs");
-  const health::Limits limits{parse_duration("--clock", arguments.clock), parse_duration("--jitter", arguments.jitter)};
+  const history::Window window = parse_window(arguments.jobs);
+  if ((!arguments.job.empty() || window != history::Window()) && !arguments.collector.empty())
+    throw UsageError("--job and times are for traces: a collector answers for all its jobs");
+  if (!arguments.job.empty() && arguments.jobs.paths.empty()) throw UsageError("--job needs the PATH of its traces");
+  health::Limits limits{parse_duration("--clock", arguments.clock), parse_duration("--jitter", arguments.jitter)};
+  if (!arguments.drained.empty()) limits.drained = parse_share("--most-drained", arguments.drained);
   const std::vector<std::string> hosts = parse_hosts(arguments.hosts);
   std::optional<wire::Address> collector;
   try {
@@ -91,43 +119,50 @@ int run_health(const HealthArguments& arguments) {
   }
 
   const std::string format = choose_format(arguments.format, arguments.output, false);
-  std::vector<std::string> inputs = arguments.paths;
-  inputs.insert(inputs.end(), {arguments.key_file, environment("NCCL_SKEW_KEY_FILE")});
+  std::vector<std::string> inputs = arguments.jobs.paths;
+  inputs.insert(inputs.end(), {arguments.jobs.history, arguments.key_file, environment("NCCL_SKEW_KEY_FILE")});
   Output output(arguments.output, inputs);
   const health::Evidence evidence =
-      collector ? ask_collector(*collector, arguments.key_file) : read_traces(arguments, limits);
-  if (evidence.hosts.empty()) complain("warning: the collector has seen no job in the last 24 hours");
+      collector ? ask_collector(*collector, arguments.key_file) : read_history(arguments, window);
+  if (evidence.hosts.empty()) complain("warning: the collector has seen no job");
   const health::Health result = health::judge(evidence, limits, hosts);
   if (!hosts.empty()) check_matches(result, evidence);
-  std::vector<std::string> left_out;
-  if (format == "text") health::write_text(output.stream(), result, arguments.all);
-  if (format == "json") health::write_json(output.stream(), result);
-  if (format == "slurm") left_out = health::write_slurm(output.stream(), result);
-  if (format == "kubernetes") left_out = health::write_kubernetes(output.stream(), result);
+  const health::LeftOut left_out = write_answer(output.stream(), format, result, arguments.all);
   output.commit();
   for (const std::string& name : left_out) {
     complain(fmt::format("warning: \"{}\" is left out, since {}", name,
                          is_plain_name(name) ? "the files name no host, and this name is made up"
                                              : "it is no plain host name; see NCCL_SKEW_HOST"));
   }
-  return kDone;
+  for (const std::string& warning : format == "text" ? std::vector<std::string>() : result.warnings)
+    complain("warning: " + warning);
+  return hold_to(arguments.fail_on, result);
 }
 
 Command describe_health() {
   const auto arguments = std::make_shared<HealthArguments>();
-  return {"health",
-          "Score hosts' clocks and links' jitter, and list the hosts to avoid",
-          {{"PATH", &arguments->paths, "Traces or folders"},
-           {"--job", &arguments->job, "Which job, of several (default: the newest)", "ID"},
-           {"--collector", &arguments->collector, "Ask a running collector instead", "HOST:PORT"},
-           {"--key-file", &arguments->key_file,
-            "Its key (default: NCCL_SKEW_KEY_FILE, NCCL_SKEW_KEY, or the private one)", "FILE"},
-           {"--clock", &arguments->clock, "The limit on a clock's error, such as 500ns (default: 10us)", "TIME"},
-           {"--jitter", &arguments->jitter, "The limit on a link's 99th percentile (default: 100us)", "TIME"},
-           {"--hosts", &arguments->hosts, "Answer for exactly these, such as node[01-64]", "LIST"},
-           {.names = "--format", .value = &arguments->format, .choices = {"text", "json", "slurm", "kubernetes"}},
-           {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
-           {"--all", &arguments->all, "Show every host and link"}},
+  return {"health", "Weigh every job, and list the hosts to avoid or drain",
+          history_options(
+              arguments->jobs, true,
+              {{"--job", &arguments->job, "Judge by this job alone", "ID"},
+               {"--collector", &arguments->collector, "Ask a running collector instead", "HOST:PORT"},
+               {"--key-file", &arguments->key_file,
+                "Its key (default: NCCL_SKEW_KEY_FILE, NCCL_SKEW_KEY, or the private one)", "FILE"},
+               {"--clock", &arguments->clock, "The limit on a clock's error, such as 500ns (default: 10us)", "TIME"},
+               {"--jitter", &arguments->jitter, "The limit on a link's 99th percentile (default: 100us)", "TIME"},
+               {"--hosts", &arguments->hosts, "Answer for exactly these, such as node[01-64]", "LIST"},
+               {.names = "--format",
+                .value = &arguments->format,
+                .choices = {"text", "json", "slurm", "kubernetes", "scontrol", "kubectl", "prometheus"}},
+               {"--most-drained", &arguments->drained,
+                "More hosts than this with one kind of fault share a cause (default: 10%)", "SHARE"},
+               {.names = "--fail-on",
+                .value = &arguments->fail_on,
+                .help = "Exit with 3 if a host is so, or worse",
+                .choices = {"drain", "excluded", "outside", "probation", "unknown", "worsening"},
+                .commas = true},
+               {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
+               {"--all", &arguments->all, "Show every host and link"}}),
           [arguments] { return run_health(*arguments); },
           "It only prints, as for: sbatch --exclude=\"$(nccl-skew health DIR --format slurm)\" job.sh"};
 }

@@ -19,6 +19,7 @@
 #include "nccl_skew/wire/client.h"
 #include "net_variables.h"
 #include "report.h"
+#include "text/format.h"
 #include "util/error.h"
 
 namespace nccl_skew::cli {
@@ -82,17 +83,6 @@ int execute(std::vector<std::string> command) {
 }
 
 }  // namespace
-
-std::string shell_quoted(std::string_view text) {
-  const auto plain = [](unsigned char c) {
-    return c < 128 &&
-           (std::isalnum(c) != 0 || std::string_view("/._-+,").find(static_cast<char>(c)) != std::string_view::npos);
-  };
-  if (std::all_of(text.begin(), text.end(), plain)) return std::string(text);
-  std::string quoted = "'";
-  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
-}
 
 std::string plugin_directory() {
   const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();

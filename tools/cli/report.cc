@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
 #include <thread>
 
 #include "analysis/analysis.h"
@@ -14,9 +15,11 @@
 #include "outputs/html/html.h"
 #include "outputs/json/json.h"
 #include "outputs/text/text.h"
+#include "outputs/ticket/ticket.h"
 #include "parallel/mpi/mpi.h"
 #include "sources/slurm/slurm.h"
 #include "sources/sources.h"
+#include "ticket.h"
 #include "util/error.h"
 
 namespace nccl_skew::cli {
@@ -78,6 +81,13 @@ int report(const ReportArguments& arguments, Transport* transport) {
   if (last && !(selection.from.empty() && selection.to.empty()))
     throw UsageError("--last cannot be combined with --from or --to");
   const std::vector<Limit> limits(arguments.limits.begin(), arguments.limits.end());
+  if (std::ranges::any_of(limits, &Limit::needs_baseline) && arguments.baseline.empty() &&
+      arguments.baseline_job.empty())
+    throw UsageError("--fail-on step needs --baseline or --baseline-job");
+  if (arguments.finding.empty() && (!arguments.bundle.empty() || arguments.format == "markdown"))
+    throw UsageError("--bundle and --format markdown go with --finding");
+  if (!arguments.finding.empty() && !arguments.explain.empty())
+    throw UsageError("--finding cannot be combined with --explain");
   Explanation explanation = parse_explanation(arguments.explain, options);
   const bool explains = !arguments.explain.empty();
   if (explains && arguments.format == "html")
@@ -86,7 +96,7 @@ int report(const ReportArguments& arguments, Transport* transport) {
   const bool leads = transport == nullptr || transport->me() == 0;
   const auto topology =
       arguments.topology.empty() || !leads ? std::nullopt : std::optional(read_topology(arguments.topology));
-  const OpenedJob opened = open_job(selection.paths, selection.job, last, transport);
+  const OpenedJob opened = open_job(selection.paths, choose_job(selection), last, transport);
   OpenedJob good;
   if (!arguments.baseline.empty() || !arguments.baseline_job.empty())
     good = open_job(arguments.baseline.empty() ? selection.paths : std::vector{arguments.baseline},
@@ -112,8 +122,15 @@ int report(const ReportArguments& arguments, Transport* transport) {
   if (topology) group_by_switch(*topology, result);
   if (good.source) add_baseline(good, result);
 
+  if (!arguments.finding.empty()) {
+    result.findings = {choose_finding(result, arguments.finding)};
+    if (!arguments.bundle.empty()) write_evidence(arguments, result, result.findings.front());
+  }
+
   const bool json = arguments.format == "json";
-  if (page) {
+  if (arguments.format == "markdown") {
+    write_ticket(output.stream(), result, result.findings.front(), std::filesystem::path(arguments.bundle).filename());
+  } else if (page) {
     page->write(output.stream(), result);
   } else if (explains) {
     json ? explanation.write_json(output.stream(), result.job) : explanation.write_text(output.stream(), result.job);
@@ -137,7 +154,9 @@ int report(const ReportArguments& arguments, Transport* transport) {
 namespace {
 
 int report_as_launched(ReportArguments arguments) {
+  const bool chosen = !arguments.format.empty();
   arguments.format = choose_format(arguments.format, arguments.output, true);
+  if (!chosen && !arguments.finding.empty() && arguments.format == "text") arguments.format = "markdown";
   const std::unique_ptr<Transport> transport = join_launch();
   if (!transport) return report(arguments);
   try {
@@ -153,7 +172,9 @@ int report_as_launched(ReportArguments arguments) {
 Command describe_report() {
   const auto arguments = std::make_shared<ReportArguments>();
   const std::vector<Option> options{
-      {.names = "--format", .value = &arguments->format, .choices = {"text", "json", "html"}},
+      {.names = "--format", .value = &arguments->format, .choices = {"text", "json", "html", "markdown"}},
+      {"--finding", &arguments->finding, "Only this finding, by its id or number, as Markdown for a ticket", "ID"},
+      {"--bundle", &arguments->bundle, "Also write its evidence here, as a file that `report` reads", "FILE"},
       {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
       {"--all", &arguments->all, "Show every finding, rank, communicator and link"},
       {"--last", &arguments->last, "Read only this much of the run's end, such as 10m", "TIME"},
@@ -166,7 +187,7 @@ Command describe_report() {
       {"--explain", &arguments->explain, "Show one collective rank by rank: worst, or such as AllReduce:17", "WHICH"},
       {.names = "--fail-on",
        .value = &arguments->limits,
-       .help = "Exit with 3 on: any, CAUSE, CAUSE=SIZE, lost=5%, wait=5%, wait=TIME, skew=TIME, incomplete",
+       .help = "Exit with 3 on: any, CAUSE, CAUSE=SIZE, lost=5%, wait=5%, wait=TIME, skew=TIME, step=3%, incomplete",
        .type = "LIMIT",
        .commas = true}};
   return {"report", "Say who made whom wait, and why", selection_options(arguments->selection, options),

@@ -18,6 +18,8 @@ struct ReportArguments {
   std::string baseline_job;
   std::string topology;
   std::string hang_timeout;
+  std::string finding;
+  std::string bundle;
 };
 // With a `transport`, every process calls it and the first writes the report.
 int report(const ReportArguments& arguments, Transport* transport = nullptr);

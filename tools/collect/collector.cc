@@ -2,9 +2,6 @@
 
 #include <pthread.h>
 
-#include <fstream>
-#include <sstream>
-
 #include "outputs/metrics/metrics.h"
 #include "util/error.h"
 
@@ -13,16 +10,18 @@ namespace nccl_skew::collect {
 Collector::Collector(const CollectorSettings& settings)
     : store_(settings.directory, settings.retention),
       server_(settings.server, store_, hooks()),
-      hosts_file_(std::filesystem::absolute(settings.directory) / ".hosts"),
-      monitor_(
-          settings.monitor, [this](std::string line) { said_.push_back(std::move(line)); }, recall_hosts()),
+      historian_(settings.directory, [this](std::string line) { log(std::move(line)); }),
+      monitor_(settings.monitor, [this](std::string line) { said_.push_back(std::move(line)); }),
       overview_(monitor_.overview()) {
   if (settings.metrics) {
-    metrics_.emplace(*settings.metrics, [this] { return metrics_page(overview(), counts()); });
+    metrics_.emplace(
+        *settings.metrics, [this] { return metrics_page(overview(), health::judge(evidence(), {}), counts()); },
+        [this] { return is_alive(); });
     serving_ = start("metrics", [this] { metrics_->run(); });
   }
   storing_ = start("store", [this] { server_.run(); });
   analysing_ = start("analyse", [this] { analyse(); });
+  recording_ = start("history", [this] { historian_.run(stopping_); });
 }
 
 Collector::~Collector() {
@@ -54,45 +53,24 @@ ServerHooks Collector::hooks() {
           .closed =
               [this](std::uint64_t stream) {
                 arrivals_.post({Arrival::kClosed, stream}, 0);
+                historian_.stream_closed();
               },
           .answer =
               [this](std::string_view question) {
-                if (question != kHealthQuestion) throw wire::WireError("its question is from another version");
-                health::Evidence evidence = overview().health();
-                evidence.forget_before(system_now() - Monitor::kHealthMemory);
-                return health::encode(evidence);
+                if (question != health::kEncoding) throw wire::WireError("its question is from another version");
+                return health::encode(evidence());
               },
           .log = [this](std::string line) { log(std::move(line)); }};
 }
 
-health::Evidence Collector::recall_hosts() {
-  std::ifstream file(hosts_file_, std::ios::binary);
-  if (!file && errno == ENOENT) return {};
-  const std::string bytes = (std::ostringstream() << file.rdbuf()).str();
-  try {
-    if (bytes.starts_with(kHealthQuestion))
-      return health::decode(std::string_view(bytes).substr(kHealthQuestion.size()));
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): said below
-  }
-  log(hosts_file_.string() + " is damaged or another version's, so what is known of hosts starts afresh");
-  return {};
-}
-
-void Collector::remember_hosts(const Overview& overview) {
-  const health::Evidence evidence = overview.health();
-  std::string bytes = std::string(kHealthQuestion) + health::encode(evidence);
-  if (evidence.hosts.empty() || bytes == remembered_) return;
-  try {
-    replace_file(hosts_file_, bytes);
-    remembered_ = std::move(bytes);
-  } catch (const Error& error) {
-    log(error.what());
-  }
+bool Collector::is_alive() const {
+  constexpr Nanos kLongestStep = 60 * kSecond;
+  const std::lock_guard lock(mutex_);
+  return failure_.empty() && raw_now() - analysed_.load() < kLongestStep;
 }
 
 void Collector::analyse() {
-  constexpr Nanos kRememberEvery = 30 * kSecond;  // and whenever the monitor has news
-  for (Nanos due = 0; !stopping_;) {
+  for (; !stopping_; analysed_ = raw_now()) {
     std::vector<Arrival> arrivals = arrivals_.take();
     const Nanos now = read_clock(CLOCK_MONOTONIC);
     for (Arrival& arrival : arrivals) {
@@ -102,10 +80,6 @@ void Collector::analyse() {
     }
     const bool more = monitor_.step(now);
     Overview latest = monitor_.overview();
-    if (!said_.empty() || now >= due) {
-      remember_hosts(latest);
-      due = now + kRememberEvery;
-    }
     {
       const std::lock_guard lock(mutex_);
       std::swap(overview_, latest);
@@ -113,7 +87,6 @@ void Collector::analyse() {
     for (std::string& line : std::exchange(said_, {})) log(std::move(line));
     if (!more) std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
-  remember_hosts(monitor_.overview());
 }
 
 Overview Collector::overview() const {

@@ -6,12 +6,10 @@
 
 #include "collect/live/live.h"
 #include "collect/server/server.h"
+#include "historian.h"
 #include "mailbox.h"
 
 namespace nccl_skew::collect {
-
-// What `nccl-skew health` asks. The number changes with health::Evidence.
-inline constexpr std::string_view kHealthQuestion = "health 2";
 
 struct CollectorSettings {
   std::string directory;
@@ -50,17 +48,17 @@ class Collector {
   ServerHooks hooks();
   void log(std::string line) { events_.post({system_now(), std::move(line)}); }
   void analyse();
-  health::Evidence recall_hosts();
-  void remember_hosts(const Overview& overview);
+  health::Evidence evidence() const { return overview().health(historian_.evidence()); }
+  bool is_alive() const;
   std::jthread start(const char* name, std::function<void()> body);
 
   Mailbox<Event> events_{10'000};
   Mailbox<Arrival> arrivals_{kMaxWaitingBytes};
   Store store_;
   Server server_;
-  const std::filesystem::path hosts_file_;
-  std::string remembered_;         // as in that file
-  std::vector<std::string> said_;  // by the monitor, and held until the overview and the file show it too
+  Historian historian_;
+  std::vector<std::string> said_;  // by the monitor, and held until the overview shows it too
+  std::atomic<RawTime> analysed_{raw_now()};
   Monitor monitor_;
   mutable std::mutex mutex_;
   Overview overview_;
@@ -70,6 +68,7 @@ class Collector {
   std::jthread storing_;
   std::jthread analysing_;
   std::jthread serving_;
+  std::jthread recording_;
 };
 
 }  // namespace nccl_skew::collect

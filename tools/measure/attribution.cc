@@ -36,7 +36,13 @@ void Attribution::hand_in() {
 Report Attribution::tables() const {
   Report report = counts_.report();
   report.links = network_.rows();
-  for (Index rank = 0; rank < report.ranks.size(); ++rank) report.ranks[rank].caused = ledger_.caused_by(rank);
+  for (Index rank = 0; rank < report.ranks.size(); ++rank) {
+    report.ranks[rank].caused = ledger_.caused_by(rank);
+    const Speed::Moments speed = work_.speeds()[rank].moments(Speed::kRole);
+    if (speed.steps >= threshold::kFewestSteps &&
+        std::sqrt(speed.variance() / as_real(speed.steps)) < threshold::kSlownessError)
+      report.ranks[rank].slowness = speed.mean();
+  }
   return report;
 }
 

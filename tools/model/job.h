@@ -29,6 +29,7 @@ struct Rank {
   Nanos tick_ns = 0;
   int nccl_version = 0;
   bool external_net = false;
+  std::uint64_t stream = 0;  // of its process, if the plugin recorded it
 };
 
 // What a group of ranks is for.
@@ -67,6 +68,17 @@ struct UtcMark {
   WallTime utc;
 };
 
+// Any may be unknown.
+struct Submitter {
+  std::string user;
+  std::string account;
+  std::string partition;
+  std::string pod_namespace;
+
+  // Whose code it is.
+  const std::string& name() const { return user.empty() ? pod_namespace : user; }
+};
+
 struct Job {
   std::string id;
   std::vector<Host> hosts;
@@ -77,6 +89,17 @@ struct Job {
   WallTime started;
   // When every rank's records are there, if rotation or a seek has left only some of the run. Else empty.
   std::vector<Stretch> detail;
+  Submitter submitter;
+  double drift = 0;  // of job time against UTC, as a share
+};
+
+// Which of several jobs is meant: the one with this id, else the newest that had begun by that time, else the newest.
+struct JobChoice {
+  std::string id;
+  WallTime begun_by;
+
+  JobChoice(std::string wanted, WallTime time = {}) : id(std::move(wanted)), begun_by(time) {}
+  JobChoice(const char* wanted) : id(wanted) {}
 };
 
 // Fills in each communicator's `present`, `hosts` and `kind` from its members.

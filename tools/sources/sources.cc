@@ -1,8 +1,10 @@
 #include "sources.h"
 
+#include <filesystem>
 #include <utility>
 
 #include "read_captures.h"
+#include "sources/bundle/bundle.h"
 #include "sources/flight_recorder/flight_recorder.h"
 #include "sources/trace/trace.h"
 #include "text/format.h"
@@ -18,18 +20,21 @@ std::string list_jobs(const std::vector<RecordedJob>& jobs) {
   });
 }
 
-OpenedJob open_recorded(std::vector<RecordedJob> jobs, TraceIndex traces, const std::string& id,
+OpenedJob open_recorded(std::vector<RecordedJob> jobs, TraceIndex traces, const JobChoice& choice,
                         std::optional<Nanos> last, std::vector<std::string> warnings) {
+  const std::string& id = choice.id;
   std::ranges::sort(warnings);
   warnings.erase(std::unique(warnings.begin(), warnings.end()), warnings.end());
   Skipped skipped;
   skipped[Skip::kFiles] = warnings.size();
   const auto find = [&](auto matches) { return std::find_if(jobs.begin(), jobs.end(), matches); };
   // A process that made only a communicator of its own is no job to report on.
-  auto chosen = find([&](const RecordedJob& job) {
+  const auto is_wanted = [&](const RecordedJob& job) {
     return id.empty() ? job.job.communicators.front().members.size() > 1 || job.job.communicators.size() > 1
                       : job.job.id == id;
-  });
+  };
+  auto chosen = find([&](const RecordedJob& job) { return is_wanted(job) && job.job.started <= choice.begun_by; });
+  if (chosen == jobs.end()) chosen = find(is_wanted);
   if (chosen == jobs.end())
     chosen =
         find([&](const RecordedJob& job) { return id.empty() || job.label == id || job.label.starts_with(id + "."); });
@@ -37,28 +42,32 @@ OpenedJob open_recorded(std::vector<RecordedJob> jobs, TraceIndex traces, const 
   RecordedJob recorded = std::move(*chosen);
   jobs.erase(chosen);
   if (!jobs.empty() && id.empty())
-    warnings.push_back("this is the newest job; --job chooses one of the others: " + list_jobs(jobs));
+    warnings.push_back(fmt::format("this is the newest job{}; --job chooses one of the others: {}",
+                                   choice.begun_by ? " of that time" : "", list_jobs(jobs)));
   return {open_trace_source(std::move(recorded), std::move(traces), last), std::move(warnings), skipped};
 }
 
 }  // namespace
 
-OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job_id, std::optional<Nanos> last,
+OpenedJob open_job(const std::vector<std::string>& paths, const JobChoice& choice, std::optional<Nanos> last,
                    Transport* transport) {
+  const std::string& job_id = choice.id;
   if (transport != nullptr) {
     std::vector<std::string> problems;
     TraceIndex traces = index_together(*transport, paths, problems);
     if (std::vector<RecordedJob> jobs = catalog_jobs(std::exchange(traces.identities, {})); !jobs.empty())
-      return open_recorded(std::move(jobs), std::move(traces), job_id, last, std::move(problems));
+      return open_recorded(std::move(jobs), std::move(traces), choice, last, std::move(problems));
     if (transport->me() != 0) return {};
   }
   Inputs inputs = find_inputs(paths);
   std::vector<std::string> problems = std::exchange(inputs.warnings, {});
+  const std::shared_ptr<void> unpacked = unpack_bundles(inputs.files);
   TraceIndex traces = index_traces(inputs.files, problems);
+  traces.borrowed = unpacked;
   if (std::vector<RecordedJob> jobs = catalog_jobs(std::exchange(traces.identities, {})); !jobs.empty()) {
     leave_out_imports(inputs);
     problems.insert(problems.end(), inputs.warnings.begin(), inputs.warnings.end());
-    return open_recorded(std::move(jobs), std::move(traces), job_id, last, std::move(problems));
+    return open_recorded(std::move(jobs), std::move(traces), choice, last, std::move(problems));
   }
   std::vector<Capture> captures = read_captures(inputs.files, problems);
   const bool profiled = !captures.empty();
@@ -81,6 +90,53 @@ OpenedJob open_job(const std::vector<std::string>& paths, const std::string& job
   if (!job_id.empty() && job_id != opened.source->job().id)
     throw Error(fmt::format("there is no job {}; these traces hold {}", job_id, opened.source->job().id));
   return opened;
+}
+
+std::vector<FoundJob> find_recorded_jobs(const std::vector<InputFile>& files, std::vector<std::string>& problems) {
+  TraceIndex all = index_traces(files, problems);
+  std::vector<FoundJob> found;
+  for (RecordedJob& job : catalog_jobs(std::exchange(all.identities, {}))) {
+    FoundJob& one =
+        found.emplace_back(FoundJob{job.label.empty() ? job.job.id.substr(0, job.job.id.find('-')) : job.label});
+    TraceIndex own;
+    for (const Stream& stream : job.streams) {
+      const ProcessFiles& process = own.streams[stream.id] = all.streams.at(stream.id);
+      one.paths.insert(one.paths.end(), process.paths.begin(), process.paths.end());
+    }
+    one.open = [job = std::move(job), own = std::move(own)]() mutable {
+      return OpenedJob{open_trace_source(std::move(job), std::move(own), std::nullopt)};
+    };
+  }
+  std::ranges::reverse(found);
+  return found;
+}
+
+std::vector<FoundJob> find_imported_jobs(const std::vector<InputFile>& files, std::vector<std::string>& problems) {
+  std::vector<Capture> captures = read_captures(files, problems);
+  const auto folder_of = [](const Capture& capture) { return std::filesystem::path(capture.path).parent_path(); };
+  std::map<std::pair<std::optional<std::int64_t>, std::string>, std::filesystem::path> homes;  // by rank, or else host
+  const bool apart = std::ranges::any_of(captures, [&](const Capture& capture) {
+    return homes.try_emplace({capture.rank, capture.rank ? "" : capture.host}, folder_of(capture)).first->second !=
+           folder_of(capture);
+  });
+  std::map<std::filesystem::path, std::vector<Capture>> jobs;
+  for (Capture& capture : captures) jobs[apart ? folder_of(capture) : ""].push_back(std::move(capture));
+  std::vector<FoundJob> found;
+  for (auto& [folder, own] : jobs) {
+    FoundJob& one = found.emplace_back();
+    for (const Capture& capture : own) one.paths.push_back(capture.path);
+    one.open = [captured = std::move(own)]() mutable { return OpenedJob{open_captures(std::move(captured))}; };
+  }
+  return found;
+}
+
+void write_bundle(std::ostream& out, const std::vector<std::string>& paths, const std::string& job_id, Stretch time) {
+  std::vector<std::string> problems;
+  TraceIndex traces = index_traces(find_inputs(paths).files, problems);
+  for (const RecordedJob& job : catalog_jobs(traces.identities)) {
+    if (job.job.id == job_id) return cut_bundle(out, job, traces, time);
+  }
+  throw Error("a bundle is cut from nccl-skew's own traces; these files are their own evidence");
 }
 
 }  // namespace nccl_skew

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "nccl_skew/number.h"
+
 namespace nccl_skew {
 namespace {
 
@@ -52,6 +54,10 @@ std::string format_count(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string format_hours(double hours) {
+  return fmt::format("{:.{}f}", hours, hours >= 9.95 || hours == 0 ? 0 : hours >= 0.1 ? 1 : 4);
+}
+
 std::string format_thousands(std::int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
 
 std::string format_ranges(std::vector<std::int64_t> numbers) {
@@ -76,6 +82,49 @@ std::string format_utc(WallTime time) {
   char text[40] = {};
   if (gmtime_r(&seconds, &parts) != nullptr) std::strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S UTC", &parts);
   return text;
+}
+
+std::optional<WallTime> parse_utc(std::string_view text) {
+  constexpr std::int64_t kLastSecond = 9'000'000'000;
+  if (const auto count = parse_number<std::int64_t>(text); count && (text.size() == 10 || text.size() == 13)) {
+    const std::int64_t millis = *count * (text.size() == 10 ? 1000 : 1);
+    return millis > 0 && millis / 1000 < kLastSecond ? std::optional(WallTime{millis * kMillisecond}) : std::nullopt;
+  }
+  std::string spelled(text);
+  std::ranges::transform(spelled, spelled.begin(), [](unsigned char c) { return c == '/' ? '-' : std::toupper(c); });
+  if (spelled.ends_with("UTC") || spelled.ends_with("GMT")) spelled.resize(spelled.size() - 3);
+  std::ranges::replace(spelled, 'T', ' ');
+  tm parts{};
+  const char* rest = spelled.find('-') == 4 ? strptime(spelled.c_str(), "%Y-%m-%d", &parts) : nullptr;
+  if (rest == nullptr) return std::nullopt;
+  const auto take = [&](const char* format) {
+    tm more = parts;
+    if (const char* end = strptime(rest, format, &more)) std::tie(rest, parts) = std::tie(end, more);
+  };
+  take(" %H:%M");
+  take(":%S");
+  Nanos fraction = 0;
+  if (*rest == '.') {
+    for (Nanos unit = kSecond; std::isdigit(static_cast<unsigned char>(*++rest)) != 0;)
+      fraction += (*rest - '0') * (unit /= 10);
+  }
+  take(" %z");
+  take(" ");
+  const auto [day, zone] = std::pair(parts.tm_mday, parts.tm_gmtoff);
+  const std::int64_t seconds = timegm(&parts) - zone;
+  if (*rest != 0 || parts.tm_mday != day || seconds <= 0 || seconds >= kLastSecond) return std::nullopt;
+  return WallTime{seconds * kSecond + fraction};
+}
+
+std::string shell_quoted(std::string_view text) {
+  const auto plain = [](unsigned char c) {
+    return c < 128 &&
+           (std::isalnum(c) != 0 || std::string_view("/._-+,").find(static_cast<char>(c)) != std::string_view::npos);
+  };
+  if (std::all_of(text.begin(), text.end(), plain)) return std::string(text);
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
 }
 
 std::size_t utf8_length(std::string_view text) {

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,8 @@ std::string format_duration(double nanoseconds);
 // "79.8 to 80.3 ms"; an open end gives "at least" or "at most".
 std::string format_span(double lower, double upper);
 std::string format_share(double fraction);
+// "30", "1.5", "0.0012"
+std::string format_hours(double hours);
 // "1 rank", "7 ranks"
 std::string format_count(std::uint64_t count, std::string_view noun);
 // "1,204"
@@ -42,6 +45,11 @@ std::string list_some(const auto& items, std::size_t most, std::string_view sepa
 }
 
 std::string format_utc(WallTime time);
+// A date with or without a time and a zone, as Prometheus, Grafana and we write them, or Unix time in s or ms.
+std::optional<WallTime> parse_utc(std::string_view text);
+
+// One word for a POSIX shell.
+std::string shell_quoted(std::string_view text);
 
 // The length of the valid UTF-8 sequence that starts `text`, or 0.
 std::size_t utf8_length(std::string_view text);

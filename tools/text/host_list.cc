@@ -91,6 +91,23 @@ std::string short_name(const std::string& name) {
   return name.find_first_not_of("0123456789.") == std::string::npos ? name : name.substr(0, name.find('.'));
 }
 
+HostNames::HostNames(const std::vector<std::string>& names) {
+  for (const std::string& name : names) by_short_name_.emplace(lower_case(short_name(name)), name);
+}
+
+// Two names with different domains are two hosts.
+std::string HostNames::spelling_of(const std::string& name) const {
+  std::optional<std::string> found;
+  const auto [first, end] = by_short_name_.equal_range(lower_case(short_name(name)));
+  for (auto alike = first; alike != end; ++alike) {
+    const std::string& known = alike->second;
+    if (known == name) return name;
+    if (!found && (short_name(name) == name || short_name(known) == known || lower_case(name) == lower_case(known)))
+      found = known;
+  }
+  return found.value_or(name);
+}
+
 std::string compress_hosts(const std::vector<std::string>& names) {
   std::set<std::string> items;
   std::map<std::string, std::set<std::pair<std::size_t, std::string>>> numbered;  // by prefix: width and digits

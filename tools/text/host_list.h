@@ -1,6 +1,7 @@
 // Slurm's host lists, such as node[01-04,07],login.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,17 @@ inline constexpr std::size_t kMaxNameLength = 255;
 bool is_plain_name(std::string_view name);
 // Without its domain. An IPv4 address stays whole.
 std::string short_name(const std::string& name);
+
+// Finds hosts by their names in any letter case, with or without a domain.
+class HostNames {
+ public:
+  explicit HostNames(const std::vector<std::string>& names);
+  // The same name if it is unknown.
+  std::string spelling_of(const std::string& name) const;
+
+ private:
+  std::multimap<std::string, std::string> by_short_name_;
+};
 
 std::string compress_hosts(const std::vector<std::string>& names);
 // Throws Error, also if they and so many `others` are more than 1,048,576.

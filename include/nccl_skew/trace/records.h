@@ -36,6 +36,10 @@ struct Process {
   bool kernel_stamps = true;  // false when the plugin left them off to protect the job
   bool external_net = false;  // a net plugin is loaded, and may complete LL receives early
   std::vector<Setting> settings;
+  std::string user;
+  std::string account;  // these two are Slurm's
+  std::string partition;
+  std::string pod_namespace;
 
   static void fields(auto& self, auto& visit) {
     NCCL_SKEW_FIELD(host);
@@ -50,6 +54,10 @@ struct Process {
     NCCL_SKEW_FIELD(kernel_stamps);
     NCCL_SKEW_FIELD(external_net);
     NCCL_SKEW_FIELD(settings);
+    NCCL_SKEW_FIELD(user);
+    NCCL_SKEW_FIELD(account);
+    NCCL_SKEW_FIELD(partition);
+    NCCL_SKEW_FIELD(pod_namespace);
   }
 };
 

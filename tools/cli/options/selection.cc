@@ -9,7 +9,7 @@ std::vector<Option> selection_options(Selection& selection, const std::vector<Op
        .help = "Traces or folders: ours, or of PyTorch's profiler or Flight Recorder, Nsight Systems or Inspector",
        .required = true},
       {"--job", &selection.job, "Which job, of several (default: the newest)", "ID"},
-      {"--from", &selection.from, "Only from this time after the job's start, such as 90s", "TIME"},
+      {"--from", &selection.from, "Only from this time: after the job's start, such as 90s, or in UTC", "TIME"},
       {"--to", &selection.to, "Only up to this time", "TIME"},
       {"--ranks", &selection.ranks, "Only these ranks' waits, such as 0-7,16", "LIST"},
       {"--comm", &selection.communicators, "Only this communicator, by name or start of id; may be repeated", "NAME"},

@@ -37,11 +37,45 @@ std::vector<std::pair<std::int64_t, std::int64_t>> parse_ranges(const std::strin
   return ranges;
 }
 
+Nanos parse_moment(std::string_view option, std::string_view text) {
+  if (text.find_first_of(":/-", 1) == std::string_view::npos || text.find("e-") != std::string_view::npos)
+    return parse_duration(option, text);
+  return parse_time(option, text).ns;  // which throws
+}
+
+void place_utc_window(const Selection& selection, const Job& job, Options& options) {
+  for (const auto& [text, time] : {std::pair(&selection.from, &options.from), std::pair(&selection.to, &options.to)}) {
+    const std::optional<WallTime> utc = parse_utc(*text);
+    if (!utc) continue;
+    if (!job.started)
+      throw Error(fmt::format("the files of job {} have no UTC times; give times from its start, such as 90s", job.id));
+    *time = to_nanos(as_real(*utc - job.started) * (1 + job.drift));
+  }
+  if (options.to < 0 || options.from > options.to)
+    throw Error(fmt::format("that is no time of job {}, which began at {}", job.id, format_utc(job.started)));
+}
+
 }  // namespace
+
+WallTime parse_time(std::string_view option, std::string_view text) {
+  if (const auto time = parse_utc(text)) return *time;
+  throw UsageError(
+      fmt::format("{}: \"{}\" is not a UTC time with its year first, such as 2026-03-01T02:10:07Z", option, text));
+}
+
+double parse_share(std::string_view option, std::string_view text) {
+  if (const auto percent = parse_quantity(text, {{"%", 1}}); percent && *percent <= 100) return *percent / 100;
+  throw UsageError(fmt::format("{}: \"{}\" is not a share such as 5%", option, text));
+}
+
+JobChoice choose_job(const Selection& selection) {
+  return {selection.job, parse_utc(selection.to).value_or(parse_utc(selection.from).value_or(WallTime{}))};
+}
 
 Nanos parse_duration(std::string_view option, std::string_view text) {
   if (const auto duration = parse_quantity(
-          text, {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}}))
+          text,
+          {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}, {"d", 86400e9}}))
     return to_nanos(*duration);
   throw UsageError(
       fmt::format("{}: \"{}\" is not a duration; give a number and a unit, such as 50us, 1.5s or 10m", option, text));
@@ -55,9 +89,11 @@ double parse_drift(std::string_view option, std::string_view text) {
 Options parse_options(const Selection& selection) {
   Options options;
   options.clock_tolerance = parse_duration("--clock-tolerance", selection.clock_tolerance);
-  if (!selection.from.empty()) options.from = parse_duration("--from", selection.from);
-  if (!selection.to.empty()) options.to = parse_duration("--to", selection.to);
-  if (options.from > options.to) throw UsageError("--from is after --to");
+  if (!selection.from.empty() && !parse_utc(selection.from)) options.from = parse_moment("--from", selection.from);
+  if (!selection.to.empty() && !parse_utc(selection.to)) options.to = parse_moment("--to", selection.to);
+  if (options.from > options.to ||
+      parse_utc(selection.from).value_or(WallTime{}) > parse_utc(selection.to).value_or(WallTime{kMaxTime}))
+    throw UsageError("--from is after --to");
   parse_ranges(selection.ranks);
   if (const auto threads = selection.threads) {
     constexpr double kMostThreads = 1024;
@@ -70,6 +106,7 @@ Options parse_options(const Selection& selection) {
 
 void choose_members(const Selection& selection, const Job& job, Options& options) {
   options.stretches = job.detail;
+  place_utc_window(selection, job, options);
   if (const auto ranges = parse_ranges(selection.ranks); !ranges.empty()) {
     for (const Rank& rank : job.ranks) {
       options.ranks.push_back(std::any_of(ranges.begin(), ranges.end(), [&](const auto& r) {
@@ -102,19 +139,29 @@ Limit::Limit(const std::string& text) : text_(text), subject_(text.substr(0, tex
   };
   const bool cause = one_of({"any", "arrival_jitter", "network_jitter", "clock_error", "hang"});
   if (subject_ == text && (cause || subject_ == "incomplete")) return;
-  if (subject_ == text || !(cause || one_of({"lost", "wait", "skew"}))) {
+  if (subject_ == text || !(cause || one_of({"lost", "wait", "skew", "step"}))) {
     throw UsageError(
         fmt::format("--fail-on: \"{}\" is not any, a cause, incomplete, CAUSE=SIZE, lost=SHARE, lost=TIME, wait=SHARE, "
-                    "wait=TIME or skew=TIME",
+                    "wait=TIME, skew=TIME, step=SHARE or step=TIME",
                     text));
   }
   const std::string_view value = std::string_view(text).substr(subject_.size() + 1);
-  if (one_of({"lost", "wait"}) && value.ends_with('%')) {
+  if (one_of({"lost", "wait", "step"}) && value.ends_with('%')) {
     share_ = parse_quantity(value, {{"%", 1}});
     if (!share_) throw UsageError(fmt::format("--fail-on: \"{}\" has no percentage", text));
   } else {
     duration_ = parse_duration("--fail-on", value);
   }
+}
+
+std::string Limit::check_step(const Report& report) const {
+  if (!report.steps || !report.baseline || !report.baseline->step)
+    throw Error("--fail-on step: this run or the baseline has no steps that could be timed");
+  const double before = report.baseline->step->total();
+  const double rise = report.steps->mean.total() - before;
+  if (share_ ? 100 * rise <= *share_ * before : rise <= as_real(*duration_)) return "";
+  return fmt::format("a step takes {}, which is {} longer than the baseline's", format_duration(before + rise),
+                     format_share(rise / before));
 }
 
 std::string Limit::check(const Report& report) const {
@@ -127,6 +174,8 @@ std::string Limit::check(const Report& report) const {
     const double share = report.share_lost(report.lost.likely);
     if (share_ ? 100 * share > *share_ : report.lost.likely > as_real(*duration_))
       found = fmt::format("{} is lost, {} of the run", format_duration(report.lost.likely), format_share(share));
+  } else if (subject_ == "step") {
+    found = check_step(report);
   } else if (subject_ == "wait") {
     const double share = report.share_of_run(report.waits.total());
     if (share_ ? 100 * share > *share_ : report.waits.total() > *duration_) {

@@ -6,7 +6,11 @@
 
 namespace nccl_skew::cli {
 
-// A number and one of ns, us, ms, s, m, h.
+WallTime parse_time(std::string_view option, std::string_view text);
+// From 0 to 1.
+double parse_share(std::string_view option, std::string_view text);
+
+// A number and one of ns, us, ms, s, m, h, d.
 Nanos parse_duration(std::string_view option, std::string_view text);
 
 // In parts per billion.
@@ -14,6 +18,7 @@ double parse_drift(std::string_view option, std::string_view text);
 
 // What needs no job, so that a mistake is caught before any trace is read.
 Options parse_options(const Selection& selection);
+JobChoice choose_job(const Selection& selection);
 void choose_members(const Selection& selection, const Job& job, Options& options);
 
 // One --fail-on.
@@ -22,8 +27,11 @@ class Limit {
   explicit Limit(const std::string& text);
   // Says how the report exceeds it. Empty if it does not.
   std::string check(const Report& report) const;
+  bool needs_baseline() const { return subject_ == "step"; }
 
  private:
+  std::string check_step(const Report& report) const;
+
   std::string text_;
   std::string subject_;
   std::optional<Nanos> duration_;

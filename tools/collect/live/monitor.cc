@@ -180,10 +180,9 @@ void Monitor::end(Entry& entry, std::string_view why, Nanos now) {
   if (!entry.view) return;
   JobView last = *entry.view;
   last.running = false;
-  health::Evidence past = *past_;
-  past.forget_before(system_now() - kHealthMemory);
-  past.update(health::gather(last.window, entry.id));
-  past_ = std::make_shared<const health::Evidence>(std::move(past));
+  constexpr std::size_t kMostEnded = 16;
+  if (ended_.size() == kMostEnded) ended_.erase(ended_.begin());
+  ended_.push_back(std::make_shared<const health::Evidence>(health::gather(last.window, entry.id)));
   last.window.findings.clear();
   entry.view = std::make_shared<const JobView>(std::move(last));
 }
@@ -232,7 +231,7 @@ bool Monitor::step(Nanos now) {
 }
 
 Overview Monitor::overview() const {
-  Overview overview{.past = past_};
+  Overview overview{.ended = ended_};
   for (const Entry& entry : jobs_) {
     if (entry.view) overview.jobs.push_back(entry.view);
   }

@@ -20,13 +20,9 @@ class Monitor {
   static constexpr Nanos kSilence = 30 * kSecond;  // after which a job that did not close has ended
   static constexpr Nanos kMaxLag = 30 * kSecond;   // beyond which the analysis skips ahead
   static constexpr Nanos kLinger = 300 * kSecond;  // for which an ended job stays in the overview
-  static constexpr Nanos kHealthMemory = 24 * 3600 * kSecond;
 
   using Log = std::function<void(std::string line)>;
-  Monitor(MonitorSettings settings, Log log, health::Evidence past = {})
-      : settings_(std::move(settings)),
-        log_(std::move(log)),
-        past_(std::make_shared<health::Evidence>(std::move(past))) {}
+  Monitor(MonitorSettings settings, Log log) : settings_(std::move(settings)), log_(std::move(log)) {}
 
   // The chunk has been checked.
   void take(std::uint64_t stream, std::string chunk, Nanos now);
@@ -62,7 +58,7 @@ class Monitor {
   std::map<std::uint64_t, Feed> feeds_;
   std::list<Entry> jobs_;
   Nanos placing_due_ = 0;
-  std::shared_ptr<const health::Evidence> past_;
+  std::vector<std::shared_ptr<const health::Evidence>> ended_;  // the last ones, until the history has them
 };
 
 }  // namespace nccl_skew::collect

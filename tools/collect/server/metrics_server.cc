@@ -37,8 +37,9 @@ std::string response(std::string_view status, std::string_view body, std::string
 
 class MetricsServer::Loop {
  public:
-  Loop(const MetricsSettings& settings, std::function<std::string()> page)
+  Loop(const MetricsSettings& settings, std::function<std::string()> page, std::function<bool()> is_alive)
       : page_(std::move(page)),
+        is_alive_(std::move(is_alive)),
         acceptor_(listen_on(context_, settings.address)),
         pause_(context_),
         settings_{address_of(acceptor_.local_endpoint()), settings.token_file} {
@@ -112,6 +113,10 @@ class MetricsServer::Loop {
     std::string method;
     std::string target;
     request >> method >> target;
+    // It tells nothing of any job, and a liveness probe has no token.
+    if (target == "/healthz")
+      return is_alive_() ? response("200 OK", "ok\n")
+                         : response("503 Service Unavailable", "The analysis has stopped.\n");
     if (!is_authorised(request))
       return response("401 Unauthorized", "Send the collector's metrics token.\n", "WWW-Authenticate: Bearer\r\n");
     if (target.substr(0, target.find('?')) != "/metrics") return response("404 Not Found", "Ask for /metrics.\n");
@@ -120,6 +125,7 @@ class MetricsServer::Loop {
   }
 
   const std::function<std::string()> page_;
+  const std::function<bool()> is_alive_;
   asio::io_context context_;
   tcp::acceptor acceptor_;
   asio::steady_timer pause_;
@@ -128,8 +134,9 @@ class MetricsServer::Loop {
   std::list<ScraperPointer> clients_;  // the oldest first
 };
 
-MetricsServer::MetricsServer(const MetricsSettings& settings, std::function<std::string()> page)
-    : loop_(std::make_unique<Loop>(settings, std::move(page))) {}
+MetricsServer::MetricsServer(const MetricsSettings& settings, std::function<std::string()> page,
+                             std::function<bool()> is_alive)
+    : loop_(std::make_unique<Loop>(settings, std::move(page), std::move(is_alive))) {}
 MetricsServer::~MetricsServer() = default;
 
 const MetricsSettings& MetricsServer::settings() const { return loop_->settings_; }

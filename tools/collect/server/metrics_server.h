@@ -1,4 +1,5 @@
-// Answers GET /metrics. One thread serves all clients and waits for none, so idle or slow ones hold nobody up.
+// Answers GET /metrics and /healthz. One thread serves all clients and waits for none, so idle or slow ones hold nobody
+// up.
 #pragma once
 
 #include <functional>
@@ -19,8 +20,8 @@ class MetricsServer {
   static constexpr std::size_t kMaxRequestBytes = 16 << 10;
   static constexpr Nanos kPatience = 30 * kSecond;
 
-  // `page` is called on the thread that runs this. Throws Error or WireError.
-  MetricsServer(const MetricsSettings& settings, std::function<std::string()> page);
+  // Both functions are called on the thread that runs this. Throws Error or WireError.
+  MetricsServer(const MetricsSettings& settings, std::function<std::string()> page, std::function<bool()> is_alive);
   ~MetricsServer();
 
   // As it is bound, and with the token's file if there is one.

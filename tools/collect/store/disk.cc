@@ -49,16 +49,4 @@ void take_back(const std::vector<Unsynced>& group) {
   for (const Unsynced& each : group) std::ignore = ftruncate(each.file->get(), static_cast<off_t>(each.synced_bytes));
 }
 
-void replace_file(const fs::path& path, std::string_view bytes) {
-  const std::string draft = path.string() + ".draft";
-  unlink(draft.c_str());
-  const auto file =
-      std::make_shared<FileDescriptor>(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
-  int error = *file ? write_at(file->get(), bytes, 0) : errno;
-  if (error == 0) error = sync_to_disk({{file}});
-  if (error == 0) error = rename(draft.c_str(), path.c_str()) == 0 ? 0 : errno;
-  if (error != 0) fail("write", path, error);
-  sync_to_disk({{file, 0, path.parent_path()}});
-}
-
 }  // namespace nccl_skew::collect

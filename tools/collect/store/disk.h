@@ -22,9 +22,6 @@ int sync_to_disk(const std::vector<Unsynced>& group);
 // After a failed sync the kernel may show bytes that it will never write.
 void take_back(const std::vector<Unsynced>& group);
 
-// Leaves either the old file or the new one, whatever happens. Throws Error.
-void replace_file(const std::filesystem::path& path, std::string_view bytes);
-
 // Throws Error.
 [[noreturn]] void fail(std::string_view doing, const std::string& path, int error);
 

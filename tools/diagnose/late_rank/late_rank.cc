@@ -12,7 +12,8 @@ namespace {
 
 std::string describe_gpu(const Job& job, Index rank) {
   const Rank& found = job.ranks[rank];
-  return found.gpu_pci.empty() ? "its GPU" : fmt::format("the GPU at {}", found.gpu_pci);
+  const std::string name = found.gpu_uuid.empty() ? "its GPU" : found.gpu_uuid;
+  return found.gpu_pci.empty() ? name : fmt::format("{} at {}", name, found.gpu_pci);
 }
 
 std::string advise_on_device(const Job& job, const Finding& finding) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <optional>
 #include <set>
 #include <string>
@@ -25,7 +26,8 @@ struct Options {
   Nanos to = std::numeric_limits<Nanos>::max();
   std::vector<bool> ranks;  // by index; empty chooses all
   std::vector<bool> communicators;
-  std::vector<Stretch> stretches;  // empty chooses all
+  std::vector<Stretch> stretches;                // empty chooses all
+  const std::atomic<bool>* cancelled = nullptr;  // once that is set, the analysis throws Error
 
   bool wants_rank(Index rank) const { return ranks.empty() || ranks[rank]; }
   bool wants_time(Nanos time) const {
@@ -180,6 +182,7 @@ struct RankRow {
   std::uint64_t last = 0;
   std::optional<Offset> timer_offset;
   WallTime timer_offset_at;
+  std::optional<double> slowness;  // the share by which its work is longer than its twins', if that is known closely
 };
 
 struct NicRow {

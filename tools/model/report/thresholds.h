@@ -188,6 +188,37 @@ inline constexpr double kHostStandsOut = 4;
 inline constexpr std::uint64_t kFewestMessages = 20;
 inline constexpr std::uint64_t kMessagesForTail = 300;
 
+// So many hosts with one kind of fault share a cause, and none of them is excluded for it. A small cluster may lose
+// two.
+inline constexpr double kMostDrained = 0.1;
+inline constexpr std::size_t kFewDrained = 2;
+
+// ---- Across jobs
+inline constexpr Nanos kHistoryWeighed = kSecond * 3600 * 24 * 90;
+// A part is judged by this many of its last jobs.
+inline constexpr std::size_t kRecentJobs = 20;
+// The chance that some sound part of the cluster is at fault that often by coincidence.
+inline constexpr double kCoincidence = 0.01;
+// Until a user's jobs show otherwise, one GPU in a thousand is at fault in them. That counts for ten.
+inline constexpr double kPriorRate = 0.001;
+inline constexpr double kPriorWeight = 10;
+// One user's code may repeat itself, so it takes one job more than several users' do.
+inline constexpr std::size_t kFewestFaultyJobs = 2;
+// A fault has gone when it would have had less than this chance to stay away for so long.
+inline constexpr double kGoneChance = 0.02;
+// A fault follows a rank number, or a user, in this share of their jobs.
+inline constexpr double kFollowsCode = 0.5;
+// After a repair, this many clean jobs clear a host, and one fault does not if a sound host has less than this chance
+// of it.
+inline constexpr std::uint32_t kProbationJobs = 3;
+inline constexpr double kRelapseChance = 0.05;
+// A GPU is getting worse if most pairs of its last jobs are in rising order, and it has lost this much.
+inline constexpr double kSlownessError = 0.005;
+inline constexpr std::size_t kFewestForTrend = 4;
+inline constexpr std::size_t kMostForTrend = 8;
+inline constexpr double kRisingPairs = 0.85;
+inline constexpr double kWorseBy = 0.015;
+
 // ---- Time daemons' logs
 // A servo has settled after this many samples in a row within this factor of its later 95th percentile.
 inline constexpr std::size_t kCalmSamples = 5;

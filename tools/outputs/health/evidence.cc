@@ -11,36 +11,13 @@
 namespace nccl_skew::health {
 namespace {
 
-// A second host of the same name, as after a reboot, is "name#2" in a report.
-std::string host_name(const Job& job, Index host) {
-  const std::string& name = job.hosts[host].name;
-  const std::size_t mark = name.rfind('#');
-  return mark != std::string::npos && name.find_first_not_of("0123456789", mark + 1) == std::string::npos
-             ? name.substr(0, mark)
-             : name;
-}
-
-bool follows_hosts(const Finding& finding, std::size_t hosts) {
-  switch (finding.cause) {
-    case Cause::kArrivalJitter:
-      return (finding.kind == Kind::kDevice || finding.kind == Kind::kHost) && finding.pattern != Pattern::kOneOff &&
-             finding.costly;
-    case Cause::kNetworkJitter:
-      return finding.host_to_drain != kNobody && finding.pattern != Pattern::kOneOff && finding.costly;
-    case Cause::kClockError:
-      // Of two clocks that disagree, either may be the right one.
-      return hosts == 1 && finding.clock_link != "gpu_timer" && finding.clock_link != "imported";
-    default:
-      return false;  // a hang's root may as well be the program's
-  }
-}
-
 void add_faults(const Report& report, std::vector<HostEvidence>& hosts) {
   for (const Finding& finding : report.findings) {
     std::set<Index> named;
     for (const Index rank : finding.ranks) named.insert(report.job.ranks[rank].host);
-    Fault fault{finding_id(report.job, finding),      finding.cause,   finding.size,
-                follows_hosts(finding, named.size()), finding.summary, report.utc_at(report.end + report.hung)};
+    Fault fault{finding_id(report.job, finding),       finding.cause,   finding.size,
+                may_follow_hosts(report.job, finding), finding.summary, report.utc_at(report.end + report.hung)};
+    fault.gpu_hours = report.gpu_hours_lost(finding.lost.likely) / as_real(std::max<std::size_t>(named.size(), 1));
     const bool lone_link = finding.kind == Kind::kLink && named.size() == 2 &&
                            (finding.cause == Cause::kHang || finding.pattern != Pattern::kOneOff);
     for (const Index host : named) {
@@ -106,6 +83,32 @@ struct Reader {
 
 }  // namespace
 
+const char* name_of(Follows follows) {
+  return std::array{"", "gpu", "host", "rank", "user"}.at(static_cast<std::size_t>(follows));
+}
+
+std::string host_name(const Job& job, Index host) {
+  const std::string& name = job.hosts[host].name;
+  const std::size_t mark = name.rfind('#');
+  return mark != std::string::npos && name.find_first_not_of("0123456789", mark + 1) == std::string::npos
+             ? name.substr(0, mark)
+             : name;
+}
+
+bool may_follow_hosts(const Job& job, const Finding& finding) {
+  switch (finding.cause) {
+    case Cause::kArrivalJitter:
+    case Cause::kNetworkJitter:
+      return finding.host_to_drain != kNobody && finding.pattern != Pattern::kOneOff && finding.costly;
+    case Cause::kClockError:
+      // Of two clocks that disagree, either may be the right one.
+      return hosts_of(job, finding).size() == 1 && finding.clock_link != "gpu_timer" &&
+             finding.clock_link != "imported";
+    default:
+      return false;  // a hang's root may as well be the program's
+  }
+}
+
 std::vector<LinkRow> merge_channels(const std::vector<LinkRow>& rows) {
   std::vector<LinkRow> merged;
   const auto add_name = [](std::string& names, const std::string& name) {
@@ -170,6 +173,7 @@ void Evidence::update(Evidence newer) {
   for (HostEvidence& host : hosts) by_name[host.name] = std::move(host);
   for (HostEvidence& host : newer.hosts) {
     HostEvidence& known = by_name[host.name];
+    host.record = known.record;
     const bool concurrent = known.at && known.at >= newer.began;
     for (const Fault& fault : known.faults) {
       const bool repeated = known.job == host.job && std::ranges::count(host.faults, fault.id, &Fault::id) > 0;
@@ -185,11 +189,6 @@ void Evidence::update(Evidence newer) {
   for (auto& [name, host] : by_name) hosts.push_back(std::move(host));
 }
 
-void Evidence::forget_before(WallTime time) {
-  std::erase_if(hosts, [&](const HostEvidence& host) { return host.at < time; });
-  std::erase_if(links, [&](const LinkEvidence& link) { return link.at < time; });
-}
-
 std::string encode(const Evidence& evidence) {
   Writer writer;
   Evidence::fields(evidence, writer);
@@ -201,7 +200,8 @@ Evidence decode(std::string_view bytes) {
   Evidence evidence;
   Evidence::fields(evidence, reader);
   for (const HostEvidence& host : evidence.hosts) {
-    if (host.state > trace::SyncState::kHoldover) throw Error("the collector's answer is from another version");
+    if (host.state > trace::SyncState::kHoldover || host.record.follows > Follows::kUser)
+      throw Error("the collector's answer is from another version");
   }
   return evidence;
 }

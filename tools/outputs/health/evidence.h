@@ -16,10 +16,49 @@ struct Fault {
   std::string summary;
   WallTime at;
   std::string other_end;  // of a lone link, which may be either end's fault or the fabric's
+  double gpu_hours = 0;   // this host's part of what it lost
 
+  // Against its host's record.
+  bool counts() const { return follows_host && (cause != Cause::kClockError || size > Options().clock_tolerance); }
   static void fields(auto& self, auto& call) {
-    call(self.id, self.cause, self.size, self.follows_host, self.summary, self.at, self.other_end);
+    call(self.id, self.cause, self.size, self.follows_host, self.summary, self.at, self.other_end, self.gpu_hours);
   }
+};
+
+enum class Follows : std::uint8_t { kUnknown, kGpu, kHost, kRank, kUser };
+const char* name_of(Follows follows);
+
+// What a host's jobs come to, since its last repair.
+struct TrackRecord {
+  std::uint64_t jobs_seen = 0;
+  std::uint64_t jobs_at_fault = 0;
+  double gpu_hours = 0;
+  Follows follows = Follows::kUnknown;
+  Cause cause = Cause::kArrivalJitter;  // of a fault that follows it
+  bool sure = false;                    // enough to drain it
+  bool contradicted = false;            // the part that was last at fault has had a clean job too
+  std::string gpu_uuid;
+  std::string gpu_pci;
+  std::string worsening;  // a sentence, if a GPU is
+  WallTime repaired;
+  std::string repair_note;
+  std::uint32_t probation = 0;  // clean jobs that it still needs
+
+  bool convicted() const { return follows == Follows::kGpu || follows == Follows::kHost; }
+  static void fields(auto& self, auto& call) {
+    call(self.jobs_seen, self.jobs_at_fault, self.gpu_hours, self.follows, self.cause, self.sure, self.contradicted,
+         self.gpu_uuid, self.gpu_pci, self.worsening, self.repaired, self.repair_note, self.probation);
+  }
+};
+
+// Lateness that goes with a user's jobs from host to host.
+struct CodeFault {
+  std::string user;        // empty if unknown
+  std::int64_t rank = -1;  // if it is always this one
+  std::uint64_t jobs_seen = 0;
+  std::uint64_t jobs_at_fault = 0;
+
+  static void fields(auto& self, auto& call) { call(self.user, self.rank, self.jobs_seen, self.jobs_at_fault); }
 };
 
 struct HostEvidence {
@@ -35,10 +74,12 @@ struct HostEvidence {
   Nanos claimed_bound = -1;
   std::vector<Fault> faults;
   bool made_up = false;  // its name
+  TrackRecord record;
 
   static void fields(auto& self, auto& call) {
     call(self.name, self.job, self.at, self.compared, self.offset, self.bounds, self.daemon, self.state,
          self.claimed_offset, self.claimed_bound, self.faults, self.made_up);
+    TrackRecord::fields(self.record, call);
   }
 };
 
@@ -65,19 +106,26 @@ struct Evidence {
   std::vector<HostEvidence> hosts;
   std::vector<LinkEvidence> links;
 
-  // Adds another job's. It replaces what was known of its hosts before it began.
+  // Adds another job's. It replaces what was known of its hosts before it began, but for their records.
   void update(Evidence newer);
-  void forget_before(WallTime time);
 
   WallTime began;  // of one job's
-  static void fields(auto& self, auto& call) { call(self.hosts, self.links); }
+  std::vector<CodeFault> code_faults;
+  static void fields(auto& self, auto& call) { call(self.hosts, self.links, self.code_faults); }
 };
+
+// A second host of the same name, as after a reboot, is "name#2" in a report.
+std::string host_name(const Job& job, Index host);
+// Whether it is costly, and of a kind that hardware can cause.
+bool may_follow_hosts(const Job& job, const Finding& finding);
 
 Evidence gather(const Report& report, const std::string& job);
 
 // One row for each pair of ranks, with its channels added up.
 std::vector<LinkRow> merge_channels(const std::vector<LinkRow>& rows);
 
+// It changes with the structures above.
+inline constexpr std::string_view kEncoding = "health 3";
 std::string encode(const Evidence& evidence);
 // Throws Error.
 Evidence decode(std::string_view bytes);

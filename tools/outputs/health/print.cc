@@ -1,5 +1,6 @@
 #include "print.h"
 
+#include "commands.h"
 #include "text/format.h"
 #include "text/host_list.h"
 #include "text/json_writer.h"
@@ -7,8 +8,6 @@
 
 namespace nccl_skew::health {
 namespace {
-
-constexpr std::array kStatuses{Status::kHealthy, Status::kUnknown, Status::kOutside, Status::kExcluded};
 
 std::string score_of(const Mark& mark, const char* unknown) {
   return mark.score ? std::to_string(*mark.score) : unknown;
@@ -54,6 +53,34 @@ void write_host(JsonWriter& json, const HostHealth& host) {
     json.field("follows_host", fault.follows_host);
     json.field("summary", fault.summary);
   });
+  const TrackRecord& record = host.evidence.record;
+  json.field("jobs_seen", record.jobs_seen);
+  json.field("jobs_at_fault", record.jobs_at_fault);
+  json.field("gpu_hours", record.gpu_hours);
+  json.text_or_null("follows", name_of(record.follows));
+  json.text_or_null("gpu_uuid", record.gpu_uuid);
+  json.text_or_null("gpu_pci", record.gpu_pci);
+  json.field("drain", host.drain);
+  json.text_or_null("worsening", record.worsening);
+  json.text_or_null("repaired", record.repaired ? format_utc(record.repaired) : "");
+  json.text_or_null("repair_note", record.repair_note);
+}
+
+void write_advice(std::ostream& out, const Health& health) {
+  std::vector<std::string> sentences = health.warnings;
+  for (const CodeFault& fault : health.code_faults) sentences.push_back(describe(fault));
+  for (const HostHealth& host : health.hosts) {
+    if (!host.evidence.record.worsening.empty())
+      sentences.push_back(fmt::format("On {}, {}.", host.evidence.name, host.evidence.record.worsening));
+  }
+  for (const auto& [host, fault] : health.bad_links)
+    sentences.push_back(
+        fmt::format("Check the link between {} and {}, and drain neither for it.", host, fault.other_end));
+  if (!sentences.empty()) out << '\n';
+  for (const std::string& sentence : sentences) write_paragraph(out, "", sentence);
+  if (std::ranges::none_of(health.hosts, &HostHealth::drain)) return;
+  out << "\nTo drain, or with --format kubectl:\n";
+  write_scontrol(out, health);
 }
 
 void write_link(JsonWriter& json, const LinkHealth& link) {
@@ -76,8 +103,9 @@ void write_text(std::ostream& out, const Health& health, bool everything) {
   constexpr std::size_t kMostLinks = 5;
   std::string counts;
   for (const Status status : kStatuses) {
-    list_item(counts,
-              fmt::format("{} {}", std::ranges::count(health.hosts, status, &HostHealth::status), name_of(status)));
+    const auto count = std::ranges::count(health.hosts, status, &HostHealth::status);
+    if (count > 0 || status != Status::kProbation)
+      list_item(counts, fmt::format("{} {}{}", count, status == Status::kProbation ? "on " : "", name_of(status)));
   }
   write_paragraph(out, "",
                   fmt::format("Within ±{} and under {} of jitter: {}.", format_duration(as_real(health.limits.clock)),
@@ -88,11 +116,13 @@ void write_text(std::ostream& out, const Health& health, bool everything) {
   for (const HostHealth& host : health.hosts) hosts.push_back(&host);
   std::stable_sort(hosts.begin(), hosts.end(), [](const auto* a, const auto* b) { return a->status > b->status; });
   if (!everything) hosts.resize(std::min(hosts.size(), kMostHosts));
-  Table table{{"host", "status", "clock basis", "clock error", "score", "jitter p99", "score"}};
+  Table table{{"host", "status", "clock basis", "clock error", "score", "jitter p99", "score", "jobs", "at fault"}};
   std::vector<std::pair<std::string, std::vector<std::string>>> reasons;  // and the hosts that share each
   for (const HostHealth* host : hosts) {
     table.push_back({host->evidence.name, name_of(host->status), host->clock_basis, value_of(host->clock),
-                     score_of(host->clock, "-"), value_of(host->jitter), score_of(host->jitter, "-")});
+                     score_of(host->clock, "-"), value_of(host->jitter), score_of(host->jitter, "-"),
+                     std::to_string(host->evidence.record.jobs_seen),
+                     std::to_string(host->evidence.record.jobs_at_fault)});
     std::string reason;
     for (const std::string& part : host->reasons) list_item(reason, part, "; ");
     const auto same = std::find_if(reasons.begin(), reasons.end(), [&](const auto& r) { return r.first == reason; });
@@ -105,10 +135,7 @@ void write_text(std::ostream& out, const Health& health, bool everything) {
     out << fmt::format("and {} more; --all shows them\n", health.hosts.size() - hosts.size());
   if (!reasons.empty()) out << '\n';
   for (const auto& [reason, names] : reasons) write_paragraph(out, "- ", compress_hosts(names) + ": " + reason + ".");
-  if (!health.bad_links.empty()) out << '\n';
-  for (const auto& [host, fault] : health.bad_links)
-    write_paragraph(out, "",
-                    fmt::format("Check the link between {} and {}, and drain neither for it.", host, fault.other_end));
+  write_advice(out, health);
   if (health.links.empty()) return;
 
   table = {{"link from", "to", "messages", "jitter p50", "p99", "score"}};
@@ -130,6 +157,7 @@ void write_json(std::ostream& out, const Health& health) {
     json.key("limits").object([&] {
       json.field("clock_ns", health.limits.clock);
       json.field("jitter_ns", health.limits.jitter);
+      json.field("drained_share", health.limits.drained);
     });
     for (const Status status : kStatuses) {
       json.key(name_of(status)).array([&] {
@@ -147,37 +175,16 @@ void write_json(std::ostream& out, const Health& health) {
       json.field("id", link.fault.id);
       json.field("summary", link.fault.summary);
     });
+    json.objects("code_faults", health.code_faults, [&](const CodeFault& fault) {
+      json.text_or_null("user", fault.user);
+      json.field("rank", fault.rank >= 0 ? std::optional(fault.rank) : std::nullopt);
+      json.field("jobs_seen", fault.jobs_seen);
+      json.field("jobs_at_fault", fault.jobs_at_fault);
+    });
+    json.values("warnings", health.warnings);
     json.objects("links", health.links, [&](const LinkHealth& link) { write_link(json, link); });
   });
   out << '\n';
-}
-
-std::vector<std::string> write_slurm(std::ostream& out, const Health& health) {
-  std::vector<std::string> names;
-  std::vector<std::string> unsafe;
-  for (const HostHealth& host : health.hosts) {
-    if (host.status != Status::kExcluded) continue;
-    const std::string& name = host.evidence.name;
-    is_plain_name(name) && !host.evidence.made_up ? names.push_back(short_name(name)) : unsafe.push_back(name);
-  }
-  out << compress_hosts(names) << '\n';
-  return unsafe;
-}
-
-std::vector<std::string> write_kubernetes(std::ostream& out, const Health& health) {
-  std::vector<std::string> unsafe;
-  for (const HostHealth& host : health.hosts) {
-    const std::string& name = host.evidence.name;
-    if (!is_plain_name(name) || host.evidence.made_up) {
-      unsafe.push_back(name);
-      continue;
-    }
-    // The kubelet names its node after the host, in lower case.
-    out << fmt::format("kubectl label node {} --overwrite nccl-skew/health={} nccl-skew/clock={} nccl-skew/jitter={}\n",
-                       lower_case(name), name_of(host.status), name_of(host.clock.verdict),
-                       name_of(host.jitter.verdict));
-  }
-  return unsafe;
 }
 
 }  // namespace nccl_skew::health

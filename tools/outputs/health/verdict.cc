@@ -44,18 +44,33 @@ void judge_clock(HostHealth& host, Nanos limit) {
   }
 }
 
-void exclude(HostHealth& host, std::string reason) {
+void exclude(HostHealth& host, Cause cause, std::string reason) {
+  if (host.status != Status::kExcluded) host.cause = cause;
   host.status = Status::kExcluded;
   host.reasons.push_back(std::move(reason));
 }
 
+// No program can set a clock wrong. Any other fault of one job is enough only where no job says otherwise.
+void apply_own_fault(HostHealth& host, const Fault& fault) {
+  const TrackRecord& record = host.evidence.record;
+  if (fault.cause == Cause::kClockError || record.convicted() ||
+      (record.follows == Follows::kUnknown && !record.contradicted)) {
+    exclude(host, fault.cause, fault.summary);
+  } else if (record.follows == Follows::kUnknown) {
+    host.reasons.push_back(fault.summary);
+    if (record.jobs_at_fault > 0) host.reasons.push_back(describe(record));
+  }
+}
+
 void apply_faults(HostHealth& host, const Limits& limits, std::vector<BadLink>& bad_links) {
+  const TrackRecord& record = host.evidence.record;
+  if (record.convicted()) exclude(host, record.cause, describe(record));
   for (const Fault& fault : host.evidence.faults) {
     const Nanos tolerated = fault.cause == Cause::kClockError      ? limits.clock
                             : fault.cause == Cause::kNetworkJitter ? limits.jitter
                                                                    : -1;
-    if (fault.size <= tolerated) continue;
-    if (fault.follows_host) exclude(host, fault.summary);
+    if (fault.size <= tolerated || fault.at < record.repaired) continue;
+    if (fault.follows_host) apply_own_fault(host, fault);
     if (fault.other_end.empty()) continue;
     host.reasons.push_back(fault.summary);
     if (host.evidence.name < fault.other_end) bad_links.push_back({host.evidence.name, fault});
@@ -73,7 +88,8 @@ void exclude_stray_clocks(Hosts& hosts) {
     const bool proven = host.clock.verdict == Verdict::kOutside && host.clock_basis == "proven";
     if (proven && host.status != Status::kExcluded &&
         host.evidence.bounds.clearance() > threshold::kHostStandsOut * usual)
-      exclude(host, fmt::format("its clock is {} off, unlike the others", format_duration(as_real(*host.clock.value))));
+      exclude(host, Cause::kClockError,
+              fmt::format("its clock is {} off, unlike the others", format_duration(as_real(*host.clock.value))));
   }
 }
 
@@ -115,13 +131,51 @@ void judge_links(Hosts& hosts, const std::vector<LinkHealth>& links) {
   }
 }
 
+void limit_drains(Hosts& hosts, Health& health) {
+  const std::size_t most =
+      std::max(static_cast<std::size_t>(health.limits.drained * as_real(hosts.size())), threshold::kFewDrained);
+  std::map<Cause, std::vector<HostHealth*>> by_cause;
+  for (auto& [name, host] : hosts) {
+    if (host.status == Status::kExcluded) by_cause[host.cause].push_back(&host);
+  }
+  std::vector<HostHealth*> sure;
+  for (const auto& [cause, alike] : by_cause) {
+    const bool too_many = alike.size() > most;
+    if (too_many) {
+      health.warnings.push_back(
+          fmt::format("{} of the {} hosts have {}. So many faults have one cause, so none is excluded for it: the "
+                      "limit is {} at once.",
+                      alike.size(), hosts.size(), nccl_skew::name_of(cause), most));
+    }
+    for (HostHealth* host : alike) {
+      if (too_many) host->status = Status::kUnknown;
+      if (!too_many && host->evidence.record.sure) sure.push_back(host);
+    }
+  }
+  for (const Index i : heaviest(sure.size(), most, [&](Index one) { return sure[one]->evidence.record.gpu_hours; }))
+    sure[i]->drain = true;
+  if (sure.size() > most)
+    health.warnings.push_back(
+        fmt::format("Of {} hosts to drain, only the {} costliest are advised at once.", sure.size(), most));
+}
+
 void conclude(HostHealth& host) {
-  if (host.status == Status::kExcluded) return;
+  const TrackRecord& record = host.evidence.record;
+  if (host.status == Status::kExcluded) {
+    if (record.convicted() && !record.sure)
+      host.reasons.emplace_back(
+          "only one user's same rank has been late there, so run another job on it before you drain it");
+    return;
+  }
   if (host.clock.verdict == Verdict::kOutside) host.reasons.emplace_back("its clock is outside the limit");
   if (host.jitter.verdict == Verdict::kOutside) host.reasons.emplace_back("a link's jitter is over the limit");
   if (!host.reasons.empty()) {
     host.status = Status::kOutside;
     host.reasons.emplace_back("nothing shows that this host is the cause");
+  } else if (record.probation > 0) {
+    host.status = Status::kProbation;
+    host.reasons.push_back(fmt::format("repaired at {}, and {} will clear it", format_utc(record.repaired),
+                                       format_count(record.probation, "more clean job")));
   } else if (host.evidence.job.empty()) {
     host.reasons.emplace_back("no job has been seen on it");
   } else {
@@ -134,17 +188,12 @@ void conclude(HostHealth& host) {
 
 Hosts select(Hosts all, const std::vector<std::string>& wanted) {
   if (wanted.empty()) return all;
-  std::map<std::string, std::string> by_short_name;
-  for (const auto& [name, host] : all) by_short_name.emplace(lower_case(short_name(name)), name);
+  std::vector<std::string> names;
+  for (const auto& [name, host] : all) names.push_back(name);
+  const HostNames known(names);
   Hosts chosen;
   for (const std::string& name : wanted) {
-    const auto alike = by_short_name.find(lower_case(short_name(name)));
-    // Two names with different domains are two hosts.
-    const bool same =
-        alike != by_short_name.end() && (short_name(name) == name || short_name(alike->second) == alike->second ||
-                                         lower_case(name) == lower_case(alike->second));
-    const std::string known = all.contains(name) || !same ? name : alike->second;
-    chosen[name] = all[known];
+    chosen[name] = all[known.spelling_of(name)];
     chosen[name].evidence.name = name;
   }
   return chosen;
@@ -156,7 +205,22 @@ const char* name_of(Verdict verdict) {
   return std::array{"unknown", "within", "outside"}.at(static_cast<std::size_t>(verdict));
 }
 const char* name_of(Status status) {
-  return std::array{"healthy", "unknown", "outside", "excluded"}.at(static_cast<std::size_t>(status));
+  return std::array{"healthy", "unknown", "probation", "outside", "excluded"}.at(static_cast<std::size_t>(status));
+}
+
+std::string describe(const TrackRecord& record) {
+  std::string part = record.follows == Follows::kGpu ? record.gpu_uuid : "it";
+  if (record.follows == Follows::kGpu)
+    part = (part.empty() ? "a GPU" : part) + (record.gpu_pci.empty() ? "" : " at " + record.gpu_pci);
+  return fmt::format("{} is at fault in {} of {}, {} GPU-hours", part, record.jobs_at_fault,
+                     format_count(record.jobs_seen, "job"), format_hours(record.gpu_hours));
+}
+
+std::string describe(const CodeFault& fault) {
+  const std::string whose = fault.user.empty() ? "" : fault.user + "'s ";
+  return fmt::format("{} is late wherever it runs, in {} of {}{} jobs. That is the code's doing, and no host's.",
+                     fault.rank >= 0 ? fmt::format("Rank {}", fault.rank) : "Some rank", fault.jobs_at_fault, whose,
+                     fault.jobs_seen);
 }
 
 Health judge(const Evidence& evidence, const Limits& limits, const std::vector<std::string>& wanted) {
@@ -174,6 +238,8 @@ Health judge(const Evidence& evidence, const Limits& limits, const std::vector<s
   }
   exclude_stray_clocks(hosts);
   judge_links(hosts, health.links);
+  limit_drains(hosts, health);
+  health.code_faults = evidence.code_faults;
   for (auto& [name, host] : select(std::move(hosts), wanted)) {
     conclude(host);
     health.hosts.push_back(std::move(host));

@@ -8,6 +8,7 @@ namespace nccl_skew {
 
 void write_json(std::ostream& out, const Report& report);
 void write_skipped(JsonWriter& json, const Skipped& skipped);
+void write_submitter(JsonWriter& json, const Submitter& submitter);
 
 // One line.
 void write_record(std::ostream& out, std::uint64_t stream, const trace::Record& record);

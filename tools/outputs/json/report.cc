@@ -71,6 +71,7 @@ void write_lost(JsonWriter& json, const Report& report, const LostTime& lost) {
 void write_job(JsonWriter& json, const Report& report) {
   const Job& job = report.job;
   json.field("id", job.id);
+  write_submitter(json, job.submitter);
   json.field("ranks", job.ranks.size());
   json.field("hosts", job.hosts.size());
   json.field("collectives", report.collectives);
@@ -258,6 +259,14 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
                                                                       : job.communicators[group].label);
   json.field("step", finding.place.step);
   json.text_or_null("phase", finding.place.phase);
+  json.values("hosts", hosts_of(job, finding));
+  json.objects("gpus", gpus_of(finding), [&](Index index) {
+    const Rank& rank = job.ranks[index];
+    json.field("rank", rank.number);
+    json.field("host", job.hosts[rank.host].name);
+    json.text_or_null("uuid", rank.gpu_uuid);
+    json.text_or_null("pci", rank.gpu_pci);
+  });
   json.objects("states", finding.stuck, [&](const StuckRank& stuck) { write_stuck(json, job, stuck); });
 }
 
@@ -295,6 +304,13 @@ void write_json_members(JsonWriter& json, const Report& report) {
 }
 
 }  // namespace
+
+void write_submitter(JsonWriter& json, const Submitter& submitter) {
+  json.text_or_null("user", submitter.user);
+  json.text_or_null("account", submitter.account);
+  json.text_or_null("partition", submitter.partition);
+  json.text_or_null("namespace", submitter.pod_namespace);
+}
 
 void write_skipped(JsonWriter& json, const Skipped& skipped) {
   json.key("skipped").object([&] {

@@ -173,10 +173,33 @@ void add_findings(Page& page, const Labels& job, const Report& report) {
   }
 }
 
+void add_health(Page& page, const health::Health& health) {
+  for (const health::HostHealth& host : health.hosts) {
+    const Labels own{{"host", host.evidence.name}};
+    const health::TrackRecord& record = host.evidence.record;
+    page.gauge("host_status", "1, under the host's status.", with(own, {{"status", name_of(host.status)}}), 1);
+    if (host.drain) page.gauge("host_drain", "1 for a host that should be drained.", own, 1);
+    if (!record.worsening.empty())
+      page.gauge("host_worsening", "1 for a host with a GPU that is getting slower.", own, 1);
+    if (record.jobs_at_fault == 0) continue;
+    page.gauge("host_jobs_at_fault", "Jobs in which it was at fault, since its last repair.", own,
+               as_real(record.jobs_at_fault));
+    page.gauge("host_lost_gpu_hours", "What those faults cost.", own, record.gpu_hours);
+  }
+}
+
 }  // namespace
 
-std::string metrics_page(const Overview& overview, const ServerCounts& counts) {
+std::string metrics_page(const health::Health& health, WallTime now) {
   Page page;
+  add_health(page, health);
+  page.gauge("health_timestamp_seconds", "When hosts were last judged.", {}, seconds(now.ns));
+  return prometheus::TextSerializer().Serialize(std::move(page).families());
+}
+
+std::string metrics_page(const Overview& overview, const health::Health& health, const ServerCounts& counts) {
+  Page page;
+  add_health(page, health);
   add_collector(page, counts);
   const auto& jobs = overview.jobs;
   const auto weight = [&](Index i) { return jobs[i]->running ? jobs[i]->window.job.ranks.size() : 0; };

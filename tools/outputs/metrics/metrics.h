@@ -6,6 +6,8 @@
 
 namespace nccl_skew::collect {
 
-std::string metrics_page(const Overview& overview, const ServerCounts& counts);
+std::string metrics_page(const Overview& overview, const health::Health& health, const ServerCounts& counts);
+// For node_exporter's textfile collector.
+std::string metrics_page(const health::Health& health, WallTime now);
 
 }  // namespace nccl_skew::collect

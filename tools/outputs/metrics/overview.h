@@ -28,11 +28,18 @@ struct JobView {
 };
 
 struct Overview {
-  std::vector<std::shared_ptr<const JobView>> jobs;  // the running ones, and those that have just ended
-  std::shared_ptr<const health::Evidence> past;      // of all that have ended
+  std::vector<std::shared_ptr<const JobView>> jobs;            // the running ones, and those that have just ended
+  std::vector<std::shared_ptr<const health::Evidence>> ended;  // of each job that has lately
 
-  health::Evidence health() const {
-    health::Evidence evidence = past ? *past : health::Evidence{};
+  // Adds what the history does not have yet.
+  health::Evidence health(health::Evidence evidence) const {
+    for (const auto& job : ended) {
+      const auto is_recorded = [&](const health::HostEvidence& host) {
+        return host.job == job->hosts.front().job || host.at > job->hosts.front().at;
+      };
+      const auto first = std::ranges::find(evidence.hosts, job->hosts.front().name, &health::HostEvidence::name);
+      if (first == evidence.hosts.end() || !is_recorded(*first)) evidence.update(*job);
+    }
     for (const auto& job : jobs) {
       if (job->running) evidence.update(health::gather(job->window, job->id));
     }

@@ -31,6 +31,20 @@ std::string finding_id(const Job& job, const Finding& finding) {
              : id + fmt::format(":{}", job.ranks[finding.ranks.front()].number);
 }
 
+std::vector<std::string> hosts_of(const Job& job, const Finding& finding) {
+  std::set<Index> hosts;
+  for (const Index rank : finding.ranks) hosts.insert(job.ranks[rank].host);
+  std::vector<std::string> names;
+  for (const Index host : hosts) names.push_back(job.hosts[host].name);
+  return names;
+}
+
+std::span<const Index> gpus_of(const Finding& finding) {
+  const bool spread = finding.kind == Kind::kRole || finding.kind == Kind::kMoving || finding.kind == Kind::kSharedPath;
+  return spread || (finding.cause == Cause::kClockError && finding.clock_link != "gpu_timer") ? std::span<const Index>()
+                                                                                              : finding.ranks;
+}
+
 std::string describe_utc(const Report& report, Nanos begin, Nanos end) {
   constexpr std::size_t kDate = 11;
   if (!report.utc_at(begin)) return {};

@@ -45,6 +45,7 @@ FileKind sniff(const std::string& path) {
   const std::string head = read_head(file);
   if (head.empty()) throw Error(compressed ? "the gzip data is empty or damaged" : "the file is empty");
 
+  if (head.starts_with(kBundleMagic)) return FileKind::kBundle;
   const bool trace = head.starts_with(trace::kMagic) || (path.ends_with(".skew") && ChunkCursor(path).find_chunk());
   const bool nsight_report = head.starts_with("NVIDIA Tegra Profiler Report");
   if (trace || nsight_report || head.starts_with("SQLite format 3")) {
@@ -100,7 +101,9 @@ std::vector<std::string> files_under(const std::string& folder) {
       at.disable_recursion_pending();
       found.push_back(at->path());
     }
-    if (at->is_regular_file(ignored) && !at->path().filename().string().starts_with("._")) found.push_back(at->path());
+    const std::string name = at->path().filename();
+    if (at->is_regular_file(ignored) && !name.starts_with("._") && !name.starts_with(kHistoryName))
+      found.push_back(at->path());
   }
   if (error) throw Error(fmt::format("{}: {}", folder, error.message()));
   std::sort(found.begin(), found.end());

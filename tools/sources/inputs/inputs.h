@@ -8,7 +8,7 @@
 
 namespace nccl_skew {
 
-enum class FileKind { kTrace, kJson, kSqlite, kNsightReport, kFlightRecorder, kInspector };
+enum class FileKind { kTrace, kJson, kSqlite, kNsightReport, kFlightRecorder, kInspector, kBundle };
 
 struct InputFile {
   std::string path;
@@ -21,7 +21,10 @@ struct Inputs {
   std::vector<std::string> warnings;  // one for each file that is passed over, unless it is plainly no trace
 };
 
+inline constexpr std::string_view kBundleMagic = "\x89SKB 1\n";
 inline constexpr int kMaxFolderDepth = 8;
+// A folder's history is no input.
+inline constexpr std::string_view kHistoryName = ".nccl-skew-history.sqlite";
 
 // In order of their names. A folder that is not entered stands for its files. Throws Error.
 std::vector<std::string> files_under(const std::string& folder);

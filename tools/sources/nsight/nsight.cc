@@ -2,7 +2,6 @@
 #include "nsight.h"
 
 #include <fmt/core.h>
-#include <sqlite3.h>
 
 #include <filesystem>
 #include <functional>
@@ -10,72 +9,26 @@
 
 #include "nccl_events.h"
 #include "nsys/nsys.h"
+#include "sqlite/sqlite.h"
 #include "terminal/temporary.h"
 #include "util/error.h"
 
 namespace nccl_skew {
 namespace {
 
-class Database {
- public:
-  explicit Database(const std::string& path) : handle_(nullptr, sqlite3_close) {
-    std::string uri = "file:";
-    for (const char c : std::filesystem::absolute(path).string())
-      uri += std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '/'
-                 ? std::string(1, c)
-                 : fmt::format("%{:02x}", static_cast<unsigned char>(c));
-    sqlite3* opened = nullptr;
-    // Immutable: the folder may be read-only, and nothing may be written beside the user's file.
-    const int status = sqlite3_open_v2((uri + "?immutable=1").c_str(), &opened,
-                                       SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, nullptr);
-    handle_.reset(opened);
-    if (status != SQLITE_OK) throw Error(sqlite3_errstr(status));
-    // The file is not trusted: a view in it could compute without end.
-    sqlite3_db_config(opened, SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
-    sqlite3_db_config(opened, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
-    sqlite3_limit(opened, SQLITE_LIMIT_LENGTH, 16 << 20);
-  }
-
-  struct Row {
-    sqlite3_stmt* statement;
-    std::int64_t integer(int column) const { return sqlite3_column_int64(statement, column); }
-    std::string text(int column) const {
-      const auto* value = sqlite3_column_text(statement, column);
-      return value != nullptr ? reinterpret_cast<const char*>(value) : "";
-    }
-  };
-
-  // False when a table or a column is missing: exports differ by version and by what was traced.
-  bool query(const std::string& sql, const std::function<void(Row)>& each) {
-    sqlite3_stmt* prepared = nullptr;
-    int status = sqlite3_prepare_v2(handle_.get(), sql.c_str(), -1, &prepared, nullptr);
-    const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement(prepared, sqlite3_finalize);
-    if (status == SQLITE_ERROR) return false;
-    if (status == SQLITE_OK) {
-      while ((status = sqlite3_step(prepared)) == SQLITE_ROW) each({prepared});
-    }
-    if (status != SQLITE_DONE)
-      throw Error(fmt::format("the database is truncated or damaged: {}", sqlite3_errmsg(handle_.get())));
-    return true;
-  }
-
- private:
-  std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
-};
-
 NsightSession describe_session(Database& database) {
   NsightSession session;
-  database.query("SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME",
-                 [&](Database::Row row) { session.started = {row.integer(0)}; });
-  database.query("SELECT value FROM TARGET_INFO_SYSTEM_ENV WHERE name = 'Hostname'",
-                 [&](Database::Row row) { session.host = row.text(0); });
-  database.query("SELECT max(duration) FROM ANALYSIS_DETAILS",
-                 [&](Database::Row row) { session.duration = row.integer(0); });
+  database.try_query("SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME",
+                     [&](Database::Row row) { session.started = {row.integer(0)}; });
+  database.try_query("SELECT value FROM TARGET_INFO_SYSTEM_ENV WHERE name = 'Hostname'",
+                     [&](Database::Row row) { session.host = row.text(0); });
+  database.try_query("SELECT max(duration) FROM ANALYSIS_DETAILS",
+                     [&](Database::Row row) { session.duration = row.integer(0); });
   return session;
 }
 
 void read_ranges(Database& database, NcclCalls& calls, NcclEvents& events) {
-  database.query(
+  database.try_query(
       "SELECT globalTid, start, end, coalesce(text, value), jsonText FROM NVTX_EVENTS "
       "LEFT JOIN StringIds ON textId = id WHERE jsonText IS NOT NULL ORDER BY start",
       [&](Database::Row row) {
@@ -88,15 +41,16 @@ void read_ranges(Database& database, NcclCalls& calls, NcclEvents& events) {
 
 // `path` is the user's file, which `file` may have been exported from.
 std::vector<Capture> read_export(const std::string& file, const std::string& path) {
-  Database database(file);
+  Database database(file, Database::kImmutable);
   std::map<std::int64_t, Function> functions;
   std::map<std::int64_t, bool> launch_names;
   const bool has_strings =
-      database.query("SELECT id, value FROM StringIds WHERE value LIKE 'nccl%' OR value LIKE 'cu%LaunchKernel%'",
-                     [&](Database::Row row) {
-                       if (const auto function = function_of_kernel(row.text(1))) functions[row.integer(0)] = *function;
-                       launch_names[row.integer(0)] = row.text(1).starts_with("cu");
-                     });
+      database.try_query("SELECT id, value FROM StringIds WHERE value LIKE 'nccl%' OR value LIKE 'cu%LaunchKernel%'",
+                         [&](Database::Row row) {
+                           if (const auto function = function_of_kernel(row.text(1)))
+                             functions[row.integer(0)] = *function;
+                           launch_names[row.integer(0)] = row.text(1).starts_with("cu");
+                         });
   if (!has_strings) throw Error("a SQLite database, but not an Nsight Systems export");
 
   const NsightSession session = describe_session(database);
@@ -123,23 +77,23 @@ std::vector<Capture> read_export(const std::string& file, const std::string& pat
   };
   for (const char* stream : {"streamId", "-1"}) {
     const std::string columns = fmt::format("start, end, deviceId, globalPid, shortName, correlationId, {}", stream);
-    if (database.query("SELECT " + columns + " FROM CUPTI_ACTIVITY_KIND_KERNEL", take_kernel)) break;
+    if (database.try_query("SELECT " + columns + " FROM CUPTI_ACTIVITY_KIND_KERNEL", take_kernel)) break;
   }
 
   std::vector<NcclCalls::Launch> launches;
-  database.query("SELECT start, globalTid, correlationId, nameId FROM CUPTI_ACTIVITY_KIND_RUNTIME",
-                 [&](Database::Row row) {
-                   const auto found = by_correlation.find({process_of(row.integer(1)), row.integer(2)});
-                   if (found == by_correlation.end() || !launch_names[row.integer(3)]) return;
-                   const auto [capture, place] = found->second;
-                   capture->kernels[place].launched = wrapping_add(origin, row.integer(0));
-                   launches.push_back({row.integer(1), row.integer(0), capture->device, &capture->kernels[place]});
-                 });
+  database.try_query("SELECT start, globalTid, correlationId, nameId FROM CUPTI_ACTIVITY_KIND_RUNTIME",
+                     [&](Database::Row row) {
+                       const auto found = by_correlation.find({process_of(row.integer(1)), row.integer(2)});
+                       if (found == by_correlation.end() || !launch_names[row.integer(3)]) return;
+                       const auto [capture, place] = found->second;
+                       capture->kernels[place].launched = wrapping_add(origin, row.integer(0));
+                       launches.push_back({row.integer(1), row.integer(0), capture->device, &capture->kernels[place]});
+                     });
   NcclCalls calls;
   NcclEvents events([&](std::uint64_t id) {
     std::string text;
-    database.query(fmt::format("SELECT value FROM StringIds WHERE id = {}", id),
-                   [&](Database::Row row) { text = row.text(0); });
+    database.query(
+        "SELECT value FROM StringIds WHERE id = ?", [&](Database::Row row) { text = row.text(0); }, id);
     return text;
   });
   read_ranges(database, calls, events);
@@ -171,11 +125,11 @@ std::vector<Capture> read_export(const std::string& file, const std::string& pat
 }  // namespace
 
 NsightSession read_nsight_session(const std::string& path) {
-  Database database(path);
+  Database database(path, Database::kImmutable);
   NsightSession session = describe_session(database);
-  database.query("SELECT count(end) FROM NVTX_EVENTS",
-                 [&](Database::Row row) { session.ranges = static_cast<std::uint64_t>(row.integer(0)); });
-  database.query(
+  database.try_query("SELECT count(end) FROM NVTX_EVENTS",
+                     [&](Database::Row row) { session.ranges = static_cast<std::uint64_t>(row.integer(0)); });
+  database.try_query(
       "SELECT start, coalesce(text, value) AS name FROM NVTX_EVENTS LEFT JOIN StringIds ON textId = id "
       "WHERE name LIKE '%:% comm=% rank=% peer=%'",
       [&](Database::Row row) { session.marks.emplace_back(row.integer(0), row.text(1)); });

@@ -95,6 +95,7 @@ class JobBuilder {
     out_.job.id = process.job.empty() ? fmt::format("{:016x}", first.record->id).substr(0, 8) : process.job;
     if (process.restart > 0) out_.job.id += fmt::format("-restart{}", process.restart);
     out_.job.settings = process.settings;
+    out_.job.submitter = {process.user, process.account, process.partition, process.pod_namespace};
     out_.job.started = first.record->created_utc;
     return std::move(out_);
   }
@@ -156,7 +157,8 @@ class JobBuilder {
       out_.streams[stream->second].ranks[device.second] = static_cast<Index>(job.ranks.size());
       const trace::Gpu gpu = gpu_of(device);
       job.ranks.push_back({number, host->second, stream->second, process.pid, gpu.uuid, gpu.pci,
-                           std::clamp<Nanos>(gpu.tick_ns, 0, kSecond), process.nccl_version, process.external_net});
+                           std::clamp<Nanos>(gpu.tick_ns, 0, kSecond), process.nccl_version, process.external_net,
+                           identities_[device.first].stream});
     }
     if (std::ssize(ordered) >= expected_) return;
     for (std::int64_t number = 0; number < expected_; ++number) {

@@ -18,6 +18,7 @@ class Indexer {
   ProcessFiles process_files;
 
   void add(const std::string& path) {
+    process_files.paths.push_back(path);
     ChunkCursor cursor(path);
     const trace::ChunkHeader* header = cursor.peek();
     if (header == nullptr) return;

@@ -20,7 +20,8 @@ struct Part {
 
 // One process's files.
 struct ProcessFiles {
-  std::vector<Part> detail;  // in order
+  std::vector<std::string> paths;  // copies too
+  std::vector<Part> detail;        // in order
   std::vector<Extent> summaries;
   std::vector<trace::Record> remarks;  // notes, and the other records that stand with the identities
   std::string damage;                  // among those

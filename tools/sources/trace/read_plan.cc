@@ -28,6 +28,7 @@ class Timetable {
     }
   }
 
+  double first_rate() const { return rates_[0]; }
   Nanos drift(Index host, Nanos time) const { return to_nanos((rates_[host] - rates_[0]) * as_real(time)); }
   Nanos job_time(Index host, RawTime raw) const {
     const Nanos rough = to_nanos(as_real(raw - hosts_[host].origin));
@@ -118,6 +119,7 @@ std::vector<std::vector<PlannedRead>> plan_reads(RecordedJob& recorded, const Tr
   const Nanos begin = last ? end - *last : 0;
   if (begin > 0) holes.push_back({-kEver, begin});
   Job& job = recorded.job;
+  job.drift = timetable.first_rate();
   job.detail = outside(std::move(holes));
 
   std::vector<std::vector<PlannedRead>> plan;

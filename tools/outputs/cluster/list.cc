@@ -1,0 +1,79 @@
+#include <sstream>
+
+#include "cluster.h"
+#include "outputs/json/json.h"
+#include "outputs/words/words.h"
+#include "text/format.h"
+#include "text/table.h"
+
+namespace nccl_skew::cluster {
+
+std::vector<const JobRecord*> by_cost(const std::vector<JobRecord>& jobs) {
+  std::vector<const JobRecord*> sorted;
+  for (auto job = jobs.rbegin(); job != jobs.rend(); ++job) sorted.push_back(&*job);
+  std::ranges::stable_sort(sorted, std::greater(), &JobRecord::gpu_hours);
+  return sorted;
+}
+
+void write_text(std::ostream& out, const std::vector<JobRecord>& jobs, bool everything) {
+  constexpr std::size_t kMostJobs = 12;
+  double lost = 0;
+  for (const JobRecord& job : jobs) lost += job.gpu_hours;
+  write_paragraph(out, "", fmt::format("{} lost {} GPU-hours.", format_count(jobs.size(), "job"), format_hours(lost)));
+  std::vector<const JobRecord*> shown = by_cost(jobs);
+  if (!everything) shown.resize(std::min(shown.size(), kMostJobs));
+  if (shown.empty()) return;
+  Table table{{"job", "submitted by", "started (UTC)", "GPUs", "lost", "GPU-hours"}};
+  for (const JobRecord* job : shown) {
+    std::string by;
+    for (const std::string* part :
+         {&job->submitter.user, &job->submitter.account, &job->submitter.partition, &job->submitter.pod_namespace}) {
+      if (!part->empty()) list_item(by, *part, "/");
+    }
+    table.push_back({clipped(job->id, 32), clipped(by.empty() ? "-" : by, 32),
+                     job->started ? format_utc(job->started).substr(0, 16) : "-", std::to_string(job->ranks),
+                     job->lost_share ? format_share(*job->lost_share) : "-",
+                     job->lost_share ? format_hours(job->gpu_hours) : "-"});
+  }
+  std::stringstream rows;
+  write_table(rows, std::move(table), 3);
+  out << '\n';
+  std::string row;
+  for (std::size_t i = 0; std::getline(rows, row); ++i) {
+    out << row << '\n';
+    if (i > 0 && !shown[i - 1]->findings.empty())
+      write_paragraph(out, "      ", shown[i - 1]->findings.front().summary);
+  }
+  if (shown.size() < jobs.size())
+    out << fmt::format("  ... and {} more with less; --all shows them\n", jobs.size() - shown.size());
+}
+
+void write_json(std::ostream& out, const std::vector<JobRecord>& jobs) {
+  JsonWriter json(out, 2);
+  const auto write_finding = [&](const history::FindingRecord& finding) {
+    json.field("id", finding.id);
+    json.field("cause", finding.cause);
+    json.field("confidence", finding.proven ? "proven" : "likely");
+    json.field("lost_share", finding.lost_share);
+    json.field("gpu_hours", finding.lost_share ? std::optional(finding.gpu_hours) : std::nullopt);
+    json.field("summary", finding.summary);
+  };
+  json.object([&] {
+    json.field("schema_version", 1);
+    json.objects("jobs", by_cost(jobs), [&](const JobRecord* job) {
+      json.field("id", job->id);
+      write_submitter(json, job->submitter);
+      json.field("started_utc_ns", job->started ? std::optional(job->started.ns) : std::nullopt);
+      json.field("ended_utc_ns", job->started ? std::optional(job->ended.ns) : std::nullopt);
+      json.field("ranks", job->ranks);
+      json.field("hosts", job->hosts);
+      json.field("collectives", job->collectives);
+      json.field("lost_share", job->lost_share);
+      json.field("gpu_hours", job->lost_share ? std::optional(job->gpu_hours) : std::nullopt);
+      json.objects("findings", job->findings, write_finding);
+    });
+  });
+  out << '\n';
+}
+
+}  // namespace nccl_skew::cluster
