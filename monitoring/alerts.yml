@@ -62,3 +62,26 @@ groups:
           severity: warning
         annotations:
           summary: "Live analysis of job {{ $labels.nccl_job }} is {{ $value | humanizeDuration }} behind"
+
+      - alert: NcclSkewHostExcluded
+        expr: nccl_skew_host_status{status="excluded"}
+        labels:
+          severity: warning
+        annotations:
+          summary: "A fault follows {{ $labels.host }}; `nccl-skew health` says which, and whether to drain it"
+
+      - alert: NcclSkewHostWorsening
+        expr: nccl_skew_host_worsening
+        labels:
+          severity: info
+        annotations:
+          summary: "A GPU of {{ $labels.host }} gets slower from job to job"
+
+      # It needs no name of a scrape job: whatever has given this metric in the last day is a collector.
+      - alert: NcclSkewCollectorSilent
+        expr: count_over_time(nccl_skew_streams[1d]) unless nccl_skew_streams
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The collector at {{ $labels.instance }} does not answer, so no job is watched"

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 from time_daemons import network  # noqa: F401 (a fixture)
-from tool import Tool
+from tool import Tool, lacking
 
 
 def pytest_addoption(parser):
@@ -26,3 +26,14 @@ def build(request):
 @pytest.fixture(scope="session")
 def tool(build):
     return Tool(build / "bin/nccl-skew")
+
+
+@pytest.fixture(scope="session")
+def unpacked():
+    def find(name):
+        folder = Path(__file__).resolve().parents[1] / "build/deps" / name
+        if not (folder / "complete").exists():
+            lacking(f"{name} is not in build/deps, where scripts/test puts it")
+        return folder
+
+    return find

@@ -8,6 +8,6 @@ if ((EUID != 0)); then
   return
 fi
 for launcher in srun-pmix srun-pmi2; do
-  NCCL_SKEW_TEST_LAUNCHER=$launcher tests/mpi/one_node_slurm.sh "$deps/slurm-node" \
+  NCCL_SKEW_TEST_LAUNCHER=$launcher tests/local_slurm.sh "$deps/slurm-node" \
     "$deps/venv/bin/python" -m pytest -q --build build/release tests/mpi
 done

@@ -72,7 +72,7 @@ def test_a_missing_file_makes_no_innocent_rank_late(tool, left_out):
         ("hsdp-loader", [([6], "host")], 0.126),
     ],
 )
-def test_overlapping_jobs_in_version_1_traces(tool, name, culprits, lost):
+def test_overlapping_jobs_in_version_1_traces(tool, tmp_path, name, culprits, lost):
     """These are simulated, and were played through the plugin."""
     folder = DATA.parent / "failing/jobs" / name
     if not folder.is_dir():
@@ -80,7 +80,9 @@ def test_overlapping_jobs_in_version_1_traces(tool, name, culprits, lost):
     report = tool.report(folder)
     assert [(finding["ranks"], finding["origin"]) for finding in report["findings"]] == culprits
     assert sum(finding["lost_share"] for finding in report["findings"]) == pytest.approx(lost, abs=0.015)
-    excluded = json.loads(tool("health", folder, "--format", "json").stdout)["excluded"]
+    excluded = json.loads(tool("health", folder, "--history", tmp_path / "history", "--format", "json").stdout)[
+        "excluded"
+    ]
     assert excluded == [f"node{ranks[0] // 4}" for ranks, _ in culprits]
     if name.startswith("ddp"):
         assert (report["steps"]["count"], report["steps"]["operations"]) == (39, 7)  # between 40 starts

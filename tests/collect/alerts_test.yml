@@ -25,3 +25,25 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, nccl_job: a}
             exp_annotations: {summary: "The GPUs of job a wait 25% of the time"}
+  - interval: 1m
+    input_series:
+      - series: nccl_skew_streams{instance="head:7421"}
+        values: 0x10 stale
+      - series: nccl_skew_streams{instance="idle:7421"}
+        values: 0x60
+      - series: nccl_skew_host_status{host="n1", status="excluded"}
+        values: 1x60
+      - series: nccl_skew_host_status{host="n2", status="probation"}
+        values: 1x60
+    alert_rule_test:
+      - {eval_time: 10m, alertname: NcclSkewCollectorSilent, exp_alerts: []}
+      - eval_time: 50m
+        alertname: NcclSkewCollectorSilent
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: "head:7421"}
+            exp_annotations: {summary: "The collector at head:7421 does not answer, so no job is watched"}
+      - eval_time: 5m
+        alertname: NcclSkewHostExcluded
+        exp_alerts:
+          - exp_labels: {severity: warning, host: n1, status: excluded}
+            exp_annotations: {summary: "A fault follows n1; `nccl-skew health` says which, and whether to drain it"}

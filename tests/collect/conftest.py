@@ -1,8 +1,6 @@
 import subprocess
-from pathlib import Path
 
 import pytest
-from tool import lacking
 
 
 @pytest.fixture(scope="session")
@@ -19,14 +17,3 @@ def send(build, traces):
         subprocess.run([build / "bin/send-traces", address, traces, *words], check=True, capture_output=True, env=env)
 
     return run
-
-
-@pytest.fixture(scope="session")
-def unpacked():
-    def find(name):
-        folder = Path(__file__).resolve().parents[2] / "build/deps" / name
-        if not (folder / "complete").exists():
-            lacking(f"{name} is not in build/deps, where scripts/test puts it")
-        return folder
-
-    return find

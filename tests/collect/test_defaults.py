@@ -11,7 +11,7 @@ import sys
 import urllib.error
 
 import pytest
-from collector import Collector, contents, fetch
+from collector import Collector, contents, fetch, until
 from tool import lacking
 
 
@@ -45,15 +45,22 @@ def test_what_it_knows_of_hosts_survives_a_kill(tool, send, tmp_path):
     def ask(collector):
         return json.loads(tool("health", "--collector", collector.address, "--format", "json").stdout)
 
+    history = tmp_path / ".nccl-skew-history.sqlite"
     with Collector(tool, tmp_path) as first:
         send(first.address)
         first.says("ended")
-        before = ask(first)
+        until(lambda: [host["jobs_seen"] for host in ask(first)["hosts"]] == [1] * 4)
+    for trace in tmp_path.rglob("*.skew"):
+        trace.unlink()
     with Collector(tool, tmp_path) as second:
-        assert ask(second) == before and before["excluded"]
-    (tmp_path / ".hosts").write_bytes((tmp_path / ".hosts").read_bytes()[:100])
+        assert ask(second)["excluded"] == ["node1", "node2"]
+        assert second.metric('host_status{host="node1",status="excluded"}') == 1
+        tool("repair", tmp_path, "--hosts", "node1")
+        until(lambda: ask(second)["hosts"][1]["status"] == "probation")
+    history.write_bytes(history.read_bytes()[:100])
     with Collector(tool, tmp_path) as third:
-        third.says("starts afresh")
+        third.says("hosts are judged without the history")
+        assert fetch(f"http://{third.metrics_address}/healthz") == "ok\n"
 
 
 @pytest.mark.parametrize("said", [b"", b"GET /metrics HTTP/1.1\r\nHost: ", b"GET /metrics HTTP/1.1\r\n\r\n"])

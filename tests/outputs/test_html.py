@@ -197,3 +197,27 @@ def test_a_notebook_shows_the_page_in_a_frame_that_cannot_reach_it(browser, buil
     with pytest.raises(Exception, match="cross-origin"):
         page.frames[1].evaluate("parent.document.title")
     page.close()
+
+
+def test_the_clusters_page_leads_from_a_host_to_its_jobs(show, build, browser, tmp_path):
+    hostile = "</script><img src=x onerror=alert(1)>"
+    jobs = [["ana", -1, 0, 0, 1], ["ana", 3, 0.2, 0, 1, 2], [hostile, 1, 0.4, 1, 2, 3], ["bo", 5, 0.1, 3, 2, 1]]
+    (tmp_path / "traces").mkdir()
+    for hour, words in zip((1, 2, 200, 201), jobs, strict=True):
+        subprocess.run([build / "bin/simulate-cluster-job", *map(str, [tmp_path / "traces", hour, *words])], check=True)
+    page = show("jobs", tmp_path / "traces")
+    assert page.locator("h1").text_content() == "1 host should be drained"
+    assert "GPU-3 at 0000:01:00.0 is at fault in 3 of 4 jobs" in page.locator("#verdict").text_content()
+    assert page.locator("#jobs tbody tr td:first-child").all_text_contents() == ["sim200", "sim2", "sim201", "sim1"]
+    assert page.locator("#jobs tbody td").nth(1).text_content() == hostile
+    assert page.locator("#hosts tbody tr").first.locator("td").all_text_contents() == [
+        "node1",
+        "excluded",
+        "1 of 2",
+        "2 of 2",
+    ]
+    page.locator("#hosts th", has_text="2026-11-23").click()
+    job = browser.new_page()
+    job.goto(page.locator("#jobs tbody a", has_text="sim201").evaluate("link => link.href"))
+    assert "rank 5" in job.locator("h1").text_content().lower()
+    job.close()

@@ -53,7 +53,8 @@ std::vector<nccl_skew::trace::Record> Clocks::readings(int rank, double time, in
   using nccl_skew::trace::ClockSource;
   const int host = plan_.host_of(rank);
   // Beside a PHC on TAI, the system clock is on UTC, and on NTP.
-  const nccl_skew::WallTime beside{kEpoch + std::llround(time - 37 * kSec + 300 * kUs * (host % 3))};
+  const nccl_skew::WallTime beside{kEpoch + std::llround(plan_.start) +
+                                   std::llround(time - 37 * kSec + 300 * kUs * (host % 3))};
   std::vector<nccl_skew::trace::Record> records{ClockSample{ClockSource::kSystem, plan_.phc ? beside : wall(host, time),
                                                             raw(host, time - 30), raw(host, time + 30)}};
   const auto around = [&](double width) {

@@ -21,6 +21,7 @@ int main(int argc, char** argv) {
         .network_events = false,
         .max_size = 96 << 10,
         .faults = {{kLateGpu, 50 * kMs, {1}}}}},
+      {"long-late", {.seed = 10, .data = 4, .steps = 1500, .piece = 20 * kMs, .faults = {{kLateGpu, 10 * kMs, {1}}}}},
       {"mixed",
        {.seed = 7,
         .tensor = 2,

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "graph/cost/balance.h"
+#include "graph/kernels.h"
 #include "nccl_skew/compute_log.h"
 
 namespace nccl_skew {
@@ -27,6 +28,13 @@ TEST(Balance, AgreesWithAPlainSum) {
     ASSERT_EQ(balance.entries().size(), plain.size());
     for (const Charge& entry : balance.entries()) ASSERT_EQ(entry.amount, plain[entry.account]);
   }
+}
+
+TEST(Kernels, OneThatWasLaunchedAfterAnothersFinishDidNotQueueBehindIt) {
+  const KernelNode first{.finish = 1000, .slack = 500, .stamped = true};
+  EXPECT_TRUE(first.holds_up({.arrival = 1200}, 0));
+  EXPECT_TRUE(first.holds_up({.launch = 900, .arrival = 1200}, 0));
+  EXPECT_FALSE(first.holds_up({.launch = 1100, .arrival = 1200}, 0));
 }
 
 ComputeLog::Kernel kernel(std::uint64_t launch, Nanos start_ms, Nanos end_ms) {

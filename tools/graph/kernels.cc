@@ -71,6 +71,7 @@ void list_kernels(const Layout& layout, std::span<const Outcome> outcomes, Index
     chain.last_batch = std::max(chain.last_batch, call->batch);
     if (index == kNobody) continue;
     KernelNode& kernel = kernels.back();
+    if (!kernel.stamped && call->launched) kernel.launch = call->launch;
     if (!kernel.stamped && kernels.size() > 1 && kernels.end()[-2].stamped) {
       kernel.pause = static_cast<float>(outcomes[operation].first_arrival - kernels.end()[-2].finish);
       kernel.launched_ahead = call->launched && call->launch < kernels.end()[-2].finish;

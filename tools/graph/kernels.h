@@ -29,6 +29,7 @@ struct KernelNode {
     kVague,   // `ready` is known, but it goes on from a hidden one
   };
 
+  Nanos launch = kMinTime;  // if known
   Nanos arrival = 0;
   Nanos finish = 0;
   Nanos start = 0;
@@ -61,9 +62,10 @@ struct KernelNode {
   bool is_large() const { return bytes > 4096; }
   // Other tools' spans may overlap by a little where the kernels did not.
   bool precedes(const KernelNode& later) const { return stamped && as_real(finish - later.arrival) <= slack; }
-  // `latency` is what the later one's position has been seen to need, to start once its turn has come.
+  // `latency` is what the later one's position has been seen to need, to start once its turn has come. One that
+  // was launched after this had finished did not queue, however soon it came: its host had waited.
   bool holds_up(const KernelNode& later, float latency) const {
-    return precedes(later) &&
+    return precedes(later) && later.launch < finish &&
            as_real(later.arrival - finish) <= std::max(slack + descent, later.launched_ahead ? latency : 0);
   }
 };

@@ -69,6 +69,10 @@ class Reader {
   Outcome read() {
     Inputs inputs = identify(changed_);
     outcome_.problems = std::move(inputs.warnings);
+    for (const InputFile& file : inputs.files) {
+      if (file.kind == FileKind::kBundle && file.named)
+        outcome_.problems.push_back(file.path + ": a bundle has only part of a job; give it to report");
+    }
     read_own(inputs.files);
     if (std::ranges::any_of(inputs.files, [](const InputFile& file) { return file.kind != FileKind::kTrace; }))
       read_imports(inputs.files);
@@ -120,7 +124,14 @@ class Reader {
     for (const auto& [path, stamp] : present_) {
       if (path.ends_with(".skew")) recorded.insert(fs::path(path).parent_path());
     }
-    std::erase_if(files, [&](const InputFile& file) { return recorded.contains(fs::path(file.path).parent_path()); });
+    Inputs beside;
+    std::erase_if(files, [&](const InputFile& file) {
+      if (!recorded.contains(fs::path(file.path).parent_path())) return file.kind == FileKind::kBundle;
+      beside.files.push_back(file);
+      return true;
+    });
+    leave_out_imports(beside);
+    outcome_.problems.insert(outcome_.problems.end(), beside.warnings.begin(), beside.warnings.end());
     for (FoundJob& job : find_imported_jobs(files, outcome_.problems)) read_if_changed(job);
   }
 

@@ -91,7 +91,7 @@ void drop_artefacts(bool overlaps, Report& report) {
 std::string advise_on_draining(const Report& report, const Finding& finding) {
   if (finding.pattern == Pattern::kOneOff) return "It happened too seldom to blame the hardware.";
   if (!finding.costly) return "It costs too little to drain a node for.";
-  return fmt::format("If it stays with {} in another run, drain that node.",
+  return fmt::format("If nccl-skew health finds {} at fault in other jobs too, drain that node.",
                      report.job.hosts[finding.host_to_drain].name);
 }
 

@@ -37,8 +37,13 @@ auto Store::named(const auto& work) -> decltype(work()) {
 }
 
 Store::Store(std::string path) : path_(std::move(path)), kept_(can_write(path_)) {
+  open(kept_ && access(path_.c_str(), F_OK) == 0);
+}
+
+void Store::open(bool on_disk) {
+  on_disk_ = on_disk;
   named([&] {
-    database_.emplace(path_, kept_ ? Database::kShared : Database::kMemory);
+    database_.emplace(path_, on_disk ? Database::kShared : Database::kMemory);
     prepare();
   });
 }
@@ -85,6 +90,7 @@ void Store::insert_parts(std::int64_t number, const JobRecord& job) {
 }
 
 void Store::add(const JobRecord& job, const std::vector<std::uint64_t>& processes, const Files& files) {
+  if (kept_ && !on_disk_) open(true);
   Database& database = *database_;
   const auto replace = [&](const std::set<std::int64_t>& old) {
     for (const std::int64_t number : old) {
@@ -254,7 +260,7 @@ void Store::note_files(const Files& of_no_job, const std::vector<std::string>& g
 
 void Store::add_repair(const std::string& host, const Repair& repair) {
   named([&] {
-    if (!kept_) throw Error("it cannot be written");
+    if (!on_disk_) throw Error("it cannot be written");
     database_->transaction([&] {
       database_->insert("repairs", host, repair.at, repair.note);
       database_->execute("DELETE FROM cache");

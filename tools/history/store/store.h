@@ -37,7 +37,8 @@ using Files = std::map<std::string, FileStamp>;
 // Everything throws Error, with the file's name.
 class Store {
  public:
-  // A file that cannot be written is copied into memory. With no path, it starts empty there.
+  // The file is made for its first job. One that cannot be written is copied into memory. With no path, it starts
+  // empty there.
   explicit Store(std::string path);
 
   bool has_jobs();
@@ -66,12 +67,14 @@ class Store {
 
  private:
   auto named(const auto& work) -> decltype(work());
+  void open(bool on_disk);
   void prepare();
   void insert_parts(std::int64_t number, const JobRecord& job);
   void read_parts(std::map<std::int64_t, JobRecord*>& jobs);
 
   std::string path_;
   bool kept_;
+  bool on_disk_ = false;
   std::optional<Database> database_;
 };
 

@@ -216,7 +216,7 @@ inline constexpr double kRelapseChance = 0.05;
 inline constexpr double kSlownessError = 0.005;
 inline constexpr std::size_t kFewestForTrend = 4;
 inline constexpr std::size_t kMostForTrend = 8;
-inline constexpr double kRisingPairs = 0.85;
+inline constexpr double kRisingPairs = 0.8;
 inline constexpr double kWorseBy = 0.015;
 
 // ---- Time daemons' logs

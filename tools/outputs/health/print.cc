@@ -63,6 +63,7 @@ void write_host(JsonWriter& json, const HostHealth& host) {
   json.field("drain", host.drain);
   json.text_or_null("worsening", record.worsening);
   json.text_or_null("repaired", record.repaired ? format_utc(record.repaired) : "");
+  json.field("probation_jobs", record.probation);
   json.text_or_null("repair_note", record.repair_note);
 }
 

@@ -169,13 +169,12 @@ void conclude(HostHealth& host) {
   }
   if (host.clock.verdict == Verdict::kOutside) host.reasons.emplace_back("its clock is outside the limit");
   if (host.jitter.verdict == Verdict::kOutside) host.reasons.emplace_back("a link's jitter is over the limit");
-  if (!host.reasons.empty()) {
-    host.status = Status::kOutside;
-    host.reasons.emplace_back("nothing shows that this host is the cause");
-  } else if (record.probation > 0) {
-    host.status = Status::kProbation;
-    host.reasons.push_back(fmt::format("repaired at {}, and {} will clear it", format_utc(record.repaired),
-                                       format_count(record.probation, "more clean job")));
+  if (!host.reasons.empty() || record.probation > 0) {
+    host.status = host.reasons.empty() ? Status::kProbation : Status::kOutside;
+    if (host.status == Status::kOutside) host.reasons.emplace_back("nothing shows that this host is the cause");
+    if (record.probation > 0)
+      host.reasons.push_back(fmt::format("repaired at {}, and {} will clear it", format_utc(record.repaired),
+                                         format_count(record.probation, "more clean job")));
   } else if (host.evidence.job.empty()) {
     host.reasons.emplace_back("no job has been seen on it");
   } else {

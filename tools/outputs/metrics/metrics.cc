@@ -184,7 +184,7 @@ void add_health(Page& page, const health::Health& health) {
     if (record.jobs_at_fault == 0) continue;
     page.gauge("host_jobs_at_fault", "Jobs in which it was at fault, since its last repair.", own,
                as_real(record.jobs_at_fault));
-    page.gauge("host_lost_gpu_hours", "What those faults cost.", own, record.gpu_hours);
+    page.gauge("host_lost_gpu_seconds", "What those faults cost.", own, record.gpu_hours * 3600);
   }
 }
 
