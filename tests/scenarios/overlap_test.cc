@@ -63,6 +63,14 @@ TEST_P(Overlap, ALoaderStallAndAWrongClockAreToldApart) {
   EXPECT_EQ(report.findings[1].lost.upper, 0);
 }
 
+TEST_P(Overlap, AStallOfRankZerosWholeHostIsNotItsChores) {
+  plan_.faults = {{.type = kLoaderStall, .size = 30 * kMs, .ranks = plan_.ranks_on(0)}};
+  const Report report = report_on(plan_);
+  ASSERT_FALSE(report.findings.empty());
+  EXPECT_EQ(report.findings[0].kind, Kind::kHost);
+  EXPECT_GT(report.findings[0].lost.likely, 0.7 * report.lost.likely);
+}
+
 TEST_P(Overlap, AHostWhoseNetworkSlowsIsNamedAndPriced) {
   plan_.faults = {{.type = kSlowNetwork, .size = 2, .ranks = plan_.ranks_on(2), .first_step = 12}};
   // All-to-alls differ in size each time, so their sound length is known less well.

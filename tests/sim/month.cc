@@ -5,6 +5,7 @@
 
 #include "sim/draw_shapes.h"
 #include "sim/noise.h"
+#include <array>
 
 namespace sim {
 

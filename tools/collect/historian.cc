@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "parallel/threads.h"
+#include <utility>
 
 namespace nccl_skew::collect {
 

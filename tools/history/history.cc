@@ -9,6 +9,7 @@
 #include "analysis/analysis.h"
 #include "sources/sources.h"
 #include "util/error.h"
+#include <span>
 
 namespace nccl_skew::history {
 

@@ -9,7 +9,7 @@ namespace nccl_skew {
 struct WhatIf::Totals {
   std::vector<double> gross;  // by rank
   std::vector<double> net;    // less what every rank has from noise
-  bool chores = false;
+  double chores = 0;
   bool roles = false;
   bool network = false;
 
@@ -19,7 +19,7 @@ struct WhatIf::Totals {
       for (const Outline::Run& run : outline.runs) {
         for (const Outline::Kernel& kernel : run.kernels) {
           const Work& work = kernel.work;
-          work.chore ? void(chores = true) : void(gross[run.rank] += work.excess);
+          (work.chore ? chores : gross[run.rank]) += work.excess;
           roles = roles || work.role > 0;
           network = network || work.network > 0;
         }
@@ -53,7 +53,7 @@ std::vector<WhatIf::Scenario> WhatIf::choose(const Totals& totals) const {
   if (has_unseen_members(shard_.job())) chosen.push_back({&Savings::unseen});
   if (totals.network) chosen.push_back({&Savings::network});
   if (totals.roles) chosen.push_back({&Savings::roles});
-  if (totals.chores) chosen.push_back({&Savings::chores});
+  if (totals.chores > 0) chosen.push_back({&Savings::chores});
   // In turns, the worst of the run so far and the worst of this segment.
   std::vector<bool> taken(excess_.size());
   for (std::size_t turn = 0; turn < 2 * kScenarios && chosen.size() < kScenarios; ++turn) {
@@ -66,7 +66,11 @@ std::vector<WhatIf::Scenario> WhatIf::choose(const Totals& totals) const {
     std::vector<Index> ranks = with_host_mates(worst, excess);
     std::erase_if(ranks, [&](Index rank) { return taken[rank]; });
     for (const Index rank : ranks) taken[rank] = true;
-    chosen.push_back({nullptr, std::move(ranks)});
+    // Where its whole host stalls, rank 0's part looks like its chores.
+    const auto& all = shard_.job().ranks;
+    const bool with_chores = ranks.size() > 1 && all.front().number == 0 && all.front().host == all[worst].host &&
+                             2 * totals.chores > totals.net[worst];
+    chosen.push_back({nullptr, std::move(ranks), with_chores});
   }
   return chosen;
 }
@@ -90,7 +94,7 @@ Mends WhatIf::assign_lanes(const std::vector<Scenario>& chosen) {
     const bool all = scenario.subject == &Savings::everything;
     if (all || scenario.subject == &Savings::network) mends.network |= bit;
     if (all || scenario.subject == &Savings::roles) mends.roles |= bit;
-    if (all || scenario.subject == &Savings::chores) mends.chores |= bit;
+    if (all || scenario.with_chores || scenario.subject == &Savings::chores) mends.chores |= bit;
     for (Index rank = 0; all && rank < excess_.size(); ++rank) mends.ranks[rank] |= bit;
     for (const Index rank : scenario.ranks) mends.ranks[rank] |= bit;
   }
@@ -107,7 +111,7 @@ void WhatIf::credit(const Gains& gains, const Totals& totals) {
   const auto unseen = std::ranges::find(lanes_, Scenario{&Savings::unseen});
   std::vector<bool> replayed(excess_.size());
   for (std::size_t lane = 0; lane < kScenarios; ++lane) {
-    const auto& [subject, ranks] = lanes_[lane];
+    const auto& [subject, ranks, with_chores] = lanes_[lane];
     LostTime gain = gain_of(lane);
     if (unseen != lanes_.end() && subject != &Savings::unseen && subject != &Savings::everything)
       gain.likely -= gain_of(static_cast<std::size_t>(unseen - lanes_.begin())).likely;

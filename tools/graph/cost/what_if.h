@@ -32,6 +32,7 @@ class WhatIf {
   struct Scenario {
     LostTime Savings::*subject = nullptr;  // or else
     std::vector<Index> ranks;
+    bool with_chores = false;
 
     bool operator==(const Scenario&) const = default;
   };

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "rates.h"
+#include <span>
 
 namespace nccl_skew::history {
 

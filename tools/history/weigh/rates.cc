@@ -11,6 +11,10 @@ const health::Fault* Allocation::fault() const {
   return worst;
 }
 
+bool Allocation::has_wide_fault() const {
+  return fault() != nullptr && std::ranges::all_of(gpus, [](const GpuRecord* gpu) { return gpu->late == Origin::kNone; });
+}
+
 Rates::Rates(const Allocations& allocations, const std::set<std::string>& suspects)
     : allocations_(allocations), suspects_(suspects) {
   for (const auto& [host, own] : allocations) {
@@ -27,6 +31,7 @@ void Rates::count(const std::vector<Allocation>& allocations, Tallies& tallies) 
       tally.at_fault += at_fault ? 1 : 0;
     };
     add(kAnyHost, allocation.fault() != nullptr);
+ add(kWholeHost, allocation.has_wide_fault());
     for (const GpuRecord* gpu : allocation.gpus) {
       for (const std::int64_t subject : {kAnyGpu, gpu->rank}) add(subject, gpu->late != Origin::kNone);
     }

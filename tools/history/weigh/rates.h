@@ -5,6 +5,7 @@
 #include <set>
 
 #include "history/store/store.h"
+#include <span>
 
 namespace nccl_skew::history {
 
@@ -16,6 +17,8 @@ struct Allocation {
 
   // The costliest that may follow the host, apart from its clock. Null if there is none.
   const health::Fault* fault() const;
+  // One that is not a single late rank's. Those are far rarer.
+  bool has_wide_fault() const;
   const std::string& user() const { return job->submitter.name(); }
 };
 // Each host's, the oldest first.
@@ -29,6 +32,7 @@ class Rates {
   // Each leaves out the allocation's own host.
   double of_gpu(const Allocation& allocation, const GpuRecord& gpu) const;
   double of_host(const Allocation& allocation) const;
+  double of_whole_host(const Allocation& allocation) const { return rate(allocation, kWholeHost); }
   // Whether that user's rank has run on any other host.
   bool has_moved(const Allocation& allocation, const GpuRecord& gpu) const {
     return elsewhere(allocation, gpu.rank).seen > 0;
@@ -37,11 +41,12 @@ class Rates {
  private:
   static constexpr std::int64_t kAnyGpu = -1;
   static constexpr std::int64_t kAnyHost = -2;
+ static constexpr std::int64_t kWholeHost = -3;
   struct Tally {
     double seen = 0;
     double at_fault = 0;
   };
-  using Tallies = std::map<std::pair<std::string_view, std::int64_t>, Tally>;  // by user, and rank or one of those two
+  using Tallies = std::map<std::pair<std::string_view, std::int64_t>, Tally>;  // by user, and rank or one of those
   static void count(const std::vector<Allocation>& allocations, Tallies& tallies);
   Tally elsewhere(const Allocation& allocation, std::int64_t subject) const;
   double rate(const Allocation& allocation, std::int64_t subject) const;

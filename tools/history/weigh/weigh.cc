@@ -139,6 +139,7 @@ class Weighing {
     for (const auto& [host, allocations] : allocations_) {
       if (std::ranges::none_of(allocations, &Allocation::fault)) continue;
       std::vector<Trial> trials;
+      std::vector<Trial> wide;
       Cause cause = Cause::kArrivalJitter;
       for (const Allocation& allocation : allocations) {
         if (!tells(allocation) || explained.contains(&allocation)) continue;
@@ -146,10 +147,11 @@ class Weighing {
             std::ranges::find_if(allocation.gpus, [](const GpuRecord* gpu) { return gpu->late != Origin::kNone; });
         trials.push_back(trial_of(allocation, late != allocation.gpus.end() ? *late : nullptr,
                                   allocation.fault() != nullptr, rates.of_host(allocation), rates));
+        wide.push_back(trial_of(allocation, nullptr, allocation.has_wide_fault(), rates.of_whole_host(allocation), rates));
         if (allocation.fault() != nullptr) cause = allocation.fault()->cause;
       }
-      if (const Conviction conviction = try_part(trials, allocations_.size(), on_probation(host));
-          conviction != Conviction::kNone)
+      const Conviction conviction = std::max(try_part(trials, allocations_.size(), on_probation(host)), try_part(wide, allocations_.size(), false));
+if (conviction != Conviction::kNone)
         convict(host, conviction, nullptr, cause);
     }
   }
