@@ -24,6 +24,8 @@ find_path(ASIO_INCLUDE_DIR asio.hpp)
 skew_require(libasio-dev ASIO_INCLUDE_DIR)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/writer.h)
 skew_require(rapidjson-dev RAPIDJSON_INCLUDE_DIR)
+find_path(TOML_INCLUDE_DIR toml++/toml.h)
+skew_require(libtomlplusplus-dev TOML_INCLUDE_DIR)
 
 # The plugin carries these inside, since the job's process may have its own.
 find_path(SPDLOG_INCLUDE_DIR spdlog/logger.h)

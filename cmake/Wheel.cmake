@@ -4,5 +4,5 @@
 install(TARGETS nccl-skew RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel EXCLUDE_FROM_ALL)
 install(TARGETS nccl-profiler-skew nccl-net-skew
   LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/libexec/nccl-skew COMPONENT wheel EXCLUDE_FROM_ALL)
-install(FILES ${PROJECT_SOURCE_DIR}/include/nccl_skew/marks.h
+install(FILES ${PROJECT_SOURCE_DIR}/include/nccl_skew/marks.h ${PROJECT_SOURCE_DIR}/include/nccl_skew/now.h
   DESTINATION ${SKBUILD_DATA_DIR}/include/nccl_skew COMPONENT wheel EXCLUDE_FROM_ALL)

@@ -47,10 +47,10 @@ class Network:
         self.await_file(f"ptp{side}")
         return process
 
-    def chronyd(self, name, *directives):
+    def chronyd(self, name, *directives, **options):
         own = [f"pidfile {self.folder}/{name}.pid", f"bindcmdaddress {self.folder}/{name}"]
         command = [PROGRAMS / "sbin/chronyd", "-x", "-d", "-u", "root", *own, *directives]
-        process = self.start(0, *command, stderr=subprocess.DEVNULL)
+        process = self.start(0, *command, stderr=subprocess.DEVNULL, **options)
         self.await_file(name)
         return process
 

@@ -59,6 +59,8 @@ skew_licence(rapidjson ${rapidjson_source}/license.txt)
 set(RAPIDJSON_INCLUDE_DIR ${rapidjson_source}/include PARENT_SCOPE)
 skew_licence(spdlog ${spdlog_source}/LICENSE)
 set(SPDLOG_INCLUDE_DIR ${spdlog_source}/include PARENT_SCOPE)
+skew_licence(toml ${toml_source}/LICENSE)
+set(TOML_INCLUDE_DIR ${toml_source}/include PARENT_SCOPE)
 skew_licence(xxhash ${xxhash_source}/LICENSE)
 set(XXHASH_INCLUDE_DIR ${xxhash_source} PARENT_SCOPE)
 

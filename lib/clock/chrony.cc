@@ -37,6 +37,17 @@ std::optional<ChronyTracking> track(const std::string& setting) {
 
 std::string ChronyWatch::environment_setting() { return environment("NCCL_SKEW_CHRONY"); }
 
+std::optional<bool> ChronyWatch::is_authenticated(const Claim& claim) const {
+  const std::string path = setting_.find('/') != std::string::npos ? setting_ : kUsualPath;
+  if (claim.ntp_address.empty() || access(path.c_str(), W_OK) != 0) return std::nullopt;
+  LocalSocket socket(path, LocalSocket::Return::kFileBeside);
+  const RawTime deadline = raw_now() + 200 * kMillisecond;
+  const auto sequence = static_cast<std::uint32_t>(deadline.ns);
+  const auto bytes =
+      socket.send(chrony_question(sequence, claim.ntp_address), deadline) ? socket.receive(deadline) : std::nullopt;
+  return bytes ? read_chrony_authentication(*bytes, sequence) : std::nullopt;
+}
+
 std::optional<Claim> ChronyWatch::ask() {
   const auto tracking = setting_ == "off" ? std::nullopt : track(setting_);
   if (!tracking) return std::nullopt;
@@ -49,14 +60,16 @@ std::optional<Claim> ChronyWatch::ask() {
                                                         : kUnlocked;
   was_locked_ = was_locked_ || tracking->synchronised;
   const Nanos bound = std::abs(tracking->offset) + tracking->root_dispersion + tracking->root_delay / 2;
-  return Claim{{.at = raw_now(),
-                .daemon = "chronyd",
-                .state = state,
-                .timescale = trace::Timescale::kUtc,
-                .offset_ns = tracking->offset,
-                .path_delay_ns = tracking->root_delay / 2,
-                .bound_ns = tracking->synchronised ? std::max<Nanos>(bound, 0) : -1,
-                .grandmaster = tracking->synchronised ? tracking->source : ""}};
+  return Claim{.status = {.at = raw_now(),
+                          .daemon = "chronyd",
+                          .state = state,
+                          .timescale = trace::Timescale::kUtc,
+                          .offset_ns = tracking->offset,
+                          .path_delay_ns = tracking->root_delay / 2,
+                          .bound_ns = tracking->synchronised ? std::max<Nanos>(bound, 0) : -1,
+                          .grandmaster = tracking->synchronised ? tracking->source : ""},
+               .measures = state == kLocked,
+               .ntp_address = tracking->address};
 }
 
 }  // namespace nccl_skew::clock

@@ -75,6 +75,7 @@ bool read_data(PtpDataSet set, std::string_view data, PtpFacts& facts) {
       return true;
     case PtpDataSet::kCurrent:
       if (data.size() < 18) return false;
+      facts.steps_removed = static_cast<int>(number_at(data, 0, 2));
       facts.path_delay = static_cast<Nanos>(number_at(data, 10, 8)) / 65536;
       return true;
     case PtpDataSet::kParent:
@@ -83,7 +84,15 @@ bool read_data(PtpDataSet set, std::string_view data, PtpFacts& facts) {
       return true;
     case PtpDataSet::kTimeProperties:
       if (data.size() < 4) return false;
+      facts.utc_offset = static_cast<std::int16_t>(number_at(data, 0, 2));
       facts.ptp_timescale = (data[2] & 8) != 0;
+      facts.traceable = (data[2] & 16) != 0;
+      facts.time_source = static_cast<int>(number_at(data, 3, 1));
+      return true;
+    case PtpDataSet::kPortCounts:
+      // By type of message, and little-endian unlike the rest.
+      if (data.size() < 138) return false;
+      facts.announcements += __builtin_bswap64(number_at(data, 10 + 8 * 0xb, 8));
       return true;
     case PtpDataSet::kTimeStatus:
       if (data.size() < 50) return false;
@@ -103,6 +112,7 @@ bool read_data(PtpDataSet set, std::string_view data, PtpFacts& facts) {
 
 constexpr unsigned kChronyVersion = 6;
 constexpr unsigned kChronyTracking = 33;
+constexpr unsigned kChronyAuthentication = 67;
 constexpr std::size_t kChronyReplySize = 104;  // a question must be as long, so that it cannot amplify
 
 // Seconds, as a signed 7-bit exponent and a signed 25-bit coefficient.
@@ -161,12 +171,20 @@ std::optional<PtpDataSet> read_ptp_reply(std::string_view bytes, PtpFacts& facts
   return set;
 }
 
-std::string chrony_question(std::uint32_t sequence) {
+std::string chrony_question(std::uint32_t sequence, std::string_view address) {
   std::string bytes(kChronyReplySize, '\0');
   put_number(bytes, 0, 2, kChronyVersion << 8 | 1);
-  put_number(bytes, 4, 2, kChronyTracking);
+  put_number(bytes, 4, 2, address.empty() ? kChronyTracking : kChronyAuthentication);
+  bytes.replace(20, address.size(), address);
   put_number(bytes, 8, 4, sequence);
   return bytes;
+}
+
+std::optional<bool> read_chrony_authentication(std::string_view bytes, std::uint32_t sequence) {
+  if (bytes.size() < 30 || number_at(bytes, 4, 2) != kChronyAuthentication || number_at(bytes, 8, 2) != 0 ||
+      number_at(bytes, 16, 4) != sequence)
+    return std::nullopt;
+  return number_at(bytes, 28, 2) != 0;
 }
 
 std::optional<ChronyTracking> read_chrony_reply(std::string_view bytes, std::uint32_t sequence) {
@@ -181,7 +199,9 @@ std::optional<ChronyTracking> read_chrony_reply(std::string_view bytes, std::uin
   const std::uint64_t reference = number_at(bytes, 28, 4);
   // The high word of the seconds is a marker where time_t has 32 bits, and zero until 2106 elsewhere.
   const auto updated = static_cast<Nanos>(number_at(bytes, 60, 4) * kSecond + number_at(bytes, 64, 4));
+  const std::uint64_t family = number_at(bytes, 48, 2);
   return ChronyTracking{
+      .address = std::string(bytes.substr(32, family == 1 || family == 2 ? 20 : 0)),
       .synchronised = number_at(bytes, 54, 2) != kNotSynchronised && reference != 0 && reference != kOwnClock,
       .source = chrony_source(bytes),
       .updated = {updated},

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/ptp_clock.h>
 #include <sys/ioctl.h>
+#include <sys/timex.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -95,6 +96,13 @@ std::optional<trace::ClockSample> Phc::read() {
     return trace::ClockSample{trace::ClockSource::kPhc, sample.value, first.after, last.before};
   }
   return std::nullopt;
+}
+
+std::optional<double> Phc::correction() const {
+  timex query{};  // with no mode, it sets nothing
+  const auto id = static_cast<clockid_t>(~static_cast<unsigned>(file_.get()) << 3 | 3);
+  if (!file_ || clock_adjtime(id, &query) < 0) return std::nullopt;
+  return static_cast<double>(query.freq) / -65.536;
 }
 
 }  // namespace nccl_skew::clock

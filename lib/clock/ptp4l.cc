@@ -19,8 +19,9 @@ LocalSocket connect(const std::string& path, bool abstract) {
 }
 
 // Refusals count as replies.
-bool get(LocalSocket& socket, PtpDomain domain, PtpDataSet set, int replies, PtpFacts& facts, RawTime deadline) {
-  if (!socket.send(ptp_question(domain, set), deadline)) return false;
+bool get(LocalSocket& socket, const Ptp4lWatch::Signer& sign, PtpDomain domain, PtpDataSet set, int replies,
+         PtpFacts& facts, RawTime deadline) {
+  if (!socket.send(sign(ptp_question(domain, set)), deadline)) return false;
   while (replies > 0) {
     const auto bytes = socket.receive(deadline);
     if (!bytes) return false;
@@ -30,14 +31,14 @@ bool get(LocalSocket& socket, PtpDomain domain, PtpDataSet set, int replies, Ptp
 }
 
 // ptp4l is silent to the wrong domain, so each is tried. Most sites use the first.
-std::optional<PtpDomain> find_domain(LocalSocket& socket) {
+std::optional<PtpDomain> find_domain(LocalSocket& socket, const Ptp4lWatch::Signer& sign) {
   constexpr int kDomains = 128;  // the rest are reserved
   PtpFacts facts;
-  if (get(socket, {}, PtpDataSet::kDefault, 1, facts, raw_now() + kPatience / 4)) return PtpDomain{};
+  if (get(socket, sign, {}, PtpDataSet::kDefault, 1, facts, raw_now() + kPatience / 4)) return PtpDomain{};
   const RawTime deadline = raw_now() + kPatience;
   for (int i = 1; i < 2 * kDomains; ++i) {
     const PtpDomain domain{static_cast<std::uint8_t>(i % kDomains), static_cast<std::uint8_t>(i / kDomains)};
-    if (!socket.send(ptp_question(domain, PtpDataSet::kDefault), deadline)) break;
+    if (!socket.send(sign(ptp_question(domain, PtpDataSet::kDefault)), deadline)) break;
   }
   const auto bytes = socket.receive(deadline + kPatience / 4);
   return bytes && read_ptp_reply(*bytes, facts) ? std::optional(facts.domain) : std::nullopt;
@@ -73,7 +74,7 @@ std::optional<Ptp4lWatch::Route> Ptp4lWatch::search() const {
     if (access(path.c_str(), W_OK) != 0) continue;
     for (const bool abstract : {true, false}) {
       LocalSocket socket = connect(path, abstract);
-      if (const auto domain = find_domain(socket)) return Route{path, abstract, *domain};
+      if (const auto domain = find_domain(socket, signer_)) return Route{path, abstract, *domain};
     }
   }
   return std::nullopt;
@@ -92,7 +93,7 @@ std::optional<Claim> Ptp4lWatch::ask() {
   const RawTime deadline = raw_now() + kPatience;
   PtpFacts facts;
   const auto have = [&](PtpDataSet set, int replies = 1) {
-    return get(socket, route_->domain, set, replies, facts, deadline);
+    return get(socket, signer_, route_->domain, set, replies, facts, deadline);
   };
   using enum PtpDataSet;
   if (!(have(kDefault) && have(kTimeStatus) && have(kCurrent) && have(kParent) && have(kTimeProperties) &&
@@ -123,12 +124,22 @@ std::optional<Claim> Ptp4lWatch::ask() {
   return interpret(facts);
 }
 
+std::optional<std::uint64_t> Ptp4lWatch::count_announcements(int ports) const {
+  if (!route_) return std::nullopt;
+  LocalSocket socket = connect(route_->path, route_->abstract);
+  PtpFacts facts;
+  return get(socket, signer_, route_->domain, PtpDataSet::kPortCounts, ports, facts, raw_now() + kPatience)
+             ? std::optional(facts.announcements)
+             : std::nullopt;
+}
+
 Claim Ptp4lWatch::interpret(const PtpFacts& facts) {
   const RawTime now = raw_now();
   const auto in_state = [&](int state) {
     return std::find_if(facts.ports.begin(), facts.ports.end(), [&](const PtpPort& p) { return p.state == state; });
   };
-  const auto follower = in_state(PtpPort::kFollower);
+  const auto locked_port = in_state(PtpPort::kFollower);
+  const auto follower = locked_port != facts.ports.end() ? locked_port : in_state(PtpPort::kUncalibrated);
   const PtpPort port = follower != facts.ports.end() ? *follower
                        : facts.ports.empty()         ? PtpPort{}
                                                      : facts.ports.front();
@@ -137,9 +148,10 @@ Claim Ptp4lWatch::interpret(const PtpFacts& facts) {
   const Nanos sync_interval = (kSecond >> 8) << (8 + std::clamp(port.log_sync_interval, -8, 8));
   const bool fresh = facts.ingress != 0 && now - ingress_changed_ <= std::max(2 * kSecond, 4 * sync_interval);
 
-  Claim claim{.leads = !facts.follows && in_state(PtpPort::kMaster) != facts.ports.end()};
-  const bool locked =
-      claim.leads ? facts.grandmaster_class <= 6 : follower != facts.ports.end() && facts.follows && fresh;
+  Claim claim{.leads = !facts.follows && in_state(PtpPort::kMaster) != facts.ports.end(),
+              .measures = follower != facts.ports.end() && facts.follows && fresh,
+              .ptp = facts};
+  const bool locked = claim.leads ? facts.grandmaster_class <= 6 : claim.measures && follower == locked_port;
   const bool holds = locked ? in_holdover(facts.grandmaster_class) : was_locked_;
   was_locked_ = was_locked_ || locked;
   const bool hardware = port.hardware_stamps.value_or(true);

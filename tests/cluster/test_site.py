@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from tool import lacking
 
 HERE = Path(__file__).parent
@@ -24,11 +25,12 @@ def test_the_loop_with_a_real_slurm(build, unpacked, tmp_path):
     subprocess.run([HERE.parent / "local_slurm.sh", unpacked("slurm-node"), *inner], env=env, check=True)
 
 
-def test_systemd_accepts_the_unit_and_the_tool_its_options(tool, tmp_path):
+@pytest.mark.parametrize(("name", "lacks"), [("collect", "%d/key"), ("watch", "policy.toml")])
+def test_systemd_accepts_the_unit_and_the_tool_its_options(tool, tmp_path, name, lacks):
     analyze = shutil.which("systemd-analyze") or lacking("there is no systemd-analyze")
-    unit = tmp_path / "nccl-skew-collect.service"
+    unit = tmp_path / f"nccl-skew-{name}.service"
     unit.write_text((RECIPES / unit.name).read_text().replace("/opt/nccl-skew/bin/nccl-skew", str(tool.path)))
     done = subprocess.run([analyze, "verify", unit], capture_output=True, text=True)
     assert done.returncode == 0 and unit.name not in done.stderr, done.stderr
     (command,) = (line.split()[1:] for line in unit.read_text().splitlines() if line.startswith("ExecStart="))
-    assert "%d/key" in tool(*command, status=1, cwd=tmp_path).stderr
+    assert lacks in tool(*command, status=1, cwd=tmp_path).stderr

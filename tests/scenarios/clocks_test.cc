@@ -63,6 +63,13 @@ TEST(Clocks, ExitTimesAloneOnlySuggestAnOffset) {
 TEST(Clocks, ALockedDaemonThatIsWrongPointsToAsymmetry) {
   const Report report = report_on({.daemon = true, .faults = {{kClockOffset, 140 * kUs, {6, 7}}}});
   EXPECT_TRUE(mentions(report.findings.at(0).advice, "ptp4l reports locked within 40 ns, but node3 is at least 1"));
+  EXPECT_EQ(verdict(report), "clock_error delay_attack 6-7");
+}
+
+TEST(Clocks, AWrongClockThatFollowsAnotherGrandmasterNamesIt) {
+  const Report report = report_on({.daemon = true, .stray_host = 3, .faults = {{kClockOffset, 5 * kMs, {6, 7}}}});
+  EXPECT_EQ(verdict(report), "clock_error rogue_grandmaster 6-7");
+  EXPECT_EQ(verdict(report_on({.daemon = true, .stray_host = 3})), "");
 }
 
 TEST(Clocks, APhcIsTheHostsClockAndIsNamedAsTheLink) {

@@ -98,6 +98,7 @@ struct Plan {
   double idle_gap = 0;         // halfway through
   bool ntp = false;            // hosts' clocks wander up to a millisecond apart; else they agree within 100 ns
   bool daemon = false;         // the trace has the time daemon's claim
+  int stray_host = -1;         // its daemon has another grandmaster
   bool phc = false;            // the clocks that faults act on are PHCs, and the system clocks are on NTP
   bool probe = false;          // a 2 µs bracket of each GPU's timer every second
   double link_speed = 1;       // of every link between hosts, against the usual

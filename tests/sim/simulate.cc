@@ -139,7 +139,10 @@ class Process {
                                  .daemon = plan_.ntp ? "chronyd" : "ptp4l",
                                  .state = trace::SyncState::kLocked,
                                  .offset_ns = 40,
-                                 .bound_ns = plan_.ntp ? 1'200'000 : -1});
+                                 .bound_ns = plan_.ntp ? 1'200'000 : -1,
+                                 .grandmaster = plan_.stray_host < 0        ? ""
+                                                : plan_.stray_host == host_ ? "b"
+                                                                            : "a"});
     }
     out_.add(
         trace::Heartbeat{.at = raw(now_), .operations = announced_, .dropped_operations = dropped_, .closed = closed});

@@ -1,14 +1,18 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <future>
 #include <memory>
+#include <thread>
 
 #include "cli/options/command.h"
 #include "cli/options/values.h"
 #include "cli/output/output.h"
+#include "policy.h"
 #include "text/format.h"
 #include "timesync/assess/assess.h"
 #include "timesync/gather/gather.h"
+#include "timesync/host/host.h"
 #include "timesync/outputs/outputs.h"
 #include "timesync/series/series.h"
 #include "util/error.h"
@@ -26,6 +30,7 @@ struct ClockArguments {
   std::string max_offset;
   std::string max_drift;
   std::string duration;
+  std::string policy;
   bool no_gpus = false;
   bool all = false;
 };
@@ -54,18 +59,31 @@ int hold_to(const ClockReport& report, std::string_view option, Judgement ClockR
 std::atomic<bool> g_interrupted{false};
 
 // Ctrl-C ends the watching, and what was seen is still reported.
-Gathered watch(Nanos duration, bool probe_gpus) {
+Gathered watch(Nanos duration, bool probe_gpus, const Policy& policy) {
   const auto before = std::signal(SIGINT, [](int) { g_interrupted = true; });
   if (isatty(STDERR_FILENO) != 0)
     complain(fmt::format("watching for {}; Ctrl-C ends it early", format_duration(as_real(duration))));
 
+  auto readings = std::async(std::launch::async, [&] {
+    std::vector<Reading> taken;
+    HostReader reader(policy);
+    for (const RawTime start = raw_now();
+         policy.given && !g_interrupted && (taken.empty() || raw_now() - start <= duration);) {
+      if (raw_now() - start >= std::ssize(taken) * kSecond) taken.push_back(reader.read());
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+    return taken;
+  });
   Watched watched = watch_machine(duration, probe_gpus, g_interrupted);
+  watched.gathered.readings[""] = readings.get();
   std::signal(SIGINT, before);
   return std::move(watched.gathered);
 }
 
 int run_clock(const ClockArguments& arguments) {
-  const Limits limits = parse_limits(arguments);
+  Limits limits = parse_limits(arguments);
+  Policy policy = read_policy(arguments.policy);
+  if (!limits.offset_set) limits.offset = policy.max_offset.value_or(limits.offset);
   const bool watches = arguments.paths.empty();
   if (!watches && (!arguments.duration.empty() || arguments.no_gpus))
     throw UsageError("--duration and --no-gpus are for watching this machine, with no PATH");
@@ -74,9 +92,12 @@ int run_clock(const ClockArguments& arguments) {
   const std::string format = choose_format(arguments.format, arguments.output, true);
   if (is_log(arguments.output))
     throw Error(arguments.output + ": this is a time daemon's log, and would be overwritten");
-  Output output(arguments.output, arguments.paths);
-  const ClockReport report =
-      assess(watches ? watch(duration, !arguments.no_gpus) : gather(arguments.paths, arguments.job), limits);
+  std::vector<std::string> inputs = arguments.paths;
+  inputs.push_back(arguments.policy);
+  Output output(arguments.output, inputs);
+  Gathered gathered = watches ? watch(duration, !arguments.no_gpus, policy) : gather(arguments.paths, arguments.job);
+  const Attestor attestor = attest(gathered, policy);
+  const ClockReport report = assess(std::move(gathered), limits);
   if (format == "json") {
     write_json(output.stream(), report);
   } else if (format == "html") {
@@ -87,29 +108,32 @@ int run_clock(const ClockArguments& arguments) {
   output.commit();
   const int offset = limits.offset_set ? hold_to(report, "--max-offset", &ClockResult::offset_judgement) : kDone;
   const int drift = limits.drift_set ? hold_to(report, "--max-drift", &ClockResult::drift_judgement) : kDone;
-  return std::max(offset, drift);
+  return std::max({offset, drift, policy.given ? hold_to_policy(attestor, report.findings) : kDone});
 }
 
 Command describe_clock() {
   const auto arguments = std::make_shared<ClockArguments>();
-  return {"clock",
-          "Say how good the time is: this machine's, a trace's, or that in a time daemon's log",
-          {{.names = "PATH",
-            .value = &arguments->paths,
-            .help = "Traces, folders, or logs of ptp4l, phc2sys, ts2phc or chrony; - for a log on standard input"},
-           {"--max-offset", &arguments->max_offset,
-            "Exit with 3 if a disciplined clock is further off, or its time cannot be trusted (default: 1us, which is "
-            "only reported)",
-            "TIME"},
-           {"--max-drift", &arguments->max_drift,
-            "Exit with 3 if one drifts faster (default: 100ppb, which is only reported)", "PPB"},
-           {"--duration", &arguments->duration, "With no PATH, how long to watch this machine (default: 10s)", "TIME"},
-           {"--no-gpus", &arguments->no_gpus, "Do not probe GPU timers, which pauses a job that is running on them"},
-           {"--job", &arguments->job, "Which job, of several (default: the newest)", "ID"},
-           {.names = "--format", .value = &arguments->format, .choices = {"text", "json", "html"}},
-           {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
-           {"--all", &arguments->all, "Show every clock and event in full"}},
-          [arguments] { return run_clock(*arguments); }};
+  return {
+      "clock",
+      "Say how good the time is: this machine's, a trace's, or that in a time daemon's log",
+      {{.names = "PATH",
+        .value = &arguments->paths,
+        .help = "Traces, folders, or logs of ptp4l, phc2sys, ts2phc, synce4l or chrony; ESMC captures; - for a log on "
+                "standard input"},
+       {"--policy", &arguments->policy, "Exit with 3 if the time does not come from where this TOML file says", "FILE"},
+       {"--max-offset", &arguments->max_offset,
+        "Exit with 3 if a disciplined clock is further off, or its time cannot be trusted (default: 1us, which is "
+        "only reported)",
+        "TIME"},
+       {"--max-drift", &arguments->max_drift,
+        "Exit with 3 if one drifts faster (default: 100ppb, which is only reported)", "PPB"},
+       {"--duration", &arguments->duration, "With no PATH, how long to watch this machine (default: 10s)", "TIME"},
+       {"--no-gpus", &arguments->no_gpus, "Do not probe GPU timers, which pauses a job that is running on them"},
+       {"--job", &arguments->job, "Which job, of several (default: the newest)", "ID"},
+       {.names = "--format", .value = &arguments->format, .choices = {"text", "json", "html"}},
+       {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
+       {"--all", &arguments->all, "Show every clock and event in full"}},
+      [arguments] { return run_clock(*arguments); }};
 }
 const Registration kClock(60, describe_clock);
 

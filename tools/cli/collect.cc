@@ -10,6 +10,7 @@
 #include "cli/options/command.h"
 #include "cli/options/values.h"
 #include "nccl_skew/wire/keys.h"
+#include "signals.h"
 #include "text/log.h"
 
 namespace nccl_skew::cli {
@@ -23,6 +24,8 @@ struct CollectArguments {
   std::string metrics_token_file;
   std::optional<double> keep_gb;
   std::string keep_for;
+  std::string keep_time_for;
+  std::string policy;
   std::string window = "60s";
   std::string interval = "30s";
   std::string hang_timeout = "60s";
@@ -50,28 +53,12 @@ collect::CollectorSettings parse_settings(const CollectArguments& arguments) {
   if (arguments.keep_gb == 0) throw UsageError("--keep-gb: 0 would keep nothing");
   if (arguments.keep_gb) settings.retention.bytes = static_cast<std::uint64_t>(*arguments.keep_gb * 1e9);
   if (!arguments.keep_for.empty()) settings.retention.age = parse_at_least("--keep-for", arguments.keep_for, kSecond);
+  if (!arguments.keep_time_for.empty()) settings.time_kept = parse_duration("--keep-time-for", arguments.keep_time_for);
+  settings.policy = timesync::read_policy(arguments.policy);
   settings.monitor.window = parse_at_least("--window", arguments.window, 4 * kSecond);
   settings.monitor.options.hang_timeout = parse_at_least("--hang-timeout", arguments.hang_timeout, kSecond);
   settings.monitor.options.clock_tolerance = parse_duration("--clock-tolerance", arguments.clock_tolerance);
   return settings;
-}
-
-// Blocked before any thread starts, so that only `interrupted` ever sees them.
-sigset_t block_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  // A log's reader that goes away, or a limit on file size, must not end the collector.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  return signals;
-}
-
-bool interrupted(const sigset_t& signals) {
-  const timespec at_once{};
-  return sigtimedwait(&signals, nullptr, &at_once) > 0;
 }
 
 void show_screen(collect::Collector& collector, const std::string& heading, const sigset_t& signals) {
@@ -135,6 +122,8 @@ Command describe_collect() {
         "The bearer token for them (default beyond loopback: a private one)", "FILE"},
        {"--keep-gb", &arguments->keep_gb, "Remove the oldest traces beyond this size (default: 100)", "GB"},
        {"--keep-for", &arguments->keep_for, "Also remove traces older than this, such as 168h", "TIME"},
+       {"--policy", &arguments->policy, "Hold the time of watched hosts to this", "FILE"},
+       {"--keep-time-for", &arguments->keep_time_for, "Keep their records at least this long (default: 30d)", "TIME"},
        {"--window", &arguments->window, "Live analysis looks back at most this far (default: 60s)", "TIME"},
        {"--hang-timeout", &arguments->hang_timeout, "A collective that lasts this long hangs (default: 60s)", "TIME"},
        {"--clock-tolerance", &arguments->clock_tolerance, "A clock within this is never a finding (default: 10us)",

@@ -7,7 +7,10 @@
 #include "collect/collect.h"
 #include "history_options.h"
 #include "nccl_skew/wire/keys.h"
+#include "policy.h"
 #include "text/host_list.h"
+#include "timesync/faults/faults.h"
+#include "timesync/gather/gather.h"
 #include "util/error.h"
 
 namespace nccl_skew::cli {
@@ -21,6 +24,7 @@ struct HealthArguments {
   std::string clock = "10us";
   std::string jitter = "100us";
   std::string drained;
+  std::string policy;
   std::vector<std::string> fail_on;
   std::string hosts;
 
@@ -46,17 +50,28 @@ health::Evidence ask_collector(const wire::Address& address, const std::string& 
   }
 }
 
-health::Evidence read_history(const HealthArguments& arguments, history::Window window) {
+// The last minute of the hosts' records. Where there are none, a policy is applied to what a job's trace says.
+timesync::Gathered read_time(const HealthArguments& arguments, const timesync::Policy& policy) {
+  constexpr std::size_t kBytes = 12 << 10;
+  timesync::Gathered gathered;
+  for (const std::string& path : arguments.jobs.paths) timesync::gather_from_records(path, kBytes, gathered);
+  for (const std::string& warning : gathered.warnings) complain("warning: " + warning);
+  return policy.given && gathered.readings.empty() && !arguments.jobs.paths.empty()
+             ? timesync::gather(arguments.jobs.paths, arguments.job)
+             : gathered;
+}
+
+health::Evidence read_history(const HealthArguments& arguments, history::Window window, bool watched) {
   history::Store store(arguments.job.empty() ? history_path(arguments.jobs) : "");
   if (arguments.job.empty()) {
-    bring_up_to_date(store, arguments.jobs);
+    watched ? mention(history::read_traces(store, arguments.jobs.paths)) : bring_up_to_date(store, arguments.jobs);
   } else {
     history::Outcome outcome;
     history::read_job(store, arguments.jobs.paths, arguments.job, outcome);
     mention(outcome);
   }
   health::Evidence evidence = history::weigh(store, window);
-  if (evidence.hosts.empty()) throw Error("no job ran in that time");
+  if (evidence.hosts.empty() && !watched) throw Error("no job ran in that time");
   return evidence;
 }
 
@@ -93,7 +108,7 @@ int hold_to(const std::vector<std::string>& limits, const health::Health& result
 
 // A mistyped list must not read as a clean bill.
 void check_matches(const health::Health& result, const health::Evidence& evidence) {
-  const auto seen = [](const health::HostHealth& host) { return !host.evidence.job.empty(); };
+  const auto seen = [](const health::HostHealth& host) { return !host.evidence.job.empty() || host.evidence.at; };
   if (std::ranges::any_of(result.hosts, seen)) return;
   std::vector<std::string> known;
   for (const health::HostEvidence& host : evidence.hosts) known.push_back(host.name);
@@ -107,6 +122,9 @@ int run_health(const HealthArguments& arguments) {
   const history::Window window = parse_window(arguments.jobs);
   if ((!arguments.job.empty() || window != history::Window()) && !arguments.collector.empty())
     throw UsageError("--job and times are for traces: a collector answers for all its jobs");
+  if (!arguments.policy.empty() && !arguments.collector.empty())
+    throw UsageError("a collector applies its own policy; give --policy to `collect`");
+  const timesync::Policy policy = timesync::read_policy(arguments.policy);
   if (!arguments.job.empty() && arguments.jobs.paths.empty()) throw UsageError("--job needs the PATH of its traces");
   health::Limits limits{parse_duration("--clock", arguments.clock), parse_duration("--jitter", arguments.jitter)};
   if (!arguments.drained.empty()) limits.drained = parse_share("--most-drained", arguments.drained);
@@ -120,10 +138,19 @@ int run_health(const HealthArguments& arguments) {
 
   const std::string format = choose_format(arguments.format, arguments.output, false);
   std::vector<std::string> inputs = arguments.jobs.paths;
-  inputs.insert(inputs.end(), {arguments.jobs.history, arguments.key_file, environment("NCCL_SKEW_KEY_FILE")});
+  inputs.insert(inputs.end(),
+                {arguments.jobs.history, arguments.policy, arguments.key_file, environment("NCCL_SKEW_KEY_FILE")});
   Output output(arguments.output, inputs);
-  const health::Evidence evidence =
-      collector ? ask_collector(*collector, arguments.key_file) : read_history(arguments, window);
+  timesync::Gathered time = read_time(arguments, policy);
+  const timesync::Attestor attestor = attest(time, policy);
+  health::Evidence evidence = collector ? ask_collector(*collector, arguments.key_file)
+                                        : read_history(arguments, window, !time.readings.empty());
+  WallTime newest;
+  for (const auto& [host, last] : attestor.last_readings()) newest = std::max(newest, last);
+  add_time_faults(attestor, newest, evidence);
+  std::erase_if(time.findings, [&](const timesync::TimeFinding& finding) {
+    return !finding.open || (!hosts.empty() && std::ranges::count(hosts, finding.host) == 0);
+  });
   if (evidence.hosts.empty()) complain("warning: the collector has seen no job");
   const health::Health result = health::judge(evidence, limits, hosts);
   if (!hosts.empty()) check_matches(result, evidence);
@@ -136,7 +163,7 @@ int run_health(const HealthArguments& arguments) {
   }
   for (const std::string& warning : format == "text" ? std::vector<std::string>() : result.warnings)
     complain("warning: " + warning);
-  return hold_to(arguments.fail_on, result);
+  return std::max(hold_to(arguments.fail_on, result), policy.given ? hold_to_policy(attestor, time.findings) : kDone);
 }
 
 Command describe_health() {
@@ -149,6 +176,7 @@ Command describe_health() {
                {"--key-file", &arguments->key_file,
                 "Its key (default: NCCL_SKEW_KEY_FILE, NCCL_SKEW_KEY, or the private one)", "FILE"},
                {"--clock", &arguments->clock, "The limit on a clock's error, such as 500ns (default: 10us)", "TIME"},
+               {"--policy", &arguments->policy, "Exclude hosts whose time breaks this, and exit with 3", "FILE"},
                {"--jitter", &arguments->jitter, "The limit on a link's 99th percentile (default: 100us)", "TIME"},
                {"--hosts", &arguments->hosts, "Answer for exactly these, such as node[01-64]", "LIST"},
                {.names = "--format",

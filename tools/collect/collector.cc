@@ -3,12 +3,15 @@
 #include <pthread.h>
 
 #include "outputs/metrics/metrics.h"
+#include "timesync/faults/faults.h"
 #include "util/error.h"
 
 namespace nccl_skew::collect {
 
 Collector::Collector(const CollectorSettings& settings)
     : store_(settings.directory, settings.retention),
+      timekeeper_(settings.directory, settings.policy, settings.time_kept,
+                  [this](std::string line) { log(std::move(line)); }),
       server_(settings.server, store_, hooks()),
       historian_(settings.directory, [this](std::string line) { log(std::move(line)); }),
       monitor_(settings.monitor, [this](std::string line) { said_.push_back(std::move(line)); }),
@@ -57,10 +60,17 @@ ServerHooks Collector::hooks() {
               },
           .answer =
               [this](std::string_view question) {
+                if (question.starts_with(timesync::kRecordQuestion)) return timekeeper_.answer(question);
                 if (question != health::kEncoding) throw wire::WireError("its question is from another version");
                 return health::encode(evidence());
               },
           .log = [this](std::string line) { log(std::move(line)); }};
+}
+
+health::Evidence Collector::evidence() const {
+  health::Evidence all = overview().health(historian_.evidence());
+  timekeeper_.inspect([&](const timesync::Attestor& attestor) { add_time_faults(attestor, system_now(), all); });
+  return all;
 }
 
 bool Collector::is_alive() const {

@@ -8,6 +8,7 @@
 #include "collect/server/server.h"
 #include "historian.h"
 #include "mailbox.h"
+#include "timesync/uplink/uplink.h"
 
 namespace nccl_skew::collect {
 
@@ -17,6 +18,8 @@ struct CollectorSettings {
   ServerSettings server;
   MonitorSettings monitor;
   std::optional<MetricsSettings> metrics;
+  timesync::Policy policy;
+  Nanos time_kept = kSecond * 3600 * 24 * 30;
 };
 
 struct Event {
@@ -48,13 +51,14 @@ class Collector {
   ServerHooks hooks();
   void log(std::string line) { events_.post({system_now(), std::move(line)}); }
   void analyse();
-  health::Evidence evidence() const { return overview().health(historian_.evidence()); }
+  health::Evidence evidence() const;
   bool is_alive() const;
   std::jthread start(const char* name, std::function<void()> body);
 
   Mailbox<Event> events_{10'000};
   Mailbox<Arrival> arrivals_{kMaxWaitingBytes};
   Store store_;
+  timesync::Timekeeper timekeeper_;
   Server server_;
   Historian historian_;
   std::vector<std::string> said_;  // by the monitor, and held until the overview shows it too

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "nccl_skew/number.h"
+#include "util/numbers.h"
 
 namespace nccl_skew {
 namespace {
@@ -82,6 +83,23 @@ std::string format_utc(WallTime time) {
   char text[40] = {};
   if (gmtime_r(&seconds, &parts) != nullptr) std::strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S UTC", &parts);
   return text;
+}
+
+std::optional<double> parse_quantity(std::string_view text,
+                                     std::initializer_list<std::pair<std::string_view, double>> units) {
+  const double number = take_number<double>(text).value_or(-1);
+  if (number < 0 || !std::isfinite(number)) return std::nullopt;
+  if (text.starts_with(' ')) text.remove_prefix(1);
+  for (const auto& [name, size] : units) {
+    if (text == name || (number == 0 && text.empty())) return number * size;
+  }
+  return std::nullopt;
+}
+
+std::optional<Nanos> parse_span(std::string_view text) {
+  const auto span = parse_quantity(
+      text, {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}, {"d", 86400e9}});
+  return span ? std::optional(to_nanos(*span)) : std::nullopt;
 }
 
 std::optional<WallTime> parse_utc(std::string_view text) {

@@ -44,6 +44,12 @@ std::string list_some(const auto& items, std::size_t most, std::string_view sepa
   return list;
 }
 
+// A number that is not negative, and one of the units, in their smallest. Zero needs no unit.
+std::optional<double> parse_quantity(std::string_view text,
+                                     std::initializer_list<std::pair<std::string_view, double>> units);
+// "50us", "1.5 s"
+std::optional<Nanos> parse_span(std::string_view text);
+
 std::string format_utc(WallTime time);
 // A date with or without a time and a zone, as Prometheus, Grafana and we write them, or Unix time in s or ms.
 std::optional<WallTime> parse_utc(std::string_view text);

@@ -1,6 +1,7 @@
 // Asks this host's time daemons what they claim. Nothing is sent unless a daemon's socket is there, and only questions.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -13,6 +14,9 @@ struct Claim {
   trace::SyncStatus status;  // `source` is the clock that the daemon steers
   int phc_index = -1;        // where that is a PHC, and it is known which
   bool leads = false;        // this host is the grandmaster
+  bool measures = false;     // its offset is fresh, even if it has not locked
+  PtpFacts ptp;
+  std::string ntp_address;
 };
 
 // Both remember their earlier answers, since holdover is a lock that was lost. `ask` takes at most about a second.
@@ -21,6 +25,12 @@ class Ptp4lWatch {
   // A socket's path, "off", or empty for the usual places.
   explicit Ptp4lWatch(std::string socket = environment_setting()) : setting_(std::move(socket)) {}
   std::optional<Claim> ask();
+
+  // For a daemon that takes only authenticated questions.
+  using Signer = std::function<std::string(std::string)>;
+  void sign_with(Signer signer) { signer_ = std::move(signer); }
+  // Of the daemon that last answered.
+  std::optional<std::uint64_t> count_announcements(int ports) const;
 
  private:
   struct Route {
@@ -33,6 +43,7 @@ class Ptp4lWatch {
   Claim interpret(const PtpFacts& facts);
 
   std::string setting_;
+  Signer signer_ = std::identity();
   std::optional<Route> route_;
   std::optional<std::pair<std::string, PtpPort>> inferred_;  // from that address
   RawTime searched_;
@@ -46,6 +57,8 @@ class ChronyWatch {
   // A socket's path, a port on loopback, "off", or empty for the usual places.
   explicit ChronyWatch(std::string socket = environment_setting()) : setting_(std::move(socket)) {}
   std::optional<Claim> ask();
+  // Only root and chrony's own user are told.
+  std::optional<bool> is_authenticated(const Claim& claim) const;
 
  private:
   static std::string environment_setting();

@@ -21,6 +21,7 @@ enum class PtpDataSet : std::uint16_t {
   kPort = 0x2004,
   kTimeStatus = 0xc000,
   kPortProperties = 0xc004,
+  kPortCounts = 0xc005,
   kPortHardwareClock = 0xc009,
 };
 
@@ -32,6 +33,7 @@ struct PtpDomain {
 
 struct PtpPort {
   static constexpr int kMaster = 6;
+  static constexpr int kUncalibrated = 8;
   static constexpr int kFollower = 9;
   int number = 0;
   int state = 0;
@@ -57,6 +59,11 @@ struct PtpFacts {
   std::string grandmaster;
   int grandmaster_class = 255;
   bool ptp_timescale = false;
+  int steps_removed = 0;
+  int utc_offset = 0;  // seconds
+  bool traceable = false;
+  int time_source = 0;
+  std::uint64_t announcements = 0;  // received, also those that were then refused
 };
 
 std::string ptp_question(PtpDomain domain, PtpDataSet set);
@@ -64,6 +71,7 @@ std::string ptp_question(PtpDomain domain, PtpDataSet set);
 std::optional<PtpDataSet> read_ptp_reply(std::string_view bytes, PtpFacts& facts);
 
 struct ChronyTracking {
+  std::string address;        // of an NTP source, as chronyd takes it in a question
   bool synchronised = false;  // to a source, and not just to itself
   std::string source;
   WallTime updated;
@@ -73,7 +81,9 @@ struct ChronyTracking {
   Nanos update_interval = 0;
 };
 
-std::string chrony_question(std::uint32_t sequence);
+// With a source's address, it asks whether that is authenticated, by NTS or a key.
+std::string chrony_question(std::uint32_t sequence, std::string_view address = {});
+std::optional<bool> read_chrony_authentication(std::string_view bytes, std::uint32_t sequence);
 std::optional<ChronyTracking> read_chrony_reply(std::string_view bytes, std::uint32_t sequence);
 
 }  // namespace nccl_skew::clock

@@ -23,6 +23,9 @@ class Phc {
   // One reading of the device, by the best method that it has. Drivers may ration these.
   std::optional<trace::ClockSample> read();
 
+  // How much its daemon slows it, in ppb. Only recent kernels tell that to a reader.
+  std::optional<double> correction() const;
+
   ReadMethod method() const { return method_; }
   // The errno of the opening, or of the last reading.
   int error() const { return error_; }

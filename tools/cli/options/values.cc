@@ -10,18 +10,6 @@
 namespace nccl_skew::cli {
 namespace {
 
-// A number that is not negative, and one of the units, in their smallest. Zero needs no unit.
-std::optional<double> parse_quantity(std::string_view text,
-                                     std::initializer_list<std::pair<std::string_view, double>> units) {
-  const double number = take_number<double>(text).value_or(-1);
-  if (number < 0 || !std::isfinite(number)) return std::nullopt;
-  if (text.starts_with(' ')) text.remove_prefix(1);
-  for (const auto& [name, size] : units) {
-    if (text == name || (number == 0 && text.empty())) return number * size;
-  }
-  return std::nullopt;
-}
-
 std::vector<std::pair<std::int64_t, std::int64_t>> parse_ranges(const std::string& list) {
   std::vector<std::pair<std::int64_t, std::int64_t>> ranges;
   std::istringstream items(list);
@@ -73,10 +61,7 @@ JobChoice choose_job(const Selection& selection) {
 }
 
 Nanos parse_duration(std::string_view option, std::string_view text) {
-  if (const auto duration = parse_quantity(
-          text,
-          {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}, {"d", 86400e9}}))
-    return to_nanos(*duration);
+  if (const auto duration = parse_span(text)) return *duration;
   throw UsageError(
       fmt::format("{}: \"{}\" is not a duration; give a number and a unit, such as 50us, 1.5s or 10m", option, text));
 }

@@ -174,7 +174,7 @@ class Server::Loop {
       if (client.stream->append(message.body)) hooks_.chunk(client.stream->id(), std::move(message.body));
     } else if (message.type == MessageType::kOpen && first) {
       open(client, wire::decode_number(message.body));
-    } else if (message.type == MessageType::kQuestion && first) {
+    } else if (message.type == MessageType::kQuestion && client.output.empty() && !client.stream) {
       constexpr std::size_t kPartBytes = 1 << 20;
       const std::string answer = hooks_.answer(message.body);
       for (std::size_t at = 0; at < answer.size(); at += kPartBytes)

@@ -164,6 +164,18 @@ Index ClockJudge::likelier_culprit(Index host) const {
   return evidence(0) == evidence(1) ? kNobody : evidence(0) > evidence(1) ? 0 : 1;
 }
 
+bool ClockJudge::follows_a_minority(const trace::SyncStatus& status) const {
+  std::map<std::string_view, std::size_t> followers;
+  for (const Record& host : hosts_) {
+    if (host.status && host.status->daemon == "ptp4l" && host.status->state == SyncState::kLocked)
+      ++followers[host.status->grandmaster];
+  }
+  return status.daemon == "ptp4l" && status.state == SyncState::kLocked && !status.grandmaster.empty() &&
+         std::ranges::any_of(followers, [&](const auto& one) {
+           return one.first != status.grandmaster && 2 * one.second > hosts_.size();
+         });
+}
+
 Finding ClockJudge::host_finding(Index host, const std::vector<std::vector<Index>>& residents,
                                  const Report& report) const {
   const Record& seen = hosts_[host];
@@ -229,7 +241,8 @@ Finding ClockJudge::host_finding(Index host, const std::vector<std::vector<Index
           : fmt::format("{}'s {} is {}{}; that skew is not real", name, clock, describe_offset(offset, bounds), how);
 
   if (const auto claim = claimed_error(record.status);
-      claim && culprit != kNobody && seen.proven && finding.kind == Kind::kOffset) {
+      claim && culprit != kNobody && seen.proven && (finding.kind == Kind::kOffset || finding.kind == Kind::kDrift)) {
+    if (bounds.clearance() > *claim) finding.kind = Kind::kDelayAttack;
     finding.advice = fmt::format(
         "{} reports locked within {}, but {} is {} {}. That is the signature of path asymmetry or a delay attack, "
         "which "
@@ -238,6 +251,12 @@ Finding ClockJudge::host_finding(Index host, const std::vector<std::vector<Index
         format_duration(record.status->bound_ns >= 0 ? *claim : std::abs(as_real(record.status->offset_ns))), name,
         bounds.clearance() > 0 ? "at least " + format_duration(bounds.clearance()) : format_duration(std::abs(offset)),
         offset > 0 ? "ahead" : "behind");
+  }
+  if (culprit != kNobody && finding.kind != Kind::kTimescale && record.status && follows_a_minority(*record.status)) {
+    finding.kind = Kind::kRogueGrandmaster;
+    finding.advice = fmt::format(
+        "Nothing was slowed by it. {} follows the grandmaster {}, and most hosts another. Find that device.", name,
+        record.status->grandmaster);
   }
   if (job_.hosts[named].profilers_clock) {
     finding.advice =

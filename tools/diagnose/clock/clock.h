@@ -44,6 +44,7 @@ class ClockJudge {
   void observe_instant(const Alignment& alignment, const std::vector<Index>& present, std::size_t instant);
   Finding host_finding(Index host, const std::vector<std::vector<Index>>& residents, const Report& report) const;
   Index likelier_culprit(Index host) const;
+  bool follows_a_minority(const trace::SyncStatus& status) const;
   void warn_of_steps(Report& report) const;
   std::string summary_line(const Report& report) const;
 

@@ -17,9 +17,27 @@ const char* name_of(HostCause cause) {
 }
 const char* name_of(Pattern pattern) { return pick(pattern, {"steady", "periodic", "intermittent", "one_off"}); }
 const char* name_of(Kind kind) {
-  return pick(kind,
-              {"device", "host", "role", "moving", "link", "nic", "shared_path", "group", "offset", "step", "drift",
-               "timescale", "gone", "never_called", "not_started", "cycle", "mismatch", "untraced", "never_joined"});
+  return pick(kind, {"device",
+                     "host",
+                     "role",
+                     "moving",
+                     "link",
+                     "nic",
+                     "shared_path",
+                     "group",
+                     "offset",
+                     "step",
+                     "drift",
+                     "timescale",
+                     "rogue_grandmaster",
+                     "delay_attack",
+                     "gone",
+                     "never_called",
+                     "not_started",
+                     "cycle",
+                     "mismatch",
+                     "untraced",
+                     "never_joined"});
 }
 const char* name_of(RankState state) { return pick(state, {"gone", "never_called", "not_started", "started"}); }
 const char* name_of(Flaw flaw) {

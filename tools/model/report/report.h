@@ -64,6 +64,8 @@ enum class Kind {
   kStep,
   kDrift,
   kTimescale,
+  kRogueGrandmaster,
+  kDelayAttack,
   kGone,
   kNeverCalled,
   kNotStarted,

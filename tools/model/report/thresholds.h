@@ -219,6 +219,15 @@ inline constexpr std::size_t kMostForTrend = 8;
 inline constexpr double kRisingPairs = 0.8;
 inline constexpr double kWorseBy = 0.015;
 
+// ---- Attestation
+// A breach begins after so many readings, or more while a daemon starts, and ends after so many without it.
+inline constexpr int kReadingsToBegin = 3;
+inline constexpr int kReadingsToStart = 8;
+inline constexpr int kReadingsToEnd = 5;
+// A forecast of holdover is this share of the worst that the past would have given, since the future may be worse.
+inline constexpr double kHoldoverShare = 0.5;
+inline constexpr std::size_t kFewestForHoldover = 120;
+
 // ---- Time daemons' logs
 // A servo has settled after this many samples in a row within this factor of its later 95th percentile.
 inline constexpr std::size_t kCalmSamples = 5;

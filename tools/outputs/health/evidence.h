@@ -15,13 +15,15 @@ struct Fault {
   bool follows_host = false;  // and is costly; else it may be the model, the fabric or chance
   std::string summary;
   WallTime at;
-  std::string other_end;  // of a lone link, which may be either end's fault or the fabric's
-  double gpu_hours = 0;   // this host's part of what it lost
+  std::string other_end;   // of a lone link, which may be either end's fault or the fabric's
+  double gpu_hours = 0;    // this host's part of what it lost
+  bool of_source = false;  // of its time, whatever the size
 
   // Against its host's record.
   bool counts() const { return follows_host && (cause != Cause::kClockError || size > Options().clock_tolerance); }
   static void fields(auto& self, auto& call) {
-    call(self.id, self.cause, self.size, self.follows_host, self.summary, self.at, self.other_end, self.gpu_hours);
+    call(self.id, self.cause, self.size, self.follows_host, self.summary, self.at, self.other_end, self.gpu_hours,
+         self.of_source);
   }
 };
 

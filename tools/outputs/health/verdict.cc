@@ -69,7 +69,8 @@ void apply_faults(HostHealth& host, const Limits& limits, std::vector<BadLink>& 
     const Nanos tolerated = fault.cause == Cause::kClockError      ? limits.clock
                             : fault.cause == Cause::kNetworkJitter ? limits.jitter
                                                                    : -1;
-    if (fault.size <= tolerated || fault.at < record.repaired) continue;
+    if (fault.of_source && !fault.follows_host) host.reasons.push_back(fault.summary);
+    if (!fault.of_source && (fault.size <= tolerated || fault.at < record.repaired)) continue;
     if (fault.follows_host) apply_own_fault(host, fault);
     if (fault.other_end.empty()) continue;
     host.reasons.push_back(fault.summary);

@@ -102,7 +102,8 @@ std::vector<std::string> files_under(const std::string& folder) {
       found.push_back(at->path());
     }
     const std::string name = at->path().filename();
-    if (at->is_regular_file(ignored) && !name.starts_with("._") && !name.starts_with(kHistoryName))
+    if (at->is_regular_file(ignored) && !name.starts_with("._") && !name.starts_with(kHistoryName) &&
+        !name.ends_with(".time"))
       found.push_back(at->path());
   }
   if (error) throw Error(fmt::format("{}: {}", folder, error.message()));

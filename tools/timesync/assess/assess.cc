@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "text/format.h"
+#include "timesync/holdover/holdover.h"
 #include "timesync/stability/stability.h"
 #include "timesync/trust/trust.h"
 
@@ -129,6 +130,16 @@ void add_notes(const Series& series, ClockResult& clock) {
   }
 }
 
+void add_holdover(const Series& series, Nanos limit, ClockResult& clock) {
+  // Only linuxptp's logs and the watcher give the correction that would be held.
+  if (clock.basis != Basis::kDaemon || clock.name.starts_with("chrony")) return;
+  clock.holdover = forecast_holdover(series.samples, limit);
+  for (const Event& event : series.events) {
+    if (clock.holdover && event.kind == EventKind::kHoldover && event.open)
+      clock.holdover->left = std::max<Nanos>(clock.holdover->lasts - event.duration, 0);
+  }
+}
+
 }  // namespace
 
 ClockResult assess(Series series, const Limits& limits) {
@@ -174,15 +185,18 @@ ClockResult assess(Series series, const Limits& limits) {
                                    : "The raw clock runs free, so no limit applies.";
   }
   for (const std::string& doubt : find_doubts(series, limits.offset)) distrust(clock, doubt);
+  add_holdover(series, limits.offset, clock);
   add_notes(series, clock);
+
   draw(samples, clock);
   clock.events = std::move(series.events);
   return clock;
 }
 
 ClockReport assess(Gathered gathered, const Limits& limits) {
-  ClockReport report{std::move(gathered.subject),  limits,          std::move(gathered.devices), {},
-                     std::move(gathered.warnings), gathered.skipped};
+  ClockReport report{
+      std::move(gathered.subject),  limits,           std::move(gathered.devices),  {},
+      std::move(gathered.warnings), gathered.skipped, std::move(gathered.findings), std::move(gathered.hops)};
   std::vector<bool> from_path;
   for (Series& series : gathered.series) {
     from_path.push_back(series.host_from_path);

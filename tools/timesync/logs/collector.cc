@@ -1,5 +1,6 @@
 #include "collector.h"
 
+#include <filesystem>
 #include <set>
 #include <utility>
 
@@ -69,6 +70,12 @@ void LogCollector::add_line(std::string_view text) {
   std::optional<LogLine> line = split_line(text, written_);
   if (!line) {
     other_lines_ += text.empty() ? 0 : 1;
+    return;
+  }
+  if (line->uptime && line->program == "synce4l") {
+    const std::string host(line->host.empty() ? std::filesystem::path(family_).stem().string() : line->host);
+    levels_.read_message(host, {line->date ? line->date->ns : *line->uptime}, line->message) ? void(useful_ = true)
+                                                                                             : void(++other_lines_);
     return;
   }
   LogEntry entry = line->uptime ? read_linuxptp_message(*line) : read_chrony_message(*line);
@@ -143,6 +150,7 @@ bool LogCollector::end_file() {
 
 Gathered LogCollector::finish() && {
   Gathered gathered{format_count(useful_files_, "log"), {}, {}, std::move(warnings_), skipped_};
+  levels_.move_to(gathered);
   std::set<std::string> paths;
   for (auto& [key, stretches] : stretches_) {
     if (key.from_path) paths.insert(key.host);

@@ -5,6 +5,7 @@
 
 #include "log_line.h"
 #include "timesync/series/series.h"
+#include "timesync/synce/synce.h"
 
 namespace nccl_skew::timesync {
 
@@ -22,6 +23,8 @@ class LogCollector {
   bool end_file();
   std::size_t useful_files() const { return useful_files_; }
   void warn(std::string text) { warnings_.push_back(std::move(text)); }
+
+  QualityLevels& levels() { return levels_; }
 
   Gathered finish() &&;
 
@@ -70,6 +73,7 @@ class LogCollector {
   std::size_t stretch_count_ = 0;
   std::map<Key, std::vector<Stretch>> stretches_;
   std::vector<std::string> warnings_;
+  QualityLevels levels_;
 };
 
 // One series from a clock's stretches, or several where daemons ran side by side.

@@ -197,7 +197,7 @@ std::optional<LogLine> split_line(std::string_view text, WallTime written) {
     const std::size_t close = text.find(']', stamp);
     const std::string_view head = text.substr(0, stamp);
     std::size_t last = 0;  // the host's name may hold a program's
-    for (const std::string_view program : {"ptp4l", "phc2sys", "ts2phc"}) {
+    for (const std::string_view program : {"ptp4l", "phc2sys", "ts2phc", "synce4l"}) {
       const std::size_t at = head.rfind(program);
       if (at == kNowhere || at < last) continue;
       last = at;

@@ -128,7 +128,15 @@ void write_html(std::ostream& out, const ClockReport& report) {
     write_sentence(json, "headline", verdict);
     json.field("limit", report.limits.offset);
     json.field("caveat", kMaskCaveat);
-    write_sentences(json, "warnings", report.warnings);
+    std::vector<std::string> remarks = report.hops.empty() ? std::vector<std::string>() : describe_synce(report);
+    for (std::size_t i = 0; i < std::min(report.findings.size(), kMaxEvents); ++i)
+      remarks.push_back(describe(report.findings[i]));
+    for (std::size_t i = 0; i < std::min<std::size_t>(report.clocks.size(), 4); ++i) {
+      if (const auto& holdover = report.clocks[i].holdover)
+        remarks.push_back(title_of(report.clocks[i]) + ": " + describe(*holdover, report.limits.offset));
+    }
+    remarks.insert(remarks.end(), report.warnings.begin(), report.warnings.end());
+    write_sentences(json, "warnings", remarks);
     write_sentence(json, "skipped", describe(report.skipped));
     json.key("verdicts").object([&] {
       for (const Verdict one :

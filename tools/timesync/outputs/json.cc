@@ -20,6 +20,24 @@ class Writer {
         json_.field("offset_set", report.limits.offset_set);
         json_.field("drift_set", report.limits.drift_set);
       });
+      json_.objects("findings", report.findings, [&](const TimeFinding& finding) {
+        json_.field("cause", "clock_error");
+        json_.field("kind", name_of(finding.kind));
+        json_.field("confidence", finding.proven ? "proven" : "likely");
+        json_.text_or_null("host", finding.host);
+        json_.text_or_null("source", finding.source);
+        json_.field("size_ns", finding.size);
+        json_.field("begin_ns", finding.begin.ns);
+        json_.field("end_ns", finding.end.ns);
+        json_.field("open", finding.open);
+        json_.field("summary", finding.summary);
+      });
+      json_.objects("hops", report.hops, [&](const Hop& hop) {
+        json_.field("sender", hop.name);
+        json_.field("best", hop.best);
+        json_.field("last", hop.last);
+        json_.field("clocks", hop.clocks_before);
+      });
       list("devices", report.devices);
       list("clocks", report.clocks);
       list("warnings", report.warnings);
@@ -39,6 +57,21 @@ class Writer {
   }
 
   void write(const std::string& text) { json_.value(text); }
+
+  void write(const Holdover& holdover) {
+    json_.object([&] {
+      json_.field("lasts_ns", holdover.lasts);
+      json_.field("at_least", holdover.at_least);
+      json_.field("left_ns", holdover.left);
+    });
+  }
+
+  void write(const Warmth& warmth) {
+    json_.object([&] {
+      json_.field("ppb_per_kelvin", warmth.ppb_per_kelvin);
+      json_.field("explained", warmth.explained);
+    });
+  }
 
   void write(const Device& device) {
     json_.object([&] {
@@ -141,6 +174,8 @@ class Writer {
       maybe("worst_drift", clock.worst_drift);
       json_.field("correction_ppb", clock.correction_ppb);
       json_.field("path_delay_ns", clock.path_delay_ns);
+      maybe("holdover", clock.holdover);
+      maybe("temperature", clock.warmth);
       maybe("offset_judgement", &clock.offset_judgement);
       maybe("drift_judgement", &clock.drift_judgement);
       list("events", clock.events);

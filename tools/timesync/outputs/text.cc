@@ -113,7 +113,23 @@ void write_stability(std::ostream& out, const ClockResult& clock) {
                        size_of(clock.resolution_ns));
 }
 
-void write_clock(std::ostream& out, const ClockResult& clock, bool all) {
+void write_findings(std::ostream& out, const ClockReport& report, bool all) {
+  const std::size_t shown = all ? report.findings.size() : std::min(report.findings.size(), kRows);
+  if (shown > 0) out << '\n';
+  for (std::size_t i = 0; i < shown; ++i)
+    write_paragraph(out, fmt::format("{}. ", i + 1), describe(report.findings[i]));
+  write_rest(out, shown, report.findings.size());
+  if (report.hops.empty()) return;
+  out << '\n';
+  for (const std::string& answer : describe_synce(report)) write_paragraph(out, "", answer);
+  Table rows{{"sender", "best level", "last level", "clocks in its chain"}};
+  for (const Hop& hop : std::span(report.hops).first(all ? report.hops.size() : std::min(report.hops.size(), kRows)))
+    rows.push_back({hop.name, hop.best, hop.last, hop.clocks_before ? std::to_string(*hop.clocks_before) : "-"});
+  write_table(out << '\n', rows, 3);
+  write_rest(out, rows.size() - 1, report.hops.size());
+}
+
+void write_clock(std::ostream& out, const ClockResult& clock, Nanos limit, bool all) {
   const auto line = [&](std::string_view label, const std::string& text) {
     write_paragraph(out, fmt::format("  {:<9}", label), text);
   };
@@ -141,6 +157,8 @@ void write_clock(std::ostream& out, const ClockResult& clock, bool all) {
   if (clock.drift) line("drift", describe(*clock.drift));
   if (clock.correction_ppb) line("crystal", format_ppb(*clock.correction_ppb) + " ppb, by the daemon");
   if (clock.path_delay_ns) line("path", format_duration(*clock.path_delay_ns));
+  if (clock.holdover) line("holdover", describe(*clock.holdover, limit));
+  if (clock.warmth) line("warmth", describe(*clock.warmth));
   if (clock.tick) line("tick", size_of(clock.tick));
   line("verdict", fmt::format("{}. {} {}", describe(clock.verdict()), clock.offset_judgement.reason,
                               clock.drift_judgement.reason == clock.offset_judgement.reason || !clock.offset
@@ -158,12 +176,13 @@ void write_clock(std::ostream& out, const ClockResult& clock, bool all) {
 
 void write_text(std::ostream& out, const ClockReport& report, bool all) {
   write_paragraph(out, "", fmt::format("The clocks of {}. {}", report.subject, headline(report)));
+  write_findings(out, report, all);
   write_devices(out, report.devices, all);
   if (report.clocks.size() > 1) write_overview(out, report.clocks, all);
   const std::size_t shown = all ? report.clocks.size() : std::min(report.clocks.size(), kDetailed);
   bool masked = false;
   for (const ClockResult& clock : std::span(report.clocks).first(shown)) {
-    write_clock(out, clock, all);
+    write_clock(out, clock, report.limits.offset, all);
     masked = masked || (clock.basis != Basis::kGpu && !clock.stability.empty());
   }
   if (shown < report.clocks.size())

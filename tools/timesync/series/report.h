@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "model/skipped.h"
+#include "reading.h"
 #include "util/numbers.h"
 
 namespace nccl_skew::timesync {
@@ -115,6 +116,8 @@ struct ClockResult {
   std::optional<Drift> worst_drift;      // the window that was judged
   std::optional<double> correction_ppb;  // how fast the daemon finds the crystal, and makes up for
   std::optional<double> path_delay_ns;
+  std::optional<Holdover> holdover;
+  std::optional<Warmth> warmth;
   std::vector<Event> events;              // by time
   std::vector<StabilityPoint> stability;  // by tau. A clock that is not judged has its drift taken out first.
   Judgement offset_judgement;
@@ -151,6 +154,8 @@ struct ClockReport {
   std::vector<ClockResult> clocks;  // the most worrying first
   std::vector<std::string> warnings;
   Skipped skipped;
+  std::vector<TimeFinding> findings;
+  std::vector<Hop> hops;
 };
 
 // As JSON spells them.

@@ -1,6 +1,7 @@
 // One clock's offset from one reference over time, as a log, a trace or this machine gives it.
 #pragma once
 
+#include <map>
 #include <span>
 
 #include "masks.h"
@@ -55,6 +56,9 @@ struct Gathered {
   std::vector<Series> series;
   std::vector<std::string> warnings;
   Skipped skipped;
+  std::map<std::string, std::vector<Reading>> readings;  // by host, of those that were watched
+  std::vector<TimeFinding> findings;
+  std::vector<Hop> hops;
 };
 
 }  // namespace nccl_skew::timesync

@@ -55,6 +55,51 @@ std::string describe(const Drift& drift) {
   return fmt::format("{} ± {} ppb", format_ppb(drift.ppb), format_ppb(drift.error_ppb).substr(1));
 }
 
+std::string describe(const TimeFinding& finding) {
+  constexpr Nanos kLongestUptime = 500'000'000 * kSecond;
+  const std::string from = finding.begin.ns > kLongestUptime
+                               ? format_utc(finding.begin)
+                               : fmt::format("{:.0f} s", as_real(finding.begin.ns) / kSecond);
+  return fmt::format("{}{}{} from {}{}: {}", finding.host.empty() ? "" : finding.host + ": ", name_of(finding.kind),
+                     finding.proven ? "" : " (likely)", from,
+                     finding.open ? "" : " for " + format_duration(as_real(finding.end - finding.begin)),
+                     finding.summary);
+}
+
+std::string describe(const Holdover& holdover, Nanos limit) {
+  const std::string within = "within ±" + format_duration(as_real(limit));
+  if (holdover.left)
+    return *holdover.left > 0 ? fmt::format("It has no source, and should stay {} for {} more.", within,
+                                            format_duration(as_real(*holdover.left)))
+                              : fmt::format("It has no source, and may no longer be {}.", within);
+  if (holdover.lasts == 0) return fmt::format("With no source, it cannot be counted on to stay {} at all.", within);
+  return fmt::format("With no source, it should stay {} for {}{}.", within, holdover.at_least ? "at least " : "",
+                     format_duration(as_real(holdover.lasts)));
+}
+
+std::string describe(const Warmth& warmth) {
+  return fmt::format("Its frequency moves by {} ppb for each °C of the NIC, which explains {} of its wander.",
+                     format_ppb(warmth.ppb_per_kelvin), format_share(warmth.explained));
+}
+
+std::vector<std::string> describe_synce(const ClockReport& report) {
+  const auto first = [&](auto wanted) {
+    const auto found = std::ranges::find_if(report.findings, [&](const TimeFinding& one) { return wanted(one.kind); });
+    return found != report.findings.end() ? "No: " + describe(*found) : "";
+  };
+  const auto judged = std::ranges::max_element(report.clocks, {},
+                                               [](const ClockResult& clock) { return clock.drift_judgement.verdict; });
+  const bool measured = judged != report.clocks.end() && judged->drift_judgement.verdict != Verdict::kNotJudged;
+  const std::string source = first([](Breach kind) { return kind <= Breach::kSourceQuality; });
+  const std::string level = first([](Breach kind) { return kind >= Breach::kTimingLoop; });
+  return {"Is the source locked? " + (!source.empty() ? source
+                                      : measured      ? "Nothing says otherwise."
+                                                      : "Unknown: add ptp4l's log."),
+          "Is the frequency off? " +
+              (measured ? title_of(*judged) + ": " + judged->drift_judgement.reason : "Unknown: add ptp4l's log."),
+          "Does the quality level hold at every hop? " + (level.empty() ? "It fell at none of these." : level)};
+}
+
 std::string headline(const ClockReport& report) {
   const auto count = [&](Verdict verdict) {
     return static_cast<std::uint64_t>(
@@ -70,8 +115,9 @@ std::string headline(const ClockReport& report) {
                                        {Verdict::kWithin, "within them"}}) {
     if (count(verdict) > 0) list_item(counts, format_count(count(verdict), "clock") + " " + words);
   }
-  if (counts.empty()) return fmt::format("There is no disciplined clock to hold to the limits of {}.", limits);
-  return fmt::format("The limits are {}: {}.", limits, counts);
+  const std::string found = report.findings.empty() ? "" : format_count(report.findings.size(), "finding") + ". ";
+  if (counts.empty()) return fmt::format("{}There is no disciplined clock to hold to the limits of {}.", found, limits);
+  return fmt::format("{}The limits are {}: {}.", found, limits, counts);
 }
 
 std::string format_offset(double nanoseconds) {

@@ -15,6 +15,12 @@ std::string describe(const Event& event);
 std::string describe_time(const ClockResult& clock, Nanos time);
 // "+12.3 ± 0.4 ppb"
 std::string describe(const Drift& drift);
+// "node3: rogue_grandmaster from 2026-03-01 02:10:07 UTC: it follows ..."
+std::string describe(const TimeFinding& finding);
+std::string describe(const Holdover& holdover, Nanos limit);
+std::string describe(const Warmth& warmth);
+// An operator's three questions about SyncE, in their order, each with its answer.
+std::vector<std::string> describe_synce(const ClockReport& report);
 // One sentence on all the clocks.
 std::string headline(const ClockReport& report);
 
