@@ -1,7 +1,7 @@
 """Policies, holdover and SyncE from files, and `audit` on what `watch` wrote.
 
-synce/ is from synce4l 1.1 on three nodes in a row, a to c. In `hold` b's oscillator loses its lock, and in `low` a's input
-is lowered to SSU-B.
+synce/ is from synce4l 1.1 on three nodes in a row, a to c. In `hold` b's oscillator loses its lock, and in `low`
+a's input is lowered to SSU-B.
 """
 
 import json
@@ -28,7 +28,8 @@ def ptp4l_log(path, seconds=200, delay=lambda second: 800, said=None):
     ]
     for second in range(seconds):
         offset, crystal = round(draw.gauss(0, 20) + 90_000 * 0.5**second), crystal + draw.gauss(0, 0.5)
-        sample = f"master offset {offset} s{min(second, 2)} freq {crystal + 0.7 * offset:+.0f} path delay {delay(second) + draw.randrange(30)}"
+        sample = f"master offset {offset} s{min(second, 2)} freq {crystal + 0.7 * offset:+.0f}"
+        sample += f" path delay {delay(second) + draw.randrange(30)}"
         lines.append(f"ptp4l[{20 + second}.000]: {(said or {}).get(second, sample)}")
     path.write_text("\n".join(lines) + "\n")
     return path

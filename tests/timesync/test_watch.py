@@ -123,8 +123,10 @@ int main(void) {
   if (!nccl_skew_now(&first)) return nccl_skew_wait_until(1) || nccl_skew_next_boundary(5) ? 1 : 7;
   clock_gettime(CLOCK_REALTIME, &truth);
   if (!nccl_skew_wait_until(nccl_skew_next_boundary(50000000)) || !nccl_skew_now(&second)) return 2;
-  if (nccl_skew_compare(first, second) != -1 || nccl_skew_compare(second, first) != 1 || nccl_skew_compare(first, first)) return 3;
-  return first.earliest > truth.tv_sec * 1000000000L + truth.tv_nsec || second.latest < truth.tv_sec * 1000000000L + truth.tv_nsec;
+  if (nccl_skew_compare(first, second) != -1 || nccl_skew_compare(second, first) != 1) return 3;
+  if (nccl_skew_compare(first, first) != 0) return 4;
+  const int64_t then = truth.tv_sec * 1000000000L + truth.tv_nsec;
+  return first.earliest > then || second.latest < then;
 }""")
     subprocess.run(["cc", "-Wall", "-Wextra", "-Werror", "-I", ROOT / "include", "a.c"], cwd=tmp_path, check=True)
 

@@ -1,6 +1,8 @@
 #include "inferred_times.h"
 
+#include <functional>
 #include <set>
+#include <utility>
 
 #include "model/proof.h"
 #include "util/error.h"

@@ -4,6 +4,7 @@
 // disagrees, the other hosts tell a bad grandmaster from a bad path.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <set>
 

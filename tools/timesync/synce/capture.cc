@@ -1,4 +1,6 @@
 // ESMC frames (ITU-T G.8264) in the files of tcpdump and Wireshark.
+#include <functional>
+
 #include "synce.h"
 #include "text/format.h"
 #include "text/text_file.h"

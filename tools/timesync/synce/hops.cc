@@ -1,4 +1,5 @@
 #include <set>
+#include <tuple>
 
 #include "nccl_skew/number.h"
 #include "synce.h"
