@@ -19,7 +19,9 @@ Conviction try_jobs(std::string_view jobs, double chance = 0.0005, bool on_proba
 
 TEST(Weigh, TwoUsersOrThreeJobsOfOneConvictAPart) {
   EXPECT_EQ(try_jobs("abcA"), Conviction::kNone);
-  EXPECT_EQ(try_jobs("abcAB"), Conviction::kSure);
+  EXPECT_EQ(try_jobs("abcAB"), Conviction::kUnsure);
+  EXPECT_EQ(try_jobs("abcAB", 0.0001), Conviction::kSure);
+  EXPECT_EQ(try_jobs("abcAbBC"), Conviction::kSure);
   EXPECT_EQ(try_jobs("abcAA"), Conviction::kNone);
   EXPECT_EQ(try_jobs("abcAAA"), Conviction::kSure);
 }
@@ -42,7 +44,7 @@ TEST(Weigh, ASoundPartIsHardlyEverConvicted) {
   for (int part = 0; part < 8192; ++part) {
     std::string jobs;
     for (int job = 0; job < 20; ++job) jobs += (random() % 100 < 3 ? "ABC" : "abc")[random() % 3];
-    convicted += try_jobs(jobs, 0.03) != Conviction::kNone ? 1 : 0;
+    convicted += try_jobs(jobs, 0.03) == Conviction::kSure ? 1 : 0;
   }
   EXPECT_EQ(convicted, 0);
 }

@@ -77,7 +77,7 @@ TEST_F(Record, NoHostCanSpeakForAnother) {
   watch({root_.path(), "node1"}, 0, 10);
   Entry entry = read_entry(record_.last_lines(1).back());
   std::ifstream secret(home_.path() / ".config/nccl-skew/time-key-node1");
-  const SigningKey other(std::string(*std::istream_iterator<std::string>(secret)));
+  const SigningKey other{*std::istream_iterator<std::string>(secret)};
   ASSERT_TRUE(HostRecord(root_.path(), "node1").keyring().knows(other.public_key()));
   entry.previous = hash_of_line(record_.last_lines(1).back());
   ++entry.place.number;

@@ -1,6 +1,7 @@
 // `watch` and `audit`.
 #include <unistd.h>
 
+#include <memory>
 #include <utility>
 
 #include "cli/options/command.h"

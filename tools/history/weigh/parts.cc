@@ -22,11 +22,13 @@ Conviction try_run(std::span<const Trial> run, std::size_t clean_since, std::siz
         run, [&](const Trial& trial) { return !trial.at_fault || trial.*member == run.front().*member; });
   };
   const bool one_user = !run.front().user.empty() && is_alike(&Trial::user);
-  if (faults < threshold::kFewestFaultyJobs + (one_user ? 1 : 0) ||
-      chance_of_so_many(run) > threshold::kCoincidence / as_real(parts) ||
+  const double chance = chance_of_so_many(run) * as_real(parts);
+  if (faults < threshold::kFewestFaultyJobs + (one_user ? 1 : 0) || chance > threshold::kSuspicion ||
       std::pow(1 - as_real(faults) / as_real(run.size() + 1), clean_since) < threshold::kGoneChance)
     return Conviction::kNone;
-  if (!one_user || run.front().unmoved_rank < 0 || !is_alike(&Trial::unmoved_rank)) return Conviction::kSure;
+  if (!one_user || run.front().unmoved_rank < 0 || !is_alike(&Trial::unmoved_rank))
+    return chance * as_real(threshold::kRecentJobs) <= threshold::kCoincidence ? Conviction::kSure
+                                                                               : Conviction::kUnsure;
   const bool others_clean =
       std::ranges::any_of(run, [&](const Trial& trial) { return trial.user != run.front().user; });
   return others_clean ? Conviction::kNone : Conviction::kUnsure;

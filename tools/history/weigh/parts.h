@@ -4,8 +4,9 @@
 // faults as it has had since any one of them. Finding: the fault follows it, unless it has had enough clean jobs since.
 #pragma once
 
-#include "rates.h"
 #include <span>
+
+#include "rates.h"
 
 namespace nccl_skew::history {
 
@@ -19,7 +20,7 @@ struct Trial {
 
 enum class Conviction {
   kNone,
-  kUnsure,  // it cannot be told from one user's rank
+  kUnsure,  // it may yet be coincidence, or one user's rank
   kSure,
 };
 

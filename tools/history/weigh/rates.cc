@@ -12,7 +12,8 @@ const health::Fault* Allocation::fault() const {
 }
 
 bool Allocation::has_wide_fault() const {
-  return fault() != nullptr && std::ranges::all_of(gpus, [](const GpuRecord* gpu) { return gpu->late == Origin::kNone; });
+  return fault() != nullptr &&
+         std::ranges::all_of(gpus, [](const GpuRecord* gpu) { return gpu->late == Origin::kNone; });
 }
 
 Rates::Rates(const Allocations& allocations, const std::set<std::string>& suspects)
@@ -31,9 +32,10 @@ void Rates::count(const std::vector<Allocation>& allocations, Tallies& tallies) 
       tally.at_fault += at_fault ? 1 : 0;
     };
     add(kAnyHost, allocation.fault() != nullptr);
- add(kWholeHost, allocation.has_wide_fault());
+    add(kWholeHost, allocation.has_wide_fault());
     for (const GpuRecord* gpu : allocation.gpus) {
-      for (const std::int64_t subject : {kAnyGpu, gpu->rank}) add(subject, gpu->late != Origin::kNone);
+      for (const std::int64_t subject : {kAnyGpu, gpu->rank})
+        add(subject, gpu->late != Origin::kNone || gpu->slowness > threshold::kPlainlySlow);
     }
   }
 }

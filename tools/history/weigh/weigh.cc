@@ -92,7 +92,9 @@ class Weighing {
 
   static bool tells(const Allocation& allocation) { return allocation.job->judged || allocation.fault() != nullptr; }
   // A late launch is the host's doing, whichever GPU it is for.
-  static bool is_gpus_fault(const GpuRecord& gpu) { return gpu.late != Origin::kNone && gpu.late != Origin::kHost; }
+  static bool is_gpus_fault(const GpuRecord& gpu) {
+    return gpu.late != Origin::kNone ? gpu.late != Origin::kHost : gpu.slowness > threshold::kPlainlySlow;
+  }
 
   static std::uint32_t probation_left(const std::vector<Allocation>& allocations) {
     std::uint32_t left = threshold::kProbationJobs;
@@ -147,12 +149,13 @@ class Weighing {
             std::ranges::find_if(allocation.gpus, [](const GpuRecord* gpu) { return gpu->late != Origin::kNone; });
         trials.push_back(trial_of(allocation, late != allocation.gpus.end() ? *late : nullptr,
                                   allocation.fault() != nullptr, rates.of_host(allocation), rates));
-        wide.push_back(trial_of(allocation, nullptr, allocation.has_wide_fault(), rates.of_whole_host(allocation), rates));
+        wide.push_back(
+            trial_of(allocation, nullptr, allocation.has_wide_fault(), rates.of_whole_host(allocation), rates));
         if (allocation.fault() != nullptr) cause = allocation.fault()->cause;
       }
-      const Conviction conviction = std::max(try_part(trials, allocations_.size(), on_probation(host)), try_part(wide, allocations_.size(), false));
-if (conviction != Conviction::kNone)
-        convict(host, conviction, nullptr, cause);
+      const Conviction conviction = std::max(try_part(trials, allocations_.size(), on_probation(host)),
+                                             try_part(wide, allocations_.size(), false));
+      if (conviction != Conviction::kNone) convict(host, conviction, nullptr, cause);
     }
   }
 

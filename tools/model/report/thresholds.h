@@ -197,8 +197,12 @@ inline constexpr std::size_t kFewDrained = 2;
 inline constexpr Nanos kHistoryWeighed = kSecond * 3600 * 24 * 90;
 // A part is judged by this many of its last jobs.
 inline constexpr std::size_t kRecentJobs = 20;
-// The chance that some sound part of the cluster is at fault that often by coincidence.
+// The chance that some sound part of the cluster is at fault that often by coincidence: from one job on, to name it,
+// and from any of its last jobs on, to drain it.
+inline constexpr double kSuspicion = 0.1;
 inline constexpr double kCoincidence = 0.01;
+// A GPU that is measured this much slower than its twins counts against itself, even if the job lost nothing by it.
+inline constexpr double kPlainlySlow = 0.05;
 // Until a user's jobs show otherwise, one GPU in a thousand is at fault in them. That counts for ten.
 inline constexpr double kPriorRate = 0.001;
 inline constexpr double kPriorWeight = 10;

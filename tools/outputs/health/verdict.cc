@@ -165,7 +165,7 @@ void conclude(HostHealth& host) {
   if (host.status == Status::kExcluded) {
     if (record.convicted() && !record.sure)
       host.reasons.emplace_back(
-          "only one user's same rank has been late there, so run another job on it before you drain it");
+          "that may yet be chance, or one user's code, so run another job on it before you drain it");
     return;
   }
   if (host.clock.verdict == Verdict::kOutside) host.reasons.emplace_back("its clock is outside the limit");

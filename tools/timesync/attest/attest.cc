@@ -33,7 +33,7 @@ bool Attestor::observe(const std::string& name, const Reading& reading) {
     found.end = reading.at();
     const bool lesser = run.breached > 0 && std::abs(as_real(found.size)) < std::abs(as_real(run.finding.size));
     lesser ? void(run.finding.end = found.end) : void(run.finding = found);
-    const int needed = found.kind == Breach::kRogueGrandmaster                   ? 1
+    const int needed = found.kind == Breach::kRogueGrandmaster || found.kind == Breach::kUnauthenticated ? 1
                        : found.kind == Breach::kLostSource && !host.has_followed ? threshold::kReadingsToStart
                                                                                  : threshold::kReadingsToBegin;
     run.breached = std::min(run.breached + 1, 1 << 20);

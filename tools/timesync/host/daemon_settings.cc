@@ -38,7 +38,9 @@ DaemonSettings read_settings(const std::vector<std::string>& words, const std::s
     const std::size_t equals = word.find('=');
     if (word.starts_with("--"))
       given[word.substr(2, equals - 2)] = equals != std::string::npos ? word.substr(equals + 1) : next;
-    if (!word.starts_with("-f") && !(word.starts_with('-') && !word.starts_with("--") && word.ends_with('f'))) continue;
+    const bool names_file =
+        word.starts_with("-f") || (word.starts_with('-') && !word.starts_with("--") && word.ends_with('f'));
+    if (!names_file) continue;
     std::string section = "global";
     for (const auto& line : words_by_line(std::filesystem::path(settings.folder) /
                                           (word.starts_with("-f") && word.size() > 2 ? word.substr(2) : next))) {

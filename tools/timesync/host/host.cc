@@ -34,12 +34,26 @@ std::optional<HostReader::Clock> HostReader::read_clock(const std::optional<cloc
   return Clock{sample->before + half, sample->value - (is_phc ? utc_offset_ : 0), half, is_phc};
 }
 
+// ptp4l counts a message before it checks it, and two announcements are enough for it to choose a source.
+bool HostReader::refuses_announcements(const clock::Claim& claim) {
+  constexpr std::uint64_t kMoreThanEnough = 3;
+  constexpr std::size_t kReadingsUntilStale = 4;
+  const std::optional<std::uint64_t> count = ptp4l_.count_announcements(claim.ptp.port_count);
+  if (!count) return false;
+  if (!announcements_.empty() && *count < announcements_.back()) announcements_.clear();  // it has started anew
+  if (claim.measures || announcements_.empty()) announcements_.push_back(*count);
+  if (announcements_.size() > kReadingsUntilStale) announcements_.pop_front();
+  const bool has_chosen = std::ranges::any_of(
+      claim.ptp.ports, [](const clock::PtpPort& port) { return port.state >= clock::PtpPort::kUncalibrated; });
+  return !has_chosen && *count >= announcements_.front() + kMoreThanEnough;
+}
+
 // Gives the most that the clock can be from the grandmaster. A message takes no less than no time, so however uneven
 // the path is, its error is at most its delay.
 std::optional<Nanos> HostReader::take_ptp(const clock::Claim& claim, Reading& reading) {
   constexpr double kEachBoundaryClock = 1 * kMicrosecond;
   constexpr double kUnsteered = 300 * kMicrosecond;  // 100 ppm, until its offset is seen to be stale
-  constexpr std::uint64_t kAnnouncementsToChoose = 3;
+
   const clock::PtpFacts& facts = claim.ptp;
   const bool leads = claim.leads && (facts.grandmaster_class <= 7 ||
                                      (!policy_.grandmasters.empty() && policy_.allows(facts.grandmaster)));
@@ -49,12 +63,7 @@ std::optional<Nanos> HostReader::take_ptp(const clock::Claim& claim, Reading& re
     const std::string association = ptp4l_settings_->value("spp", claim.status.nic);
     reading.authentication = association.empty() || association.starts_with('-') ? "no" : "yes";
   }
-  const auto count = reading.authentication == "yes" && !facts.follows && !leads
-                         ? ptp4l_.count_announcements(facts.port_count)
-                         : std::nullopt;
-  if (count && announcements_ && *count >= *announcements_ + kAnnouncementsToChoose)
-    reading.authentication = "rejected";
-  announcements_ = count && announcements_ ? std::min(count, announcements_) : count;
+  if (reading.authentication == "yes" && !leads && refuses_announcements(claim)) reading.authentication = "rejected";
   if (!reading.follows()) return std::nullopt;
   reading.source = facts.grandmaster;
   reading.clock_class = facts.grandmaster_class;

@@ -26,6 +26,7 @@ class HostReader {
   };
   void find_daemons();
   std::optional<Clock> read_clock(const std::optional<clock::Claim>& ptp4l);
+  bool refuses_announcements(const clock::Claim& claim);
   std::optional<Nanos> take_ptp(const clock::Claim& claim, Reading& reading);
   std::optional<Nanos> take_ntp(const clock::Claim& claim, Reading& reading) const;
   void take_frequency(const std::string& interface, Reading& reading);
@@ -41,7 +42,7 @@ class HostReader {
   std::uint64_t readings_ = 0;
   std::optional<std::pair<int, clock::Phc>> phc_;
   Nanos utc_offset_ = 0;
-  std::optional<std::uint64_t> announcements_;  // when it was first seen to follow nobody
+  std::deque<std::uint64_t> announcements_;  // counted in the last readings in which it had a source
   std::string best_level_;
   PathWatch path_;
   Bounder bounder_;

@@ -47,7 +47,8 @@ void read_pcapng(std::string_view bytes, const TakeFrame& take) {
       file.big_endian = bytes[at + 8] == 0x1a;
       interfaces.clear();
     }
-    if ((size = file.at(at + 4, 4)) < 12) throw Error("the capture is damaged");
+    size = file.at(at + 4, 4);
+    if (size < 12) throw Error("the capture is damaged");
     const Bytes block{file.part(at, size), file.big_endian};
     if (block.at(0, 4) == 1) {
       double& unit = interfaces.emplace_back(block.at(8, 2), 1e3).second;
