@@ -27,7 +27,7 @@ else()
 endif()
 
 # These are used as headers alone, or by their paths.
-foreach(name asio rapidjson sodium spdlog toml zstd)
+foreach(name asio rapidjson sodium spdlog toml yaml zstd)
   string(TOUPPER ${name} prefix)
   add_library(skew_${name} INTERFACE)
   target_include_directories(skew_${name} SYSTEM INTERFACE ${${prefix}_INCLUDE_DIR})

@@ -26,6 +26,9 @@ find_path(RAPIDJSON_INCLUDE_DIR rapidjson/writer.h)
 skew_require(rapidjson-dev RAPIDJSON_INCLUDE_DIR)
 find_path(TOML_INCLUDE_DIR toml++/toml.h)
 skew_require(libtomlplusplus-dev TOML_INCLUDE_DIR)
+find_path(YAML_INCLUDE_DIR yaml.h)
+find_library(YAML_LIBRARY yaml)
+skew_require(libyaml-dev YAML_INCLUDE_DIR YAML_LIBRARY)
 
 # The plugin carries these inside, since the job's process may have its own.
 find_path(SPDLOG_INCLUDE_DIR spdlog/logger.h)

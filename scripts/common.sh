@@ -92,7 +92,7 @@ need_cuda() {
 # What the command, the plugin and the rig need. It sets $nccl to NCCL 2.28.9: a toolkit that has it, otherwise the wheel.
 prepare_rig() {
   need_packages g++ cmake ninja-build gdb python3 python3-venv libcli11-dev libfmt-dev libsimdjson-dev libasio-dev \
-    libspdlog-dev libtomlplusplus-dev rapidjson-dev libsodium-dev prometheus-cpp-dev libsqlite3-dev libxxhash-dev libzstd-dev zlib1g-dev
+    libspdlog-dev libtomlplusplus-dev libyaml-dev rapidjson-dev libsodium-dev prometheus-cpp-dev libsqlite3-dev libxxhash-dev libzstd-dev zlib1g-dev
   nccl=${CUDA_HOME:-/usr/local/cuda}
   if ! grep -qs 'define NCCL_VERSION_CODE 22809' "$nccl/include/nccl.h"; then
     need_nccl 2.28.9

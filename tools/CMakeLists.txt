@@ -23,7 +23,7 @@ skew_folder(sources/pytorch USES sources/captures PRIVATE simdjson::simdjson)
 skew_folder(sources/inspector USES sources/captures PRIVATE simdjson::simdjson)
 skew_folder(sources/nsight USES sources/captures nsys sqlite terminal PRIVATE simdjson::simdjson)
 skew_folder(sources/flight_recorder USES sources/pytorch PRIVATE simdjson::simdjson)
-skew_folder(sources/slurm USES model)
+skew_folder(sources/slurm USES model PRIVATE skew_yaml)
 skew_folder(sources USES sources/bundle sources/pytorch sources/inspector sources/nsight sources/flight_recorder)
 
 # ---- Stages
@@ -96,7 +96,7 @@ skew_folder(timesync/outputs USES timesync/series outputs/html outputs/json)
 skew_folder(collect/store USES sources/records)
 skew_folder(collect/server USES collect/store LIBRARIES skew_wire PRIVATE skew_asio skew_sodium)
 skew_folder(collect/live USES sources/stream analysis outputs/metrics)
-skew_folder(collect USES collect/server collect/live history timesync/uplink timesync/faults)
+skew_folder(collect USES collect/server collect/live history timesync/uplink timesync/faults outputs/json)
 skew_folder(doctor USES timesync/gather timesync/assess PRIVATE ${CMAKE_DL_LIBS})
 
 # ---- Commands, which join a source, the analysis and an output

@@ -53,6 +53,11 @@ skew_bundle(zlib ALIAS ZLIB::ZLIB HEADERS . DEFINE HAVE_UNISTD_H HAVE_HIDDEN LIC
   SOURCES adler32.c compress.c crc32.c deflate.c gzclose.c gzlib.c gzread.c gzwrite.c inffast.c inflate.c inftrees.c
     trees.c uncompr.c zutil.c)
 
+skew_bundle(yaml SOURCES src/api.c src/loader.c src/parser.c src/reader.c src/scanner.c HEADERS include LICENCE License
+  DEFINE YAML_VERSION_MAJOR=0 YAML_VERSION_MINOR=2 YAML_VERSION_PATCH=5 YAML_VERSION_STRING="0.2.5")
+set(YAML_INCLUDE_DIR ${yaml_source}/include PARENT_SCOPE)
+set(YAML_LIBRARY bundled-yaml PARENT_SCOPE)
+
 skew_licence(asio ${asio_source}/share/doc/libasio-dev/copyright)
 set(ASIO_INCLUDE_DIR ${asio_source}/include PARENT_SCOPE)
 skew_licence(rapidjson ${rapidjson_source}/license.txt)

@@ -82,6 +82,36 @@ def test_slow_links_are_grouped_by_switch(tool, jobs, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        'include leaves/*.conf\nSwitchName = spine Switches = "leaf[0-1]"',
+        """# Ours
+---
+- topology: other
+  block: {blocks: [{block: b, nodes: "node[0-3]"}]}
+- topology: fabric
+  cluster_default: true
+  tree:
+    switches:
+      - switch: spine
+        children: leaf[0-1]
+      - {switch: leaf0, nodes: [node0, node1]}
+      - switch: leaf1
+        nodes: node[2-3]
+""".replace("\n", "\r\n"),
+    ],
+)
+def test_every_form_of_a_topology_gives_the_same_switches(tool, jobs, tmp_path, text):
+    (tmp_path / "leaves").mkdir()
+    for leaf, nodes in enumerate(["node[0-1]", "node[2-3]"]):
+        (tmp_path / f"leaves/{leaf}.conf").write_text(f"SwitchName=leaf{leaf} Nodes={nodes}")
+    (tmp_path / "plain").write_text(TOPOLOGY)
+    (tmp_path / "other").write_text(text)
+    plain, other = (tool.report(jobs / "shared-path", "--topology", tmp_path / name) for name in ("plain", "other"))
+    assert other["switches"] == plain["switches"] != []
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("", "no switch has Nodes"),
@@ -91,7 +121,13 @@ def test_slow_links_are_grouped_by_switch(tool, jobs, tmp_path):
         ("SwitchName=a Nodes=n[0-9999]m[0-9999]", "limit of 1,048,576 names"),
         ("SwitchName=a Nodes=n1\nSwitchName=a Nodes=n2", "defined twice"),
         ("NodeName=n1 Nodes=n1", "no SwitchName"),
-        ("- topology: tree", "not NAME=VALUE"),
+        ("SwitchName a", "not NAME=VALUE"),
+        ("Include topology.conf", "more than 8 deep"),
+        ("Include /dev/zero", "no such file"),
+        ("- topology: flat\n  flat: true", "no switch has Nodes"),
+        ("- tree:\n    switches:\n      - nodes: n1", "line 3: this has no `switch`"),
+        ("- a: [", "this is not YAML"),
+        pytest.param("[" * 1_000_000, "nested more than 32", id="deep"),
     ],
 )
 def test_a_bad_topology_is_refused_with_its_cause(tool, jobs, tmp_path, text, cause):

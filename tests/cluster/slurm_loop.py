@@ -67,7 +67,7 @@ def test_the_loop(tool, build, submit):
     assert slurm("sinfo", "--noheader", "--states=drain", "--format=%N") == "n3"
 
     slurm("scontrol", "update", "NodeName=n3", "State=DRAIN", "Reason=ticket 17")
-    submit("--nodes=4")
+    submit("--nodelist", tool("health", "--history", HISTORY, "--pick", "4", "--format", "slurm").stdout.strip())
     assert (node3()["jobs_seen"], state("n3")) == (3, "drained ticket 17")
 
     # Resumed with no repair, its own health check takes it out again, but only on a collector's word.

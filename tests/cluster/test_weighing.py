@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 
 import pytest
+import yaml
 
 HOSTILE = "$(touch hit)`id`'\";<img src=x>@all [a](http://x.example)\n# b\x1b[31m"
 
@@ -128,3 +129,16 @@ def test_the_textfile_is_valid(cluster, tool, unpacked, tmp_path):
     text = (tmp_path / "a.prom").read_text()
     assert re.findall(r'host_status{host="(\w+)",status="excluded"} 1', text) == ["node1"]
     subprocess.run([unpacked("prometheus") / "usr/bin/promtool", "check", "metrics"], input=text, text=True, check=True)
+
+
+def test_the_best_hosts_are_picked(cluster, tool):
+    cluster.run([0, 1, 2, 3])
+    cluster.run([0, 1, 2, 3], 3)
+    cluster.run([0, 1, 2, 3], 3, "bo")
+    cluster.run([0, 4, 2, 3], 0, "cy")
+    assert tool("health", cluster.folder, "--pick", "3", "--format", "slurm").stdout == "node[2-4]\n"
+    pod = yaml.safe_load(tool("health", cluster.folder, "--pick", "4", "--format", "kubernetes").stdout)
+    (term,) = pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+    assert term["matchExpressions"][0]["values"] == ["node0", "node2", "node3", "node4"]
+    done = tool("health", cluster.folder, "--pick", "5", "--format", "slurm", status=1)
+    assert done.stdout == "" and "only 4 hosts" in done.stderr

@@ -59,6 +59,8 @@ def test_each_breach_in_a_log_is_named_with_its_time(attest, tmp_path):
     ]
     assert kinds(attest(ptp4l_log(log, delay=lambda s: 800 + 2000 * (s >= 70)), status=3)) == [("delay_attack", 70)]
     assert [kind for kind, _ in kinds(attest(ptp4l_log(log, delay=lambda s: 9000), status=3))] == ["source_quality"]
+    upset = {50: "port 1: SLAVE to UNCALIBRATED on SYNCHRONIZATION_FAULT", 51: "other", 52: "other", 53: "other"}
+    assert kinds(attest(ptp4l_log(log, said=upset))) == []
     lost = {199: "port 1: SLAVE to LISTENING on ANNOUNCE_RECEIPT_TIMEOUT_EXPIRES"}
     assert kinds(attest(ptp4l_log(log, said=lost), status=3)) == [("lost_source", 199)]
 

@@ -26,6 +26,7 @@ struct CollectArguments {
   std::string keep_for;
   std::string keep_time_for;
   std::string policy;
+  std::string on_finding;
   std::string window = "60s";
   std::string interval = "30s";
   std::string hang_timeout = "60s";
@@ -54,6 +55,7 @@ collect::CollectorSettings parse_settings(const CollectArguments& arguments) {
   if (arguments.keep_gb) settings.retention.bytes = static_cast<std::uint64_t>(*arguments.keep_gb * 1e9);
   if (!arguments.keep_for.empty()) settings.retention.age = parse_at_least("--keep-for", arguments.keep_for, kSecond);
   if (!arguments.keep_time_for.empty()) settings.time_kept = parse_duration("--keep-time-for", arguments.keep_time_for);
+  settings.on_finding = arguments.on_finding;
   settings.policy = timesync::read_policy(arguments.policy);
   settings.monitor.window = parse_at_least("--window", arguments.window, 4 * kSecond);
   settings.monitor.options.hang_timeout = parse_at_least("--hang-timeout", arguments.hang_timeout, kSecond);
@@ -122,6 +124,8 @@ Command describe_collect() {
         "The bearer token for them (default beyond loopback: a private one)", "FILE"},
        {"--keep-gb", &arguments->keep_gb, "Remove the oldest traces beyond this size (default: 100)", "GB"},
        {"--keep-for", &arguments->keep_for, "Also remove traces older than this, such as 168h", "TIME"},
+       {"--on-finding", &arguments->on_finding,
+        "Run this for each job's finding that begins, with its JSON on standard input", "COMMAND"},
        {"--policy", &arguments->policy, "Hold the time of watched hosts to this", "FILE"},
        {"--keep-time-for", &arguments->keep_time_for, "Keep their records at least this long (default: 30d)", "TIME"},
        {"--window", &arguments->window, "Live analysis looks back at most this far (default: 60s)", "TIME"},

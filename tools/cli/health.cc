@@ -25,6 +25,7 @@ struct HealthArguments {
   std::string jitter = "100us";
   std::string drained;
   std::string policy;
+  std::optional<double> pick;
   std::vector<std::string> fail_on;
   std::string hosts;
 
@@ -116,7 +117,16 @@ void check_matches(const health::Health& result, const health::Evidence& evidenc
               (known.empty() ? "" : "; the hosts that were seen are " + compress_hosts(known).substr(0, 500)));
 }
 
+void check_pick(const HealthArguments& arguments) {
+  if (!arguments.pick) return;
+  if (*arguments.pick < 1 || *arguments.pick != std::floor(*arguments.pick))
+    throw UsageError("--pick must be a whole number from 1");
+  if (arguments.format == "scontrol" || arguments.format == "kubectl" || arguments.format == "prometheus")
+    throw UsageError("--pick goes with the formats text, json, slurm and kubernetes");
+}
+
 int run_health(const HealthArguments& arguments) {
+  check_pick(arguments);
   if (arguments.jobs.empty() == arguments.collector.empty())
     throw UsageError("health needs either traces or --collector HOST:PORT");
   const history::Window window = parse_window(arguments.jobs);
@@ -152,8 +162,9 @@ int run_health(const HealthArguments& arguments) {
     return !finding.open || (!hosts.empty() && std::ranges::count(hosts, finding.host) == 0);
   });
   if (evidence.hosts.empty()) complain("warning: the collector has seen no job");
-  const health::Health result = health::judge(evidence, limits, hosts);
+  health::Health result = health::judge(evidence, limits, hosts);
   if (!hosts.empty()) check_matches(result, evidence);
+  if (arguments.pick) health::pick(result, static_cast<std::size_t>(*arguments.pick));
   const health::LeftOut left_out = write_answer(output.stream(), format, result, arguments.all);
   output.commit();
   for (const std::string& name : left_out) {
@@ -182,6 +193,7 @@ Command describe_health() {
                {.names = "--format",
                 .value = &arguments->format,
                 .choices = {"text", "json", "slurm", "kubernetes", "scontrol", "kubectl", "prometheus"}},
+               {"--pick", &arguments->pick, "Answer with only the best so many hosts, as for sbatch --nodelist", "N"},
                {"--most-drained", &arguments->drained,
                 "More hosts than this with one kind of fault share a cause (default: 10%)", "SHARE"},
                {.names = "--fail-on",

@@ -9,12 +9,13 @@
 namespace nccl_skew::collect {
 
 Collector::Collector(const CollectorSettings& settings)
-    : store_(settings.directory, settings.retention),
+    : hook_(settings.on_finding, [this](std::string line) { log(std::move(line)); }),
+      store_(settings.directory, settings.retention),
       timekeeper_(settings.directory, settings.policy, settings.time_kept,
                   [this](std::string line) { log(std::move(line)); }),
       server_(settings.server, store_, hooks()),
       historian_(settings.directory, [this](std::string line) { log(std::move(line)); }),
-      monitor_(settings.monitor, [this](std::string line) { said_.push_back(std::move(line)); }),
+      monitor_(with_hook(settings.monitor), [this](std::string line) { said_.push_back(std::move(line)); }),
       overview_(monitor_.overview()) {
   if (settings.metrics) {
     metrics_.emplace(
@@ -25,6 +26,7 @@ Collector::Collector(const CollectorSettings& settings)
   storing_ = start("store", [this] { server_.run(); });
   analysing_ = start("analyse", [this] { analyse(); });
   recording_ = start("history", [this] { historian_.run(stopping_); });
+  if (!settings.on_finding.empty()) hooking_ = start("hook", [this] { hook_.run(stopping_); });
 }
 
 Collector::~Collector() {
@@ -43,6 +45,13 @@ std::jthread Collector::start(const char* name, std::function<void()> body) {
       failure_ = error.what();
     }
   });
+}
+
+MonitorSettings Collector::with_hook(MonitorSettings settings) {
+  settings.began = [this](const std::string& job, const Report& report, const Finding& finding) {
+    hook_.post(job, report, finding);
+  };
+  return settings;
 }
 
 ServerHooks Collector::hooks() {

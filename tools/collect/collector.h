@@ -7,6 +7,7 @@
 #include "collect/live/live.h"
 #include "collect/server/server.h"
 #include "historian.h"
+#include "hook.h"
 #include "mailbox.h"
 #include "timesync/uplink/uplink.h"
 
@@ -18,6 +19,7 @@ struct CollectorSettings {
   ServerSettings server;
   MonitorSettings monitor;
   std::optional<MetricsSettings> metrics;
+  std::string on_finding;
   timesync::Policy policy;
   Nanos time_kept = kSecond * 3600 * 24 * 30;
 };
@@ -49,6 +51,7 @@ class Collector {
     std::string chunk;
   };
   ServerHooks hooks();
+  MonitorSettings with_hook(MonitorSettings settings);
   void log(std::string line) { events_.post({system_now(), std::move(line)}); }
   void analyse();
   health::Evidence evidence() const;
@@ -57,6 +60,7 @@ class Collector {
 
   Mailbox<Event> events_{10'000};
   Mailbox<Arrival> arrivals_{kMaxWaitingBytes};
+  Hook hook_;
   Store store_;
   timesync::Timekeeper timekeeper_;
   Server server_;
@@ -73,6 +77,7 @@ class Collector {
   std::jthread analysing_;
   std::jthread serving_;
   std::jthread recording_;
+  std::jthread hooking_;
 };
 
 }  // namespace nccl_skew::collect

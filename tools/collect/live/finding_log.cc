@@ -47,7 +47,8 @@ std::string ending(const std::string& id, const std::string& summary, std::strin
 
 }  // namespace
 
-std::vector<std::string> FindingLog::update(Report& report, double coverage, Nanos now) {
+std::vector<std::string> FindingLog::update(Report& report, double coverage, Nanos now,
+                                            const std::function<void(const Finding&)>& began) {
   std::vector<std::string> lines;
   std::erase_if(report.findings, [&](const Finding& finding) {
     if (is_slight(finding)) return true;
@@ -67,6 +68,7 @@ std::vector<std::string> FindingLog::update(Report& report, double coverage, Nan
       for (const std::string& sentence : finding.context) line += " " + sentence;
       lines.push_back(line + " " + finding.advice);
       entry.active = entry.announced = true;
+      if (began) began(finding);
     }
     if (entry.active) entry.last_occurrence = finding.end;
     if (!current && std::exchange(entry.active, false)) lines.push_back(ending(id, entry.summary, "it has stopped"));

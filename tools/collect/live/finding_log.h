@@ -1,6 +1,7 @@
 // Turns one job's successive reports into findings that begin and end.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "model/report/report.h"
@@ -11,7 +12,8 @@ class FindingLog {
  public:
   // Leaves in the report only the findings that go on. Returns a line for each that began or ended.
   // `coverage` is the share of the report's time that was analysed.
-  std::vector<std::string> update(Report& report, double coverage, Nanos now);
+  std::vector<std::string> update(Report& report, double coverage, Nanos now,
+                                  const std::function<void(const Finding&)>& began = {});
   std::vector<std::string> end_all(std::string_view why);
 
  private:

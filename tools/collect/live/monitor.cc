@@ -163,7 +163,9 @@ void Monitor::say(const Entry& entry, const std::vector<std::string>& lines) con
 
 void Monitor::conclude(Entry& entry, Nanos now) {
   JobView view = entry.live->view(entry.id);
-  say(entry, entry.findings.update(view.window, view.coverage, now));
+  say(entry, entry.findings.update(view.window, view.coverage, now, [&](const Finding& finding) {
+    if (settings_.began) settings_.began(entry.id, view.window, finding);
+  }));
   entry.view = std::make_shared<const JobView>(std::move(view));
   entry.changed = false;
 }

@@ -12,6 +12,7 @@ namespace nccl_skew::collect {
 struct MonitorSettings {
   Options options;
   Nanos window = 60 * kSecond;
+  std::function<void(const std::string& job, const Report&, const Finding&)> began;
 };
 
 class Monitor {

@@ -27,7 +27,7 @@ std::string quoted_reason(const HostHealth& host) {
 LeftOut write_slurm(std::ostream& out, const Health& health) {
   std::vector<std::string> names;
   LeftOut unsafe = for_each_named(
-      health, [](const HostHealth& host) { return host.status == Status::kExcluded; },
+      health, [&](const HostHealth& host) { return health.picked || host.status == Status::kExcluded; },
       [&](const HostHealth& host) { names.push_back(short_name(host.evidence.name)); });
   out << compress_hosts(names) << '\n';
   return unsafe;
@@ -35,6 +35,14 @@ LeftOut write_slurm(std::ostream& out, const Health& health) {
 
 // The kubelet names its node after the host, in lower case.
 LeftOut write_kubernetes(std::ostream& out, const Health& health) {
+  if (health.picked) {
+    out << "affinity:\n  nodeAffinity:\n    requiredDuringSchedulingIgnoredDuringExecution:\n      nodeSelectorTerms:\n"
+           "        - matchExpressions:\n            - key: kubernetes.io/hostname\n              operator: In\n       "
+           "       values:\n";
+    for (const HostHealth& host : health.hosts)
+      out << fmt::format("                - \"{}\"\n", lower_case(host.evidence.name));
+    return {};
+  }
   return for_each_named(
       health, [](const HostHealth&) { return true; },
       [&](const HostHealth& host) {

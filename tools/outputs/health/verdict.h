@@ -53,11 +53,15 @@ struct Health {
   std::vector<BadLink> bad_links;
   std::vector<CodeFault> code_faults;
   std::vector<std::string> warnings;
+  bool picked = false;  // `hosts` are those that a job should take
 };
 
 // "GPU-5e1 at 0000:3b:00.0 is at fault in 4 of 5 jobs, 30 GPU-hours"
 std::string describe(const TrackRecord& record);
 std::string describe(const CodeFault& fault);
+
+// Leaves the best hosts that a scheduler can be told of, and their links. Throws Error if there are too few.
+void pick(Health& health, std::size_t count);
 
 // With `wanted`, the result has exactly those hosts, also the ones that no job has run on.
 Health judge(const Evidence& evidence, const Limits& limits, const std::vector<std::string>& wanted = {});

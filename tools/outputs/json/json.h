@@ -7,6 +7,8 @@
 namespace nccl_skew {
 
 void write_json(std::ostream& out, const Report& report);
+// Its members.
+void write_finding(JsonWriter& json, const Report& report, const Finding& finding);
 void write_skipped(JsonWriter& json, const Skipped& skipped);
 void write_submitter(JsonWriter& json, const Submitter& submitter);
 

@@ -218,6 +218,41 @@ void write_switch(JsonWriter& json, const Report& report, const SwitchRow& row) 
   json.objects("slow_links", row.slow, [&](const Link& link) { write_link_ends(json, report, link); });
 }
 
+void write_json_members(JsonWriter& json, const Report& report) {
+  const auto list = [&](std::string_view name, std::size_t size, auto wanted, auto write) {
+    json.key(name).array([&] {
+      for (Index i = 0; i < size; ++i) {
+        if (wanted(i)) json.object([&] { write(i); });
+      }
+    });
+  };
+  const auto all = [](Index) { return true; };
+  json.field("schema_version", 1);
+  json.key("job").object([&] { write_job(json, report); });
+  write_waits(json, report.waits);
+  json.field("false_skew_ns", report.false_skew);
+  json.field("startup_wait_ns", report.startup_wait);
+  list("findings", report.findings.size(), all, [&](Index i) { write_finding(json, report, report.findings[i]); });
+  json.values("warnings", report.warnings);
+  json.key("clocks").object([&] {
+    json.field("summary", report.clock_summary);
+    json.field("reference_host", report.job.hosts[report.reference_host].name);
+  });
+  list(
+      "ranks", report.ranks.size(), [&](Index i) { return report.options.wants_rank(i); },
+      [&](Index i) { write_rank(json, report, i); });
+  list("hosts", report.hosts.size(), all, [&](Index i) { write_host(json, report, i); });
+  list(
+      "communicators", report.communicators.size(),
+      [&](Index i) { return report.options.communicators.empty() || report.options.communicators[i]; },
+      [&](Index i) { write_communicator(json, report, i); });
+  list("links", report.links.size(), all, [&](Index i) { write_link(json, report, report.links[i]); });
+  list("switches", report.switches.size(), all, [&](Index i) { write_switch(json, report, report.switches[i]); });
+  write_pace_members(json, report);
+}
+
+}  // namespace
+
 void write_finding(JsonWriter& json, const Report& report, const Finding& finding) {
   const Job& job = report.job;
   json.field("id", finding_id(job, finding));
@@ -269,41 +304,6 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   });
   json.objects("states", finding.stuck, [&](const StuckRank& stuck) { write_stuck(json, job, stuck); });
 }
-
-void write_json_members(JsonWriter& json, const Report& report) {
-  const auto list = [&](std::string_view name, std::size_t size, auto wanted, auto write) {
-    json.key(name).array([&] {
-      for (Index i = 0; i < size; ++i) {
-        if (wanted(i)) json.object([&] { write(i); });
-      }
-    });
-  };
-  const auto all = [](Index) { return true; };
-  json.field("schema_version", 1);
-  json.key("job").object([&] { write_job(json, report); });
-  write_waits(json, report.waits);
-  json.field("false_skew_ns", report.false_skew);
-  json.field("startup_wait_ns", report.startup_wait);
-  list("findings", report.findings.size(), all, [&](Index i) { write_finding(json, report, report.findings[i]); });
-  json.values("warnings", report.warnings);
-  json.key("clocks").object([&] {
-    json.field("summary", report.clock_summary);
-    json.field("reference_host", report.job.hosts[report.reference_host].name);
-  });
-  list(
-      "ranks", report.ranks.size(), [&](Index i) { return report.options.wants_rank(i); },
-      [&](Index i) { write_rank(json, report, i); });
-  list("hosts", report.hosts.size(), all, [&](Index i) { write_host(json, report, i); });
-  list(
-      "communicators", report.communicators.size(),
-      [&](Index i) { return report.options.communicators.empty() || report.options.communicators[i]; },
-      [&](Index i) { write_communicator(json, report, i); });
-  list("links", report.links.size(), all, [&](Index i) { write_link(json, report, report.links[i]); });
-  list("switches", report.switches.size(), all, [&](Index i) { write_switch(json, report, report.switches[i]); });
-  write_pace_members(json, report);
-}
-
-}  // namespace
 
 void write_submitter(JsonWriter& json, const Submitter& submitter) {
   json.text_or_null("user", submitter.user);

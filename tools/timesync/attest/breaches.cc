@@ -50,8 +50,9 @@ void check_time(const Reading& reading, const Policy& policy, const auto& add) {
   // A delay in one direction moves the clock by as much as it moves the mean of the two.
   if (growth > policy.tolerance()) {
     add(Breach::kDelayAttack,
-        fmt::format("{} sees nothing wrong, but the path from {} has grown by {}, {}.", reading.daemon, reading.source,
-                    span_text(growth), disagrees ? "and " + second : "so the clock may be off by as much"),
+        fmt::format("{} sees nothing wrong, but the path from {} has grown by {}, {}.", reading.daemon,
+                    reading.source.empty() ? "its source" : reading.source, span_text(growth),
+                    disagrees ? "and " + second : "so the clock may be off by as much"),
         growth, disagrees);
   } else if (disagrees) {
     add(Breach::kSpoofedReference, fmt::format("it follows {} over a steady path, but {}.", reading.source, second),

@@ -46,6 +46,8 @@ class Replay {
       now_.state = "measuring";
       started_ = true;
       next_ = event.time;
+    } else if (event.detail.find("to UNCALIBRATED") != std::string::npos) {
+      now_.state = "measuring";
     } else if (event.kind == EventKind::kHoldover || event.kind == EventKind::kOwnGrandmaster ||
                event.kind == EventKind::kRestart) {
       now_ = {.daemon = now_.daemon, .state = "lost", .source = event.kind == EventKind::kHoldover ? now_.source : ""};
