@@ -61,6 +61,8 @@ extern "C" int clock_adjtime(clockid_t, timex* change) noexcept {
   next.since = now;
   if ((change->modes & ADJ_SETOFFSET) != 0) next.ahead += change->time.tv_sec * kSecond + change->time.tv_usec;
   if ((change->modes & ADJ_FREQUENCY) != 0) next.correction = change->freq * 1000 / 65536;
+  // Each microsecond of a 10 ms tick is 100 ppm.
+  if ((change->modes & ADJ_TICK) != 0) next.correction += (change->tick - 10'000) * 100'000;
   state() = next;
   *change = {.freq = next.correction * 65536 / 1000, .tolerance = 500 << 16, .tick = 10'000};
   return 0;

@@ -58,7 +58,7 @@ class Site:
         self.leader = VirtualClock(folder / "leader", build)
         self.follower = VirtualClock(folder / "follower", build, crystal=20_000)
         self.env = {"NCCL_SKEW_PTP4L": str(network.folder / "follower"), "NCCL_SKEW_CHRONY": "off"}
-        self.env |= {"NCCL_SKEW_TIME_FILE": str(folder / "page"), "NCCL_SKEW_HOST": "node1"}
+        self.env |= {"NCCL_SKEW_TIME_FILE": str(folder / "page"), "NCCL_SKEW_HOST": "node1", "NCCL_SKEW_SYNCE4L": "off"}
         self.log, self.policy = folder / "watch.log", folder / "policy.toml"
 
     def ptp4l(self, side, name, clock, *options, secure=False):
