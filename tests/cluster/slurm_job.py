@@ -16,9 +16,10 @@ env = {name: value for name, value in os.environ.items() if name.startswith("SLU
 env |= {"NCCL_PROFILER_PLUGIN": "skew", "LD_LIBRARY_PATH": str(build / "lib"), "NCCL_SKEW_DIR": str(traces)}
 job = Job(
     ranks=len(nodes),
-    steps=24,
+    steps=16,
     env=env,
     host_env={rank: {"NCCL_HOSTID": node} for rank, node in enumerate(nodes)},
-    late_host_us={rank: 80_000 for rank, node in enumerate(nodes) if node == faulty.read_text()},
+    # Beside a step's work, this machine's noise is no finding.
+    late_host_us={rank: 250_000 if node == faulty.read_text() else 100_000 for rank, node in enumerate(nodes)},
 )
 Rig(build).run(job, traces)

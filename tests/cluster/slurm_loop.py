@@ -65,6 +65,8 @@ def test_the_loop(tool, build, submit):
     )
     assert 'nccl_skew_host_drain{host="n3"} 1' in (SITE / "nccl-skew.prom").read_text()
     assert slurm("sinfo", "--noheader", "--states=drain", "--format=%N") == "n3"
+    (SITE / "collected").mkdir()
+    (SITE / "collected/.nccl-skew-history.sqlite").write_bytes(HISTORY.read_bytes())
 
     slurm("scontrol", "update", "NodeName=n3", "State=DRAIN", "Reason=ticket 17")
     submit("--nodelist", tool("health", "--history", HISTORY, "--pick", "4", "--format", "slurm").stdout.strip())
@@ -72,14 +74,14 @@ def test_the_loop(tool, build, submit):
 
     # Resumed with no repair, its own health check takes it out again, but only on a collector's word.
     slurm("scontrol", "update", "NodeName=n3", "State=RESUME")
-    (SITE / "collected").mkdir()
-    (SITE / "collected/.nccl-skew-history.sqlite").write_bytes(HISTORY.read_bytes())
     (SITE / "key").write_text("0123456789abcdef")
     with Collector(tool, SITE / "collected", "--key-file", SITE / "key") as collector:
         assert "drain" not in state("n3")
         configure(build, f"--collector {collector.address} --key-file {SITE}/key")
         (SITE / "check").symlink_to(SITE / "node-check.sh")
-        until(lambda: state("n3").startswith("drained nccl-skew"))
+        until(
+            lambda: state("n3").startswith("drained nccl-skew"), lambda: state("n3") + (SITE / "check.log").read_text()
+        )
         (SITE / "check").unlink()
     configure(build, f"{TRACES} --history {HISTORY}")
 

@@ -17,7 +17,7 @@ def test_the_loop_with_a_real_slurm(build, unpacked, tmp_path):
     if os.geteuid() != 0 or not (build / "rig/rig-job").exists():
         lacking("Slurm's daemons need root, and the jobs need the rig")
     site = shutil.copytree(RECIPES, tmp_path / "site")
-    (site / "health").write_text(f"#!/bin/sh\n[ -e {site}/check ] && exec {site}/check\n")
+    (site / "health").write_text(f"#!/bin/sh\n[ -e {site}/check ] && exec {site}/check >> {site}/check.log 2>&1\n")
     (site / "health").chmod(0o755)
     settings = f"EpilogSlurmctld={site}/slurm-epilog.sh\nHealthCheckProgram={site}/health\nHealthCheckInterval=2"
     env = os.environ | {"SITE": str(site), "NODES": "n1 n2 n3 n4 n5", "SETTINGS": settings}

@@ -45,7 +45,9 @@ def test_the_wheel_has_the_tarballs_binaries_and_licences(unpacked, wheel, check
     expected = {"scripts/nccl-skew": unpacked / "bin/nccl-skew"}
     expected |= {"data/" + name.replace("lib/", "libexec/nccl-skew/"): unpacked / name for name in PLUGINS}
     expected |= {f"licenses/{path.relative_to(licences)}": path for path in licences.rglob("*") if path.is_file()}
-    expected["data/include/nccl_skew/marks.h"] = unpacked / "include/nccl_skew/marks.h"
+    expected |= {
+        f"data/include/nccl_skew/{name}": unpacked / "include/nccl_skew" / name for name in ("marks.h", "now.h")
+    }
     expected |= {path.name: path for path in (checkout / "python/nccl_skew").glob("*.*")}
     with zipfile.ZipFile(wheel) as archive:
         held = {name.split("/", 1)[1]: archive.read(name) for name in archive.namelist() if not name.endswith("/")}

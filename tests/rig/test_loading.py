@@ -80,8 +80,9 @@ def test_jobs_in_one_folder_stay_apart(record, tool, tmp_path):
 def test_installed_files_have_their_names_and_need_only_libc(build, tmp_path):
     subprocess.run(["cmake", "--install", build, "--prefix", tmp_path], check=True, capture_output=True)
     installed = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*") if path.is_file())
-    assert installed == ["bin/nccl-skew", "lib/libnccl-net-skew.so", "lib/libnccl-profiler-skew.so"]
-    for library in installed[1:]:
+    libraries = ["lib/libnccl-net-skew.so", "lib/libnccl-profiler-skew.so"]
+    assert installed == ["bin/nccl-skew", "include/nccl_skew/marks.h", "include/nccl_skew/now.h", *libraries]
+    for library in libraries:
         symbols = subprocess.check_output(["nm", "-D", "--defined-only", tmp_path / library], text=True)
         assert all(line.split()[-1].startswith("nccl") for line in symbols.splitlines())
         needed = re.findall(

@@ -1,11 +1,11 @@
 #include "sim/month.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "sim/draw_shapes.h"
 #include "sim/noise.h"
-#include <array>
 
 namespace sim {
 

@@ -108,9 +108,9 @@ def test_ranks_with_wrong_clocks_start_a_checkpoint_together(site, build, tmp_pa
     }
     program = {"launcher": [sys.executable, "-B"], "program": ROOT / "tests/rig/checkpoint_job.py"}
     run = Rig(build).run(Job(ranks=3, clock_offset_ns={1: 700_000_000, 2: -400_000_000}, env=env, **program), tmp_path)
-    starts = [json.loads(output.splitlines()[-1]) for output in run.outputs]
+    starts = [json.loads(line) for line in run.log.splitlines() if line.startswith("{")]
     print("the starts were", max(s["true"] for s in starts) - min(s["true"] for s in starts), "ns apart")
-    assert len({start["boundary"] for start in starts}) == 1
+    assert [start["boundary"] for start in starts] == [starts[0]["boundary"]] * 3
     assert all(start["earliest"] >= start["boundary"] > start["ready"] for start in starts)
 
 

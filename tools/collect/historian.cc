@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include <thread>
+#include <utility>
 
 #include "parallel/threads.h"
-#include <utility>
 
 namespace nccl_skew::collect {
 

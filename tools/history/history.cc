@@ -4,12 +4,12 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <span>
 #include <utility>
 
 #include "analysis/analysis.h"
 #include "sources/sources.h"
 #include "util/error.h"
-#include <span>
 
 namespace nccl_skew::history {
 

@@ -3,9 +3,9 @@
 #pragma once
 
 #include <set>
+#include <span>
 
 #include "history/store/store.h"
-#include <span>
 
 namespace nccl_skew::history {
 
@@ -41,7 +41,7 @@ class Rates {
  private:
   static constexpr std::int64_t kAnyGpu = -1;
   static constexpr std::int64_t kAnyHost = -2;
- static constexpr std::int64_t kWholeHost = -3;
+  static constexpr std::int64_t kWholeHost = -3;
   struct Tally {
     double seen = 0;
     double at_fault = 0;
