@@ -1,5 +1,5 @@
-// Preloaded into ptp4l and the watcher, it gives them a system clock of their own, which a real servo can steer without
-// touching the machine's. It can also lengthen the path from a process, in that one direction.
+// Preloaded into time daemons and the watcher, it gives them a system clock of their own, which a real servo can steer
+// without touching the machine's. It can also lengthen the path from a process, in that one direction.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -37,6 +37,13 @@ void translate(timespec& time, std::int64_t less = 0) {
   time = {own / kSecond, own % kSecond};
 }
 
+void translate_stamps(msghdr* message, int flags) {
+  for (cmsghdr* part = CMSG_FIRSTHDR(message); part != nullptr; part = CMSG_NXTHDR(message, part)) {
+    if (part->cmsg_level == SOL_SOCKET && (part->cmsg_type == SO_TIMESTAMPING || part->cmsg_type == SO_TIMESTAMPNS))
+      translate(*reinterpret_cast<timespec*>(CMSG_DATA(part)), (flags & MSG_ERRQUEUE) != 0 ? state().delay : 0);
+  }
+}
+
 int real_clock(clockid_t clock, timespec* time) {
   static const auto next = reinterpret_cast<decltype(&clock_gettime)>(dlsym(RTLD_NEXT, "clock_gettime"));
   return next(clock, time);
@@ -71,12 +78,15 @@ extern "C" int clock_adjtime(clockid_t, timex* change) noexcept {
 extern "C" ssize_t recvmsg(int socket, msghdr* message, int flags) {
   static const auto next = reinterpret_cast<decltype(&recvmsg)>(dlsym(RTLD_NEXT, "recvmsg"));
   const ssize_t size = next(socket, message, flags);
-  for (cmsghdr* part = size >= 0 ? CMSG_FIRSTHDR(message) : nullptr; part != nullptr;
-       part = CMSG_NXTHDR(message, part)) {
-    if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == SO_TIMESTAMPING)
-      translate(*reinterpret_cast<timespec*>(CMSG_DATA(part)), (flags & MSG_ERRQUEUE) != 0 ? state().delay : 0);
-  }
+  if (size >= 0) translate_stamps(message, flags);
   return size;
+}
+
+extern "C" int recvmmsg(int socket, mmsghdr* messages, unsigned most, int flags, timespec* patience) {
+  static const auto next = reinterpret_cast<decltype(&recvmmsg)>(dlsym(RTLD_NEXT, "recvmmsg"));
+  const int count = next(socket, messages, most, flags, patience);
+  for (int i = 0; i < count; ++i) translate_stamps(&messages[i].msg_hdr, flags);
+  return count;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 #pragma GCC visibility pop
