@@ -40,7 +40,8 @@ void take_setting(const std::string& line, Switches& switches) {
   std::string joined;
   for (const char c : line) {
     if (c == '=') joined.resize(joined.find_last_not_of(" \t") + 1);
-    if (c != '"' && !(joined.ends_with('=') && (c == ' ' || c == '\t'))) joined += c;
+    const bool pads_value = joined.ends_with('=') && (c == ' ' || c == '\t');
+    if (c != '"' && !pads_value) joined += c;
   }
   std::map<std::string, std::string> values;
   std::istringstream words(joined);
