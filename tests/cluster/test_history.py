@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -85,18 +86,30 @@ def test_another_database_is_left_as_it_is(cluster, tool, change, complaint):
     assert cluster.history.read_bytes() == before
 
 
-def test_a_damaged_history_gives_an_answer_or_names_itself(cluster, tool):
-    cluster.with_bad_gpu().ask("health")
-    whole, draw = cluster.history.read_bytes(), random.Random(2)
+def test_a_damaged_history_gives_an_answer_or_names_itself(tool, tmp_path):
+    # A stored one, since a fresh one has other dates and paths in every run.
+    whole, draw = (Path(__file__).parents[1] / "fixtures/history-v1/history.sqlite").read_bytes(), random.Random(2)
+    history = tmp_path / "damaged.sqlite"
     used = [place for place, byte in enumerate(whole) if byte]
     for _ in range(60):
         damaged = bytearray(whole)
         for place in draw.sample(used, 4):
             damaged[place] = draw.randrange(256)
-        cluster.history.write_bytes(damaged)
+        history.write_bytes(damaged)
         for words in (["health"], ["health", "--to", "2030-01-01"], ["jobs", "--format", "html"]):
-            done = subprocess.run([tool.path, *words, "--history", cluster.history], capture_output=True)
-            assert done.returncode == 0 or (done.returncode == 1 and cluster.history.name.encode() in done.stderr)
+            done = subprocess.run([tool.path, *words, "--history", history], capture_output=True)
+            assert done.returncode == 0 or (done.returncode == 1 and history.name.encode() in done.stderr)
+
+
+def test_a_damaged_weighing_is_made_again(cluster, tool):
+    words = ("health", "--history", cluster.history, "--format", "json")
+    cluster.with_bad_gpu().ask("health")
+    right = tool(*words).stdout
+    for change in ("substr(bytes, 1, 40)", "replace(bytes, 'node', 'mode')", "x''"):
+        with sqlite3.connect(cluster.history) as database:
+            assert database.execute(f"UPDATE cache SET bytes = {change}").rowcount == 1
+        database.close()
+        assert tool(*words).stdout == right
 
 
 def test_a_wrong_folder_gets_no_file_and_a_link_is_not_followed(cluster, tool, tmp_path):

@@ -72,7 +72,9 @@ health::Evidence read_history(const HealthArguments& arguments, history::Window 
     mention(outcome);
   }
   health::Evidence evidence = history::weigh(store, window);
-  if (evidence.hosts.empty() && !watched) throw Error("no job ran in that time");
+  if (evidence.hosts.empty() && !watched)
+    throw Error(arguments.jobs.history.empty() ? "no job ran in that time"
+                                               : arguments.jobs.history + ": no job ran in that time");
   return evidence;
 }
 

@@ -32,6 +32,7 @@ auto Store::named(const auto& work) -> decltype(work()) {
   try {
     return work();
   } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(path_ + ": ")) throw;
     throw Error(fmt::format("{}: {}", path_, error.what()));
   }
 }
@@ -282,21 +283,28 @@ std::map<std::string, Repair> Store::repairs(WallTime until) {
 }
 
 std::string Store::remember(std::string_view version, const std::function<std::string()>& make) {
-  std::string bytes;
-  const auto recall = [&] {
-    database_->query(
-        "SELECT bytes FROM cache WHERE version = ?", [&](Row row) { bytes = row.text(0); }, version);
+  // SQLite keeps no checksums, and an answer that was damaged must be made again.
+  const auto seal = [&](std::string_view of) {
+    return fmt::format("{} {:x}", version, std::hash<std::string_view>()(of));
   };
-  named(recall);
-  if (!bytes.empty()) return bytes;
-  database_->transaction([&] {
-    named(recall);
-    if (!bytes.empty()) return;
-    bytes = make();
-    database_->execute("DELETE FROM cache");
-    database_->insert("cache", version, Database::Bytes{bytes});
+  std::optional<std::string> bytes;
+  const auto recall = [&] {
+    database_->query("SELECT version, bytes FROM cache", [&](Row row) {
+      if (std::string kept = row.text(1); row.text(0) == seal(kept)) bytes = std::move(kept);
+    });
+  };
+  named([&] {
+    recall();
+    if (bytes) return;
+    database_->transaction([&] {
+      recall();
+      if (bytes) return;
+      bytes = make();
+      database_->execute("DELETE FROM cache");
+      database_->insert("cache", seal(*bytes), Database::Bytes{*bytes});
+    });
   });
-  return bytes;
+  return bytes.value_or("");
 }
 
 }  // namespace nccl_skew::history
