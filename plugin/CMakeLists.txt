@@ -8,7 +8,7 @@ target_link_libraries(skew_recording PUBLIC skew_lib skew_wire skew_cuda PRIVATE
 target_compile_definitions(skew_recording PRIVATE SPDLOG_NO_TLS SPDLOG_NO_THREAD_ID)
 
 add_library(nccl-profiler-skew SHARED profiler/exports.cc profiler/preload.cc profiler/wrappers.cc)
-skew_sources(sources net)
+skew_sources(sources net net/sockets)
 add_library(nccl-net-skew SHARED profiler/exports.cc ${sources})
 
 foreach(plugin nccl-profiler-skew nccl-net-skew)

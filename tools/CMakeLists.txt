@@ -24,6 +24,7 @@ skew_folder(sources/inspector USES sources/captures PRIVATE simdjson::simdjson)
 skew_folder(sources/nsight USES sources/captures nsys sqlite terminal PRIVATE simdjson::simdjson)
 skew_folder(sources/flight_recorder USES sources/pytorch PRIVATE simdjson::simdjson)
 skew_folder(sources/slurm USES model PRIVATE skew_yaml)
+skew_folder(sources/telemetry USES model PRIVATE simdjson::simdjson)
 skew_folder(sources USES sources/bundle sources/pytorch sources/inspector sources/nsight sources/flight_recorder)
 
 # ---- Stages
@@ -48,7 +49,7 @@ skew_folder(diagnose/clock USES model/report)
 skew_folder(diagnose/hang USES model/report)
 skew_folder(diagnose/hardware USES measure)
 skew_folder(diagnose/baseline USES model/report)
-skew_folder(diagnose/fabric USES model/report)
+skew_folder(diagnose/fabric USES graph/accounts)
 skew_folder(diagnose/coverage USES measure)
 skew_folder(diagnose/names USES measure)
 skew_folder(diagnose/price USES graph/cost)
@@ -95,8 +96,8 @@ skew_folder(timesync/gather USES timesync/logs timesync/holdover timesync/record
 skew_folder(timesync/outputs USES timesync/series outputs/html outputs/json)
 skew_folder(collect/store USES sources/records)
 skew_folder(collect/server USES collect/store LIBRARIES skew_wire PRIVATE skew_asio skew_sodium)
-skew_folder(collect/live USES sources/stream analysis outputs/metrics)
-skew_folder(collect USES collect/server collect/live history timesync/uplink timesync/faults outputs/json)
+skew_folder(collect/live USES sources/stream analysis outputs/metrics LIBRARIES skew_wire)
+skew_folder(collect USES sources/telemetry collect/server collect/live history timesync/uplink timesync/faults outputs/json)
 skew_folder(doctor USES timesync/gather timesync/assess PRIVATE ${CMAKE_DL_LIBS})
 
 # ---- Commands, which join a source, the analysis and an output
@@ -119,7 +120,7 @@ install(TARGETS nccl-skew RUNTIME DESTINATION bin)
 
 # The command with `report` alone, for scripts/demo.
 add_executable(report-only EXCLUDE_FROM_ALL cli/main.cc cli/report.cc cli/ticket.cc)
-target_link_libraries(report-only PRIVATE skew_cli_output skew_parallel_mpi skew_sources skew_sources_slurm skew_analysis
+target_link_libraries(report-only PRIVATE skew_cli_output skew_parallel_mpi skew_sources skew_sources_slurm skew_sources_telemetry skew_analysis
   skew_outputs_explain skew_outputs_html skew_outputs_json skew_outputs_ticket CLI11::CLI11)
 target_compile_definitions(report-only PRIVATE NCCL_SKEW_VERSION="${PROJECT_VERSION}")
 set_target_properties(report-only PROPERTIES OUTPUT_NAME nccl-skew RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/report-only)

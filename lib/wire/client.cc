@@ -98,9 +98,13 @@ void Client::exchange() {
   throw WireError(got == 0 ? "it hung up" : error_text(errno));
 }
 
-std::string Client::receive(MessageType expected) {
+std::string Client::receive(MessageType expected, void (*rebind)(Move)) {
   for (;; exchange()) {
-    if (auto message = channel_.next()) {
+    while (auto message = channel_.next()) {
+      if (message->type == MessageType::kRebind && rebind != nullptr) {
+        rebind(Move::decode(message->body));
+        continue;
+      }
       if (message->type != expected) throw WireError("it spoke out of turn");
       answered_ = true;
       return std::move(message->body);

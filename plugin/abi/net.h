@@ -1,4 +1,4 @@
-// NCCL's net plugin interface, v10 to v12, as far as the wrapper looks into it.
+// NCCL's net plugin interface, v10 to v12, as far as the plugin uses it.
 #pragma once
 
 #include <array>
@@ -18,7 +18,9 @@ enum Entry : std::size_t {
   kListen,
   kConnect,
   kAccept,
-  kSend = 10,
+  kRegister,
+  kDeregister = 9,
+  kSend,
   kReceive,
   kTest = 13,
   kCloseSend,
@@ -28,6 +30,31 @@ enum Entry : std::size_t {
   kEntries = 22,
 };
 constexpr std::size_t entries_of(int version) { return version == 10 ? kFinalize : kEntries; }
+
+inline constexpr Result kSystemError = 2;
+inline constexpr Result kInvalidUsage = 5;
+inline constexpr Result kRemoteError = 6;
+inline constexpr std::size_t kAddressBytes = 128;
+
+// A device's properties in full. Version 10 ends before `most_requests`, and 11 after it.
+template <int kVersion>
+struct DeviceProperties {
+  const char* name = nullptr;
+  const char* pci_path = nullptr;
+  std::uint64_t guid = 0;
+  std::array<int, 3> memory_support{1, 0, 0};  // the host's only
+  int speed_mbps = 0;
+  int port = 0;
+  float latency_us = 0;
+  int most_connections = 1 << 16;
+  int most_grouped_receives = 1;
+  std::array<int, 2> offload{};
+  std::array<int, kVersion >= 12 ? 9 : 5> merged{};  // a count, and the devices
+  std::size_t most_message_bytes = std::size_t{1} << 30;
+  std::size_t most_collective_bytes = std::size_t{1} << 30;
+  int most_requests = 1;
+  std::array<std::int16_t, 2> rail_and_plane{-1, -1};
+};
 
 // The start of a device's properties, which is the same in every version, and room for the rest.
 struct Properties {

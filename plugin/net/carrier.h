@@ -26,23 +26,30 @@ struct NicReading {
   std::array<Traffic, 2> traffic;  // received, sent
 };
 
+// What took a thread's latest send or receive. Either may be 0.
+struct Post {
+  std::uint32_t nic = 0;
+  std::uint16_t port = 0;  // of a send on the transport that can rebind
+};
+
 // Every table of versions 10 to 12 that the net plugin gives to NCCL is the start of one of these. So the profiler
 // finds the meter without a symbol that is not NCCL's.
 struct OfferedNetwork {
-  static constexpr std::uint64_t kLayout = 1;
+  static constexpr std::uint64_t kLayout = 2;
   std::array<const void*, abi::net::kEntries> table{};
   std::uint64_t layout = kLayout;
   // Null where no network is wrapped.
-  std::uint32_t (*nic_of_last_post)() = nullptr;
+  Post (*last_post)() = nullptr;
+  void (*rebind)(std::uint16_t port, bool back) = nullptr;
   bool (*read_nic)(std::size_t index, NicReading* reading) = nullptr;
 };
 
-inline std::atomic<std::uint32_t (*)()> g_nic_of_last_post{nullptr};
+// The wrapped one, once the profiler has found it.
+inline std::atomic<const OfferedNetwork*> g_network{nullptr};
 
-// The id of the NIC that took this thread's latest send or receive, or 0.
-inline std::uint32_t nic_of_last_post() {
-  const auto ask = g_nic_of_last_post.load(std::memory_order_relaxed);
-  return ask != nullptr ? ask() : 0;
+inline Post last_post() {
+  const OfferedNetwork* network = g_network.load(std::memory_order_acquire);
+  return network != nullptr ? network->last_post() : Post{};
 }
 
 }  // namespace nccl_skew::plugin

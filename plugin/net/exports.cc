@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "net/site.h"
+#include "net/sockets/transport.h"
 #include "net/wrapper.h"
 #include "process/identity.h"
 #include "process/log.h"
@@ -34,6 +35,7 @@ void* resolve(const char* symbol) {
     void* wrapped = own != nullptr ? wrap_network(symbol, own) : nullptr;
     return wrapped != nullptr ? wrapped : own;
   }
+  if (const void* table = sockets::table_for(symbol)) return wrap_network(symbol, table);
   // Never version 10: on 2.28.9 a v10 network with no devices aborts the job with a double free inside NCCL.
   static OfferedNetwork empty = empty_network();
   const std::string_view name = symbol;
@@ -43,7 +45,7 @@ void* resolve(const char* symbol) {
 // Opens the site's library before any resolver runs.
 [[gnu::constructor]] void prepare() {
   try {
-    has_site_library();
+    sockets::prepare(has_site_library());
     const int version = loaded_nccl_version();
     if (version != 0 && version < nccl_release(2, 28) && std::getenv("NCCL_PROFILER_PLUGIN") == nullptr) {
       warn_once("before 2.28, NCCL finds no profiler inside a net plugin; set NCCL_PROFILER_PLUGIN=skew to record");

@@ -6,6 +6,7 @@
 
 #include "net/meter.h"
 #include "net/site.h"
+#include "net/sockets/transport.h"
 #include "process/log.h"
 
 namespace nccl_skew::plugin {
@@ -147,8 +148,13 @@ class Wrapper {
 
   static inline std::atomic<void* const*> site_{nullptr};
   static inline bool settled_ = false;  // NCCL holds a lock around `init`
-  static constinit inline OfferedNetwork offered_{.nic_of_last_post = meter::nic_of_last_post,
-                                                  .read_nic = meter::read_nic};
+  static constinit inline OfferedNetwork offered_{
+      .last_post =
+          [] {
+            return Post{meter::nic_of_last_post(), sockets::port_of_last_post()};
+          },
+      .rebind = sockets::rebind,
+      .read_nic = meter::read_nic};
 };
 
 }  // namespace

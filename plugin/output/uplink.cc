@@ -5,6 +5,7 @@
 
 #include "nccl_skew/trace/chunk.h"
 #include "nccl_skew/wire/keys.h"
+#include "net/carrier.h"
 #include "process/log.h"
 #include "process/thread.h"
 
@@ -17,6 +18,10 @@ using wire::MessageType;
 constexpr std::size_t kBatchBytes = std::size_t{256} << 10;
 // A process with no communicator writes nothing. It hangs up before the collector would.
 constexpr Nanos kIdleLimit = 5 * kSecond;
+
+void rebind(wire::Move move) {
+  if (const OfferedNetwork* network = g_network.load()) network->rebind(move.port, move.back);
+}
 
 }  // namespace
 
@@ -84,7 +89,7 @@ void Uplink::converse() {
   const wire::Key key = settings_.key ? *settings_.key : wire::derive_key(wire::PrivateSecret().read());
   wire::Client client(settings_.address, key, kPatience);
   client.send(MessageType::kOpen, wire::encode_number(stream_));
-  std::uint64_t wanted = wire::decode_number(client.receive(MessageType::kStored));
+  std::uint64_t wanted = wire::decode_number(client.receive(MessageType::kStored, rebind));
   for (;;) {
     std::unique_lock lock(mutex_);
     release_before(wanted);
@@ -93,7 +98,7 @@ void Uplink::converse() {
     lock.unlock();
     for (const Chunk& chunk : batch) client.send(MessageType::kChunk, *chunk.bytes);
     do {
-      wanted = wire::decode_number(client.receive(MessageType::kStored));
+      wanted = wire::decode_number(client.receive(MessageType::kStored, rebind));
     } while (wanted <= batch.back().number);
   }
 }

@@ -169,8 +169,9 @@ template <int kVersion>
 
 [[gnu::noinline]] abi::Result keep_step(Recorder& recorder, Handle step, StepEvent::Mark mark, std::uint64_t bytes) {
   const RawTime at = mark != StepEvent::kSent ? raw_now() : RawTime{};
-  const std::uint32_t nic = mark == StepEvent::kSent || mark == StepEvent::kPosted ? nic_of_last_post() : 0;
-  push(recorder, recorder.threads().current(), StepEvent{step, at, static_cast<std::uint32_t>(bytes), nic, mark});
+  const Post post = mark == StepEvent::kSent || mark == StepEvent::kPosted ? last_post() : Post{};
+  push(recorder, recorder.threads().current(),
+       StepEvent{step, at, static_cast<std::uint32_t>(bytes), post.nic, mark, post.port});
   return abi::kSuccess;
 }
 

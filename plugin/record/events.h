@@ -116,6 +116,7 @@ struct StepEvent {  // kStep: the detail is the step, the serial is its transfer
   std::uint32_t bytes;
   std::uint32_t nic;
   Mark mark;
+  std::uint16_t port;
 };
 
 struct TransferStopEvent {  // kTransferStop

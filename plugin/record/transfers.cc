@@ -41,6 +41,7 @@ const trace::Transfer* Transfers::on(const StepEvent& event) {
   }
   trace::Transfer& transfer = found->second.record;
   if (event.nic != 0) transfer.nic = event.nic;
+  if (event.port != 0) transfer.port = event.port;
   const auto oldest = transfer.steps.rbegin() + std::min(std::ssize(transfer.steps), kStepsInFlight);
   const auto step =
       std::find_if(transfer.steps.rbegin(), oldest, [&](const auto& s) { return s.index == event.handle.detail(); });

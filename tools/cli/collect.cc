@@ -11,6 +11,7 @@
 #include "cli/options/values.h"
 #include "nccl_skew/wire/keys.h"
 #include "signals.h"
+#include "sources/slurm/slurm.h"
 #include "text/log.h"
 
 namespace nccl_skew::cli {
@@ -27,6 +28,8 @@ struct CollectArguments {
   std::string keep_time_for;
   std::string policy;
   std::string on_finding;
+  std::string telemetry;
+  std::string topology;
   std::string window = "60s";
   std::string interval = "30s";
   std::string hang_timeout = "60s";
@@ -56,6 +59,8 @@ collect::CollectorSettings parse_settings(const CollectArguments& arguments) {
   if (!arguments.keep_for.empty()) settings.retention.age = parse_at_least("--keep-for", arguments.keep_for, kSecond);
   if (!arguments.keep_time_for.empty()) settings.time_kept = parse_duration("--keep-time-for", arguments.keep_time_for);
   settings.on_finding = arguments.on_finding;
+  settings.telemetry = arguments.telemetry;
+  if (!arguments.topology.empty()) settings.topology = read_topology(arguments.topology);
   settings.policy = timesync::read_policy(arguments.policy);
   settings.monitor.window = parse_at_least("--window", arguments.window, 4 * kSecond);
   settings.monitor.options.hang_timeout = parse_at_least("--hang-timeout", arguments.hang_timeout, kSecond);
@@ -126,6 +131,9 @@ Command describe_collect() {
        {"--keep-for", &arguments->keep_for, "Also remove traces older than this, such as 168h", "TIME"},
        {"--on-finding", &arguments->on_finding,
         "Run this for each job's finding that begins, with its JSON on standard input", "COMMAND"},
+       {"--telemetry", &arguments->telemetry,
+        "The switches' counters, in gnmic's files or at Prometheus's URL, to name ports and rebind flows", "PATH"},
+       {"--topology", &arguments->topology, "Slurm's topology.conf, for what LLDP does not show", "FILE"},
        {"--policy", &arguments->policy, "Hold the time of watched hosts to this", "FILE"},
        {"--keep-time-for", &arguments->keep_time_for, "Keep their records at least this long (default: 30d)", "TIME"},
        {"--window", &arguments->window, "Live analysis looks back at most this far (default: 60s)", "TIME"},

@@ -99,20 +99,20 @@ namespace {
 struct EnvArguments {
   std::string directory;
   std::string collector;
-  bool net = false;
+  NetArguments net;
   bool all_ranks = false;
 };
 
 struct RunArguments {
   std::string directory;
-  bool net = false;
+  NetArguments net;
   bool all_ranks = false;
   std::vector<std::string> command;
 };
 
 int env(const EnvArguments& arguments) {
   const std::string& directory = arguments.directory;
-  Variables more = arguments.net ? net_variables() : Variables{};
+  Variables more = net_variables(arguments.net);
   try {
     if (!arguments.collector.empty())
       more.emplace_back("NCCL_SKEW_COLLECTOR", wire::Address::parse(arguments.collector).text());
@@ -143,8 +143,7 @@ int run(const RunArguments& arguments) {
   setenv("LD_LIBRARY_PATH", (plugin_directory() + (libraries.empty() ? "" : ":" + libraries)).c_str(), 1);
   setenv("NCCL_PROFILER_PLUGIN", "skew", 1);
   setenv("NCCL_SKEW_DIR", directory.c_str(), 1);
-  for (const auto& [name, value] : arguments.net ? net_variables() : Variables{})
-    setenv(name.c_str(), value.c_str(), 1);
+  for (const auto& [name, value] : net_variables(arguments.net)) setenv(name.c_str(), value.c_str(), 1);
   if (arguments.all_ranks) setenv(kBroadcastVariable, "0", 0);
 
   const std::set<std::string> old_traces = traces_in(directory);
@@ -173,10 +172,6 @@ Option directory_option(std::string& directory) {
   return {"--dir", &directory, "Where traces go (default: ./nccl-skew-traces)", "DIR"};
 }
 
-Option net_option(bool& net) {
-  return {"--net", &net, "Also wrap the net plugin in use, to learn which NIC carries each link"};
-}
-
 // Ranks that disagree on that variable hang or get wrong data, so only the user can say that it is safe.
 Option all_ranks_option(bool& all_ranks) {
   return {"--all-ranks", &all_ranks,
@@ -185,13 +180,12 @@ Option all_ranks_option(bool& all_ranks) {
 
 Command describe_env() {
   const auto arguments = std::make_shared<EnvArguments>();
-  return {"env",
-          "Print the variables for a batch script",
-          {directory_option(arguments->directory),
-           {"--collector", &arguments->collector, "Stream to this collector; files are written too only with --dir",
-            "HOST:PORT"},
-           net_option(arguments->net),
-           all_ranks_option(arguments->all_ranks)},
+  return {"env", "Print the variables for a batch script",
+          with_net_options(arguments->net,
+                           {directory_option(arguments->directory),
+                            {"--collector", &arguments->collector,
+                             "Stream to this collector; files are written too only with --dir", "HOST:PORT"},
+                            all_ranks_option(arguments->all_ranks)}),
           [arguments] { return env(*arguments); }};
 }
 const Registration kEnv(10, describe_env);
@@ -200,7 +194,8 @@ Command describe_run() {
   const auto arguments = std::make_shared<RunArguments>();
   return {"run",
           "Set the variables, run a command, and report on it",
-          {directory_option(arguments->directory), net_option(arguments->net), all_ranks_option(arguments->all_ranks)},
+          with_net_options(arguments->net,
+                           {directory_option(arguments->directory), all_ranks_option(arguments->all_ranks)}),
           [arguments] { return run(*arguments); },
           "The command follows --, as in: nccl-skew run -- torchrun --nproc-per-node 8 train.py",
           &arguments->command};

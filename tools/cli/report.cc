@@ -9,7 +9,6 @@
 #include "cli/options/values.h"
 #include "cli/output/output.h"
 #include "diagnose/baseline/baseline.h"
-#include "diagnose/fabric/fabric.h"
 #include "nccl_skew/number.h"
 #include "outputs/explain/explain.h"
 #include "outputs/html/html.h"
@@ -19,6 +18,7 @@
 #include "parallel/mpi/mpi.h"
 #include "sources/slurm/slurm.h"
 #include "sources/sources.h"
+#include "sources/telemetry/telemetry.h"
 #include "ticket.h"
 #include "util/error.h"
 
@@ -42,6 +42,16 @@ std::optional<Nanos> parse_positive(std::string_view option, const std::string& 
   const Nanos duration = parse_duration(option, text);
   if (duration == 0) throw UsageError(fmt::format("{} must be more than 0", option));
   return duration;
+}
+
+// The processes after the first only need to know what to measure.
+std::shared_ptr<const FabricSources> open_fabric(const ReportArguments& arguments, bool leads) {
+  if (arguments.topology.empty() && arguments.telemetry.empty()) return nullptr;
+  const auto fabric = std::make_shared<FabricSources>();
+  if (leads && !arguments.topology.empty()) fabric->topology = read_topology(arguments.topology);
+  if (!arguments.telemetry.empty())
+    fabric->telemetry = leads ? open_telemetry(arguments.telemetry) : [](WallTime, WallTime) { return nullptr; };
+  return fabric;
 }
 
 // All of the good run is used, whatever part of the other is chosen.
@@ -94,8 +104,7 @@ int report(const ReportArguments& arguments, Transport* transport) {
     throw UsageError("--explain is for text and json; the HTML report shows the worst collectives");
 
   const bool leads = transport == nullptr || transport->me() == 0;
-  const auto topology =
-      arguments.topology.empty() || !leads ? std::nullopt : std::optional(read_topology(arguments.topology));
+  options.fabric = open_fabric(arguments, leads);
   const OpenedJob opened = open_job(selection.paths, choose_job(selection), last, transport);
   OpenedJob good;
   if (!arguments.baseline.empty() || !arguments.baseline_job.empty())
@@ -109,7 +118,7 @@ int report(const ReportArguments& arguments, Transport* transport) {
   std::optional<html::ReportPage> page;
   if (arguments.format == "html") page.emplace(opened.source->job(), options);
   std::vector<std::string> inputs = selection.paths;
-  for (const std::string& path : {arguments.baseline, arguments.topology}) {
+  for (const std::string& path : {arguments.baseline, arguments.topology, arguments.telemetry}) {
     if (!path.empty()) inputs.push_back(path);
   }
   Output output(arguments.output, inputs);
@@ -119,7 +128,7 @@ int report(const ReportArguments& arguments, Transport* transport) {
   Report result = analyse(*opened.source, options, explains || page ? observer : SegmentObserver());
   result.warnings.insert(result.warnings.end(), opened.warnings.begin(), opened.warnings.end());
   result.skipped += opened.skipped;
-  if (topology) group_by_switch(*topology, result);
+
   if (good.source) add_baseline(good, result);
 
   if (!arguments.finding.empty()) {
@@ -181,6 +190,8 @@ Command describe_report() {
       {"--baseline", &arguments->baseline, "A good run's traces, to explain the change in step time", "PATH"},
       {"--baseline-job", &arguments->baseline_job, "Which job is the good run, there or in PATH", "ID"},
       {"--topology", &arguments->topology, "Slurm's topology.conf, to group slow links by switch", "FILE"},
+      {"--telemetry", &arguments->telemetry,
+       "The switches' counters, in gnmic's files or at Prometheus's URL, to name a port", "PATH"},
       {"--hang-timeout", &arguments->hang_timeout,
        "An operation that stands still this long hangs (default: from the job's own waits)", "TIME"},
       {"--gpu-hour-price", &arguments->price, "Also give the lost time in money"},

@@ -17,6 +17,7 @@ struct ReportArguments {
   std::string baseline;
   std::string baseline_job;
   std::string topology;
+  std::string telemetry;
   std::string hang_timeout;
   std::string finding;
   std::string bundle;

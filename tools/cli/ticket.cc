@@ -17,7 +17,8 @@ bool gives(const std::string& bundle, const Report& whole, const Finding& findin
   const OpenedJob opened = open_job({bundle}, "");
   const Report report = analyse(*opened.source, {.clock_tolerance = whole.options.clock_tolerance,
                                                  .hang_timeout = whole.options.hang_timeout,
-                                                 .stretches = opened.source->job().detail});
+                                                 .stretches = opened.source->job().detail,
+                                                 .fabric = whole.options.fabric});
   return std::ranges::any_of(report.findings, [&](const Finding& found) {
     return finding_id(report.job, found) == finding_id(whole.job, finding) && found.proven >= finding.proven;
   });

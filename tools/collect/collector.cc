@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <utility>
+
 #include "outputs/metrics/metrics.h"
 #include "timesync/faults/faults.h"
 #include "util/error.h"
@@ -10,12 +12,15 @@ namespace nccl_skew::collect {
 
 Collector::Collector(const CollectorSettings& settings)
     : hook_(settings.on_finding, [this](std::string line) { log(std::move(line)); }),
+      feed_(settings.telemetry.empty()
+                ? nullptr
+                : TelemetryFeed::follow(settings.telemetry, settings.monitor.window + Monitor::kMaxLag)),
       store_(settings.directory, settings.retention),
       timekeeper_(settings.directory, settings.policy, settings.time_kept,
                   [this](std::string line) { log(std::move(line)); }),
       server_(settings.server, store_, hooks()),
       historian_(settings.directory, [this](std::string line) { log(std::move(line)); }),
-      monitor_(with_hook(settings.monitor), [this](std::string line) { said_.push_back(std::move(line)); }),
+      monitor_(connect_monitor(settings), [this](std::string line) { said_.push_back(std::move(line)); }),
       overview_(monitor_.overview()) {
   if (settings.metrics) {
     metrics_.emplace(
@@ -27,6 +32,7 @@ Collector::Collector(const CollectorSettings& settings)
   analysing_ = start("analyse", [this] { analyse(); });
   recording_ = start("history", [this] { historian_.run(stopping_); });
   if (!settings.on_finding.empty()) hooking_ = start("hook", [this] { hook_.run(stopping_); });
+  if (feed_) following_ = start("switches", [this] { follow_switches(); });
 }
 
 Collector::~Collector() {
@@ -47,11 +53,39 @@ std::jthread Collector::start(const char* name, std::function<void()> body) {
   });
 }
 
-MonitorSettings Collector::with_hook(MonitorSettings settings) {
-  settings.began = [this](const std::string& job, const Report& report, const Finding& finding) {
+MonitorSettings Collector::connect_monitor(const CollectorSettings& settings) {
+  MonitorSettings monitor = settings.monitor;
+  monitor.began = [this](const std::string& job, const Report& report, const Finding& finding) {
     hook_.post(job, report, finding);
   };
-  return settings;
+  monitor.rebind = [this](std::uint64_t stream, wire::Move move) { server_.send(stream, move); };
+  FabricSources fabric{settings.topology.value_or(Topology{}), true};
+  if (feed_) {
+    fabric.telemetry = [this](WallTime, WallTime) {
+      const std::lock_guard lock(mutex_);
+      return switches_;
+    };
+  }
+  if (feed_ || settings.topology) monitor.options.fabric = std::make_shared<const FabricSources>(std::move(fabric));
+  return monitor;
+}
+
+// It takes at most a tenth of the time.
+void Collector::follow_switches() {
+  std::string problem;
+  for (RawTime due; !stopping_; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+    const RawTime began = raw_now();
+    if (began < due) continue;
+    try {
+      auto latest = feed_->poll();
+      if (!std::exchange(problem, {}).empty()) log("the switches' telemetry is read again");
+      const std::lock_guard lock(mutex_);
+      switches_.swap(latest);
+    } catch (const Error& error) {
+      if (std::exchange(problem, error.what()).empty()) log("no switch port can be named: " + problem);
+    }
+    due = raw_now() + std::clamp(9 * (raw_now() - began), kSecond / 2, 30 * kSecond);
+  }
 }
 
 ServerHooks Collector::hooks() {

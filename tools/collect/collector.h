@@ -9,6 +9,7 @@
 #include "historian.h"
 #include "hook.h"
 #include "mailbox.h"
+#include "sources/telemetry/telemetry.h"
 #include "timesync/uplink/uplink.h"
 
 namespace nccl_skew::collect {
@@ -20,6 +21,8 @@ struct CollectorSettings {
   MonitorSettings monitor;
   std::optional<MetricsSettings> metrics;
   std::string on_finding;
+  std::string telemetry;
+  std::optional<Topology> topology;
   timesync::Policy policy;
   Nanos time_kept = kSecond * 3600 * 24 * 30;
 };
@@ -51,9 +54,10 @@ class Collector {
     std::string chunk;
   };
   ServerHooks hooks();
-  MonitorSettings with_hook(MonitorSettings settings);
+  MonitorSettings connect_monitor(const CollectorSettings& settings);
   void log(std::string line) { events_.post({system_now(), std::move(line)}); }
   void analyse();
+  void follow_switches();
   health::Evidence evidence() const;
   bool is_alive() const;
   std::jthread start(const char* name, std::function<void()> body);
@@ -61,6 +65,7 @@ class Collector {
   Mailbox<Event> events_{10'000};
   Mailbox<Arrival> arrivals_{kMaxWaitingBytes};
   Hook hook_;
+  const std::unique_ptr<TelemetryFeed> feed_;
   Store store_;
   timesync::Timekeeper timekeeper_;
   Server server_;
@@ -70,6 +75,7 @@ class Collector {
   Monitor monitor_;
   mutable std::mutex mutex_;
   Overview overview_;
+  std::shared_ptr<const SwitchTelemetry> switches_ = std::make_shared<const SwitchTelemetry>();
   std::string failure_;
   std::optional<MetricsServer> metrics_;
   std::atomic<bool> stopping_{false};
@@ -78,6 +84,7 @@ class Collector {
   std::jthread serving_;
   std::jthread recording_;
   std::jthread hooking_;
+  std::jthread following_;
 };
 
 }  // namespace nccl_skew::collect

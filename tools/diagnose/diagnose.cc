@@ -1,6 +1,7 @@
 #include "diagnose.h"
 
 #include "diagnose/coverage/coverage.h"
+#include "diagnose/fabric/fabric.h"
 #include "diagnose/hang/hang.h"
 #include "diagnose/hardware/hardware.h"
 #include "diagnose/late_rank/late_rank.h"
@@ -35,6 +36,10 @@ Report diagnose(Measurements measured, const ClockJudge& clocks) {
 
   report.findings = find_late_ranks(attribution, report);
   std::ranges::move(find_slow_network(attribution, report), std::back_inserter(report.findings));
+  const auto telemetry = report.options.has_telemetry()
+                             ? report.options.fabric->telemetry(report.utc_at(report.begin), report.utc_at(report.end))
+                             : std::make_shared<const SwitchTelemetry>();
+  if (report.options.has_telemetry()) name_ports(attribution.accounts(), *telemetry, report);
   clocks.conclude(report);
   price_findings(attribution.savings(), attribution.graph().overlaps(), report);
   keep_chosen(report);
@@ -52,6 +57,7 @@ Report diagnose(Measurements measured, const ClockJudge& clocks) {
   quote_hardware(measured.hardware, report);
   warn_of_lost_telemetry(measured, report);
   doubt_for_other_libraries(measured.traffic, report);
+  if (report.options.fabric) group_by_switch(*telemetry, report);
   return report;
 }
 

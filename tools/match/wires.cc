@@ -17,6 +17,7 @@ struct End {
   std::uint32_t nic;
   std::uint32_t planned;  // by a sender
   Protocol protocol;      // of a receiver
+  std::uint16_t port;     // of a sender
 
   bool operator<(const End& other) const { return std::tie(link, message) < std::tie(other.link, other.message); }
 };
@@ -81,6 +82,7 @@ void pair_ends(const Layout& layout, Index to, const std::vector<End>& sends, co
          .channel = static_cast<std::uint8_t>(receive->link),
          .proves =
              completion_is_arrival(layout.job().ranks[to], layout.operations()[operation], receive->protocol, bytes),
+         .from_port = send->port,
          .steps = send->planned,
          .bytes = bytes,
          .ready = send->begun,
@@ -107,7 +109,8 @@ void Wiring::take(Index process, const trace::Transfer& transfer) {
     if (steps.size() == steps.capacity()) steps.reserve(steps.size() + steps.size() / 4 + 16);
     steps.push_back({transfer.operation, step.begun, step.ended, step.index,
                      static_cast<std::uint32_t>(std::min<std::uint64_t>(step.bytes, UINT32_MAX)),
-                     transfer.planned_steps, transfer.nic, transfer.peer, transfer.channel, transfer.send});
+                     transfer.planned_steps, transfer.nic, transfer.peer, transfer.channel, transfer.send,
+                     static_cast<std::uint16_t>(transfer.port)});
   }
   held_ += transfer.steps.size();
 }
@@ -139,7 +142,8 @@ void Wiring::sort_out(const Layout& layout, Index process, std::span<const CallR
             step.bytes,
             step.nic,
             step.planned,
-            ref->call->protocol};
+            ref->call->protocol,
+            step.port};
     if (step.send && !shard.has(peer)) {
       ends.abroad[shard.home_of(peer)].push_back({end, operation.id(), peer});
       return true;

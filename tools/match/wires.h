@@ -26,6 +26,7 @@ class Wiring {
     std::int32_t peer;
     std::uint8_t channel;
     bool send;
+    std::uint16_t port;
   };
   struct Ends;
   void sort_out(const Layout& layout, Index process, std::span<const CallRef> refs, Ends& ends);

@@ -33,6 +33,7 @@ class Attribution {
   Graph& graph_;
   Accounts accounts_;
   NetworkMeter network_;
+  LinkSeriesMeter link_series_;
   WorkMeter work_;
   Ledger ledger_;
   WhatIf what_if_;

@@ -11,6 +11,7 @@ Meters::Meters(const Shard& shard, const Options& options) : shard_(shard) {
   meters_.push_back(make_bandwidth_meter(shard));
   meters_.push_back(make_history_meter(shard.job(), options));
   meters_.push_back(make_traffic_meter(shard));
+  if (options.has_telemetry()) meters_.push_back(make_connection_meter(shard.job()));
 }
 
 Meters::~Meters() = default;

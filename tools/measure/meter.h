@@ -21,6 +21,8 @@ class Meter {
 
 // The bandwidth of each communicator and link.
 std::unique_ptr<Meter> make_bandwidth_meter(const Shard& shard);
+// The TCP connections that each link may use.
+std::unique_ptr<Meter> make_connection_meter(const Job& job);
 // The whole run in coarse periods, from the summaries that outlive rotation.
 std::unique_ptr<Meter> make_history_meter(const Job& job, const Options& options);
 // What each GPU ran before NCCL's kernels, where CUPTI recorded that.

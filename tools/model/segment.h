@@ -150,7 +150,8 @@ struct Wire {
   Index from = 0;
   Index to = 0;
   std::uint8_t channel = 0;
-  bool proves = true;  // `arrived` is known to be an arrival, and not a net plugin's early completion
+  bool proves = true;           // `arrived` is known to be an arrival, and not a net plugin's early completion
+  std::uint16_t from_port = 0;  // trace::Transfer's
   std::uint32_t steps = 0;
   std::uint32_t bytes = 0;
   RawTime ready;  // on the sender's host

@@ -53,6 +53,26 @@ struct StreamGap {
   static void fields(auto& self, auto& visit) { NCCL_SKEW_FIELD(chunks); }
 };
 
-using NetKinds = Kinds<Nic, NicTraffic, StreamGap>;
+// A TCP connection to another of the job's processes, once it has carried data.
+struct Connection {
+  static constexpr RecordType kType{23, "connection", Section::kIdentity};
+  std::string address;
+  std::uint32_t port = 0;
+  std::string peer_address;
+  std::uint32_t peer_port = 0;
+  bool sends = false;  // more than it receives
+  std::uint32_t traffic_class = 0;
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(address);
+    NCCL_SKEW_FIELD(port);
+    NCCL_SKEW_FIELD(peer_address);
+    NCCL_SKEW_FIELD(peer_port);
+    NCCL_SKEW_FIELD(sends);
+    NCCL_SKEW_FIELD(traffic_class);
+  }
+};
+
+using NetKinds = Kinds<Nic, NicTraffic, StreamGap, Connection>;
 
 }  // namespace nccl_skew::trace

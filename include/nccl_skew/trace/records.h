@@ -288,6 +288,7 @@ struct Transfer {
   std::uint32_t planned_steps = 0;
   std::vector<Step> steps;  // the sampled ones
   std::uint32_t nic = 0;    // a Nic's id, where the net plugin is wrapped
+  std::uint32_t port = 0;   // a send's own, on the transport that can rebind
 
   bool operator==(const Transfer&) const = default;
   static void fields(auto& self, auto& visit) {
@@ -299,6 +300,7 @@ struct Transfer {
     NCCL_SKEW_FIELD(planned_steps);
     NCCL_SKEW_FIELD(steps);
     NCCL_SKEW_FIELD(nic);
+    NCCL_SKEW_FIELD(port);
   }
 };
 

@@ -35,6 +35,7 @@ enum class MessageType : std::uint8_t {
   kChunk,     // client
   kQuestion,  // client, in place of kOpen
   kAnswer,    // collector: a part of the answer; an empty one ends it
+  kRebind,    // collector, before a kStored and only to a process that can: a Move
 };
 
 struct Message {
@@ -45,6 +46,19 @@ struct Message {
 std::string encode_number(std::uint64_t number);
 // Throws WireError.
 std::uint64_t decode_number(std::string_view body);
+
+// Of a flow, away from a port of the process's or back to it.
+struct Move {
+  std::uint16_t port = 0;
+  bool back = false;
+
+  std::string encode() const { return encode_number(port | std::uint64_t{back} << 16); }
+  // Throws WireError.
+  static Move decode(std::string_view body) {
+    const std::uint64_t number = decode_number(body);
+    return {static_cast<std::uint16_t>(number), number >> 16 != 0};
+  }
+};
 
 class Channel {
  public:

@@ -26,7 +26,8 @@ class Client {
 
   // Held back until the next `receive`, so that several go in one packet.
   void send(MessageType type, std::string_view body) { output_ += channel_.seal(type, body); }
-  std::string receive(MessageType expected);
+  // With `rebind`, moves may come before it.
+  std::string receive(MessageType expected, void (*rebind)(Move) = nullptr);
 
  private:
   void exchange();

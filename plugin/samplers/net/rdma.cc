@@ -20,15 +20,6 @@ std::set<fs::path> entries_of(const fs::path& folder) {
   return entries;
 }
 
-std::string first_active_device() {
-  for (const fs::path& device : entries_of("/sys/class/infiniband")) {
-    for (const fs::path& port : entries_of(device / "ports")) {
-      if (read_small_file(port / "state").ends_with(": ACTIVE")) return device.filename();
-    }
-  }
-  return {};
-}
-
 // NCCL tells no plugin which network it chose. But every RDMA transport keeps its devices open.
 bool holds_an_rdma_device() {
   for (const fs::path& descriptor : entries_of("/proc/self/fd")) {
@@ -40,8 +31,17 @@ bool holds_an_rdma_device() {
 
 }  // namespace
 
+std::string active_rdma_device() {
+  for (const fs::path& device : entries_of("/sys/class/infiniband")) {
+    for (const fs::path& port : entries_of(device / "ports")) {
+      if (read_small_file(port / "state").ends_with(": ACTIVE")) return device.filename();
+    }
+  }
+  return {};
+}
+
 std::string unused_rdma_warning() {
-  const std::string device = first_active_device();
+  const std::string device = active_rdma_device();
   const bool forced = strcasecmp(environment("NCCL_NET").c_str(), "Socket") == 0;
   if (device.empty() || (!forced && holds_an_rdma_device())) return {};
   return "WARNING: THIS JOB IS NOT USING RDMA. " + device +

@@ -1,4 +1,5 @@
-// Records what the net plugin measured, and warns of a job that runs on sockets beside an RDMA device.
+// Records what the net plugin measured and the job's connections, and warns of a job that runs on sockets beside an
+// RDMA device.
 #include "samplers/sampler.h"
 
 #include <dlfcn.h>
@@ -10,6 +11,7 @@
 #include "net/carrier.h"
 #include "net/site.h"
 #include "process/thread.h"
+#include "samplers/net/connections.h"
 #include "samplers/net/rdma.h"
 
 namespace nccl_skew::plugin {
@@ -45,7 +47,7 @@ class NetSampler : public Sampler {
     if (network_ != nullptr) return;
     network_ = find_wrapped_network();
     if (network_ == nullptr) return;
-    g_nic_of_last_post = network_.load()->nic_of_last_post;
+    g_network = network_.load();
     start_background_thread("nccl-skew-net", [this] {
       for (;;) {
         std::this_thread::sleep_for(kTrafficInterval);
@@ -57,6 +59,7 @@ class NetSampler : public Sampler {
   void join(const trace::Communicator& communicator) override {
     if (communicator.nodes < 2 || checked_transport_.exchange(true)) return;
     if (const std::string warning = unused_rdma_warning(); !warning.empty()) recording_.warn(warning);
+    start_background_thread("nccl-skew-tcp", [this] { watch_connections(); });
   }
 
   void finish(RawTime /*deadline*/) override {
@@ -64,6 +67,21 @@ class NetSampler : public Sampler {
   }
 
  private:
+  // NCCL connects on demand, so a new one may come at any time. Looking takes at most a thousandth of a core, unless
+  // the job waits for its marks.
+  [[noreturn]] void watch_connections() {
+    constexpr Nanos kShortest = 250 * kMillisecond;
+    constexpr Nanos kLongest = 8 * kSecond;
+    Connections connections(recording_);
+    for (Nanos pause = kShortest;;) {
+      const Nanos began = read_clock(CLOCK_THREAD_CPUTIME_ID);
+      const bool news = recording_.active() && connections.scan();
+      const Nanos cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - began;
+      pause = news || connections.marks() ? kShortest : std::min(2 * pause, kLongest);
+      std::this_thread::sleep_for(std::chrono::nanoseconds(std::max(pause, cost * (connections.marks() ? 100 : 1000))));
+    }
+  }
+
   void introduce(const NicReading& nic) {
     recording_.post(trace::Nic{nic.id, nic.name.data(), nic.pci.data(), nic.network.data(), nic.speed_mbps});
     // NCCL joins the names of the devices that it merges with a plus.

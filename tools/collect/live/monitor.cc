@@ -148,6 +148,7 @@ void Monitor::start(RecordedJob recorded, const std::vector<Feed*>& feeds) {
                             format_count(recorded.job.hosts.size(), "host"))});
   }
   entry.forming = forming;
+  entry.rebinder = {};
   entry.live = std::make_unique<LiveJob>(std::move(recorded), feeds, settings_.options, settings_.window, totals);
   for (Feed* feed : feeds) {
     feed->job = entry.live.get();
@@ -163,9 +164,11 @@ void Monitor::say(const Entry& entry, const std::vector<std::string>& lines) con
 
 void Monitor::conclude(Entry& entry, Nanos now) {
   JobView view = entry.live->view(entry.id);
+  const std::vector<std::string> moves = entry.rebinder.update(view.window, settings_.rebind);
   say(entry, entry.findings.update(view.window, view.coverage, now, [&](const Finding& finding) {
     if (settings_.began) settings_.began(entry.id, view.window, finding);
   }));
+  say(entry, moves);
   entry.view = std::make_shared<const JobView>(std::move(view));
   entry.changed = false;
 }

@@ -6,6 +6,7 @@
 
 #include "finding_log.h"
 #include "live_job.h"
+#include "rebinder.h"
 
 namespace nccl_skew::collect {
 
@@ -13,6 +14,7 @@ struct MonitorSettings {
   Options options;
   Nanos window = 60 * kSecond;
   std::function<void(const std::string& job, const Report&, const Finding&)> began;
+  Rebinder::Send rebind;
 };
 
 class Monitor {
@@ -40,6 +42,7 @@ class Monitor {
     std::string id;
     std::unique_ptr<LiveJob> live;  // null once it has ended
     FindingLog findings;
+    Rebinder rebinder;
     std::shared_ptr<const JobView> view;
     bool changed = false;
     bool forming = false;  // it has no communicator yet, whose id would name it

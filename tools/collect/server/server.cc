@@ -46,6 +46,7 @@ struct Client {
   bool awaits_sync = false;
   std::unique_ptr<StoredStream> stream;
   std::string output;
+  std::vector<wire::Move> moves;
 };
 using ClientPointer = std::shared_ptr<Client>;
 
@@ -162,6 +163,8 @@ class Server::Loop {
       }
       client->awaits_sync = false;
       client->heard = now();
+      for (const wire::Move move : std::exchange(client->moves, {}))
+        client->output += client->channel.seal(MessageType::kRebind, move.encode());
       client->output += client->channel.seal(MessageType::kStored, wire::encode_number(client->stream->next()));
       proceed(client);
     }
@@ -266,6 +269,13 @@ Server::~Server() = default;
 wire::Address Server::address() const { return loop_->address_; }
 void Server::run() { loop_->context_.run(); }
 void Server::stop() { loop_->context_.stop(); }
+
+void Server::send(std::uint64_t stream, wire::Move move) {
+  asio::post(loop_->context_, [&loop = *loop_, stream, move] {
+    if (const auto open = loop.streams_.find(stream); open != loop.streams_.end())
+      loop.clients_.at(open->second)->moves.push_back(move);
+  });
+}
 
 ServerCounts Server::counts() const {
   const std::lock_guard lock(loop_->mutex_);

@@ -35,8 +35,10 @@ class Server {
   wire::Address address() const;
   // Until `stop`. The store belongs to this thread meanwhile.
   void run();
-  // These two are for any thread.
+  // These are for any thread.
   void stop();
+  // It goes with the stream's next acknowledgement, or not at all if the stream is not connected.
+  void send(std::uint64_t stream, wire::Move move);
   ServerCounts counts() const;
 
  private:

@@ -1,77 +1,25 @@
 #include "fabric.h"
 
+#include "map.h"
 #include "text/format.h"
 
 namespace nccl_skew {
 namespace {
 
-using Names = std::set<std::string>;
-
-class Routes {
- public:
-  Routes(const Topology& topology, const Job& job) : topology_(topology), job_(job) {
-    for (const Host& host : job.hosts) {
-      // Slurm's name for a node is mostly its host name without the domain.
-      auto found = topology.leaves.find(host.name);
-      if (found == topology.leaves.end()) found = topology.leaves.find(host.name.substr(0, host.name.find('.')));
-      leaves_.push_back(found != topology.leaves.end() ? Names(found->second.begin(), found->second.end()) : Names());
-    }
-  }
-
-  bool knows(Index host) const { return !leaves_[host].empty(); }
-
-  // The switches that it may cross: both ends' own, and their parents up to the first that they share.
-  const Names& of(const Link& link) {
-    constexpr int kMostLevels = 16;
-    const Index from = job_.ranks[link.from].host;
-    const Index to = job_.ranks[link.to].host;
-    const auto [known, fresh] = routes_.try_emplace({from, to});
-    Names& route = known->second;
-    std::array<Names, 2> ends{leaves_[from], leaves_[to]};
-    for (int level = 0; fresh && from != to && level < kMostLevels; ++level) {
-      Names shared;
-      std::set_intersection(ends[0].begin(), ends[0].end(), ends[1].begin(), ends[1].end(),
-                            std::inserter(shared, shared.end()));
-      route.insert(shared.begin(), shared.end());
-      if (!shared.empty()) break;
-      for (Names& end : ends) {
-        route.insert(end.begin(), end.end());
-        end = parents_of(end);
-      }
-    }
-    return route;
-  }
-
- private:
-  Names parents_of(const Names& switches) const {
-    Names all;
-    for (const std::string& name : switches) {
-      if (const auto found = topology_.parents.find(name); found != topology_.parents.end())
-        all.insert(found->second.begin(), found->second.end());
-    }
-    return all;
-  }
-
-  const Topology& topology_;
-  const Job& job_;
-  std::vector<Names> leaves_;  // by host
-  std::map<std::pair<Index, Index>, Names> routes_;
-};
-
 bool more_suspect(const SwitchRow& a, const SwitchRow& b) {
   return std::pair(a.slow.size(), b.links) > std::pair(b.slow.size(), a.links);
 }
 
-void name_switches(Routes& routes, const std::map<std::string, SwitchRow>& rows, Finding& finding) {
+void name_switches(const Routes& routes, const std::map<std::string, SwitchRow>& rows, Finding& finding) {
   std::map<std::string, std::size_t> crossings;
   for (const Link& link : finding.links) {
-    for (const std::string& name : routes.of(link)) ++crossings[name];
+    for (const Index device : routes.switches_on(link)) ++crossings[routes.name_of(device)];
   }
   std::vector<const SwitchRow*> shared;
   for (const auto& [name, count] : crossings) {
     if (count == finding.links.size()) shared.push_back(&rows.at(name));
   }
-  if (crossings.empty()) return;
+  if (crossings.empty() || !finding.ports.empty()) return;
   std::stable_sort(shared.begin(), shared.end(),
                    [](const SwitchRow* a, const SwitchRow* b) { return more_suspect(*a, *b); });
   const std::string list = list_some(shared, 5, ", ", "", [](const SwitchRow* row) {
@@ -85,8 +33,9 @@ void name_switches(Routes& routes, const std::map<std::string, SwitchRow>& rows,
 
 }  // namespace
 
-void group_by_switch(const Topology& topology, Report& report) {
-  Routes routes(topology, report.job);
+void group_by_switch(const SwitchTelemetry& telemetry, Report& report) {
+  const Routes routes(report.job, report.options.fabric->topology, telemetry);
+  report.fabric = draw_map(routes, report);
   std::map<Link, bool> links;  // whether it is in a finding
   for (const LinkRow& row : report.links) links[row.link] = false;
   for (const Finding& finding : report.findings) {
@@ -94,7 +43,8 @@ void group_by_switch(const Topology& topology, Report& report) {
   }
   std::map<std::string, SwitchRow> rows;
   for (const auto& [link, slow] : links) {
-    for (const std::string& name : routes.of(link)) {
+    for (const Index device : routes.switches_on(link)) {
+      const std::string& name = routes.name_of(device);
       SwitchRow& row = rows.try_emplace(name, SwitchRow{name}).first->second;
       ++row.links;
       if (slow) row.slow.push_back(link);
@@ -106,7 +56,7 @@ void group_by_switch(const Topology& topology, Report& report) {
 
   std::vector<Index> unknown;
   for (Index host = 0; host < report.job.hosts.size(); ++host) {
-    if (!routes.knows(host)) unknown.push_back(host);
+    if (routes.leaves_of(host).empty()) unknown.push_back(host);
   }
   if (!unknown.empty()) {
     report.warnings.push_back(fmt::format("the topology lacks {} of the job, such as {}",

@@ -1,12 +1,21 @@
-// Which switches slow links have in common. Input: the topology, and the report's links and findings.
+// The switch ports behind slow links.
+//
+// Input: each link's times and bytes through the run, the switches' counters, and the topology from LLDP and Slurm.
+// Statistic: a port is in trouble while its queue, discards, marks, pauses or errors stand out from the other ports'.
+// Test: a link that may cross it is slower then than at other times, or both never cease.
+// Finding: the port, and by whose bytes it carried, why.
 #pragma once
 
+#include "graph/accounts/accounts.h"
 #include "model/report/report.h"
-#include "model/topology.h"
 
 namespace nccl_skew {
 
-// Counts the measured and the slow links at each switch, and says in each finding which switches its links cross.
-void group_by_switch(const Topology& topology, Report& report);
+// Before findings are priced: it joins those that one port explains, and adds those that only a port shows.
+void name_ports(const Accounts& accounts, const SwitchTelemetry& telemetry, Report& report);
+
+// Counts the measured and the slow links at each switch, says in each finding which switches its links cross, and draws
+// the map.
+void group_by_switch(const SwitchTelemetry& telemetry, Report& report);
 
 }  // namespace nccl_skew

@@ -133,6 +133,8 @@ void price_findings(const Savings& savings, bool overlaps, Report& report) {
     if (finding.costly && alone > 2 * finding.lost.likely)
       finding.context.emplace_back("Another finding hides most of its cost: mend both to gain.");
   }
+  // Slow transfers are the network's, also where no link stands out.
+  if (std::ranges::count(findings, Cause::kNetworkJitter, &Finding::cause) == 0) explained += savings.network.likely;
   report.uneven = std::max(report.lost.likely - std::max(explained, dearest), 0.0);
   report.chores = std::clamp(chores, 0.0, report.uneven);
   // It is the part of the job's own unevenness that stands out.

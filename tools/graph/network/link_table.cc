@@ -1,5 +1,7 @@
 #include "link_table.h"
 
+#include <utility>
+
 #include "parallel/workers.h"
 
 namespace nccl_skew {
@@ -14,6 +16,7 @@ void LinkTable::Record::add(const Wire& wire) {
   jitter.add(time - baseline->second);
   if (wire.from_nic != 0) from_nic = wire.from_nic;
   if (wire.to_nic != 0) to_nic = wire.to_nic;
+  if (wire.end > std::exchange(latest, std::max(latest, wire.end))) from_port = wire.from_port;
 }
 
 LinkTable::Record& LinkTable::record_of(const Link& link) {
@@ -29,7 +32,8 @@ std::vector<LinkRow> LinkTable::rows() const {
   std::vector<LinkRow> found;
   found.reserve(records_.size());
   for (const Record& record : records_)
-    found.push_back({record.link, record.one_way, record.jitter, record.from_nic, record.to_nic});
+    found.push_back(
+        {record.link, record.one_way, record.jitter, record.from_nic, record.to_nic, {}, {}, {}, record.from_port});
   std::ranges::sort(found, {}, &LinkRow::link);
   return found;
 }

@@ -21,6 +21,8 @@ class LinkTable {
     Histogram jitter;
     std::uint32_t from_nic = 0;
     std::uint32_t to_nic = 0;
+    std::uint16_t from_port = 0;  // of the latest message
+    Nanos latest = kMinTime;
     std::vector<std::pair<int, Nanos>> baselines;  // the fastest so far, by size class
 
     void add(const Wire& wire);

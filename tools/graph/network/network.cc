@@ -8,7 +8,7 @@ namespace nccl_skew {
 namespace {
 
 // 0 when there is nothing to compare it with: an all-to-all's sizes differ every time.
-std::uint64_t site_of(const Job& job, const Operation& operation, const Outcome& outcome) {
+std::uint64_t transfer_site(const Job& job, const Operation& operation, const Outcome& outcome) {
   const Outcome::Work& last = outcome.back_work;
   const bool message = is_message(last.function) && outcome.back.true_stop;
   // Without a size, transfers cannot be compared.
@@ -27,21 +27,11 @@ bool some_rank_was_quick(const Layout& layout, const Operation& operation, doubl
          });
 }
 
-// Operations of one communicator that move about as much.
-std::uint64_t kind_of(const Operation& operation, const Outcome& outcome) {
-  const bool uneven = operation.function == Function::kAllToAll;
-  const bool message = operation.function == Function::kSendRecv;
-  return hash_of(operation.communicator, operation.function, uneven ? 0 : size_class(outcome.back_work.bytes),
-                 message ? outcome.front.rank : 0, message ? outcome.back.rank : 0);
-}
-
 struct Usual {
   double time = 0;
   double noise = 0;
   double bytes = 0;
 };
-
-double weight_of(std::uint64_t bytes) { return as_real(std::max<std::uint64_t>(bytes, 4096)); }
 
 }  // namespace
 
@@ -94,9 +84,7 @@ NetworkMeter::Baselines NetworkMeter::find_baselines(const Layout& layout) {
   Baselines baselines;
   baselines.places.reserve(layout.segment().wires.size());
   for (const Wire& wire : layout.segment().wires) {
-    const bool crowded = layout.operations()[wire.operation].function == Function::kAllToAll;  // flows share each NIC
-    const std::uint64_t site =
-        hash_of(size_class(wire.bytes), crowded, job_.ranks[wire.from].host == job_.ranks[wire.to].host);
+    const std::uint64_t site = site_of(layout, wire);
     baselines.places.push_back(measurable(wire) ? samples.add(site, {wire.end - wire.begin, wire.bytes}) : kNobody);
     if (baselines.places.back() == baselines.sites.size()) baselines.sites.push_back(site);
   }
@@ -248,7 +236,7 @@ NetworkState NetworkMeter::measure(const Layout& layout, std::span<const Outcome
   };
   Pool<double> times;
   for (std::size_t i = 0; i < operations.size(); ++i) {
-    if (const std::uint64_t site = judged(i) ? site_of(job_, operations[i], outcomes[i]) : 0)
+    if (const std::uint64_t site = judged(i) ? transfer_site(job_, operations[i], outcomes[i]) : 0)
       times.add(site, as_real(outcomes[i].transfer()));
   }
   const std::vector<Usual> usual = times.settle(shard_.workers(), [&](std::uint64_t site, std::vector<double>& all) {
@@ -264,7 +252,7 @@ NetworkState NetworkMeter::measure(const Layout& layout, std::span<const Outcome
     const Nanos transfer = outcomes[i].transfer();
     NamedCharge& charge = charges[i];
     usual_times[i] = 0;
-    if (const std::uint64_t site = site_of(job_, operation, outcomes[i])) {
+    if (const std::uint64_t site = transfer_site(job_, operation, outcomes[i])) {
       const Usual& expected = usual[times.find(site)];
       usual_times[i] = std::max<Nanos>(to_nanos(expected.time), 1);
       const Nanos excess = transfer - to_nanos(expected.time);

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "graph/accounts/accounts.h"
+#include "link_series.h"
 #include "link_table.h"
 #include "parallel/layout.h"
 

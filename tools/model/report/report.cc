@@ -45,6 +45,12 @@ const char* name_of(Flaw flaw) {
                      "after_send_to_self"});
 }
 
+const char* name_of(PortCause cause) {
+  return std::array{"ecmp_collision", "noisy_neighbour", "microburst", "oversubscribed",
+                    "congestion",     "paused",          "bad_cable",  "lossy_port"}
+      .at(static_cast<std::size_t>(cause));
+}
+
 WallTime Report::utc_at(Nanos time) const {
   const auto after = std::partition_point(utc.begin(), utc.end(), [&](const UtcMark& m) { return m.time <= time; });
   if (utc.empty()) return job.started ? job.started + time : WallTime{};

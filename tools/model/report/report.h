@@ -8,9 +8,11 @@
 #include <string>
 #include <vector>
 
+#include "fabric.h"
 #include "model/alignment.h"
 #include "model/segment.h"
 #include "model/skipped.h"
+#include "model/switches.h"
 #include "pace.h"
 #include "thresholds.h"
 #include "util/histogram.h"
@@ -28,7 +30,9 @@ struct Options {
   std::vector<bool> communicators;
   std::vector<Stretch> stretches;                // empty chooses all
   const std::atomic<bool>* cancelled = nullptr;  // once that is set, the analysis throws Error
+  std::shared_ptr<const FabricSources> fabric;
 
+  bool has_telemetry() const { return fabric && fabric->telemetry; }
   bool wants_rank(Index rank) const { return ranks.empty() || ranks[rank]; }
   bool wants_time(Nanos time) const {
     const auto holds = [&](const Stretch& stretch) { return time >= stretch.begin && time <= stretch.end; };
@@ -83,14 +87,6 @@ const char* name_of(HostCause cause);
 const char* name_of(Pattern pattern);
 const char* name_of(Kind kind);
 const char* name_of(RankState state);
-
-struct Link {
-  Index from = 0;
-  Index to = 0;
-  int channel = 0;
-
-  auto operator<=>(const Link&) const = default;
-};
 
 // A rank in a hang, and the operation that it is in or is missing from.
 struct StuckRank {
@@ -152,6 +148,7 @@ struct Finding {
   std::vector<std::int64_t> absent;         // in place of `ranks`, the numbers of those that never joined
   HostCause host_cause = HostCause::kNone;  // if its origin is the host
   Place place;
+  std::vector<PortBlame> ports;
 
   // It has no `ranks`, since they are not part of the job as it was read.
   bool blames_unseen() const { return cause == Cause::kArrivalJitter && kind == Kind::kUntraced; }
@@ -230,6 +227,8 @@ struct LinkRow {
   std::string from_nic;  // empty if unknown
   std::string to_nic;
   std::optional<Bandwidth> bandwidth;
+  std::uint16_t from_port = 0;                 // of its last message, on the transport that can rebind
+  std::vector<trace::Connection> connections;  // that it may use, if there is switch telemetry
 };
 
 // The measured links that cross one switch of the cluster's topology.
@@ -270,6 +269,8 @@ struct Report {
   std::optional<BaselineComparison> baseline;
   std::vector<Period> history;
   std::vector<SwitchRow> switches;
+  FabricMap fabric;
+  LinkSeries link_series;           // if there is switch telemetry
   std::string unseen;               // why the job may be communicating outside NCCL, if it may
   std::optional<Nanos> last_heard;  // of any rank
   std::vector<UtcMark> utc;

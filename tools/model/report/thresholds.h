@@ -99,6 +99,48 @@ inline constexpr double kSlowKernelsShare = 0.01;
 inline constexpr double kSlowFabricShare = 0.05;
 inline constexpr Nanos kSmallestSlowFabric = 200 * kMicrosecond;
 
+// ---- Switch ports
+// A port is in trouble beyond this many times what the job's busy ports usually show, and this share of its own worst.
+inline constexpr double kAboveOtherPorts = 4;
+inline constexpr double kShareOfWorstDepth = 0.25;
+inline constexpr double kShareOfWorstCount = 0.05;
+// A few packets wait in any queue.
+inline constexpr double kShallowestQueue = 32 << 10;
+// Errors that never cease explain a link only from so many, and at this rate for a byte.
+inline constexpr double kFewestErrors = 10;
+inline constexpr double kLowestErrorRate = 1e-10;
+// Times with and without a port's trouble are compared from so many bins of each. A link that is a finding already must
+// differ by the first number of standard errors. Any other needs the second, and to be so much slower.
+inline constexpr std::size_t kFewestBins = 3;
+inline constexpr double kAgreement = 2.5;
+inline constexpr double kAgreementAlone = 5;
+inline constexpr double kSlowerAlone = 1.25;
+// Trouble that never ceases explains only a link that is slow for this share of its time.
+inline constexpr double kMostOfTheTime = 0.6;
+// Another port is as good an explanation at this share of the best one's score, unless its queue is so much shorter.
+inline constexpr double kRivalScore = 0.7;
+inline constexpr double kLesserQueue = 1.0 / 3;
+// Headers and acknowledgements add this much to the job's bytes.
+inline constexpr double kWireOverhead = 1.05;
+// A neighbour is noisy from this share of a port's bytes, and is there at all from that.
+inline constexpr double kNoisyShare = 0.35;
+inline constexpr double kForeignShare = 0.08;
+// Flows collide when their port carries this many times what another would have had to.
+inline constexpr double kImbalance = 1.3;
+// A queue is filled by bursts if its mean is under this share of its peak.
+inline constexpr double kBurstyDepth = 0.5;
+// A switch's clock is corrected by the job's traffic if that correlates so well, and leaves half as much unexplained.
+inline constexpr double kTrafficMatch = 0.8;
+// Marks reach a queue if this share of the marked bytes leaves the default one.
+inline constexpr double kMarkedShare = 0.5;
+
+// ---- Rebinding
+// A move is judged by so long a time before and after it. It stays if messages then take this share of their time.
+inline constexpr Nanos kMoveJudged = 2 * kSecond;
+inline constexpr double kMoveGain = 0.8;
+// A link is given up after so many moves in vain. With two paths, all miss once in 256 times.
+inline constexpr int kMostMoves = 8;
+
 // ---- Clocks
 // NTP keeps two hosts about this close, so that is no fault. From the second, an offset is one whatever the others do.
 inline constexpr double kOrdinaryNtp = 2 * kMillisecond;

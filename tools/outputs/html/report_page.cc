@@ -31,6 +31,7 @@ constexpr std::size_t kMaxHosts = 4096;
 constexpr std::size_t kMaxHistories = 32;
 constexpr std::size_t kMaxCommunicators = 200;
 constexpr std::size_t kMaxLinks = 60;
+constexpr std::size_t kMaxPorts = 16;
 
 std::optional<Nanos> percentile(const Histogram& values, double share) {
   return values.count() > 0 ? std::optional(values.quantile(share)) : std::nullopt;
@@ -123,6 +124,17 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   json.field("wait", finding.wait);
   json.field("share", report.share_of_run(finding.wait));
   json.field("falseSkew", finding.false_skew);
+  json.key("ports").array([&] {
+    for (const Index i : heaviest(finding.ports.size(), kMaxPorts, [](Index) { return 0; })) {
+      const PortBlame& port = finding.ports[i];
+      json.array([&] {
+        for (const std::string& name : {port.switch_name, port.interface, port.queue, port.peer})
+          json.value(clipped(name, 64));
+        json.value(name_of(port.cause));
+        json.value(port.proven ? "proven" : "likely");
+      });
+    }
+  });
   json.key("ranks").array([&] { write_runs(json, job, finding.ranks); });
   json.key("chain").array([&] {
     for (const Index rank : finding.chain) json.value(rank_number(job, rank));
@@ -196,6 +208,22 @@ void write_switches(JsonWriter& json, const Report& report) {
       });
     }
   });
+}
+
+void write_fabric(JsonWriter& json, const Report& report) {
+  const FabricMap& map = report.fabric;
+  json.objects("nodes", map.nodes, [&](const FabricMap::Node& node) {
+    json.field("name", clipped(node.name, 64));
+    json.field("level", node.level);
+    json.field("guilty", node.guilty);
+  });
+  json.objects("cables", map.cables, [&](const FabricMap::Cable& cable) {
+    json.field("lower", cable.lower);
+    json.field("upper", cable.upper);
+    json.field("light", std::array{"dark", "on-the-way", "guilty"}.at(cable.light));
+    json.field("label", clipped(cable.label, 64));
+  });
+  json.field("leftOut", map.left_out);
 }
 
 void write_hosts(JsonWriter& json, const Report& report, const OffsetHistory& history) {
@@ -293,13 +321,14 @@ void ReportPage::write(std::ostream& out, const Report& report) const {
     json.objects("stalls", stalls, [&](const auto* stall) { WorstOperations::write(json, report.job, *stall); });
     json.objects("links", links, [&](Index i) { write_link(json, report.job, report.links[i]); });
     write_switches(json, report);
+    json.key("fabric").object([&] { write_fabric(json, report); });
     write_hosts(json, report, seen_->offsets);
     write_ranks(json, report);
     write_communicators(json, report);
   };
   write_page(out, {"nccl-skew: job " + report.job.id,
                    plain,
-                   {"heat_map.js", "arrivals.js", "links.js", "hosts.js", "pace.js", "report.js"},
+                   {"heat_map.js", "arrivals.js", "links.js", "fabric.js", "hosts.js", "pace.js", "report.js"},
                    members});
 }
 

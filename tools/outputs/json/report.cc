@@ -54,6 +54,46 @@ void write_link_ends(JsonWriter& json, const Report& report, const Link& link) {
   json.text_or_null("to_nic", row != nullptr ? row->to_nic : "");
 }
 
+void write_port(JsonWriter& json, const Report& report, const PortBlame& port) {
+  json.field("switch", port.switch_name);
+  json.field("interface", port.interface);
+  json.text_or_null("queue", port.queue);
+  json.text_or_null("peer", port.peer);
+  json.text_or_null("peer_interface", port.peer_interface);
+  json.field("cause", name_of(port.cause));
+  json.field("confidence", port.proven ? "proven" : "likely");
+  json.field("begin_ns", std::max(port.begin, report.begin));
+  json.field("end_ns", std::min(port.end, report.end));
+  json.objects("links", port.links, [&](const Link& link) {
+    write_link_ends(json, report, link);
+    const LinkRow* row = report.find_link(link);
+    json.objects("connections", row != nullptr ? row->connections : std::vector<trace::Connection>(),
+                 [&](const trace::Connection& connection) {
+                   json.field("from_address", connection.address);
+                   json.field("from_port", connection.port);
+                   json.field("to_address", connection.peer_address);
+                   json.field("to_port", connection.peer_port);
+                 });
+  });
+  json.key("evidence").object([&] {
+    const PortBlame::Evidence& seen = port.evidence;
+    const auto count = [&](std::string_view name, std::optional<double> value) {
+      json.field(name, value ? std::optional(to_nanos(*value)) : std::nullopt);
+    };
+    json.field("summary", port.summary);
+    json.field("slowness", seen.slowness);
+    json.field("timed", seen.timed);
+    count("peak_queue_bytes", seen.peak_queue_bytes);
+    count("discards", seen.discards);
+    count("errors", seen.errors);
+    count("ecn_marks", seen.ecn_marks);
+    count("pauses", seen.pauses);
+    count("octets", seen.octets);
+    count("job_octets", seen.job_octets);
+    count("spare_octets", seen.spare_octets);
+  });
+}
+
 void write_lost(JsonWriter& json, const Report& report, const LostTime& lost) {
   const auto field = [&](std::string_view name, auto value) {
     report.priced() ? json.field(name, value) : json.key(name).null();
@@ -294,6 +334,7 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
                                                                       : job.communicators[group].label);
   json.field("step", finding.place.step);
   json.text_or_null("phase", finding.place.phase);
+  json.objects("ports", finding.ports, [&](const PortBlame& port) { write_port(json, report, port); });
   json.values("hosts", hosts_of(job, finding));
   json.objects("gpus", gpus_of(finding), [&](Index index) {
     const Rank& rank = job.ranks[index];

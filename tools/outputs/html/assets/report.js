@@ -7,6 +7,7 @@ const hostName = (index) => hostNames.get(index) ?? "";
 const heat = heatMap(data.heat, hostName);
 const worst = worstCollectives(data.stalls);
 const links = networkLinks(data.links, job.links, data.switches);
+const fabric = fabricMap(data.fabric, findings.flatMap((finding) => finding.ports));
 const clocks = hostClocks(data.hosts, job);
 
 const pace = stepTime(data.pace);
@@ -28,6 +29,7 @@ function evidenceFor(finding) {
   const clock = finding.cause === "clock_error";
   return [
     finding.stuck.length > 0 && ["Every rank's place", stuck, () => showStuck(finding)],
+    finding.ports.length > 0 && ["The port", fabric, () => {}],
     finding.links.length > 0 && ["The link", links, () => links.show(finding.links)],
     finding.stall !== null && ["Its worst collective", worst, () => worst.show(finding.stall)],
     clock && clocks.show && ["The clock's offset", clocks, () => clocks.show(finding.host)],
@@ -70,6 +72,7 @@ function headline() {
   const hedge = first.proven ? "" : "likely ", cost = job.lost === null ? "some time" : `${percent(first.lost)} of the run`;
   if (first.cause === "arrival_jitter") return `Waiting for ${who}${one ? ` on ${hostName(first.host)}` : ""} ${hedge}cost ${cost}`;
   if (first.cause === "network_jitter") {
+    if (first.ports.length > 0) return `Waiting at port ${first.ports[0][1]} on ${first.ports[0][0]} ${first.ports[0][5] === "proven" ? hedge : "likely "}cost ${cost}`;
     const link = first.links.length === 1 && data.links[first.links[0]];
     return `Waiting for the ${link ? `link from rank ${link.from} to rank ${link.to}` : "network"} ${hedge}cost ${cost}`;
   }
@@ -128,7 +131,7 @@ const coverage = section("coverage", "Coverage",
   el("details", {}, el("summary", {}, "The report as text"), el("pre", {}, data.text)));
 
 showPage("nccl-skew",
-  [["verdict", "Verdict"], ["heat", "Heat map"], ["worst", "Collectives"], ["links", "Links"], ["clocks", "Clocks"],
+  [["verdict", "Verdict"], ["heat", "Heat map"], ["worst", "Collectives"], ["links", "Links"], fabric && ["fabric", "Fabric"], ["clocks", "Clocks"],
     pace && ["pace", "Steps"], ["members", "Ranks"], ["coverage", "Coverage"]].filter(Boolean),
-  verdict(), stuck, data.pace.baseline ? [pace, heat] : [heat], worst, links, clocks, !data.pace.baseline && pace, members, coverage);
+  verdict(), stuck, data.pace.baseline ? [pace, heat] : [heat], worst, links, fabric, clocks, !data.pace.baseline && pace, members, coverage);
 drawCharts();

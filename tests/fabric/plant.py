@@ -1,0 +1,114 @@
+"""Runs real NCCL across the fabric, and plants a fault on one port."""
+
+import contextlib
+import itertools
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from counters import streaming
+from fabric import HOSTS, LEAVES, NODES, RATE, SPINES, address, port_to
+from rig import Job
+
+SINK = 9000
+# What each is to be called.
+FAULTS = {
+    "collision": "ecmp_collision",
+    "neighbour": "noisy_neighbour",
+    "microbursts": "microburst",
+    "lossy": "bad_cable",
+    "jitter20": "microburst",
+    "jitter50": "microburst",
+    "jitter100": "microburst",
+}
+
+
+def now_ms():
+    return time.time_ns() // 1_000_000
+
+
+def named_ports(report):
+    ports = [port for finding in report["findings"] for port in finding["ports"]]
+    return [(port["switch"], port["interface"], port["queue"], port["cause"]) for port in ports]
+
+
+@dataclass
+class Fault:
+    kind: str
+    leaf: str = "leaf0"
+    spine: str = "spine0"
+    strength: float = 1
+
+    @property
+    def truth(self):
+        """A cable's errors show at its far end."""
+        if self.kind == "lossy":
+            return self.spine, port_to(self.leaf), None, FAULTS[self.kind]
+        return self.leaf, port_to(self.spine), "0", FAULTS[self.kind]
+
+
+class Training:
+    """A job of one ring over the four nodes, which goes on until it is left."""
+
+    def __init__(self, fabric, rig, folder, env=None):
+        self.fabric, self.rig, self.folder, self.env = fabric, rig, folder, env or {}
+        self.telemetry = folder / "gnmic.json"
+        self.traces = folder / "traces"
+        self.began = None
+
+    @contextlib.contextmanager
+    def running(self, **telemetry):
+        stop = self.folder / "stop"
+        env = {
+            "NCCL_PROFILER_PLUGIN": "skew",
+            "LD_LIBRARY_PATH": str(self.rig.build / "lib"),
+            "NCCL_SKEW_DIR": str(self.traces),
+            "NCCL_SOCKET_IFNAME": "eth0",
+            "NCCL_MAX_NCHANNELS": "1",
+            "NCCL_ALGO": "Ring",
+            "RIG_ELEMENTS": str(1 << 18),
+            "RIG_COMPUTE_US": "20000",
+            "RIG_STOP_FILE": str(stop),
+        }
+        launcher = ["sh", "-c", f'exec ip netns exec {self.fabric.prefix}-"$NCCL_HOSTID" "$@"', "sh"]
+        job = Job(steps=100_000, ranks=len(NODES), env=env | self.env, launcher=launcher)
+        with streaming(self.fabric, self.telemetry, **telemetry), self.rig.start(job, self.folder) as running:
+            running.until(lambda: all(self.fabric.flows(node) for node in NODES), 60)
+            for leaf in LEAVES:
+                self.fabric.hash_flows(leaf, SPINES)
+            time.sleep(0.5)
+            self.began = now_ms()
+            yield self
+            stop.touch()
+            self.run = running.wait()
+
+    def report(self, tool, *words):
+        """The hash is known only from `began`, and before that flows may really have collided."""
+        return tool.report(self.traces, "--telemetry", self.telemetry, *(words or ("--from", self.began)))
+
+    def plant(self, fault):
+        if fault.kind == "collision":
+            self.fabric.hash_flows(fault.leaf, [fault.spine] * 2)
+        elif fault.kind == "lossy":
+            self.fabric.lose_packets(fault.leaf, fault.spine, 0.04 * fault.strength)
+        else:
+            self._disturb(fault)
+
+    def _disturb(self, fault):
+        sender, receiver = sorted(["other0", "other1"], key=lambda host: LEAVES[HOSTS[host]] != fault.leaf)
+        program = [sys.executable, Path(__file__).with_name("neighbour.py")]
+        self.fabric.start(receiver, *program, "sink", SINK, stderr=subprocess.DEVNULL)
+        protocol = "tcp" if fault.kind == "neighbour" else "udp"
+        ports = (p for p in itertools.count(20000) if self.fabric.spine_of(sender, receiver, p, SINK, protocol) == fault.spine)
+        while str(SINK) not in self.fabric.run(receiver, "ss -tlnH"):
+            time.sleep(0.02)
+        if fault.kind == "neighbour":
+            words = ["bulk", address(receiver), SINK, *itertools.islice(ports, round(2 * fault.strength))]
+        elif fault.kind == "microbursts":
+            words = ["bursts", address(receiver), SINK, next(ports), int(400_000 * fault.strength), 0.15]
+        else:
+            held_us = int(fault.kind.removeprefix("jitter"))
+            words = ["bursts", address(receiver), SINK, next(ports), RATE * held_us // 8_000_000, 0.002]
+        self.fabric.start(sender, *program, *words, stderr=subprocess.DEVNULL)

@@ -1,0 +1,139 @@
+#include "victims.h"
+
+namespace nccl_skew {
+
+namespace {
+
+// Logarithms, since a few of a slow link's messages take hundreds of times as long as the rest.
+struct Slowness {
+  Series mean;
+  Series worst;
+
+  explicit Slowness(const std::vector<LinkSeries::Cell>& cells) {
+    constexpr double kQuickest = 0.25;
+    for (const LinkSeries::Cell& cell : cells) {
+      const bool timed = cell.timed();
+      mean.push_back(timed ? std::log(std::max(cell.slowness(), kQuickest)) : NAN);
+      worst.push_back(timed ? std::log1p(cell.worst * cell.messages / cell.sound) : NAN);
+    }
+  }
+};
+
+struct Moments {
+  double count = 0;
+  double mean = 0;
+  double variance = 0;
+
+  Moments(const Series& series, const Bins& bins) : mean(mean_of(series, bins).value_or(0)) {
+    constexpr double kSteadiest = 0.05 * 0.05;
+    for (const std::size_t bin : bins) {
+      if (std::isnan(series[bin])) continue;
+      ++count;
+      variance += (series[bin] - mean) * (series[bin] - mean);
+    }
+    variance = std::max(variance / std::max(count - 1, 1.0), kSteadiest);
+  }
+};
+
+// By how many standard errors it is higher in the trouble's bins.
+double contrast(const Series& series, const Trouble& trouble) {
+  const Moments during(series, trouble.bins);
+  const Moments calm(series, trouble.calm);
+  if (during.count == 0 || calm.count < threshold::kFewestBins) return 0;
+  const double variance = during.count < threshold::kFewestBins ? calm.variance : during.variance;
+  return (during.mean - calm.mean) / std::sqrt(variance / during.count + calm.variance / calm.count);
+}
+
+struct Explanation {
+  Case* by = nullptr;
+  double score = 0;
+  bool timed = false;
+  bool forward = true;
+};
+
+// `finding` is the one that names the link already, if any.
+Explanation explain(const Slowness& link, const Trouble& trouble, const Finding* finding, const Report& report) {
+  const Moments during(link.mean, trouble.bins);
+  const Moments calm(link.mean, trouble.calm);
+  const double slower = std::log(threshold::kSlowerAlone);
+  const bool slow = during.count >= threshold::kFewestBins && during.mean >= slower;
+  const double agreement = contrast(link.mean, trouble);
+  if (finding != nullptr) {
+    if (const double best = std::max(agreement, contrast(link.worst, trouble)); best >= threshold::kAgreement)
+      return {nullptr, best, true};
+  } else if (slow && during.mean - calm.mean >= slower && agreement >= threshold::kAgreementAlone) {
+    return {nullptr, agreement, true};
+  }
+  const auto slow_bins = std::ranges::count_if(trouble.bins, [&](std::size_t bin) { return link.mean[bin] >= slower; });
+  const bool lasts = (slow && as_real(slow_bins) >= threshold::kMostOfTheTime * during.count) ||
+                     (finding != nullptr && as_real(finding->end - finding->begin) >=
+                                                threshold::kMostOfTheTime * as_real(report.end - report.begin));
+  const bool ceaseless =
+      !trouble.faint && during.count > 0 && during.count >= threshold::kMostOfTheTime * (during.count + calm.count);
+  return {nullptr, lasts && ceaseless ? threshold::kAgreement * threshold::kRivalScore * 0.9 : 0};
+}
+
+// Errors are never ordinary. A port that is paused, or that holds only acknowledgements, passes on another's trouble.
+double weight_of(const Trouble& trouble, bool forward) {
+  if (trouble.kind == Trouble::kErrors) return 2;
+  return (trouble.signals.contains(Signal::kPausesIn) ? 0.5 : 1) * (forward || trouble.harms_both_ways() ? 1 : 0.6);
+}
+
+void keep_best(std::vector<Explanation>& all) {
+  double deepest = 0;
+  for (const Explanation& one : all) {
+    if (!one.by->trouble->signals.contains(Signal::kPausesIn)) deepest = std::max(deepest, one.by->trouble->depth);
+  }
+  const bool timed =
+      std::ranges::any_of(all, [&](const Explanation& one) { return one.timed && one.by->trouble->depth == deepest; });
+  std::erase_if(all, [&](const Explanation& one) {
+    const double depth = one.by->trouble->depth;
+    return depth > 0 && depth < threshold::kLesserQueue * deepest && (timed || !one.timed);
+  });
+  if (all.empty()) return;
+  const double best = std::ranges::max(all, {}, &Explanation::score).score;
+  std::erase_if(all, [&](const Explanation& one) { return one.score < threshold::kRivalScore * best; });
+}
+
+}  // namespace
+
+std::vector<Case> find_victims(const Scene& scene, const std::vector<Trouble>& troubles, const Report& report) {
+  std::map<Link, const Finding*> named;
+  for (const Finding& finding : report.findings) {
+    for (const Link& link : finding.links) named[link] = &finding;
+  }
+  std::vector<Case> cases;
+  cases.reserve(troubles.size());
+  for (const Trouble& trouble : troubles) cases.push_back({&trouble});
+  for (const Scene::Flow& flow : scene.flows()) {
+    const Finding* finding = named[flow.link];
+    const Slowness slowness(*flow.cells);
+    if (finding == nullptr && peak_of(slowness.mean, scene.all_bins()).value_or(0) < std::log(threshold::kSlowerAlone))
+      continue;
+    std::vector<Explanation> all;
+    for (Case& one : cases) {
+      const Routes::Hop& hop = one.trouble->port->hop;
+      const bool forward = scene.routes().may_cross(flow.way, hop);
+      if (!forward && !scene.routes().may_cross(flow.back, hop)) continue;
+      const Explanation found = explain(slowness, *one.trouble, finding, report);
+      if (found.score > 0) all.push_back({&one, found.score * weight_of(*one.trouble, forward), found.timed, forward});
+    }
+    keep_best(all);
+    for (const Explanation& one : all) {
+      const bool victim = one.forward || one.by->trouble->harms_both_ways();
+      (victim ? one.by->victims : one.by->bystanders).push_back(&flow);
+      if (!victim) continue;
+      one.by->timed = one.by->timed || one.timed;
+      // Both ends of a bad cable may count errors.
+      one.by->alone = one.by->alone || std::ranges::all_of(all, [&](const Explanation& other) {
+                        const Trouble& theirs = *other.by->trouble;
+                        return theirs.port == one.by->trouble->port ||
+                               (theirs.harms_both_ways() && scene.far_end(*theirs.port) == one.by->trouble->port);
+                      });
+    }
+  }
+  std::erase_if(cases, [](const Case& one) { return one.victims.empty(); });
+  return cases;
+}
+
+}  // namespace nccl_skew
