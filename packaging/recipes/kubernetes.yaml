@@ -8,6 +8,7 @@ spec:
     metadata:
       annotations:
         nccl-skew/enable: "1"  # "0" opts this job out
+        nccl-skew/traffic-class: ""  # such as "104", for a queue of the job's own
     spec:
       restartPolicy: Never
       initContainers:
@@ -27,6 +28,10 @@ spec:
             - {name: NCCL_SKEW_DIR, value: /traces}
             - name: NCCL_SKEW_ENABLE
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['nccl-skew/enable']"}}
+            - name: NCCL_SKEW_TRAFFIC_CLASS
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['nccl-skew/traffic-class']"}}
+            - name: NCCL_IB_TC
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['nccl-skew/traffic-class']"}}
             - name: NCCL_SKEW_HOST
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: NCCL_SKEW_JOB

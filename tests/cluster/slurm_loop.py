@@ -91,3 +91,17 @@ def test_the_loop(tool, build, submit):
         assert node3()["probation_jobs"] == left
         submit("--nodelist", "n[2-3]")
     assert node3()["probation_jobs"] == 0 and not node3()["drain"] and "drain" not in state("n3")
+
+
+def test_jobs_take_the_sites_traffic_classes_in_turn_unless_they_have_chosen():
+    def variables(*words):
+        shown = "echo $SLURM_JOB_ID $NCCL_IB_TC $NCCL_IB_SL $NCCL_SKEW_TRAFFIC_CLASS"
+        slurm("sbatch", "--wait", f"--output={SITE}/class", *words, "--wrap", shown)
+        return [int(word) for word in (SITE / "class").read_text().split()]
+
+    assert len(variables()) == 1
+    with (SITE / "site.conf").open("a") as conf:
+        conf.write("TRAFFIC_CLASSES=(104 136)\n")
+    for job, *given in (variables(), variables()):
+        assert given == [[104, 3, 104], [136, 4, 136]][job % 2]
+    assert variables("--export=ALL,NCCL_IB_TC=8")[1:] == [8]

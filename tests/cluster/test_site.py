@@ -20,6 +20,7 @@ def test_the_loop_with_a_real_slurm(build, unpacked, tmp_path):
     (site / "health").write_text(f"#!/bin/sh\n[ -e {site}/check ] && exec {site}/check >> {site}/check.log 2>&1\n")
     (site / "health").chmod(0o755)
     settings = f"EpilogSlurmctld={site}/slurm-epilog.sh\nHealthCheckProgram={site}/health\nHealthCheckInterval=2"
+    settings += f"\nTaskProlog={site}/slurm-task-prolog.sh"
     env = os.environ | {"SITE": str(site), "NODES": "n1 n2 n3 n4 n5", "SETTINGS": settings}
     inner = [sys.executable, "-B", "-m", "pytest", "-q", "--build", build, HERE / "slurm_loop.py"]
     subprocess.run([HERE.parent / "local_slurm.sh", unpacked("slurm-node"), *inner], env=env, check=True)

@@ -11,11 +11,10 @@ import time
 from pathlib import Path
 
 sys.path.extend(str(Path(__file__).parents[1] / folder) for folder in (".", "rig"))
+from fabric import LEAVES, SPINES, Fabric
 from plant import Fault, Training, named_ports
 from rig import Rig
 from tool import Tool, findings
-
-from fabric import LEAVES, SPINES, Fabric
 
 
 def record(rig, folder, kind, seed):

@@ -1,4 +1,4 @@
-"""A leaf-spine network of Linux routers in namespaces: ECMP by the five-tuple, shaped ports, and two real queues on each.
+"""A leaf-spine network of Linux routers in namespaces, with ECMP, shaped ports and two real queues on each.
 
 node0 to node3 are the job's hosts, other0 and other1 a neighbour's, and `head` has the collector. A host is on the leaf
 of its number's parity, so every link of a ring crosses a spine. A port is named after what it leads to.
@@ -110,11 +110,19 @@ class Fabric:
             self.set(name, "ipv4/fib_multipath_hash_fields", 0x37)
         for name in [*LEAVES, *SPINES]:
             self.run(name, "tc -batch -", [line for far in self.neighbours(name) for line in queues(port_to(far))])
+        self.honour_marks(True)
         for name in NODES:
             self.run(name, f"tc qdisc add dev eth0 root tbf rate {RATE} burst 20000 limit 4000000")
 
-    def ignore_marks(self, switch):
-        self.run(switch, "tc -batch -", [f"filter del dev {port_to(far)} parent 1:" for far in self.neighbours(switch)])
+    def honour_marks(self, honoured, switches=(*LEAVES, *SPINES)):
+        rule = f"protocol ip u32 match ip tos {TRAFFIC_CLASS} 0xfc flowid 1:13"
+        for switch in switches:
+            ports = [f"dev {port_to(far)} parent 1:" for far in self.neighbours(switch)]
+            self.run(
+                switch,
+                "tc -batch -",
+                [f"filter add {port} {rule}" if honoured else f"filter del {port}" for port in ports],
+            )
 
     def spine_of(self, sender, receiver, from_port, to_port, protocol="tcp"):
         asked = f"{address(receiver)} from {address(sender)} iif {port_to(sender)} ipproto {protocol}"
@@ -122,19 +130,29 @@ class Fabric:
         return json.loads(answer)[0]["dev"].removeprefix("to-")
 
     def flows(self, sender):
-        """A host's connections that have sent a lot, as its receiver and the two ports."""
+        """A host's connections that have sent a lot and lately, as its receiver and the two ports."""
         found = []
         for line in self.run(sender, "ss -tniHO state established").splitlines():
-            _, _, near, far, *details = line.split()
-            sent = next((int(word.split(":")[1]) for word in details if word.startswith("bytes_acked:")), 0)
+            _, _, near, far, *words = line.split()
+            details = dict(word.split(":", 1) for word in words if ":" in word)
             receiver = next(host for host in HOSTS if address(host) == far.split(":")[0])
-            if sent > 200_000 and receiver in NODES:
+            if (
+                int(details.get("bytes_acked", 0)) > 200_000
+                and int(details.get("lastsnd", 0)) < 1500
+                and receiver in NODES
+            ):
                 found.append((receiver, int(near.split(":")[1]), int(far.split(":")[1])))
         return found
 
+    def flows_from(self, leaf):
+        return [(node, *flow) for node in NODES if LEAVES[HOSTS[node]] == leaf for flow in self.flows(node)]
+
+    def spines_in_use(self, leaf):
+        return [self.spine_of(*flow) for flow in self.flows_from(leaf)]
+
     def hash_flows(self, leaf, spines):
         """Tries seeds for a leaf's hash until its nodes' flows take those spines, in order."""
-        flows = [(node, *flow) for node in NODES if LEAVES[HOSTS[node]] == leaf for flow in self.flows(node)]
+        flows = self.flows_from(leaf)
         assert len(flows) == len(spines), flows
         for seed in range(1, 200):
             self.set(leaf, "ipv4/fib_multipath_hash_seed", seed)
@@ -147,7 +165,11 @@ class Fabric:
         port = port_to(switch)
         program = f"4,32 0 0 4294963256,37 1 0 {int(share * 2**32)},6 0 0 4294967295,6 0 0 0"
         ends = f"bad-{switch}", f"bin-{switch}"
-        self.run(far, "ip -batch -", ["link add {} type veth peer {}".format(*ends), *(f"link set {end} mtu 9000 up" for end in ends)])
+        self.run(
+            far,
+            "ip -batch -",
+            ["link add {} type veth peer {}".format(*ends), *(f"link set {end} mtu 9000 up" for end in ends)],
+        )
         self.run(far, f"tc qdisc add dev {port} ingress")
         self.run(
             far,
@@ -165,7 +187,7 @@ def queues(port):
         shape = f"rate {RATE // 50} ceil {RATE} burst 20000 cburst 20000 quantum 9014 prio {priority}"
         lines.append(f"class add dev {port} parent 1:1 classid 1:{handle:x} htb {shape}")
         lines.append(f"qdisc add dev {port} parent 1:{handle:x} handle {handle:x}: bfifo limit {QUEUE_BYTES}")
-    return [*lines, f"filter add dev {port} parent 1: protocol ip u32 match ip tos {TRAFFIC_CLASS} 0xfc flowid 1:13"]
+    return lines
 
 
 def can_build():

@@ -1,4 +1,4 @@
-"""Another job's traffic: `sink PORT`, `bulk ADDRESS PORT FROM_PORT...` or `bursts ADDRESS PORT FROM_PORT BYTES SECONDS`."""
+"""Another job's traffic. The first argument names a function, and the rest are its own."""
 
 import random
 import socket

@@ -2,12 +2,14 @@
 
 import contextlib
 import itertools
+import shlex
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from collector import Collector
 from counters import streaming
 from fabric import HOSTS, LEAVES, NODES, RATE, SPINES, address, port_to
 from rig import Job
@@ -32,6 +34,21 @@ def now_ms():
 def named_ports(report):
     ports = [port for finding in report["findings"] for port in finding["ports"]]
     return [(port["switch"], port["interface"], port["queue"], port["cause"]) for port in ports]
+
+
+def variables(tool, *words):
+    """Those that `nccl-skew env` prints, but for the library path."""
+    lines = tool("env", *words).stdout.splitlines()[1:]
+    return dict(shlex.split(line)[1].split("=", 1) for line in lines)
+
+
+@contextlib.contextmanager
+def collecting(training, tool):
+    """The job then streams to a collector that has the telemetry, and may be rebound."""
+    options = {"listen": f"{address('head')}:0", "launcher": training.fabric.inside("head")}
+    with Collector(tool, training.folder / "collected", "--telemetry", training.telemetry, **options) as collector:
+        training.env |= variables(tool, "--rebind", "--collector", collector.address)
+        yield collector
 
 
 @dataclass
@@ -101,7 +118,11 @@ class Training:
         program = [sys.executable, Path(__file__).with_name("neighbour.py")]
         self.fabric.start(receiver, *program, "sink", SINK, stderr=subprocess.DEVNULL)
         protocol = "tcp" if fault.kind == "neighbour" else "udp"
-        ports = (p for p in itertools.count(20000) if self.fabric.spine_of(sender, receiver, p, SINK, protocol) == fault.spine)
+        ports = (
+            p
+            for p in itertools.count(20000)
+            if self.fabric.spine_of(sender, receiver, p, SINK, protocol) == fault.spine
+        )
         while str(SINK) not in self.fabric.run(receiver, "ss -tlnH"):
             time.sleep(0.02)
         if fault.kind == "neighbour":

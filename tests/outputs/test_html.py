@@ -1,9 +1,11 @@
 """The pages, in real Chromium. Every test also asserts that there was no console error and no network request."""
 
+import gzip
 import random
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import nccl_skew
 import pytest
@@ -221,3 +223,19 @@ def test_the_clusters_page_leads_from_a_host_to_its_jobs(show, build, browser, t
     job.goto(page.locator("#jobs tbody a", has_text="sim201").evaluate("link => link.href"))
     assert "rank 5" in job.locator("h1").text_content().lower()
     job.close()
+
+
+def test_the_guilty_cable_and_the_way_of_its_flows_are_lit_and_names_stay_text(show, tmp_path):
+    job = Path(__file__).parents[1] / "fixtures/v2/collision"
+    counters = gzip.decompress((job / "gnmic.log.gz").read_bytes()).decode().replace("spine0", "<img src=x>")
+    (tmp_path / "gnmic.json").write_text(counters)
+    page = show("report", job, "--telemetry", tmp_path / "gnmic.json")
+    assert page.locator("h1").inner_text().startswith("Waiting at port to-<img src=x> on leaf0 cost")
+    page.get_by_role("button", name="The port").click()
+    assert revealed(page) == "fabric"
+    assert page.locator("#fabric .device").count() == 8
+    assert page.locator("#fabric .device.guilty").text_content() == "leaf0"
+    assert page.locator("#fabric .cable.guilty").all_text_contents() == ["to-<img src=x>"]
+    # Two senders to their leaf, the spine to the other leaf, and that to two receivers.
+    assert page.locator("#fabric .cable.on-the-way").count() == 5
+    assert page.locator("#fabric .cable.dark").count() == 2

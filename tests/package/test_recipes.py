@@ -90,9 +90,9 @@ def test_the_init_container_hands_over_the_plugin(
     rig, tool, recipes, machine, installed, tmp_path, annotation, recorded
 ):
     pod = yaml.safe_load((recipes / "kubernetes.yaml").read_text())["spec"]["template"]
-    (name,) = pod["metadata"]["annotations"]
+    annotations = pod["metadata"]["annotations"] | {"nccl-skew/enable": annotation, "nccl-skew/traffic-class": "104"}
     fields = {
-        f"metadata.annotations['{name}']": annotation,
+        **{f"metadata.annotations['{name}']": value for name, value in annotations.items()},
         "metadata.labels['batch.kubernetes.io/job-name']": "train",
         "spec.nodeName": "gpu7",
     }

@@ -109,6 +109,8 @@ std::string describe_evidence(const PortBlame& port) {
       list_item(counts,
                 format_count(static_cast<std::uint64_t>(std::max<Nanos>(to_nanos(count.value_or(0)), 1)), noun));
   }
+  if (const std::size_t last = counts.rfind(", "); last != std::string::npos)
+    counts = fmt::format("{} and {}", counts.substr(0, last), counts.substr(last + 2));
   std::string text =
       fmt::format("Port {} on {}{} had {} {}.", port.interface, port.switch_name,
                   port.peer.empty() ? "" : ", which leads to " + port.peer + ",", counts,

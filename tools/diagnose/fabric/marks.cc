@@ -34,14 +34,8 @@ void check_marks(const Scene& scene, std::vector<std::string>& warnings) {
     std::array<std::optional<double>, 2> sent;  // from marked queues, and from the default one
   };
   std::map<Index, Bytes> switches;
-  for (const Scene::Flow& flow : scene.flows()) {
-    for (const Index host : {scene.job().ranks[flow.link.from].host, scene.job().ranks[flow.link.to].host}) {
-      // A host's NICs are taken to share its traffic evenly.
-      const std::set<Index>& leaves = scene.routes().leaves_of(host);
-      for (const Index leaf : leaves)
-        switches[leaf].of_job += flow.bytes(scene.all_bins()) / as_real(leaves.size() * (flow.way.length == 0 ? 2 : 1));
-    }
-  }
+  for (const auto& [leaf, bytes] : scene.leaves_traffic())
+    switches[leaf].of_job = sum_of(bytes, scene.all_bins()).value_or(0);
   for (const PortRef& port : scene.ports()) {
     for (const std::string& queue : queues_of(*port.port)) {
       const auto octets = sum_of(scene.series(port, Signal::kOctetsOut, &queue), scene.all_bins());

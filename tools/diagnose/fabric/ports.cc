@@ -136,12 +136,17 @@ class PortFindings {
   std::set<Link> explained_;
 };
 
-bool covers(const Scene& scene) {
-  return std::ranges::any_of(scene.ports(), [&](const PortRef& port) {
-    return std::ranges::any_of(port.port->counters, [&](const Counter& counter) {
-      return peak_of(scene.series(port, counter.signal), scene.all_bins()).has_value();
-    });
-  });
+// The share of the job's time for which any of its switches has a counter.
+double coverage_of(const Scene& scene) {
+  Bins lacking = scene.all_bins();
+  for (const PortRef& port : scene.ports()) {
+    for (const Counter& counter : port.port->counters) {
+      const Series series = scene.series(port, counter.signal);
+      std::erase_if(lacking, [&](std::size_t bin) { return !std::isnan(series[bin]); });
+    }
+    if (as_real(lacking.size()) < (1 - threshold::kMostOfTheTime) * as_real(scene.all_bins().size())) break;
+  }
+  return 1 - as_real(lacking.size()) / as_real(scene.all_bins().size());
 }
 
 }  // namespace
@@ -153,12 +158,11 @@ void name_ports(const Accounts& accounts, const SwitchTelemetry& telemetry, Repo
     return;
   }
   const Scene scene(telemetry, report);
-  if (!covers(scene)) {
-    report.warnings.push_back(
-        fmt::format("the telemetry has no counter of the job's switches from its time, which began at {}",
-                    format_utc(report.utc_at(report.begin))));
-    return;
-  }
+  const double coverage = coverage_of(scene);
+  if (coverage <= threshold::kMostOfTheTime)
+    report.warnings.push_back(fmt::format("the telemetry has the job's switches for {} of its time, which began at {}",
+                                          coverage > 0 ? "only " + format_share(coverage) : "none",
+                                          format_utc(report.utc_at(report.begin))));
   check_marks(scene, report.warnings);
   const std::vector<Trouble> troubles = find_troubles(scene);
   PortFindings findings(scene, accounts, report);
@@ -166,7 +170,7 @@ void name_ports(const Accounts& accounts, const SwitchTelemetry& telemetry, Repo
   for (Finding& finding : report.findings) {
     if (!finding.ports.empty()) {
       findings.word(finding);
-    } else if (!finding.links.empty()) {
+    } else if (!finding.links.empty() && coverage > threshold::kMostOfTheTime) {
       finding.context.emplace_back("No port in the switches' telemetry explains it.");
     }
   }

@@ -70,27 +70,52 @@ Scene::Scene(const SwitchTelemetry& telemetry, Report& report)
   correct_clocks(telemetry, report.warnings);
 }
 
+// A leaf carries all that its hosts send and receive. ECMP may give a spine any part of that, so a spine's bytes are
+// those that the leaves handed it.
 void Scene::correct_clocks(const SwitchTelemetry& telemetry, std::vector<std::string>& warnings) {
+  const Options& options = report_.options;
+  if (options.fabric->live) return;
+  // Unless only a part of the run was chosen, the job sent nothing before or after.
+  const bool whole = options.from == kMinTime && options.to == kMaxTime && options.stretches.empty();
+  for (std::map<Index, Series> level = leaves_traffic(); !level.empty();) {
+    for (const auto& [device, bytes] : level) {
+      const auto ports = telemetry.switches.find(routes_.name_of(device));
+      const Nanos error = clock_errors_[device] =
+          ports == telemetry.switches.end()
+              ? 0
+              : find_clock_error(ports->second, {edges_.front(), links().width, bytes, whole});
+      if (std::abs(error) >= kSecond)
+        warnings.push_back(
+            fmt::format("the clock of switch {} is {} {}, by when it counted the job's traffic; that is corrected",
+                        ports->first, format_duration(as_real(std::abs(error))), error > 0 ? "ahead" : "behind"));
+    }
+    std::map<Index, Series> above;
+    for (const PortRef& port : ports_) {
+      if (!level.contains(port.hop.device) || !by_device_.contains(port.hop.peer) ||
+          clock_errors_.contains(port.hop.peer))
+        continue;
+      Series& bytes = above.try_emplace(port.hop.peer, links().bins).first->second;
+      std::ranges::transform(bytes, series(port, Signal::kOctetsOut), bytes.begin(),
+                             [](double a, double b) { return a + std::fmax(b, 0); });
+    }
+    level = std::move(above);
+  }
+}
+
+// A host's NICs are taken to share its traffic evenly.
+std::map<Index, Series> Scene::leaves_traffic() const {
   std::map<Index, Series> traffic;
   for (const Flow& flow : flows_) {
-    for (const Index device : routes_.switches_on(flow.link)) {
-      Series& bytes = traffic.try_emplace(device, links().bins).first->second;
-      for (const std::size_t bin : all_bins_) bytes[bin] += (*flow.cells)[bin].bytes;
+    for (const Index rank : {flow.link.from, flow.link.to}) {
+      const std::set<Index>& leaves = routes_.leaves_of(job().ranks[rank].host);
+      const double shares = as_real(leaves.size()) * (flow.way.length == 0 ? 2 : 1);
+      for (const Index leaf : leaves) {
+        Series& bytes = traffic.try_emplace(leaf, links().bins).first->second;
+        for (const std::size_t bin : all_bins_) bytes[bin] += (*flow.cells)[bin].bytes / shares;
+      }
     }
   }
-  // Unless only a part of the run was chosen, the job sent nothing before or after.
-  const Options& options = report_.options;
-  const bool whole = options.from == kMinTime && options.to == kMaxTime && options.stretches.empty();
-  for (const auto& [device, bytes] : traffic) {
-    const auto ports = telemetry.switches.find(routes_.name_of(device));
-    if (ports == telemetry.switches.end() || options.fabric->live) continue;
-    const Nanos error = clock_errors_[device] =
-        find_clock_error(ports->second, {edges_.front(), links().width, bytes, whole});
-    if (std::abs(error) >= kSecond)
-      warnings.push_back(
-          fmt::format("the clock of switch {} is {} {}, by when it counted the job's traffic; that is corrected",
-                      ports->first, format_duration(as_real(std::abs(error))), error > 0 ? "ahead" : "behind"));
-  }
+  return traffic;
 }
 
 // LLDP may give the far port's address in place of its name.

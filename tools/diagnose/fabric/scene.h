@@ -46,6 +46,8 @@ class Scene {
   // The other end of its cable, if that is monitored.
   const PortRef* far_end(const PortRef& port) const;
 
+  // The job's bytes through each of its hosts' switches.
+  std::map<Index, Series> leaves_traffic() const;
   // Of one queue, or else of the whole port.
   Series series(const PortRef& port, Signal signal, const std::string* queue = nullptr) const;
 

@@ -64,6 +64,22 @@ class Totals {
   std::vector<std::size_t> known_;  // steps with a reading
 };
 
+// The share of the job's bytes that the switch cannot have sent, by that clock. It is taken over a few bins at a time,
+// since the two count a message at slightly different moments.
+double shortfall(const Totals& totals, const SentBytes& sent, Nanos error) {
+  constexpr std::size_t kTogether = 4;
+  double all = 0;
+  double lacking = 0;
+  for (std::size_t bin = 0; bin + kTogether <= sent.bins.size(); bin += kTogether) {
+    const auto part = sent.bins.subspan(bin, kTogether);
+    const double own = std::reduce(part.begin(), part.end());
+    const WallTime from = sent.begin + static_cast<Nanos>(bin) * sent.width + error;
+    all += own;
+    lacking += std::max(own - totals.between(from, from + std::ssize(part) * sent.width).value_or(0), 0.0);
+  }
+  return all > 0 ? lacking / all : 0;
+}
+
 // The correlation. It is 0 where the switch's time covers too little of the job's.
 double match(const Totals& totals, const SentBytes& sent, Nanos error) {
   const auto size = std::ssize(sent.bins);
@@ -88,16 +104,20 @@ double match(const Totals& totals, const SentBytes& sent, Nanos error) {
 
 Nanos find_clock_error(const SwitchTelemetry::Ports& ports, const SentBytes& sent) {
   constexpr std::size_t kFewestBins = 12;
-  constexpr double kAsGood = 0.01;
+  constexpr double kAsGood = 0.005;
   if (sent.bins.size() < kFewestBins) return 0;
   const Totals totals(ports, sent.width / 2);
   const Nanos length = std::ssize(sent.bins) * sent.width;
   const Nanos first = totals.begin() - sent.begin - length / 4;
   std::vector<std::pair<Nanos, double>> fits;
   double best = 0;
-  for (Nanos error = first; error <= totals.end() - sent.begin - length / 2; error += totals.step())
-    best = std::max(best, fits.emplace_back(error, match(totals, sent, error)).second);
-  if (best < threshold::kTrafficMatch || 2 * (1 - best) + kAsGood > 1 - match(totals, sent, 0)) return 0;
+  const double impossible = shortfall(totals, sent, 0);
+  for (Nanos error = first; impossible > threshold::kImpossibleShare && error <= totals.end() - sent.begin - length / 2;
+       error += totals.step()) {
+    if (2 * shortfall(totals, sent, error) < impossible)
+      best = std::max(best, fits.emplace_back(error, match(totals, sent, error)).second);
+  }
+  if (best < threshold::kTrafficMatch || 2 * (1 - best) > 1 - match(totals, sent, 0)) return 0;
   // An earlier run of the same job fits as well, so the smallest error is taken.
   std::erase_if(fits, [&](const auto& fit) { return fit.second < best - kAsGood; });
   return std::ranges::min(fits, {}, [](const auto& fit) { return std::abs(fit.first); }).first;

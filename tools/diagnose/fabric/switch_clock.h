@@ -14,7 +14,7 @@ struct SentBytes {
   bool whole = false;  // nothing was sent before or after
 };
 
-// What it reads beyond the right time. 0 unless another time fits the job's traffic much better.
+// What it reads beyond the right time. 0 unless its own time is impossible, and another fits well.
 Nanos find_clock_error(const SwitchTelemetry::Ports& ports, const SentBytes& sent);
 
 }  // namespace nccl_skew

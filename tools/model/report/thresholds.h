@@ -129,7 +129,9 @@ inline constexpr double kForeignShare = 0.08;
 inline constexpr double kImbalance = 1.3;
 // A queue is filled by bursts if its mean is under this share of its peak.
 inline constexpr double kBurstyDepth = 0.5;
-// A switch's clock is corrected by the job's traffic if that correlates so well, and leaves half as much unexplained.
+// A switch's clock is wrong if by it this share of the job's bytes cannot have passed. Another time is taken if the two
+// then correlate so well.
+inline constexpr double kImpossibleShare = 0.03;
 inline constexpr double kTrafficMatch = 0.8;
 // Marks reach a queue if this share of the marked bytes leaves the default one.
 inline constexpr double kMarkedShare = 0.5;

@@ -1,0 +1,2 @@
+# ip, tc and ss for the fabric; curl to ask Prometheus.
+need_packages iproute2 curl
