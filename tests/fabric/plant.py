@@ -43,10 +43,10 @@ def variables(tool, *words):
 
 
 @contextlib.contextmanager
-def collecting(training, tool):
+def collecting(training, tool, telemetry):
     """The job then streams to a collector that has the telemetry, and may be rebound."""
     options = {"listen": f"{address('head')}:0", "launcher": training.fabric.inside("head")}
-    with Collector(tool, training.folder / "collected", "--telemetry", training.telemetry, **options) as collector:
+    with Collector(tool, training.folder / "collected", "--telemetry", telemetry, **options) as collector:
         training.env |= variables(tool, "--rebind", "--collector", collector.address)
         yield collector
 

@@ -14,9 +14,11 @@ from rig import Rig
 from tool import Tool
 
 
-def stretch(seconds):
+def stretch():
+    """TCP's BBR all but stops each flow once in ten seconds, so every stretch has as many of those stops."""
+    time.sleep(1)
     begin = now_ms()
-    time.sleep(seconds)
+    time.sleep(20)
     return begin, now_ms()
 
 
@@ -25,25 +27,24 @@ def isolation(training, tool):
     training.env = variables(tool, "--traffic-class", TRAFFIC_CLASS)
     training.fabric.honour_marks(False)
     with training.running():
-        healthy = stretch(5)
+        healthy = stretch()
         training.plant(Fault("neighbour"))
-        time.sleep(1)
-        harmed = stretch(5)
+        harmed = stretch()
         training.fabric.honour_marks(True)
-        time.sleep(1)
-        return healthy, harmed, stretch(5)
+        return healthy, harmed, stretch()
 
 
 def rebinding(training, tool):
-    with collecting(training, tool) as collector, training.running():
-        healthy = stretch(5)
+    """The collector gets the telemetry only once the fault has been measured."""
+    late = training.folder / "late.json"
+    with collecting(training, tool, late) as collector, training.running():
+        healthy = stretch()
         training.plant(Fault("collision"))
-        planted = now_ms()
-        collector.says("REBIND .* is moved")
-        harmed = planted, now_ms()
+        harmed = stretch()
+        late.symlink_to(training.telemetry)
         collector.says("REBIND .* stays")
-        print(f"  {collector.log.count('is moved')} moves, the first after {(harmed[1] - planted) / 1000:.1f} s")
-        return healthy, harmed, stretch(5)
+        print(f"  {collector.log.count('is moved')} moves in {(now_ms() - harmed[1]) / 1000:.1f} s")
+        return healthy, harmed, stretch()
 
 
 def main():

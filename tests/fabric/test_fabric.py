@@ -57,7 +57,7 @@ def test_a_class_reaches_its_queue_and_a_switch_that_ignores_it_is_named(fabric,
 
 
 def test_the_collector_moves_a_colliding_flow_and_every_sum_is_right(fabric, training, tool):
-    with collecting(training, tool) as collector, training.running():
+    with collecting(training, tool, training.telemetry) as collector, training.running():
         time.sleep(2)
         training.plant(Fault("collision"))
         collector.says("BEGIN network_jitter")
