@@ -12,3 +12,4 @@ skew_fuzzer(imports skew_sources_pytorch skew_sources_inspector skew_sources_nsi
 skew_fuzzer(collector skew_collect_store)
 skew_fuzzer(hosts skew_sources_slurm skew_outputs_health skew_wire)
 skew_fuzzer(dumps skew_sources_flight_recorder skew_diagnose_hang)
+skew_fuzzer(switches skew_sources_telemetry)

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <memory>
 #include <mutex>
 #include <set>
 
@@ -174,7 +175,7 @@ const void* table() {
     all[kCloseListen] = entry<close<Listener>>();
     return all;
   }();
-  return entries.data();
+  return static_cast<const void*>(entries.data());
 }
 
 }  // namespace

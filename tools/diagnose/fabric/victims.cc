@@ -51,6 +51,18 @@ struct Explanation {
   bool forward = true;
 };
 
+// A lost packet stalls a flow only now and then, so single bins may not show that the two go together.
+bool span_alike(const Finding& finding, const Trouble& trouble, const Report& report) {
+  const LinkSeries& series = report.link_series;
+  const Nanos begin = std::max(series.start_of(trouble.bins.front()), report.begin);
+  const Nanos end = std::min(series.start_of(trouble.bins.back() + 1), report.end);
+  const auto shared = std::ranges::count_if(trouble.bins, [&](std::size_t bin) {
+    return series.start_of(bin + 1) > finding.begin && series.start_of(bin) <= finding.end;
+  });
+  return as_real(shared * series.width) >=
+         threshold::kMostOfTheTime * as_real(std::max(end - begin, finding.end - finding.begin));
+}
+
 // `finding` is the one that names the link already, if any.
 Explanation explain(const Slowness& link, const Trouble& trouble, const Finding* finding, const Report& report) {
   const Moments during(link.mean, trouble.bins);
@@ -65,12 +77,10 @@ Explanation explain(const Slowness& link, const Trouble& trouble, const Finding*
     return {nullptr, agreement, true};
   }
   const auto slow_bins = std::ranges::count_if(trouble.bins, [&](std::size_t bin) { return link.mean[bin] >= slower; });
-  const bool lasts = (slow && as_real(slow_bins) >= threshold::kMostOfTheTime * during.count) ||
-                     (finding != nullptr && as_real(finding->end - finding->begin) >=
-                                                threshold::kMostOfTheTime * as_real(report.end - report.begin));
-  const bool ceaseless =
-      !trouble.faint && during.count > 0 && during.count >= threshold::kMostOfTheTime * (during.count + calm.count);
-  return {nullptr, lasts && ceaseless ? threshold::kAgreement * threshold::kRivalScore * 0.9 : 0};
+  const bool ceaseless = slow && as_real(slow_bins) >= threshold::kMostOfTheTime * during.count &&
+                         during.count >= threshold::kMostOfTheTime * (during.count + calm.count);
+  const bool agrees = ceaseless || (finding != nullptr && span_alike(*finding, trouble, report));
+  return {nullptr, agrees && during.count > 0 && !trouble.faint ? threshold::kUntimedScore : 0};
 }
 
 // Errors are never ordinary. A port that is paused, or that holds only acknowledgements, passes on another's trouble.

@@ -115,8 +115,10 @@ inline constexpr std::size_t kFewestBins = 3;
 inline constexpr double kAgreement = 2.5;
 inline constexpr double kAgreementAlone = 5;
 inline constexpr double kSlowerAlone = 1.25;
-// Trouble that never ceases explains only a link that is slow for this share of its time.
+// Failing that, the trouble and the link's slowness must share this much of their time. That scores less than any
+// rival.
 inline constexpr double kMostOfTheTime = 0.6;
+inline constexpr double kUntimedScore = 1.5;
 // Another port is as good an explanation at this share of the best one's score, unless its queue is so much shorter.
 inline constexpr double kRivalScore = 0.7;
 inline constexpr double kLesserQueue = 1.0 / 3;

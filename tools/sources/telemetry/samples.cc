@@ -18,7 +18,8 @@ std::optional<std::uint64_t> count_in(std::string_view text) {
   if (const auto whole = parse_number<std::uint64_t>(text)) return whole;
   double real = -1;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), real);
-  if (error != std::errc() || end != text.data() + text.size() || !(real >= 0 && real <= 0x1p64)) return std::nullopt;
+  if (error != std::errc() || end != text.data() + text.size() || std::isnan(real) || real < 0 || real > 0x1p64)
+    return std::nullopt;
   return real < 0x1p64 ? static_cast<std::uint64_t>(real) : UINT64_MAX;
 }
 
