@@ -86,7 +86,9 @@ def test_every_way_of_saving_it_gives_the_same_report(report, rows, tool, tmp_pa
     one_list = json.dumps([json.loads(line)[0] for line in text_of(rows).splitlines()], indent=1)
     logged = "2026/12/31 [gnmic] version=0.39\n\n" + indented + '{\n  "sync-response": true\n}\n'
     windows = indented.replace("\n", "\r\n").encode("utf-16")
-    for content in (indented, split, one_list, logged, windows, rows + rows):
+    padded = [row | {"value": row["value"] + "\0"} if is_lldp(row) else row for row in rows]
+    assert named_ports(report([row | {"time": float(row["time"])} for row in rows])) == COLLISION
+    for content in (indented, split, one_list, logged, windows, padded, rows + rows):
         assert report(content) == expected
     (tmp_path / "rotated").mkdir()
     (tmp_path / "rotated/b.json.gz").write_bytes(gzip.compress(text_of(rows[:3000]).encode()))

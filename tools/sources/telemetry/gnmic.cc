@@ -4,7 +4,6 @@
 
 #include <utility>
 
-#include "nccl_skew/number.h"
 #include "text/format.h"
 #include "util/error.h"
 #include "util/numbers.h"
@@ -26,8 +25,8 @@ std::string text_of(const simdjson::simdjson_result<Json>& value) {
 }
 
 WallTime time_of(const simdjson::simdjson_result<Json>& value) {
-  constexpr Nanos kLatest = Nanos{1} << 62;
-  return {std::clamp<Nanos>(parse_number<Nanos>(text_of(value)).value_or(0), 0, kLatest)};
+  constexpr std::uint64_t kLatest = 4'000'000'000'000'000'000;
+  return {static_cast<Nanos>(std::min(count_in(text_of(value)).value_or(0), kLatest))};
 }
 
 // Of "a/module:b", "b".

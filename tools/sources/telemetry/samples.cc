@@ -13,16 +13,6 @@ namespace {
 
 using Sample = Samples::Sample;
 
-// Prometheus and some switches write whole numbers as "1.5e+09".
-std::optional<std::uint64_t> count_in(std::string_view text) {
-  if (const auto whole = parse_number<std::uint64_t>(text)) return whole;
-  double real = -1;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), real);
-  if (error != std::errc() || end != text.data() + text.size() || std::isnan(real) || real < 0 || real > 0x1p64)
-    return std::nullopt;
-  return real < 0x1p64 ? static_cast<std::uint64_t>(real) : UINT64_MAX;
-}
-
 // Some switches answer 0 once in a while, and then go on from where they were.
 std::vector<Sample> without_blanks(const std::vector<Sample>& samples) {
   std::vector<Sample> kept;
@@ -44,6 +34,15 @@ std::optional<std::uint64_t> rise_between(std::uint64_t before, std::uint64_t af
 }
 
 }  // namespace
+
+std::optional<std::uint64_t> count_in(std::string_view text) {
+  if (const auto whole = parse_number<std::uint64_t>(text)) return whole;
+  double real = -1;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), real);
+  if (error != std::errc() || end != text.data() + text.size() || std::isnan(real) || real < 0 || real > 0x1p64)
+    return std::nullopt;
+  return real < 0x1p64 ? static_cast<std::uint64_t>(real) : UINT64_MAX;
+}
 
 std::vector<Counter::Span> spans_of(Signal signal, const std::vector<Sample>& all) {
   constexpr Nanos kGapIntervals = 4;
@@ -75,6 +74,8 @@ void Samples::add(const Keys& keys, std::string_view path, WallTime at, std::str
   constexpr std::size_t kLongestName = 256;
   if (keys.source.empty()) return;
   if (const auto label = label_of(path)) {
+    // Some devices pad their names.
+    value = value.substr(0, value.find_last_not_of(std::string_view(" \t\r\n\0", 5)) + 1);
     (label == Label::kOwnName ? names_[keys.source]
      : label == Label::kPeer  ? neighbours_[{keys.source, keys.port}].peer
                               : neighbours_[{keys.source, keys.port}].peer_port) = value.substr(0, kLongestName);

@@ -42,6 +42,9 @@ class Samples {
   std::uint64_t unreadable_ = 0;
 };
 
+// Prometheus, jq and some switches write whole numbers as "1.5e+09".
+std::optional<std::uint64_t> count_in(std::string_view text);
+
 // `samples` are in order, each at a time of its own.
 std::vector<Counter::Span> spans_of(Signal signal, const std::vector<Samples::Sample>& samples);
 
