@@ -4,9 +4,9 @@
 namespace nccl_skew::scenario {
 namespace {
 
-// Eight hosts on two leaves and two spines. One port's queue is as deep as the jitter in the second half of the run,
+// Eight hosts on two leaves and two spines. One port's queue is as deep as the jitter from `onset` of the run on,
 // and those of two others are deeper: one at another time, and one that the slow link does not cross.
-std::shared_ptr<const SwitchTelemetry> count(WallTime begin, WallTime end, double jitter) {
+std::shared_ptr<const SwitchTelemetry> count(WallTime begin, WallTime end, double jitter, double onset) {
   constexpr double kBytesInANanosecond = 25;
   SwitchTelemetry telemetry;
   const auto connect = [&](const std::string& name, const std::string& peer, double from, double to, double depth) {
@@ -25,14 +25,15 @@ std::shared_ptr<const SwitchTelemetry> count(WallTime begin, WallTime end, doubl
       connect(spine, leaf, 0, 0, 0);
     }
   }
-  connect("leaf0", "spine1", 0.5, 2, 1);
+  connect("leaf0", "spine1", onset, 2, 1);
   connect("leaf0", "spine0", 0.1, 0.4, 2);
   connect("leaf1", "node5", 0.5, 2, 2);
   return std::make_shared<const SwitchTelemetry>(std::move(telemetry));
 }
 
-Report with_counters(const sim::Plan& plan, double jitter) {
-  const FabricSources fabric{.telemetry = [=](WallTime begin, WallTime end) { return count(begin, end, jitter); }};
+Report with_counters(const sim::Plan& plan, double jitter, double onset = 0.5) {
+  const FabricSources fabric{
+      .telemetry = [=](WallTime begin, WallTime end) { return count(begin, end, jitter, onset); }};
   return report_on(plan, {.fabric = std::make_shared<const FabricSources>(fabric)});
 }
 
@@ -50,6 +51,15 @@ TEST(Ports, JitterOfSomeMicrosecondsLeadsToItsQueue) {
       EXPECT_EQ(named, "leaf0 to-spine1 3;") << jitter << " " << seed << " " << verdict(report);
     }
   }
+}
+
+TEST(Ports, APortThatIsAlwaysBusyDoesNotClearABadNic) {
+  const sim::Fault fault{kSlowNic, 200 * kUs, {}, {{0, 2, 0}, {2, 4, 0}, {0, 2, 1}, {2, 4, 1}}};
+  const Report report = with_counters({.data = 16, .steps = 200, .piece = 20 * kMs, .faults = {fault}}, 100 * kUs, 0);
+  ASSERT_EQ(report.findings.size(), 1U) << verdict(report);
+  EXPECT_EQ(report.findings[0].host_to_drain, 1U);
+  ASSERT_EQ(report.findings[0].ports.size(), 1U);
+  EXPECT_FALSE(report.findings[0].ports[0].proven);
 }
 
 TEST(Ports, FullQueuesAccuseNobodyWhileNoLinkIsSlow) {

@@ -70,7 +70,7 @@ class PortFindings {
     for (const PortBlame& port : finding.ports) finding.context.push_back(port.summary);
     const auto explained =
         std::ranges::count_if(finding.links, [&](const Link& link) { return explained_.contains(link); });
-    if (2 * explained < std::ssize(finding.links)) return;
+    if (2 * explained < std::ssize(finding.links) || (finding.host_to_drain != kNobody && !first.proven)) return;
     std::set<Index> ranks;
     for (const Link& link : finding.links) ranks.insert({link.from, link.to});
     // A host's own cable goes with the host. Congestion does not, wherever it is.

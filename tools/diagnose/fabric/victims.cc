@@ -134,6 +134,10 @@ std::vector<Case> find_victims(const Scene& scene, const std::vector<Trouble>& t
       (victim ? one.by->victims : one.by->bystanders).push_back(&flow);
       if (!victim) continue;
       one.by->timed = one.by->timed || one.timed;
+      // Links that share a host have an explanation already, which only the times can overrule.
+      if (finding != nullptr && finding->host_to_drain != kNobody && !one.timed &&
+          one.by->trouble->port->hop.host != finding->host_to_drain)
+        continue;
       // Both ends of a bad cable may count errors.
       one.by->alone = one.by->alone || std::ranges::all_of(all, [&](const Explanation& other) {
                         const Trouble& theirs = *other.by->trouble;
