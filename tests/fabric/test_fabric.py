@@ -5,6 +5,7 @@ import time
 
 import pytest
 from fabric import LEAVES, SPINES, TRAFFIC_CLASS, Fabric, address, can_build
+from collector import until
 from plant import Fault, Training, collecting, named_ports, variables
 from rig import Rig
 from tool import findings, lacking, warned
@@ -62,5 +63,5 @@ def test_the_collector_moves_a_colliding_flow_and_every_sum_is_right(fabric, tra
         training.plant(Fault("collision"))
         collector.says("BEGIN network_jitter")
         collector.says(r"REBIND the flow from rank [02] .* stays")
-        assert sorted(fabric.spines_in_use(LEAVES[0])) == SPINES
+        until(lambda: sorted(fabric.spines_in_use(LEAVES[0])) == SPINES, lambda: collector.log)
     assert training.run.statuses == [0] * 4
