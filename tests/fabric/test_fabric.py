@@ -4,8 +4,8 @@ import os
 import time
 
 import pytest
-from fabric import LEAVES, SPINES, TRAFFIC_CLASS, Fabric, address, can_build
 from collector import until
+from fabric import LEAVES, SPINES, TRAFFIC_CLASS, Fabric, address, can_build
 from plant import Fault, Training, collecting, named_ports, variables
 from rig import Rig
 from tool import findings, lacking, warned
