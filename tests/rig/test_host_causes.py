@@ -34,6 +34,7 @@ def test_without_the_sampler_the_jobs_own_code_is_not_blamed(rig, tool, tmp_path
 def test_pytorchs_hooks_give_the_marks(rig, tmp_path, cause, phase):
     if count_gpus() is None:
         pytest.skip("there is no PyTorch")
-    finding = plant(rig, tmp_path, cause, culprit=1, stall_ms=150, every=5, python=PYTHON, torch=1)
+    # Enough stalls to stand out beside the few that a busy machine gives every rank.
+    finding = plant(rig, tmp_path, cause, culprit=1, stall_ms=150, every=5, steps=100, python=PYTHON, torch=1)
     assert (finding["host_cause"], finding["phase"]) == (cause, phase), finding
-    assert finding["step"] in range(1200, 1230, 5)
+    assert finding["step"] in range(1200, 1300, 5)
