@@ -117,9 +117,10 @@ SwitchTelemetry Samples::digest() {
   for (auto& [key, series] : series_) {
     const auto& [source, port, queue, leaf] = key;
     std::ranges::stable_sort(series.samples, {}, &Sample::at);
-    const auto repeated = std::ranges::unique(series.samples, {}, &Sample::at);
-    count_ -= repeated.size();
-    series.samples.erase(repeated.begin(), repeated.end());
+    const auto repeated = std::unique(series.samples.begin(), series.samples.end(),
+                                      [](const Sample& a, const Sample& b) { return a.at == b.at; });
+    count_ -= static_cast<std::size_t>(series.samples.end() - repeated);
+    series.samples.erase(repeated, series.samples.end());
     Counter counter{series.signal, queue, spans_of(series.signal, series.samples)};
     const Nanos error = clock_errors_[source];
     for (Counter::Span& span : counter.spans) span = {span.begin - error, span.end - error, span.value};
