@@ -48,7 +48,7 @@ def main():
     parser.add_argument("--build", type=Path, default=Path("build/release"))
     parser.add_argument("--kinds", default="collision,neighbour,microbursts,lossy")
     parser.add_argument("--each", type=int, default=25)
-    parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=3000)
     parser.add_argument("--keep", type=Path, help="a folder for the cases; those that are there are only scored")
     arguments = parser.parse_args()
     rig, tool = Rig(arguments.build), Tool(arguments.build / "bin/nccl-skew")
