@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <string_view>
 
+#include "abi/net.h"
 #include "nccl_skew/file.h"
 #include "process/identity.h"
 #include "profiler/lifetime.h"
@@ -14,7 +15,7 @@ namespace {
 
 using abi::Result;
 
-constexpr Result kSystemError = 2;
+using abi::net::kSystemError;
 constexpr Result kInProgress = 7;
 constexpr int kNoColor = -1;
 

@@ -20,6 +20,7 @@
 #include "net_variables.h"
 #include "report.h"
 #include "text/format.h"
+#include "util/argv.h"
 #include "util/error.h"
 
 namespace nccl_skew::cli {
@@ -53,11 +54,8 @@ void pass_on(int signal, siginfo_t* info, void* /*context*/) {
 }
 
 // The status as a shell reports it, negated if the command could not be started.
-int execute(std::vector<std::string> command) {
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
+int execute(const std::vector<std::string>& command) {
+  const std::vector<char*> words = pointers_to(command);
 
   constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
   std::array<struct sigaction, kSignals.size()> before{};

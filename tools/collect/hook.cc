@@ -12,6 +12,7 @@
 #include "nccl_skew/file.h"
 #include "outputs/json/json.h"
 #include "text/format.h"
+#include "util/argv.h"
 #include "util/error.h"
 
 namespace nccl_skew::collect {
@@ -53,9 +54,7 @@ std::string Hook::call(const std::string& input, const std::atomic<bool>& stoppi
   constexpr long kCloseRange = 436;  // the system call, from Linux 5.9 on
   const FileDescriptor file(memfd_create("finding", MFD_CLOEXEC));
   if (pwrite(file.get(), input.data(), input.size(), 0) != std::ssize(input)) return error_text(errno);
-  std::vector<char*> words;
-  for (std::string& word : words_) words.push_back(word.data());
-  words.push_back(nullptr);
+  const std::vector<char*> words = pointers_to(words_);
   const pid_t child = fork();
   if (child == 0) {
     // It gets none of our sockets, locks or blocked signals.

@@ -14,6 +14,7 @@
 
 #include "installation.h"
 #include "nccl_skew/file.h"
+#include "util/argv.h"
 #include "util/error.h"
 
 namespace nccl_skew {
@@ -27,13 +28,6 @@ std::vector<std::string> environment_for(const std::string& program) {
     if (const std::string value = environment(name); !value.empty()) variables.push_back(name + ("=" + value));
   }
   return variables;
-}
-
-std::vector<char*> pointers_to(const std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
 }
 
 std::string read_tail(int fd) {

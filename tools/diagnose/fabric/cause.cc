@@ -78,8 +78,7 @@ PortCause weigh_traffic(const Scene& scene, const Case& found, PortBlame::Eviden
   if (several && others.least && own >= threshold::kImbalance * *others.least) return PortCause::kEcmpCollision;
   // One sender cannot fill a port that is as fast as its own.
   if (is_bursty(scene, trouble) && (!several || foreign >= threshold::kForeignShare)) return PortCause::kMicroburst;
-  return several && (others.least || trouble.port->hop.leads_on()) ? PortCause::kOversubscribed
-                                                                   : PortCause::kCongestion;
+  return several && trouble.port->hop.leads_on() ? PortCause::kOversubscribed : PortCause::kCongestion;
 }
 
 PortCause find_cause(const Scene& scene, const Case& found, PortBlame::Evidence& evidence) {

@@ -36,6 +36,11 @@ std::optional<double> peak_of(const Series& series, const Bins& bins) {
   return known.empty() ? std::nullopt : std::optional(std::ranges::max(known));
 }
 
+Series larger(Series a, const Series& b) {
+  std::ranges::transform(a, b, a.begin(), [](double x, double y) { return std::fmax(x, y); });
+  return a;
+}
+
 std::set<std::string> queues_of(const Port& port) {
   std::set<std::string> queues;
   for (const Counter& counter : port.counters) queues.insert(counter.queue);
@@ -154,14 +159,11 @@ Series Scene::bin(const Counter& counter, Nanos clock_error) const {
 
 Series Scene::series(const PortRef& port, Signal signal, const std::string* queue) const {
   const auto error = clock_errors_.find(port.hop.device);
-  const auto keep_larger = [](Series& into, const Series& other) {
-    std::ranges::transform(into, other, into.begin(), [](double a, double b) { return std::fmax(a, b); });
-  };
   std::map<std::string, Series> by_queue;
   for (const Counter& counter : port.port->counters) {
     if (counter.signal != signal || (queue != nullptr && counter.queue != *queue)) continue;
-    keep_larger(by_queue.try_emplace(counter.queue, links().bins, kUnknown).first->second,
-                bin(counter, error != clock_errors_.end() ? error->second : 0));
+    Series& own = by_queue.try_emplace(counter.queue, links().bins, kUnknown).first->second;
+    own = larger(std::move(own), bin(counter, error != clock_errors_.end() ? error->second : 0));
   }
   Series whole(links().bins, kUnknown);
   for (const auto& [name, own] : by_queue) {
@@ -169,7 +171,7 @@ Series Scene::series(const PortRef& port, Signal signal, const std::string* queu
     for (const std::size_t bin : all_bins_)
       whole[bin] = std::isnan(whole[bin]) ? own[bin] : whole[bin] + std::fmax(own[bin], 0);
   }
-  for (const auto& [name, own] : by_queue) keep_larger(whole, own);
+  for (const auto& [name, own] : by_queue) whole = larger(std::move(whole), own);
   return whole;
 }
 

@@ -14,6 +14,9 @@ std::optional<double> sum_of(const Series& series, const Bins& bins);
 std::optional<double> mean_of(const Series& series, const Bins& bins);
 std::optional<double> peak_of(const Series& series, const Bins& bins);
 
+// Bin by bin, and what is known where only one is.
+Series larger(Series a, const Series& b);
+
 struct PortRef {
   const std::string* switch_name = nullptr;
   const std::string* name = nullptr;

@@ -13,11 +13,6 @@ Trouble::Kind kind_of(Signal signal) {
   return signal == kErrorsIn ? Trouble::kErrors : signal == kDiscardsIn ? Trouble::kInputDiscards : Trouble::kQueue;
 }
 
-Series larger(Series a, const Series& b) {
-  std::ranges::transform(a, b, a.begin(), [](double x, double y) { return std::fmax(x, y); });
-  return a;
-}
-
 Series watched(const Scene& scene, const PortRef& port, Signal signal) {
   if (signal == kPeakDepth) return depths_of(scene, port);
   return signal == kPausesIn   ? pauses_of(scene, port)

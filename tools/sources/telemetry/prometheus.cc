@@ -11,6 +11,7 @@
 #include "nccl_skew/file.h"
 #include "text/format.h"
 #include "text/text_file.h"
+#include "util/argv.h"
 #include "util/numbers.h"
 
 namespace nccl_skew {
@@ -37,10 +38,7 @@ std::string fetch(const std::string& url, const std::vector<std::string>& parame
                                    "--url",
                                    url};
   for (const std::string& parameter : parameters) command.insert(command.end(), {"--data-urlencode", parameter});
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
+  const std::vector<char*> words = pointers_to(command);
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Error(error_text(errno));
   posix_spawn_file_actions_t actions;
