@@ -5,7 +5,16 @@ from host_causes import CAUSES, cpu_controller, plant, python_job
 from tool import lacking
 from torch_job import PYTHON, count_gpus
 
-PHASES = {"gc": "gc", "data_loader": "data_loader", "own_code": "tokenize"}
+# A rank that is denied a CPU loses the time in whichever phase the scheduler stops it, or fails to wake it.
+ANY_PHASE = ["data_loader", "backward"]
+PHASES = {
+    "cpu_contention": ANY_PHASE,
+    "cpu_throttled": ANY_PHASE,
+    "io": ["backward"],
+    "gc": ["gc"],
+    "data_loader": ["data_loader"],
+    "own_code": ["tokenize"],
+}
 
 
 @pytest.mark.parametrize("cause", CAUSES)
@@ -16,7 +25,7 @@ def test_each_cause_is_named(rig, tmp_path, cause):
     assert (finding["origin"], finding["host_cause"]) == ("host", cause), finding
     assert finding["group"] == "data-parallel group" and 1200 <= finding["step"] < 1230
     assert ("drain" in finding["advice"]) == (cause not in ("gc", "cpu_throttled"))
-    assert finding["phase"] == PHASES.get(cause, "backward")
+    assert finding["phase"] in PHASES[cause]
     assert (
         finding["context"][0] == f"It was worst in data-parallel group, step {finding['step']:,}, {finding['phase']}."
     )
