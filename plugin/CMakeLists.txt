@@ -1,4 +1,4 @@
-skew_sources(sources output process profiler record rings samplers/activity samplers/clock samplers/hardware samplers/host
+skew_sources(sources bursts output process profiler record rings samplers/activity samplers/clock samplers/hardware samplers/host
   samplers/net)
 list(FILTER sources EXCLUDE REGEX "/profiler/(exports|preload|wrappers).cc$")
 add_library(skew_recording STATIC ${sources})

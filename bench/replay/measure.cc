@@ -172,6 +172,7 @@ void in_a_process(const std::function<void()>& body) {
     try {
       fs::current_path(scratch.path());
       unsetenv("NCCL_SKEW_DIR");
+      setenv("NCCL_SKEW_BUDGET", "off", 1);  // the figures are for a collective that is stamped
       if (std::freopen(log.c_str(), "w", stderr) == nullptr) throw std::runtime_error("cannot make a log");
       body();
     } catch (const std::exception& error) {

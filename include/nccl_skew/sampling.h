@@ -34,4 +34,8 @@ constexpr bool keeps(std::uint32_t transfer, std::uint32_t step, unsigned shift)
   return ((transfer + step / kRun) & ((1U << shift) - 1)) == 0;
 }
 
+constexpr bool keeps_any(std::uint32_t transfer, std::uint32_t steps, unsigned shift) {
+  return ((0 - transfer) & ((1U << shift) - 1)) * kRun <= steps;
+}
+
 }  // namespace nccl_skew::sampling

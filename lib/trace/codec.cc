@@ -237,6 +237,7 @@ void put_operation(FieldWriter& out, CodecState& state, const Operation& op) {
   put_channels(out, op.channels);
   out.put(op.phases);
   out.put(op.cuda_stream);
+  out.put(op.weight);
 }
 
 [[gnu::flatten]] void get_operation(std::string_view body, CodecState& state, Operation& op) {
@@ -257,8 +258,9 @@ void put_operation(FieldWriter& out, CodecState& state, const Operation& op) {
   for (RawTime* time : {&op.called, &op.launched, &op.enqueued, &op.seen}) from.get(*time);
   get_channels(from, op.channels);
   from.get(op.phases);
-  op.cuda_stream = 0;
+  op.cuda_stream = op.weight = 0;
   from("cuda_stream", op.cuda_stream);
+  from("weight", op.weight);
 }
 
 [[gnu::flatten]] void get_transfer(std::string_view body, CodecState& state, Transfer& transfer) {

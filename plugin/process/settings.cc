@@ -3,8 +3,31 @@
 #include <strings.h>
 
 #include "nccl_skew/file.h"
+#include "nccl_skew/number.h"
 
 namespace nccl_skew::plugin {
+namespace {
+
+// A bare number might be a share or a percentage.
+void read_budget(Settings& settings) {
+  if (settings.level == Level::kAll) settings.budget = 0;
+  const std::string text = environment("NCCL_SKEW_BUDGET");
+  std::string_view rest = text;
+  const double percent = take_number<double>(rest).value_or(0);
+  if (strcasecmp(text.c_str(), "off") == 0) {
+    settings.budget = 0;
+  } else if (percent > 0 && percent <= 100 && (rest == "%" || rest == " %")) {
+    settings.budget = percent / 100;
+  } else if (!text.empty()) {
+    settings.problems.push_back("NCCL_SKEW_BUDGET=" + text.substr(0, 80) +
+                                " is neither off nor a percentage above 0, such as 0.5%; using " +
+                                (settings.budget > 0 ? "0.1%" : "off"));
+  }
+  // These two need every operation's stamps.
+  if (!settings.chain.empty() || environment("NCCL_SKEW_CUPTI") == "1") settings.budget = 0;
+}
+
+}  // namespace
 
 int choose_index(const char* name, std::initializer_list<const char*> choices, int fallback,
                  std::vector<std::string>& problems) {
@@ -27,6 +50,7 @@ Settings read_settings() {
   choose("NCCL_SKEW_ENABLE", {"0", "1"}, settings.enabled, settings.problems);
   choose("NCCL_SKEW_LEVEL", {"kernel", "sampled", "all"}, settings.level, settings.problems);
   choose("NCCL_SKEW_THREADS", {"0", "1"}, settings.threads, settings.problems);
+  read_budget(settings);
   return settings;
 }
 

@@ -14,6 +14,7 @@ struct Settings {
   std::string directory;  // empty: choose one
   std::string chain;      // a second profiler plugin
   Level level = Level::kSampled;
+  double budget = 0.001;              // of the job's time, for stamps; 0 is none
   bool threads = true;                // the launching ones are watched
   std::vector<std::string> problems;  // a bad value keeps its default, and is described here
 };

@@ -1,5 +1,7 @@
 #include "profiler/callbacks.h"
 
+#include <utility>
+
 #include "nccl_skew/sampling.h"
 #include "net/carrier.h"
 #include "profiler/chain.h"
@@ -71,27 +73,70 @@ void push_phase(Recorder& recorder, Handle handle, std::uint64_t stamp) {
 }
 
 // With PXN the parent is another process's handle. It is a number like ours, so it is kept for the tool to join.
-Handle start_transfer(Recorder& recorder, const abi::Event& from) {
+// The writer hears only of a transfer that has a sampled step.
+[[gnu::always_inline]] inline Handle start_transfer(Recorder& recorder, const abi::Event& from) {
   const Handle operation(from.parent);
   ThreadState* thread = recorder.threads().current();
-  if (operation.kind() != Kind::kOperation || thread == nullptr) return {};
+  if ((operation.kind() != Kind::kOperation && operation.kind() != Kind::kTallied) || thread == nullptr) return {};
   const abi::ProxyOp& proxy = from.proxy_op;
-  const Handle handle(Kind::kTransfer, sampling::transfer_lot(operation.detail(), proxy.channel),
-                      recorder.progress().open(thread->transfer));
+  const Progress::Transfer transfer{operation.serial(), proxy.pid == recorder.pid() ? 0 : proxy.pid, proxy.peer,
+                                    static_cast<std::uint32_t>(proxy.steps), proxy.channel, proxy.is_send != 0};
+  const std::uint64_t serial = g_progress.open(thread->transfers, transfer);
+  const std::uint32_t lot = sampling::transfer_lot(operation.detail(), proxy.channel);
+  if (operation.kind() == Kind::kTallied ||
+      !sampling::keeps_any(lot, transfer.steps, recorder.counters().sampling_shift.load(kRelaxed)))
+    return {Kind::kUnsampledTransfer, 0, serial};
+  const Handle handle(Kind::kTransfer, lot, serial);
   push(recorder, thread,
-       TransferEvent{handle, operation.serial(), proxy.pid == recorder.pid() ? 0 : proxy.pid, proxy.peer,
-                     static_cast<std::uint32_t>(proxy.steps), proxy.channel, proxy.is_send != 0});
+       TransferEvent{handle, transfer.operation, transfer.owner_pid, transfer.peer, transfer.steps, transfer.channel,
+                     transfer.send});
   return handle;
 }
 
-[[gnu::always_inline]] inline Handle start_step(Recorder& recorder, Handle transfer, int step) {
+// The number may run on into the detail, which such a handle does not use.
+Handle unsampled_step(Handle transfer, int step) {
+  const std::uint64_t count = static_cast<std::uint32_t>(step) + 1U;
+  return Handle(reinterpret_cast<void*>(Handle(Kind::kUnsampledStep, 0, transfer.serial() % Progress::kPlaces).bits() |
+                                        count << Progress::kPlaceBits));
+}
+
+void reach(Handle unsampled_step, Progress::Count count) {
+  g_progress.reach(unsampled_step.bits(), count,
+                   static_cast<std::uint32_t>(unsampled_step.bits() >> Progress::kPlaceBits));
+}
+
+// What each of a step's states counts as, so that its callback need not branch.
+constexpr std::array<Progress::Count, 32> kCountedAs = [] {
+  std::array<Progress::Count, 32> counts{};
+  counts[abi::kSendReady] = counts[abi::kRecvPosted] = Progress::kBegun;
+  counts[abi::kRecvArrived] = Progress::kArrived;
+  return counts;
+}();
+
+Handle start_step(Recorder& recorder, Handle transfer, int step) {
+  if (transfer.kind() == Kind::kUnsampledTransfer) return unsampled_step(transfer, step);
   if (transfer.kind() != Kind::kTransfer) return {};
   const auto index = static_cast<std::uint32_t>(step);
   Counters& counters = recorder.counters();
   const bool kept = index <= 0xffff &&
                     sampling::keeps(transfer.detail(), index, counters.sampling_shift.load(kRelaxed)) &&
                     counters.steps_left.load(kRelaxed) > 0 && counters.steps_left.fetch_sub(1, kRelaxed) > 0;
-  return {kept ? Kind::kStep : Kind::kUnsampledStep, index, transfer.serial()};
+  return kept ? Handle(Kind::kStep, index, transfer.serial()) : unsampled_step(transfer, step);
+}
+
+// The detail of a group of calls, which tells it from a group of operations.
+constexpr std::uint32_t kOfCalls = 1;
+
+Handle start_calls(Recorder& recorder) {
+  ThreadState* thread = recorder.threads().current();
+  if (thread == nullptr) {
+    recorder.bursts().give_up();
+    return {};
+  }
+  thread->broadcast_root = -1;
+  thread->launches.store(true, kRelaxed);
+  thread->entered = thread->entered || recorder.bursts().enter();
+  return thread->entered ? Handle(Kind::kGroup, kOfCalls, 0) : Handle();
 }
 
 Handle channel_of(const abi::Event& event) {
@@ -117,17 +162,14 @@ Handle start(Recorder& recorder, Handle context, const abi::Event& event) {
     case abi::kP2p:
       return start_message(recorder, kVersion, context, event);
     case abi::kCollApi:
-      return start_call(recorder, context, event.coll_call);
+      return start_call(recorder, context, event.coll_call, false);
     case abi::kP2pApi:
       return start_call(
           recorder, context,
-          {.function = event.p2p_call.function, .stream = event.p2p_call.stream, .captured = event.p2p_call.captured});
+          {.function = event.p2p_call.function, .stream = event.p2p_call.stream, .captured = event.p2p_call.captured},
+          true);
     case abi::kGroupApi:
-      if (ThreadState* thread = recorder.threads().current()) {
-        thread->broadcast_root = -1;
-        thread->launches.store(true, kRelaxed);
-      }
-      return {};
+      return start_calls(recorder);
     case abi::kKernelLaunch:
       if (ThreadState* thread = recorder.threads().current()) {
         thread->launching.context = context;
@@ -167,7 +209,15 @@ template <int kVersion>
   return abi::kSuccess;
 }
 
-[[gnu::noinline]] abi::Result keep_step(Recorder& recorder, Handle step, StepEvent::Mark mark, std::uint64_t bytes) {
+[[gnu::noinline]] abi::Result start_own_transfer(Recorder& recorder, void** handle, const abi::Event& event) {
+  *handle = start_transfer(recorder, event).pointer();
+  return abi::kSuccess;
+}
+
+[[gnu::noinline]] abi::Result mark_step(Recorder& recorder, Handle step, StepEvent::Mark mark, std::uint64_t bytes) {
+  constexpr std::array kCounts{Progress::kBegun, Progress::kNothing, Progress::kBegun, Progress::kArrived,
+                               Progress::kDone};
+  g_progress.reach(step.serial(), kCounts[mark], step.detail() + 1);
   const RawTime at = mark != StepEvent::kSent ? raw_now() : RawTime{};
   const Post post = mark == StepEvent::kSent || mark == StepEvent::kPosted ? last_post() : Post{};
   push(recorder, recorder.threads().current(),
@@ -175,26 +225,41 @@ template <int kVersion>
   return abi::kSuccess;
 }
 
-[[gnu::always_inline]] inline abi::Result mark_step(Recorder& recorder, Handle step, StepEvent::Mark mark,
-                                                    const abi::StateArgument* bytes) {
-  if (mark == StepEvent::kReady || mark == StepEvent::kPosted) recorder.progress().begin(step);
-  if (mark == StepEvent::kArrived || mark == StepEvent::kDone) recorder.progress().end(step);
-  return step.kind() == Kind::kStep ? keep_step(recorder, step, mark, bytes != nullptr ? *bytes : 0) : abi::kSuccess;
-}
-
 [[gnu::noinline]] abi::Result stop_transfer_or_group(Recorder& recorder, Handle handle) {
   ThreadState* thread = recorder.threads().current();
   if (handle.kind() == Kind::kTransfer) {
     push(recorder, thread, TransferStopEvent{handle.as(Kind::kTransferStop)});
-    recorder.progress().close(handle.serial());
-  } else if (thread != nullptr) {
+    g_progress.close(handle.serial());
+  } else if (thread != nullptr && handle.detail() != kOfCalls) {
     thread->launching = {};
+  } else if (thread != nullptr && std::exchange(thread->entered, false)) {
+    recorder.bursts().leave();
   }
   return abi::kSuccess;
 }
 
+// These two are for what the writer never hears of, and say whether the handle was such.
+[[gnu::always_inline]] inline bool stop_unsampled(Handle handle) {
+  if (handle.kind() == Kind::kUnsampledStep) [[likely]] {
+    reach(handle, Progress::kDone);
+    return true;
+  }
+  if (handle.kind() != Kind::kUnsampledTransfer) return false;
+  g_progress.close(handle.serial());
+  return true;
+}
+
+[[gnu::always_inline]] inline bool record_unsampled(Handle handle, int state) {
+  const auto index = static_cast<unsigned>(state);
+  if (handle.kind() != Kind::kUnsampledStep || index >= kCountedAs.size()) [[unlikely]] {
+    return false;
+  }
+  reach(handle, kCountedAs[index]);
+  return true;
+}
+
 [[gnu::always_inline]] inline abi::Result stop(Recorder& recorder, Handle handle) {
-  if (handle.is_step()) return mark_step(recorder, handle, StepEvent::kDone, nullptr);
+  if (handle.kind() == Kind::kStep) return mark_step(recorder, handle, StepEvent::kDone, 0);
   const bool matters = handle.kind() == Kind::kTransfer || handle.kind() == Kind::kGroup;
   return matters ? stop_transfer_or_group(recorder, handle) : abi::kSuccess;
 }
@@ -210,11 +275,11 @@ template <int kVersion>
   const auto stamp = [&] { return argument != nullptr ? *argument : 0; };
   if (handle.kind() == Kind::kChannel && state == abi::kKernelChStop)
     return push_stamp(recorder, {Kind::kChannelStop, handle.detail() & 0xff, handle.serial()}, stamp());
-  if (handle.is_step()) {
-    if (state == abi::kSendReady) return mark_step(recorder, handle, StepEvent::kReady, nullptr);
-    if (state == abi::kSendPosted) return mark_step(recorder, handle, StepEvent::kSent, argument);
-    if (state == abi::kRecvPosted) return mark_step(recorder, handle, StepEvent::kPosted, nullptr);
-    if (state == abi::kRecvArrived) return mark_step(recorder, handle, StepEvent::kArrived, argument);
+  if (handle.kind() == Kind::kStep) {
+    if (state == abi::kSendReady) return mark_step(recorder, handle, StepEvent::kReady, 0);
+    if (state == abi::kSendPosted) return mark_step(recorder, handle, StepEvent::kSent, stamp());
+    if (state == abi::kRecvPosted) return mark_step(recorder, handle, StepEvent::kPosted, 0);
+    if (state == abi::kRecvArrived) return mark_step(recorder, handle, StepEvent::kArrived, stamp());
   } else if (handle.kind() == Kind::kPhase && state == abi::kKernelPhaseStop) {
     return stop_phase(recorder, handle, stamp());
   }
@@ -225,14 +290,14 @@ template <int kVersion>
   Chain* chain = g_chain.load(std::memory_order_acquire);
   if (chain == nullptr) return abi::kSuccess;
   const Handle own = chain->stop(handle);
-  return chain->recorder() != nullptr ? stop(*chain->recorder(), own) : abi::kSuccess;
+  return chain->recorder() != nullptr && !stop_unsampled(own) ? stop(*chain->recorder(), own) : abi::kSuccess;
 }
 
 [[gnu::noinline]] abi::Result record_chained(Handle handle, int state, abi::StateArgument* argument) {
   Chain* chain = g_chain.load(std::memory_order_acquire);
   if (chain == nullptr) return abi::kSuccess;
   const Handle own = chain->record_state(handle, state, argument);
-  return chain->recorder() != nullptr ? record(*chain->recorder(), own, state, argument) : abi::kSuccess;
+  return chain->recorder() != nullptr && !record_unsampled(own, state) ? record(*chain->recorder(), own, state, argument) : abi::kSuccess;
 }
 
 }  // namespace
@@ -240,18 +305,21 @@ template <int kVersion>
 // Stamps and steps are nearly all events. They are dealt with before anything needs a stack frame.
 template <int kVersion>
 abi::Result start_event(void* context, void** handle, abi::Event* event) {
-  Recorder* recorder = g_recorder.load(std::memory_order_acquire);
-  if (recorder != nullptr && handle != nullptr && event != nullptr) [[likely]] {
-    const std::uint64_t type = kVersion == 4 ? event->type_v4 : event->type;
+  if (handle == nullptr || event == nullptr) [[unlikely]] {
+    return start_any<kVersion>(context, handle, event);
+  }
+  const std::uint64_t type = kVersion == 4 ? event->type_v4 : event->type;
+  if (type == abi::kProxyStep && Handle(event->parent).kind() == Kind::kUnsampledTransfer) [[likely]] {
+    *handle = unsampled_step(Handle(event->parent), event->step).pointer();
+    return abi::kSuccess;
+  }
+  if (Recorder* recorder = g_recorder.load(std::memory_order_acquire)) [[likely]] {
     if (type == abi::kKernelCh && Handle(event->parent).kind() == Kind::kOperation) {
       const Handle channel = channel_of(*event);
       *handle = channel.pointer();
       return push_stamp(*recorder, channel, event->kernel.timer);
     }
-    if (type == abi::kProxyStep) {
-      *handle = start_step(*recorder, Handle(event->parent), event->step).pointer();
-      return abi::kSuccess;
-    }
+    if (type == abi::kProxyOp) return start_own_transfer(*recorder, handle, *event);
   }
   return start_any<kVersion>(context, handle, event);
 }
@@ -261,12 +329,14 @@ template abi::Result start_event<6>(void*, void**, abi::Event*);
 template abi::Result start_event<7>(void*, void**, abi::Event*);
 
 abi::Result stop_event(void* handle) {
+  if (stop_unsampled(Handle(handle))) return abi::kSuccess;
   if (Handle(handle).kind() == Kind::kChannel) return abi::kSuccess;  // its stamp came as a state
   Recorder* recorder = g_recorder.load(std::memory_order_acquire);
   return recorder != nullptr ? stop(*recorder, Handle(handle)) : stop_chained(Handle(handle));
 }
 
 abi::Result record_state(void* handle, int state, abi::StateArgument* argument) {
+  if (record_unsampled(Handle(handle), state)) return abi::kSuccess;
   Recorder* recorder = g_recorder.load(std::memory_order_acquire);
   return recorder != nullptr ? record(*recorder, Handle(handle), state, argument)
                              : record_chained(Handle(handle), state, argument);

@@ -122,6 +122,7 @@ Handle open_recorded(Recorder& recorder, const NewCommunicator& communicator, vo
   if (handle != Handle()) return handle;
   recorder.warn("more than 4096 communicators at once; further ones are not recorded");
   // Nothing would divert its rings.
+  recorder.bursts().give_up();
   if (recorder.nccl().hides_broadcasts && !recorder.counters().stamps_withheld.exchange(true))
     recorder.warn(
         "GPU stamps are off, since with them a Broadcast on an unrecorded communicator might hang or crash NCCL");
@@ -179,7 +180,9 @@ abi::Result open_communicator(int profiler_version, const NewCommunicator& commu
     if (self.chain != nullptr) {
       *context = self.chain->open(Handle(*context), communicator, mask).pointer();
     } else {
-      ask_for(self.events, recorder, mask);
+      if (recorder != nullptr) recorder->bursts().attach(mask, self.events & abi::kStamps);
+      const bool between = recorder != nullptr && recorder->bursts().between();
+      ask_for(between ? self.events & ~abi::kStamps : self.events, recorder, mask);
     }
   } catch (const std::exception& error) {
     warn_of(error);

@@ -13,6 +13,7 @@ constexpr std::size_t kMaxSpare = 1024;  // finished operations kept for their m
 // Readers may start in mid-stream, so the oldest open operations are written again now and then.
 constexpr Nanos kRepeatInterval = 10 * kSecond;
 constexpr std::size_t kMaxRepeated = 64;
+constexpr std::size_t kMaxTallied = 4096;  // more than a host can launch ahead of its GPU
 
 template <class Event>
 Event take(const std::byte*& at) {
@@ -69,8 +70,8 @@ auto* find_last(Items& items, Predicate matches) {
 
 }  // namespace
 
-Assembler::Assembler(trace::StreamWriter& out, Progress& progress)
-    : out_(out), evidence_(out), transfers_(out, progress), slots_(kMaxOpenOperations), occupant_(kMaxOpenOperations) {}
+Assembler::Assembler(trace::StreamWriter& out)
+    : out_(out), evidence_(out), transfers_(out), stalls_(out), tallies_(out), slots_(kMaxOpenOperations), occupant_(kMaxOpenOperations) {}
 
 void Assembler::consume(std::span<const std::byte> events) {
   for (const std::byte* at = events.data(); at != events.data() + events.size();) {
@@ -78,8 +79,16 @@ void Assembler::consume(std::span<const std::byte> events) {
       case Kind::kOperation:
         on(take<OperationEvent>(at));
         break;
+      case Kind::kTallied:
+        on(take<TalliedEvent>(at));
+        break;
+      case Kind::kPause: {
+        const auto pause = take<PauseEvent>(at);
+        out_.add(trace::Pause{static_cast<std::uint32_t>(pause.handle.serial()), pause.begin, pause.end, pause.excess});
+        break;
+      }
       case Kind::kTransfer:
-        transfers_.on(take<TransferEvent>(at), now_);
+        transfers_.on(take<TransferEvent>(at));
         break;
       case Kind::kStep:
         on(take<StepEvent>(at));
@@ -131,6 +140,14 @@ void Assembler::on(const OperationEvent& event) {
   }
 }
 
+void Assembler::on(const TalliedEvent& event) {
+  const std::uint64_t serial = event.handle.serial();
+  tallied_.resize(kMaxTallied);
+  tallies_.add(tallied_[serial % kMaxTallied] = {event.communicator, event.function, event.sequence, 1, serial,
+                                                 event.bytes, event.root, event.at, event.at});
+  digest_.count(event.gpu, event.bytes, event.at);
+}
+
 void Assembler::announce(OpenOperation& open, const OperationEvent& event) {
   Operation& op = open.record;
   op.serial = event.handle.serial();
@@ -146,6 +163,7 @@ void Assembler::announce(OpenOperation& open, const OperationEvent& event) {
   op.batch = event.batch;
   op.tag = event.tag;
   op.cuda_stream = event.stream;
+  op.weight = event.weight;
   op.called = event.called;
   op.launched = event.launched;
   op.enqueued = event.enqueued;
@@ -338,9 +356,12 @@ void Assembler::checkpoint(bool closed) {
     if (again) repeated.push_back(slot->record.serial);
     if (again || !slot->shown) show(*slot);
   });
-  transfers_.checkpoint(now_, repeat, [&](std::uint64_t serial) {
-    if (find(serial) == nullptr) return Transfers::Owner::kGone;
-    return std::ranges::count(repeated, serial) > 0 ? Transfers::Owner::kShownAgain : Transfers::Owner::kRunning;
+  tallies_.flush(repeat);
+  transfers_.checkpoint();
+  stalls_.checkpoint(now_, repeat, [&](std::uint64_t serial) -> Stalls::Owner {
+    if (!tallied_.empty() && tallied_[serial % kMaxTallied].serial == serial)
+      return {true, repeat, &tallied_[serial % kMaxTallied]};
+    return {find(serial) != nullptr, std::ranges::count(repeated, serial) > 0};
   });
   for (auto& [communicator, diverted] : diverted_) diverted.pairing.checkpoint();
   evidence_.flush();
@@ -351,6 +372,7 @@ void Assembler::close(std::uint32_t communicator) {
   for_each_open([&](Slot& slot) {
     if (slot->announced && slot->record.communicator == communicator) finish(slot, !will_not_end(*slot));
   });
+  tallies_.close(communicator);
   last_ended_.erase(communicator);
   diverted_.erase(communicator);
 }
@@ -358,6 +380,7 @@ void Assembler::close(std::uint32_t communicator) {
 void Assembler::close_all() {
   for_each_open([&](Slot& slot) { finish(slot, !will_not_end(*slot)); });
   transfers_.close_all();
+  stalls_.close_all();
 }
 
 }  // namespace nccl_skew::plugin

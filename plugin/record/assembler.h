@@ -9,9 +9,11 @@
 #include <utility>
 #include <vector>
 
+#include "bursts/tallies.h"
 #include "nccl_skew/trace/digest.h"
 #include "nccl_skew/trace/stream_writer.h"
 #include "record/events.h"
+#include "record/stalls.h"
 #include "record/timer_evidence.h"
 #include "record/transfers.h"
 #include "rings/poller.h"
@@ -22,7 +24,7 @@ class Assembler final : Pairing::Sink {
  public:
   static constexpr std::size_t kMaxOpenOperations = 1 << 15;
 
-  Assembler(trace::StreamWriter& out, Progress& progress);
+  explicit Assembler(trace::StreamWriter& out);
 
   void set_time(RawTime now) { now_ = now; }
   void consume(std::span<const std::byte> events);
@@ -91,6 +93,7 @@ class Assembler final : Pairing::Sink {
   using Slot = std::unique_ptr<OpenOperation>;
 
   void on(const OperationEvent& event);
+  void on(const TalliedEvent& event);
   static void announce(OpenOperation& open, const OperationEvent& event);
   const std::byte* on_stamps(const std::byte* at, const std::byte* end);
   void on(OpenOperation& open, const StampEvent& event, RawTime seen);
@@ -123,6 +126,9 @@ class Assembler final : Pairing::Sink {
   trace::StreamWriter& out_;
   TimerEvidence evidence_;
   Transfers transfers_;
+  Stalls stalls_;
+  Tallies tallies_;
+  std::vector<trace::Tally> tallied_;  // the latest calls between bursts, by serial, for their transfers to name
   trace::Digest digest_;
   RawTime now_;
   RawTime repeated_;                     // when open operations were last written again

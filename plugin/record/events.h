@@ -19,9 +19,12 @@ enum class Kind : std::uint8_t {
   kPhase,
   kTransfer,
   kStep,
-  kUnsampledStep,
+  kUnsampledStep,  // the serial has its transfer's place, and above that its number plus one
+  kUnsampledTransfer,
+  kTallied,  // an operation between bursts
   kChained,  // an event or a context that a second profiler knows
-  // These two are never handed to NCCL. They tell the end of a thing from its start in a queue.
+  // These are never handed to NCCL. They only tell an event's type in a queue.
+  kPause,
   kChannelStop,
   kTransferStop,
 };
@@ -46,7 +49,6 @@ class Handle {
     flagged.bits_ |= std::uint64_t{flag & 0xffff} << kSerialBits;
     return flagged;
   }
-  constexpr bool is_step() const { return kind() == Kind::kStep || kind() == Kind::kUnsampledStep; }
   constexpr bool is_stamp() const {
     return kind() == Kind::kChannel || kind() == Kind::kChannelStop || kind() == Kind::kPhase;
   }
@@ -77,12 +79,31 @@ struct OperationEvent {  // kOperation
   std::int32_t peer;
   std::uint32_t flags;
   std::uint16_t stream;
+  std::uint16_t weight;
   Function function;
   Algorithm algorithm;
   Protocol protocol;
   std::uint8_t channels;
   bool unstamped;  // no stamps will come
   bool shifted;    // its stamps may be an earlier operation's
+};
+
+struct TalliedEvent {  // kTallied
+  Handle handle;
+  std::uint64_t sequence;
+  std::uint64_t bytes;
+  RawTime at;
+  std::uint32_t communicator;
+  std::uint32_t gpu;
+  std::int32_t root;
+  Function function;
+};
+
+struct PauseEvent {  // kPause: the serial is the GPU
+  Handle handle;
+  RawTime begin;
+  RawTime end;
+  Nanos excess;
 };
 
 struct StampEvent {  // kChannel, kChannelStop, kPhase: the detail is the channel, and above it these

@@ -1,7 +1,9 @@
-// How many steps of each running transfer have begun and ended. Every step counts, sampled or not, since a link that
-// dies does so at any step. Callbacks write here in place of an event, and the writer looks a few times a second.
+// The running transfers, and how many steps of each have begun and ended. Every step counts, sampled or not, since a
+// link that dies does so at any step. Callbacks write here in place of an event, and the writer looks a few times a
+// second.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -13,61 +15,120 @@ namespace nccl_skew::plugin {
 
 class Progress {
  public:
-  struct Counts {
+  // A transfer's serial, and an unsampled step's, has its place in the low bits.
+  static constexpr int kPlaceBits = 14;
+  static constexpr std::uint32_t kPlaces = 1U << kPlaceBits;
+
+  enum Count : std::uint8_t { kNothing, kBegun, kArrived, kDone };
+
+  struct Transfer {
+    std::uint64_t operation = 0;
+    std::int32_t owner_pid = 0;
+    std::int32_t peer = 0;
+    std::uint32_t steps = 0;
+    std::uint8_t channel = 0;
+    bool send = false;
+  };
+  struct Reading {
+    std::uint64_t serial = 0;
+    Transfer transfer;
     std::uint32_t begun = 0;
     std::uint32_t ended = 0;
-    bool operator==(const Counts&) const = default;
+  };
+  // A thread keeps to a few places, which stay in its cache, and to more if it has more transfers at once.
+  struct Cursor {
+    std::uint32_t first = 0;
+    std::uint32_t width = 8;
+    std::uint32_t next = 0;
   };
 
-  // Gives a transfer its serial. Threads take serials in runs, so that they do not share cache lines; `last` is this
-  // thread's previous one. A place that is still taken is passed over, within reason.
-  std::uint64_t open(std::uint64_t& last) {
-    for (int attempt = 0;; ++attempt) {
-      last = last == 0 || (last + 1) % kRun == 0 ? runs_.fetch_add(1, kRelaxed) * kRun : last + 1;
-      Place& place = place_of(last);
-      if (place.transfer.load(kRelaxed) != 0 && attempt < 2 * int{kRun}) continue;
-      place.begun.store(0, kRelaxed);
-      place.ended.store(0, kRelaxed);
-      place.transfer.store(last, std::memory_order_release);
-      return last;
+  // Gives a transfer its serial. When there is no place it shares the last one, which is never read.
+  std::uint64_t open(Cursor& cursor, const Transfer& transfer) {
+    constexpr int kMostTried = 64;
+    for (int attempt = 1; attempt <= kMostTried; ++attempt) {
+      const std::uint32_t index = (cursor.first + (cursor.next++ & (cursor.width - 1))) % kPlaces;
+      Place& place = places_[index];
+      std::uint64_t state = place.state.load(kRelaxed);
+      if (state % kStates != kFree || index == kShared ||
+          !place.state.compare_exchange_strong(state, state + kFilling, std::memory_order_acquire)) {
+        if (attempt % 4 == 0 && cursor.width < kPlaces) cursor.next = std::exchange(cursor.width, 2 * cursor.width);
+        continue;
+      }
+      place.describe(transfer);
+      place.state.store(state + kRunning, std::memory_order_release);
+      return serial_of(state, index);
     }
-  }
-  void close(std::uint64_t transfer) {
-    if (Place& place = place_of(transfer); place.transfer.load(kRelaxed) == transfer) place.transfer.store(0, kRelaxed);
+    return serial_of(places_[kShared].state.fetch_add(kStates, kRelaxed), kShared);
   }
 
-  void begin(Handle step) { reach(step, &Place::begun); }
-  void end(Handle step) { reach(step, &Place::ended); }
+  void close(std::uint64_t serial) {
+    Place& place = places_[serial % kPlaces];
+    if (const std::uint64_t state = place.state.load(kRelaxed); holds(state, serial))
+      place.state.store(state - kRunning + kStates, std::memory_order_release);
+  }
 
-  // Nothing once the transfer has stopped, or has lost its place.
-  std::optional<Counts> read(std::uint64_t transfer) {
-    const Place& place = place_of(transfer);
-    const Counts counts{place.begun.load(std::memory_order_acquire), place.ended.load(std::memory_order_acquire)};
-    return place.transfer.load() == transfer ? std::optional(counts) : std::nullopt;
+  // Steps begin in order, arrive in order and are done in order.
+  void reach(std::uint64_t serial, Count count, std::uint32_t steps) {
+    places_[serial % kPlaces].counts[count].store(steps, kRelaxed);
+  }
+
+  bool is_running(std::uint64_t serial) const { return holds(places_[serial % kPlaces].state.load(kRelaxed), serial); }
+
+  std::optional<Reading> read(std::uint32_t index) const {
+    const Place& place = places_[index];
+    const std::uint64_t state = place.state.load(std::memory_order_acquire);
+    if (state % kStates != kRunning) return std::nullopt;
+    const Reading reading{serial_of(state, index), place.transfer(), place.counts[kBegun].load(),
+                          std::max(place.counts[kArrived].load(), place.counts[kDone].load())};
+    return place.state.load() == state ? std::optional(reading) : std::nullopt;
+  }
+
+  // For a forked child. Places that were never used stay untouched, and cost no memory.
+  void clear() {
+    for (Place& place : places_) {
+      if (place.state.load(kRelaxed) != 0) place.state.store(0, kRelaxed);
+    }
   }
 
  private:
   static constexpr auto kRelaxed = std::memory_order_relaxed;
-  static constexpr std::uint64_t kRun = 16;
+  static constexpr std::uint32_t kShared = kPlaces - 1;
+  // A place's state is one of these, and above it how often it has been used.
+  enum : std::uint8_t { kFree, kFilling, kRunning, kStates = 4 };
 
-  struct Place {
-    std::atomic<std::uint64_t> transfer{0};
-    std::atomic<std::uint32_t> begun{0};
-    std::atomic<std::uint32_t> ended{0};
+  struct alignas(64) Place {
+    std::array<std::atomic<std::uint32_t>, 4> counts{};
+    std::atomic<std::uint64_t> state{0};
+    std::atomic<std::uint64_t> operation{0};
+    std::atomic<std::int32_t> owner_pid{0};
+    std::atomic<std::int32_t> peer{0};
+    std::atomic<std::uint32_t> steps{0};
+    std::atomic<std::uint8_t> channel{0};
+    std::atomic<bool> send{false};
+
+    void describe(const Transfer& transfer) {
+      for (const Count count : {kBegun, kArrived, kDone}) counts[count].store(0, kRelaxed);
+      operation.store(transfer.operation, kRelaxed);
+      owner_pid.store(transfer.owner_pid, kRelaxed);
+      peer.store(transfer.peer, kRelaxed);
+      steps.store(transfer.steps, kRelaxed);
+      channel.store(transfer.channel, kRelaxed);
+      send.store(transfer.send, kRelaxed);
+    }
+    Transfer transfer() const { return {operation, owner_pid, peer, steps, channel, send}; }
   };
-  Place& place_of(std::uint64_t transfer) { return places_[transfer % places_.size()]; }
 
-  // A handle holds the low 16 bits of its step's number. NCCL may repeat a state, so a count only moves forward.
-  void reach(Handle step, std::atomic<std::uint32_t> Place::*which) {
-    Place& place = place_of(step.serial());
-    const std::uint32_t count = (place.*which).load(kRelaxed);
-    const auto ahead = static_cast<std::int16_t>(step.detail() + 1 - count);
-    if (ahead > 0 && place.transfer.load(kRelaxed) == step.serial())
-      (place.*which).store(count + static_cast<std::uint32_t>(ahead), kRelaxed);
+  static std::uint64_t serial_of(std::uint64_t state, std::uint32_t index) {
+    return Handle(Kind::kNone, 0, state / kStates << kPlaceBits | index).serial();
+  }
+  static bool holds(std::uint64_t state, std::uint64_t serial) {
+    return state % kStates == kRunning && serial_of(state, serial % kPlaces) == serial;
   }
 
-  alignas(64) std::atomic<std::uint64_t> runs_{1};
-  alignas(64) std::array<Place, 1 << 14> places_;
+  std::array<Place, kPlaces> places_;
 };
+
+// It is not the recorder's, so that a step's callback follows no pointer.
+inline constinit Progress g_progress;
 
 }  // namespace nccl_skew::plugin

@@ -30,14 +30,16 @@ std::uint64_t random_stream_id() {
 }  // namespace
 
 Recorder::Recorder(const Settings& settings, const trace::Process& process, NcclTraits nccl)
-    : nccl_(nccl),
+    : bursts_(process.kernel_stamps && !nccl.hides_captures ? settings.budget : 0, counters_.stamps_withheld),
+      nccl_(nccl),
       pid_(process.pid),
       level_(settings.level),
       stream_(random_stream_id()),
       outputs_(settings.directory, process, stream_),
       out_(stream_,
            [this](trace::Section section, std::string chunk) { return outputs_.offer(section, std::move(chunk)); }),
-      assembler_(out_, progress_) {
+      assembler_(out_) {
+  g_progress.clear();
   requests_.records.emplace_back(process);
   for (const auto make : {make_clock_sampler, make_activity_sampler, make_hardware_sampler, make_net_sampler}) {
     if (auto sampler = make(*this, process)) samplers_.push_back(std::move(sampler));
@@ -118,14 +120,18 @@ Handle Recorder::open(trace::Communicator communicator, trace::Gpu gpu, int* mas
   slot->gpu = communicator.gpu = gpu.index;
   slot->rank = communicator.rank;
   slot->size = size;
+  slot->one_host = communicator.nodes == 1;
   slot->stamps_shifted = false;
   slot->mask = mask;
   slot->context = context;
   slot->polling = rings_follow ? CommunicatorSlot::Polling::kAligned : CommunicatorSlot::Polling::kUnknownLayout;
   slot->ordinal = slot->splits = 0;
-  slot->holes = 0;
-  slot->holes_replayed = slot->garbled = slot->captured = false;
+  slot->holes = slot->gaps = 0;
+  slot->holes_replayed = slot->garbled = slot->captured = slot->in_gap = slot->miscounted = false;
   slot->serial = communicator.index = ++opened_;
+
+  // One mask serves all of a process's GPUs. From 2.31 NCCL's polling loses its place at an unstamped work.
+  if (gpu.index > 0 || (nccl_.stamp_thread && !rings_follow)) bursts_.give_up();
 
   requests_.records.emplace_back(communicator);
   ++live_;
@@ -233,6 +239,11 @@ void Recorder::warn_of_conditions() {
   }
   if (counters_.graph_seen && !counters_.stamps_withheld && !std::exchange(warned_.graphs, true))
     warn("CUDA graphs are in use: to give GPU stamps, NCCL adds a host callback to each captured launch");
+  if (counters_.captured_unstamped && !std::exchange(warned_.unstamped_graph, true)) {
+    warn(
+        "a CUDA graph's capture began between bursts of stamps, so its first collective is never seen; "
+        "NCCL_SKEW_BUDGET=off would show it");
+  }
   const bool dropped = counters_.dropped_operations + counters_.dropped_events + out_.lost_operations() > 0;
   if (dropped && !outputs_.failed() && !std::exchange(warned_.drops, true))
     warn_once("events come faster than they can be written; some are dropped, and counted in the trace");

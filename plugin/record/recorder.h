@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "bursts/switch.h"
 #include "nccl_skew/condition.h"
 #include "nccl_skew/trace/stream_writer.h"
 #include "output/outputs.h"
@@ -28,6 +29,7 @@ struct CommunicatorSlot {
   std::atomic<std::uint32_t> gpu{0};
   std::atomic<std::int32_t> rank{0};
   std::atomic<std::int32_t> size{0};
+  std::atomic<bool> one_host{false};
   std::atomic<bool> stamps_shifted{false};                     // by a send to self, before NCCL 2.31
   std::atomic<int*> mask{nullptr};                             // NCCL's
   std::atomic<std::atomic<std::uint64_t>*> ordinals{nullptr};  // sends and receives so far, two for each peer
@@ -38,11 +40,14 @@ struct CommunicatorSlot {
   std::atomic<Polling> polling{Polling::kUnknownLayout};
   void** context = nullptr;
   Rings rings;                            // once it has slipped
-  std::atomic<std::uint64_t> ordinal{0};  // these four are as in OperationEvent
+  std::atomic<std::uint64_t> ordinal{0};  // these five are as in OperationEvent
   std::atomic<std::uint32_t> holes{0};
+  std::atomic<std::uint32_t> gaps{0};
   std::atomic<bool> holes_replayed{false};
   std::atomic<bool> garbled{false};
   std::atomic<bool> captured{false};
+  std::atomic<bool> in_gap{false};      // its last operation fell between bursts
+  std::atomic<bool> miscounted{false};  // NCCL leaves a graph's operation out of its sequence numbers
   std::uint64_t splits = 0;
 };
 
@@ -62,6 +67,7 @@ struct Counters {
   std::atomic<std::uint64_t> stray_events{0};
   std::atomic<std::int64_t> hidden_broadcasts{0};
   std::atomic<bool> graph_seen{false};
+  std::atomic<bool> captured_unstamped{false};
   std::atomic<bool> stamps_withdrawn{false};  // by a callback, which cannot warn
   std::atomic<bool> stamps_withheld{false};   // to protect the job
   alignas(64) std::atomic<unsigned> sampling_shift{0};
@@ -118,7 +124,7 @@ class Recorder final : public trace::Recording {
   }
   Threads& threads() { return threads_; }
   StreamNumbers& streams() { return streams_; }
-  Progress& progress() { return progress_; }
+  BurstSwitch& bursts() { return bursts_; }
   RingPoller& rings() { return rings_; }
   const NcclTraits& nccl() const { return nccl_; }
   Counters& counters() { return counters_; }
@@ -142,7 +148,7 @@ class Recorder final : public trace::Recording {
   Counters counters_;
   Threads threads_;
   StreamNumbers streams_;
-  Progress progress_;
+  BurstSwitch bursts_;
   std::array<CommunicatorSlot, kMaxCommunicators> slots_;
   RingPoller rings_;
   const NcclTraits nccl_;
@@ -175,6 +181,7 @@ class Recorder final : public trace::Recording {
     bool withdrawal = false;
     bool rings = false;
     bool graphs = false;
+    bool unstamped_graph = false;
     bool drops = false;
   } warned_;
 };

@@ -20,7 +20,8 @@ ThreadState* Threads::look_up() {
   if (void* known = pthread_getspecific(key_)) return static_cast<ThreadState*>(known);
   QueuePool::Queue* queue = queues_.claim(likely_place());
   if (queue == nullptr) return nullptr;
-  ThreadState& state = states_[static_cast<std::size_t>(queue - &queues_.at(0))];
+  const auto place = static_cast<std::uint32_t>(queue - &queues_.at(0));
+  ThreadState& state = states_[place];
   if (pthread_setspecific(key_, &state) != 0) {
     queue->release();
     return nullptr;
@@ -30,7 +31,8 @@ ThreadState* Threads::look_up() {
   state.broadcast_root = -1;
   state.id = static_cast<pid_t>(syscall(SYS_gettid));
   state.launches = false;
-  state.transfer = 0;
+  state.entered = false;
+  state.transfers = {.first = static_cast<std::uint32_t>(place * (Progress::kPlaces / QueuePool::kMaxThreads))};
   state.untimed = {};
   state.edges = {};
   state.names = {};

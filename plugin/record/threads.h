@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "record/events.h"
+#include "record/progress.h"
 #include "record/queues.h"
 
 namespace nccl_skew::plugin {
@@ -18,7 +19,7 @@ struct alignas(64) ThreadState {
   std::array<std::uint64_t, 2> untimed{};  // the operation whose further starts, and stops, need no time
   QueuePool::Queue* queue = nullptr;
 
-  std::uint64_t transfer = 0;  // the last serial taken from this thread's run of them
+  Progress::Cursor transfers;
 
   // Of channels' starts, and of their stops.
   struct Edge {
@@ -37,6 +38,7 @@ struct alignas(64) ThreadState {
     bool in_group = false;
   } launching;
   std::int32_t broadcast_root = -1;  // in this group of calls
+  bool entered = false;              // the burst switch, for this group of calls
   std::atomic<pid_t> id{0};
   std::atomic<bool> launches{false};
 

@@ -2,23 +2,23 @@
 
 #include <algorithm>
 
+#include "record/progress.h"
+
 namespace nccl_skew::plugin {
 namespace {
 
 constexpr std::size_t kMaxStepsKept = 4096;    // of one transfer, before a record is written and another begun
 constexpr std::ptrdiff_t kStepsInFlight = 16;  // NCCL has at most 8
-constexpr Nanos kStall = 1 * kSecond;
-constexpr Nanos kPatience = 600 * kSecond;
 
 }  // namespace
 
-void Transfers::on(const TransferEvent& event, RawTime now) {
+void Transfers::on(const TransferEvent& event) {
   if (open_.size() >= kMaxOpen) {
     ++strays_;
     return;
   }
   open_[event.handle.serial()] = {
-      {event.operation, event.owner_pid, event.peer, event.channel, event.send, event.steps}, {}, now};
+      {event.operation, event.owner_pid, event.peer, event.channel, event.send, event.steps}};
 }
 
 void Transfers::begin_step(trace::Transfer& transfer, const StepEvent& event) {
@@ -58,12 +58,7 @@ const trace::Transfer* Transfers::on(const StepEvent& event) {
 void Transfers::on(const TransferStopEvent& event) {
   const auto found = open_.find(event.handle.serial());
   if (found == open_.end()) return;
-  Open& open = found->second;
-  write(open);
-  if (open.shown) {
-    open.counts = {open.record.planned_steps, open.record.planned_steps};
-    show(open, true);
-  }
+  write(found->second);
   open_.erase(found);
 }
 
@@ -71,42 +66,16 @@ void Transfers::write(const Open& open) {
   if (!open.record.steps.empty()) out_.add(open.record);
 }
 
-void Transfers::show(Open& open, bool over) {
-  const trace::Transfer& t = open.record;
-  out_.add(trace::StalledTransfer{t.operation, t.owner_pid, t.peer, t.channel, t.send, t.planned_steps,
-                                  open.counts.begun, open.counts.ended, over});
-  open.shown = true;
-}
-
-void Transfers::checkpoint(RawTime now, bool show_foreign_again, const std::function<Owner(std::uint64_t)>& owner) {
+void Transfers::checkpoint() {
   for (auto at = open_.begin(); at != open_.end();) {
-    Open& open = at->second;
-    const bool foreign = open.record.owner_pid != 0;
-    const Owner state = foreign ? Owner::kGone : owner(open.record.operation);
-    // Where it cannot be known any more how far it got, it must not look stuck.
-    const auto known = progress_.read(at->first);
-    const auto counts = known.value_or(Progress::Counts{open.counts.begun, open.record.planned_steps});
-    const bool moved = counts != std::exchange(open.counts, counts);
-    if (moved) open.changed = now;
-    const bool again = foreign ? show_foreign_again : state == Owner::kShownAgain;
-    if (open.shown ? moved || again : known && now - open.changed >= kStall) show(open, false);
-
-    // With no place left, either its stop was dropped or another transfer has needed the place.
-    if (now - open.changed < (known ? kPatience : kStall) || (known && state != Owner::kGone)) {
-      ++at;
-      continue;
-    }
-    write(open);
-    progress_.close(at->first);
-    at = open_.erase(at);
+    const bool over = !g_progress.is_running(at->first) && ++at->second.checkpoints_over > 2;
+    if (over) write(at->second);
+    at = over ? open_.erase(at) : std::next(at);
   }
 }
 
 void Transfers::close_all() {
-  for (const auto& [serial, open] : open_) {
-    write(open);
-    progress_.close(serial);
-  }
+  for (const auto& [serial, open] : open_) write(open);
   open_.clear();
 }
 

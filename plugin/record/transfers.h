@@ -1,13 +1,10 @@
-// Joins network steps into transfers, and tells of those that stand still. It runs on the writer thread only.
+// Joins network steps into transfers, where any is sampled. It runs on the writer thread only.
 #pragma once
 
-#include <functional>
 #include <unordered_map>
-#include <utility>
 
 #include "nccl_skew/trace/stream_writer.h"
 #include "record/events.h"
-#include "record/progress.h"
 
 namespace nccl_skew::plugin {
 
@@ -15,16 +12,15 @@ class Transfers {
  public:
   static constexpr std::size_t kMaxOpen = 1 << 14;
 
-  Transfers(trace::StreamWriter& out, Progress& progress) : out_(out), progress_(progress) {}
+  explicit Transfers(trace::StreamWriter& out) : out_(out) {}
 
-  void on(const TransferEvent& event, RawTime now);
+  void on(const TransferEvent& event);
   // The transfer that the step was kept in, if it was.
   const trace::Transfer* on(const StepEvent& event);
   void on(const TransferStopEvent& event);
 
-  enum class Owner { kGone, kRunning, kShownAgain };
-  // Before each flush, and after the open operations. `owner` tells of an operation of this process, by its serial.
-  void checkpoint(RawTime now, bool show_foreign_again, const std::function<Owner(std::uint64_t)>& owner);
+  // Before each flush. It writes those whose stop was dropped.
+  void checkpoint();
   void close_all();
 
   std::uint64_t strays() const { return strays_; }
@@ -38,16 +34,12 @@ class Transfers {
  private:
   struct Open {
     trace::Transfer record;
-    Progress::Counts counts;
-    RawTime changed;
-    bool shown = false;  // as stalled
+    int checkpoints_over = 0;
   };
   void begin_step(trace::Transfer& transfer, const StepEvent& event);
-  void show(Open& open, bool over);
   void write(const Open& open);
 
   trace::StreamWriter& out_;
-  Progress& progress_;
   std::unordered_map<std::uint64_t, Open> open_;
   std::uint64_t strays_ = 0;
   std::uint64_t steps_ = 0;

@@ -17,6 +17,7 @@ struct RingStamp {
   std::uint64_t count = 0;
   GpuTime stamp;
   std::uint64_t unread = 0;  // works just before it whose stamps, if they had any, may have been overwritten
+  bool follows_hole = false;  // the very last of those is known to have had none
 };
 
 class RingCursor {
@@ -32,7 +33,7 @@ class RingCursor {
     if (end == fresh.begin()) return;
     std::sort(fresh.begin(), end);
     const std::uint64_t newest_before = std::exchange(newest_, end[-1]);
-    const bool lapping = newest_ - taken_ > kRingSlots / 2;
+    const bool lapping = newest_ - fresh.front() >= kRingSlots / 2;
     for (const std::uint64_t count : std::span(fresh.begin(), end)) {
       // A copy is not instant. A gap is an unstamped work only if it is still there in the copy after.
       const std::uint64_t gap = count - taken_ - 1;
@@ -43,6 +44,7 @@ class RingCursor {
       like.count = taken_ = count;
       like.stamp = ring[count % kRingSlots].stamp;
       like.unread = overwritten ? gap : 0;
+      like.follows_hole = ring[(count - 1) % kRingSlots].count < count - 1;
       stamps.push_back(like);
     }
   }

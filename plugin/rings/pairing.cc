@@ -9,6 +9,8 @@ constexpr int kLongestStall = 25;               // ten seconds of checkpoints
 constexpr std::size_t kMaxUnclaimed = 1 << 15;  // on a channel
 // A gap this long, and as many broadcasts, is no coincidence.
 constexpr std::uint64_t kRunOfBroadcasts = kRingSlots / 2;
+// A host cannot launch this far ahead, so the burst before such a gap had ended when the next was called.
+constexpr std::uint32_t kLongGap = 2048;
 
 }  // namespace
 
@@ -46,6 +48,12 @@ void Pairing::next_kernel(std::uint64_t batch) {
   }
 }
 
+void Pairing::try_to_recover(const Holes& holes) {
+  const Holes before = std::exchange(last_, holes);
+  recovering_ = adrift_ && holes.gaps != before.gaps && holes.count - before.count >= kLongGap;
+  adrift_ = adrift_ && !recovering_;
+}
+
 // Null if it has not come yet. Its count is zero if it was overwritten.
 const RingStamp* Pairing::take_start(const Claim& claim, Claim::Place& place) {
   Lane& lane = lanes_[place.channel];
@@ -60,9 +68,15 @@ const RingStamp* Pairing::take_start(const Claim& claim, Claim::Place& place) {
   const std::uint32_t holes = claim.holes.count - std::exchange(lane.holes, claim.holes.count);
   std::uint64_t& unread = starts.front().unread;
   // A lane's first gap may also hold works from before the diversion.
-  const bool all_holes =
-      !std::exchange(lane.used, true) ? holes >= kRunOfBroadcasts : holes >= unread && unread >= kRunOfBroadcasts;
-  if (unread > 0 && holes == 0 && !claim.holes.replayed) {
+  const bool first_use = !std::exchange(lane.used, true);
+  const bool all_holes = first_use ? holes >= kRunOfBroadcasts : holes >= unread && unread >= kRunOfBroadcasts;
+  const bool after_gap = std::exchange(lane.gaps, claim.holes.gaps) != claim.holes.gaps;
+  if (recovering_ || (after_gap && unread > 0)) {
+    const bool begins_burst = unread > 0 && starts.front().follows_hole && (first_use || recovering_ || holes >= unread);
+    adrift_ = !begins_burst;
+    taken_ = adrift_ ? RingStamp{} : starts.front();
+    if (!adrift_) starts.pop_front();
+  } else if (unread > 0 && holes == 0 && !claim.holes.replayed) {
     --unread;
     taken_ = {};
   } else if (unread == 0 || (all_holes && !claim.holes.replayed)) {
@@ -78,6 +92,7 @@ const RingStamp* Pairing::take_start(const Claim& claim, Claim::Place& place) {
 }
 
 void Pairing::advance(const Claim& claim, Claim::Place& place, Sink& sink) {
+  if (adrift_ && !std::exchange(place.over, true)) sink.miss(claim.serial);
   if (place.over || place.channel >= lanes_.size()) return;
   if (place.count == 0) {
     const RingStamp* start = take_start(claim, place);
@@ -102,7 +117,10 @@ void Pairing::pair(Sink& sink) {
     stalled_ = 0;
   }
   while (!lost_ && !ready_.empty()) {
-    if (ready_.front().batch != batch_) next_kernel(ready_.front().batch);
+    if (ready_.front().batch != batch_) {
+      next_kernel(ready_.front().batch);
+      try_to_recover(ready_.front().holes);
+    }
     lost_ = ready_.front().holes.garbled;
     // A kernel's operations may run together.
     for (auto claim = ready_.begin(); !lost_ && claim != ready_.end() && claim->batch == batch_; ++claim) {
@@ -113,7 +131,7 @@ void Pairing::pair(Sink& sink) {
     while (!ready_.empty() && ready_.front().batch == batch_ &&
            std::ranges::all_of(ready_.front().places, &Claim::Place::over))
       ready_.pop_front();
-    if (ready_.size() == before) break;
+    if (ready_.size() == before && !adrift_) break;
   }
   if (!lost_) return;
   for (const Claim& claim : std::exchange(ready_, {})) sink.miss(claim.serial);

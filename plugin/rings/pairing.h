@@ -19,6 +19,7 @@ struct Holes {
   std::uint32_t count = 0;  // at most, on any channel, since the communicator began
   bool replayed = false;    // a graph may add any number
   bool garbled = false;     // broadcasts from several roots were fused, and such a kernel stamps at random
+  std::uint32_t gaps = 0;   // between bursts, which are long runs of them
 };
 
 // An operation, and the channels that NCCL has named for it.
@@ -67,6 +68,7 @@ class Pairing {
     std::deque<RingStamp> starts;
     std::deque<RingStamp> stops;
     std::uint32_t holes = 0;  // before the last operation that took a work here
+    std::uint32_t gaps = 0;
     bool used = false;
     // The last send, whose work the next operation may share.
     std::uint64_t send = 0;
@@ -74,6 +76,7 @@ class Pairing {
     RingStamp send_start;
   };
   void next_kernel(std::uint64_t batch);
+  void try_to_recover(const Holes& holes);
   const RingStamp* take_start(const Claim& claim, Claim::Place& place);
   void advance(const Claim& claim, Claim::Place& place, Sink& sink);
 
@@ -87,6 +90,10 @@ class Pairing {
   RingStamp taken_;
   int stalled_ = 0;  // checkpoints
   bool lost_ = false;
+  // When a burst's first stamps were overwritten, the order is taken up again at a later burst.
+  Holes last_;  // of the previous kernel
+  bool adrift_ = false;
+  bool recovering_ = false;  // with this kernel
 };
 
 }  // namespace nccl_skew::plugin

@@ -61,6 +61,7 @@ class Playback {
   }
   const std::vector<std::pair<Nanos, std::string>>& lines() const { return lines_; }
   collect::Overview overview() const { return monitor_.overview(); }
+  Nanos now() const { return now_; }
 
  private:
   Nanos now_ = 0;

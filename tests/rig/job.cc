@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <ctime>
 #include <map>
 #include <utility>
 #include <vector>
@@ -135,6 +136,40 @@ class Job : public Member {
     }
     CHECK(cudaGraphDestroy(plain));
     CHECK(cudaGraphDestroy(sampling));
+  }
+
+  // As a server with no graphs does: many small all-reduces for each token, and then it waits for them.
+  void tokens() {
+    constexpr int kLayers = 16;
+    all_reduce(world_, 1);
+    if (setting("RIG_BROADCASTS") != 0) broadcast();
+    const auto begin = std::chrono::steady_clock::now();
+    for (int step = 0; step < steps_; ++step) {
+      if (step % static_cast<int>(setting("RIG_EVERY", 1)) == 0) compute();
+      fill(world_, 1);
+      for (int layer = 0; layer < kLayers; ++layer)
+        CHECK(ncclAllReduce(in_, out_, 1, ncclFloat, ncclSum, world_.handle, stream_));
+      expect(1, [&](std::size_t i) { return sum(world_.size, i); });
+    }
+    std::printf("took %f s and %f s of CPU\n",
+                std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count(),
+                static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+  }
+
+  // Each of these begins between bursts.
+  void tokens_then_graph() {
+    tokens();
+    graph();
+  }
+  void tokens_then_messages() {
+    tokens();
+    for (int step = 0; step < 8; ++step) shift(kSmall);
+    all_to_all();
+  }
+  void tokens_then_absent() {
+    tokens();
+    if (!culprit()) enqueue_all_reduce(world_);
+    hang();
   }
 
   // The culprit never calls the split that the others wait in.
@@ -273,6 +308,10 @@ int main(int argc, char** argv) {
                                                             {"broadcasts", &Job::broadcasts},
                                                             {"experts", &Job::experts},
                                                             {"serving", &Job::serving},
+{"tokens", &Job::tokens},
+{"tokens-then-graph", &Job::tokens_then_graph},
+{"tokens-then-messages", &Job::tokens_then_messages},
+{"tokens-then-absent", &Job::tokens_then_absent},
                                                             {"absent-from-split", &Job::absent_from_split}};
   const std::string name = argc > 1 ? argv[1] : "";
   const int steps = argc > 2 ? static_cast<int>(std::strtol(argv[2], nullptr, 10)) : 10;

@@ -1,6 +1,7 @@
 #include "sim/draw_shapes.h"
 
 #include <algorithm>
+#include <array>
 
 #include "sim/noise.h"
 
@@ -73,6 +74,16 @@ Plan draw_overlapping_job(Shape shape, std::uint64_t seed) {
     };
     if (std::ranges::none_of(plan.faults, clashes)) plan.faults.push_back(fault);
   }
+  return plan;
+}
+
+double step_of_fast_server(const Plan& plan) { return 2 * plan.model.layers * 50 * kUs; }
+
+Plan draw_fast_server(std::uint64_t seed, double length) {
+  Noise noise(seed);
+  Plan plan{.seed = seed, .shape = Shape::kServing, .data = 4, .gpus_per_host = 4, .piece = 50 * kUs, .budget = 0.001};
+  plan.model = {.layers = std::array{12, 16, 28, 32, 40, 64}[noise.below(6)], .transfer = 0.01, .host_calls = 0.25};
+  plan.steps = static_cast<int>(length / step_of_fast_server(plan));
   return plan;
 }
 

@@ -74,6 +74,7 @@ struct Model {
   bool reads_loss = true;  // every step ends with a small all-reduce, which the host waits for
   double gpu_spread = 0;   // healthy GPUs are slower or faster by up to this share
   double uneven = 0;       // and each replica's batch is longer or shorter
+  double host_calls = 1;   // how long they take, against a Python framework's
   bool chores = false;     // rank 0 logs every fifth step, and writes a checkpoint every sixteenth
 };
 
@@ -103,6 +104,8 @@ struct Plan {
   bool probe = false;          // a 2 µs bracket of each GPU's timer every second
   double link_speed = 1;       // of every link between hosts, against the usual
   std::uint64_t max_size = 0;  // of a rank's trace, which is then rotated
+  double budget = 0;           // for stamps, as a share of the time; 0 stamps everything
+  int unbudgeted_rank = -1;    // it stamps everything all the same
   int tick = 32;
   int stamped_channels = 2;  // only two move data; each further one keeps within microseconds of one of those
   std::vector<Fault> faults;

@@ -8,6 +8,8 @@
 #include <numeric>
 #include <thread>
 
+#include "bursts/schedule.h"
+#include "bursts/tallies.h"
 #include "nccl_skew/sampling.h"
 #include "nccl_skew/trace/digest.h"
 #include "nccl_skew/trace/rotation.h"
@@ -19,6 +21,7 @@ namespace {
 
 namespace trace = nccl_skew::trace;
 namespace sampling = nccl_skew::sampling;
+using nccl_skew::plugin::Schedule;
 
 constexpr double kClockInterval = 100 * kMs;
 constexpr int kSamplesPerFlush = 4;
@@ -47,12 +50,14 @@ class Process {
                file_.append(chunk);
                return true;
              }),
-        evidence_(out_) {}
+        evidence_(out_),
+        tallies_(out_) {}
 
   void write() {
     write_identity();
+    choose_bursts();
     std::size_t packets = 0;
-    for (const Act& act : acts_) packets += act.packets.size();
+    for (std::size_t i = 0; i < acts_.size(); ++i) packets += choices_[i].stamped ? acts_[i].packets.size() : 0;
     const double busy = history_.step_starts.back() - plan_.idle_gap;
     while (static_cast<double>(packets >> shift_) > sampling::kStepsPerSecond * busy / kSec) ++shift_;
 
@@ -73,6 +78,22 @@ class Process {
 
  private:
   nccl_skew::RawTime raw(double time) const { return clocks_.raw(host_, time); }
+
+  void choose_bursts() {
+    choices_.resize(acts_.size());
+    if (plan_.budget == 0 || plan_.graphs || rank_ == plan_.unbudgeted_rank) return;
+    Schedule schedule(plan_.budget);
+    for (std::size_t i = 0; i < acts_.size(); ++i) {
+      const Act& act = acts_[i];
+      const std::vector<int>& ranks = history_.groups[act.group].ranks;
+      const bool one_host = plan_.host_of(ranks.front()) == plan_.host_of(ranks.back());
+      choices_[i] = schedule.choice();
+      const nccl_skew::Nanos pause =
+          schedule.take({static_cast<std::uint64_t>(act.group) << 8 | static_cast<unsigned>(act.function), act.sequence,
+                         act.bytes, nccl_skew::plugin::cost_of_stamps(act.bytes, one_host, false), raw(act.launch)});
+      if (pause > 0) pauses_[i] = {0, raw(acts_[i - 1].launch), raw(act.launch), pause};
+    }
+  }
 
   void write_identity() {
     out_.set_time(raw(0));
@@ -104,8 +125,10 @@ class Process {
 
   void hang() {
     const Act& last = acts_.back();
-    if (rank_ != plan_.absent_rank) {
-      ++announced_;
+    announced_ += rank_ != plan_.absent_rank ? 1 : 0;
+    if (rank_ != plan_.absent_rank && !choices_.back().stamped) {
+      tally(last.group, last.function, last.sequence + 1, last.bytes, now_);
+    } else if (rank_ != plan_.absent_rank) {
       out_.add(trace::Operation{.serial = announced_,
                                 .communicator = static_cast<std::uint32_t>(last.group),
                                 .function = last.function,
@@ -131,6 +154,7 @@ class Process {
   }
 
   void flush(bool closed) {
+    tallies_.flush(false);
     evidence_.flush();
     digest_.flush(out_, raw(now_), closed);
     if (plan_.daemon) {
@@ -168,9 +192,16 @@ class Process {
                                                                                                    : Mishap::kNone;
   }
 
+  void tally(int group, nccl_skew::Function function, std::uint64_t sequence, std::uint64_t bytes, double time) {
+    tallies_.add({static_cast<std::uint32_t>(group), function, sequence, 1, announced_, bytes, 0, raw(time), raw(time)});
+    digest_.count(0, bytes, raw(time));
+  }
+
   void write_act(std::size_t index) {
     const Act& act = acts_[index];
     const Act& stamps = acts_[stamped_as(index)];
+    if (pauses_.contains(index)) out_.add(pauses_[index]);
+    if (!choices_[index].stamped) return tally(act.group, act.function, act.sequence, act.bytes, act.launch);
     if (mishap(index) == Mishap::kDropped) {
       ++dropped_;
       return;
@@ -185,7 +216,8 @@ class Process {
                             .protocol = nccl_skew::Protocol::kSimple,
                             .planned_channels = static_cast<std::uint32_t>(plan_.stamped_channels),
                             .batch = batch_,
-                            .enqueued = raw(act.launch + (plan_.graphs ? 0 : 2 * kUs))};
+                            .enqueued = raw(act.launch + (plan_.graphs ? 0 : 2 * kUs)),
+                            .weight = choices_[index].weight};
     if (plan_.graphs) {
       record.flags = trace::Operation::kGraph;
     } else {
@@ -253,6 +285,9 @@ class Process {
   trace::Digest digest_;
   trace::StreamWriter out_;
   nccl_skew::plugin::TimerEvidence evidence_;
+  nccl_skew::plugin::Tallies tallies_;
+  std::vector<Schedule::Choice> choices_;  // by act
+  std::map<std::size_t, trace::Pause> pauses_;
   double now_ = 0;
   int samples_ = 0;
   unsigned shift_ = 0;

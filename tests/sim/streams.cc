@@ -97,7 +97,7 @@ class Machine {
     for (; rank.unmatched == 0 && rank.next < rank.program.size(); ++rank.next) {
       const Instruction& instruction = rank.program[rank.next];
       double& computed = rank.streams[kComputeStream];
-      if (!plan_.graphs || rank.next == 0) rank.host += noise_.host_call();
+      if (!plan_.graphs || rank.next == 0) rank.host += plan_.model.host_calls * noise_.host_call();
       if (instruction.type == Instruction::kCompute) {
         computed = std::max(computed, rank.host + kLaunchLatency) + instruction.length * rank.speed * noise_.compute() *
                                                                         (instruction.by_batch ? rank.batch : 1) *

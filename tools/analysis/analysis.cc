@@ -21,6 +21,7 @@ class Analysis::Stages {
         window_length_(window),
         aligner_(shard),
         matching_(shard, aligner_.origins(), window ? kLive : kAfterwards),
+        bursts_(shard, options, aligner_.origins()),
         graph_(shard),
         meters_(shard, options) {
     evidence_.timers.resize(shard.job().ranks.size());
@@ -31,9 +32,11 @@ class Analysis::Stages {
 
   void digest(std::optional<Nanos> read_to, const Capabilities& sees) {
     sees_ = sees & sees_.value_or(sees);
-    meters_.take(std::exchange(evidence_.telemetry, {}));
     matching_.settle(read_to, sees);
+    bursts_.take(matching_.take_gaps(), evidence_.telemetry);
+    meters_.take(std::exchange(evidence_.telemetry, {}));
     while (auto segment = matching_.next_segment()) process(std::move(*segment));
+    count_gaps(!read_to);
     // An idle or hung job gives no segments, and its clocks are still sampled.
     if (read_to) aligner_.forget(evidence_, *read_to - (window_length_ ? kLive.horizon : 2 * kAfterwards.horizon));
   }
@@ -44,11 +47,13 @@ class Analysis::Stages {
     matching_.recycle(none);
     windows_.front().attribution.hand_in();
     meters_.hand_in();
+    bursts_.hand_in();
   }
 
   Report conclude(const Losses& losses) const {
     Measurements measured = meters_.read(windows_.front().attribution, losses);
     measured.report.sees = sees_.value_or(Capabilities{});
+    measured.report.unseen_pauses = bursts_.unseen();
     return diagnose(std::move(measured), *windows_.front().clocks);
   }
 
@@ -79,8 +84,15 @@ class Analysis::Stages {
     windows_.emplace_back(shard_, options_, graph_, meters_.timelines());
   }
 
-  void measure(const Layout& layout, const Alignment& alignment) {
+  void count_gaps(bool all) {
+    const std::vector<BurstGap> gaps = bursts_.take_gaps(all);
+    for (Window& window : windows_) window.attribution.add(gaps);
+  }
+
+  void measure(const Layout& layout, const Alignment& alignment, bool last) {
     const std::vector<Outcome> outcomes = survey(layout, options_);
+    bursts_.weigh(layout, outcomes, last);
+    count_gaps(false);
     graph_.extend(layout, outcomes, alignment);
     if (windows_.size() == 2) {
       windows_.back().add(layout, outcomes, alignment);
@@ -108,7 +120,7 @@ class Analysis::Stages {
         later.push_back(std::move(*rest));
         ++jumps;
       } else {
-        measure(layout, std::get<Alignment>(result));
+        measure(layout, std::get<Alignment>(result), later.empty() && matching_.is_over());
         if (later.empty()) break;
         segment = std::move(later.back());
         later.pop_back();
@@ -127,6 +139,7 @@ class Analysis::Stages {
   Evidence evidence_;
   Aligner aligner_;
   Matching matching_;
+  Bursts bursts_;
   Graph graph_;
   Meters meters_;
   std::deque<Window> windows_;  // the oldest first

@@ -55,6 +55,7 @@ Report diagnose(Measurements measured, const ClockJudge& clocks) {
   quote_kernels(measured.kernels, report);
   date_findings(report);
   quote_hardware(measured.hardware, report);
+  warn_of_gaps(measured.losses, report);
   warn_of_lost_telemetry(measured, report);
   doubt_for_other_libraries(measured.traffic, report);
   if (report.options.fabric) group_by_switch(*telemetry, report);

@@ -17,6 +17,7 @@ KernelNode node_of(const Job& job, const Call& call, Chain& chain) {
                     .stream = call.stream,
                     .function = call.function,
                     .follows_hole = call.follows_hole,
+                    .resumes = call.resumes(),
                     .out_of_turn = call.batch < chain.last_batch};
   const bool upward = is_message(call.function) && call.peer > call.position;
   kernel.token = static_cast<std::uint32_t>(hash_of(call.function, job.communicators[call.communicator].members.size(),

@@ -54,6 +54,7 @@ struct KernelNode {
   bool stamped = false;
   bool finish_known = false;
   bool follows_hole = false;
+  bool resumes = false;         // after a gap between bursts
   bool out_of_turn = false;     // its successors were in an earlier segment
   bool launched_ahead = false;  // before the previous one had finished
   bool queued = false;

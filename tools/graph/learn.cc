@@ -39,7 +39,7 @@ struct Scale {
   std::optional<Edges> edges;  // else those of the guess
 };
 
-std::optional<Program> find_step(const std::vector<KernelNode>& kernels, bool by_size) {
+std::optional<Program> find_step(Kernels kernels, bool by_size) {
   std::vector<Beat> beats;
   for (const KernelNode& kernel : kernels) {
     beats.push_back({.signature = by_size ? kernel.signature : kernel.token,
@@ -56,13 +56,13 @@ std::optional<Program> find_step(const std::vector<KernelNode>& kernels, bool by
   }
   std::vector<std::pair<std::size_t, std::size_t>> steps;
   for (std::size_t i = 1; i < starts.size(); ++i) {
-    const auto step = std::span(kernels).subspan(starts[i - 1], starts[i] - starts[i - 1]);
+    const auto step = kernels.subspan(starts[i - 1], starts[i] - starts[i - 1]);
     if (std::ranges::none_of(step, [](const KernelNode& k) { return k.follows_hole || k.out_of_turn; }))
       steps.emplace_back(step.size(), starts[i - 1]);
   }
   if (steps.empty()) return std::nullopt;
   const auto [length, first] = median(steps);
-  return Program(std::span(kernels).subspan(first, length), kernels[first + length]);
+  return Program(kernels.subspan(first, length), kernels[first + length]);
 }
 
 // A queued kernel may be slow to start, as on a GPU that is shared. Unlike compute's, such gaps vary by much of their
@@ -306,7 +306,7 @@ class Learner {
 
 Program learn_program(std::span<std::vector<KernelNode>> samples) {
   constexpr std::size_t kMostInstances = 40;  // of one rank
-  const auto& longest = *std::ranges::max_element(samples, {}, &std::vector<KernelNode>::size);
+  const Kernels longest = longest_burst(Kernels(*std::ranges::max_element(samples, {}, &std::vector<KernelNode>::size)));
   std::optional<Program> program = find_step(longest, true);
   if (!program) program = find_step(longest, false);
   if (!program) return {};

@@ -44,8 +44,12 @@ Index Program::position_of(const KernelNode& kernel, const Cursor& cursor) const
 std::size_t Program::label(std::span<KernelNode> kernels, Cursor& cursor) const {
   const auto size = static_cast<Index>(positions_.size());
   std::size_t unplaced = 0;
-  for (std::size_t i = 0; i < kernels.size(); ++i) {
+  for (std::size_t i = 0, burst = 0; i < kernels.size(); ++i) {
     KernelNode& kernel = kernels[i];
+    if (kernel.resumes) {
+      cursor = {.step = cursor.step + 1};
+      burst = i;
+    }
     kernel.position = position_of(kernel, cursor);
     if (!kernel.out_of_turn) cursor.token = kernel.token;
     if (kernel.position == kNobody) {
@@ -54,7 +58,7 @@ std::size_t Program::label(std::span<KernelNode> kernels, Cursor& cursor) const 
       continue;
     }
     // What came before the first landmark is placed backwards from it.
-    for (Index position = kernel.position, back = 1; cursor.next == kNobody && back <= i; ++back, --unplaced) {
+    for (Index position = kernel.position, back = 1; cursor.next == kNobody && back <= i - burst; ++back, --unplaced) {
       position = (position + size - 1) % size;
       if (positions_[position].token != kernels[i - back].token) break;
       kernels[i - back].position = position;

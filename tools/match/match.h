@@ -21,6 +21,10 @@ class Matching {
   void settle(std::optional<Nanos> read_to, const Capabilities& sees);
   // Nothing until more is settled.
   std::optional<Segment> next_segment();
+  // Whether everything has been read, and has left in a segment. All workers call it together.
+  bool is_over() const { return !read_to_ && segmenter_.is_empty(); }
+  // Of this shard's communicators, since it was last asked.
+  std::vector<BurstGap> take_gaps() { return matcher_.gaps().take_new(); }
   // Finds first operations, batches, holes, network messages and all-to-alls.
   void complete(Layout& layout);
   // Keeps a finished segment's memory for the next one's calls.

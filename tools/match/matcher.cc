@@ -11,7 +11,8 @@ Matcher::Matcher(const Shard& shard, const std::vector<RawTime>& origins)
       origins_(origins),
       ended_(job_.ranks.size()),
       ended_in_(job_.communicators.size()),
-      wiring_(job_) {}
+      wiring_(job_),
+      gaps_(shard, origins) {}
 
 void Matcher::Attendance::merge(const Attendance& more) {
   size += more.size;
@@ -20,6 +21,7 @@ void Matcher::Attendance::merge(const Attendance& more) {
   least_bytes = std::min(least_bytes, more.least_bytes);
   most_bytes = std::max(most_bytes, more.most_bytes);
   unfinished = unfinished || more.unfinished;
+  weight = std::max(weight, more.weight);
   if (more.order < order)
     std::tie(algorithm, order, rank, serial) = std::tie(more.algorithm, more.order, more.rank, more.serial);
 }
@@ -73,7 +75,7 @@ void Matcher::take(const Call& call) {
   }
   pending.attendance.merge({1, 0, to_nanos(as_real(call.seen - origins_[job_.ranks[call.rank].host])), call.bytes,
                             call.bytes, call.flaw == Flaw::kUnfinished, call.algorithm, call.order(), call.rank,
-                            call.serial});
+                            call.serial, call.weight});
 }
 
 void Matcher::note_ended() {
@@ -99,7 +101,6 @@ std::size_t Matcher::awaited(const Key& key) const {
 
 Operation Matcher::finish(Pending& pending, const Attendance& attendance) const {
   const Key& key = pending.key;
-  pending.settled = true;
   const std::size_t members = key.sender < 0 ? job_.communicators[key.communicator].members.size() : 2;
   Operation operation{.communicator = key.communicator,
                       .function = key.function,
@@ -111,7 +112,9 @@ Operation Matcher::finish(Pending& pending, const Attendance& attendance) const 
                       .size = attendance.size,
                       .first_rank = attendance.rank,
                       .algorithm = attendance.algorithm,
-                      .first_serial = attendance.serial};
+                      .in_burst = attendance.weight > 0,
+                      .first_serial = attendance.serial,
+                      .weight = std::max<float>(attendance.weight, 1)};
   // An observer's are sorted later. An unsampled clock's jump is sought at each operation's first call.
   if (pending.unsorted && !sees_.gpu_timers) operation.sort_calls();
   return operation;
@@ -121,6 +124,7 @@ std::vector<Operation> Matcher::settle(Nanos horizon, const Capabilities& sees) 
   sees_ = sees;
   Workers& workers = shard_.workers();
   note_ended();
+  gaps_.settle();
   std::vector<std::vector<Notice>> notices(workers.size());
   for (Pending& pending : pending_) {
     const Key& key = pending.key;
@@ -138,7 +142,8 @@ std::vector<Operation> Matcher::settle(Nanos horizon, const Capabilities& sees) 
   const auto verdict = [&](const Pending& pending) -> std::optional<Attendance> {
     Attendance all = pending.attendance;
     all.merge(pending.elsewhere);
-    return all.seen < horizon || all.size - all.ended >= awaited(pending.key) ? std::optional(all) : std::nullopt;
+    all.in_gap = gaps_.holds(pending.key.communicator, pending.key.function, pending.key.sequence);
+    return all.in_gap || all.seen < horizon || all.size - all.ended >= awaited(pending.key) ? std::optional(all) : std::nullopt;
   };
   std::vector<std::vector<Notice>> verdicts(workers.size());
   for (std::size_t member = 0; member < notices.size(); ++member) {
@@ -149,11 +154,14 @@ std::vector<Operation> Matcher::settle(Nanos horizon, const Capabilities& sees) 
 
   std::vector<Operation> settled;
   settled.reserve(pending_.size());
-  for (const Notice& notice : workers.route(std::move(verdicts)))
-    settled.push_back(finish(pending_of(notice.key), notice.attendance));
+  const auto conclude = [&](Pending& pending, const Attendance& all) {
+    pending.settled = true;
+    if (!all.in_gap) settled.push_back(finish(pending, all));
+  };
+  for (const Notice& notice : workers.route(std::move(verdicts))) conclude(pending_of(notice.key), notice.attendance);
   for (Pending& pending : pending_) {
     const auto all = shard_.owns(pending.key.communicator) ? verdict(pending) : std::nullopt;
-    if (all) settled.push_back(finish(pending, *all));
+    if (all) conclude(pending, *all);
     pending.elsewhere = {};
   }
   std::erase_if(pending_, [](const Pending& pending) { return pending.settled; });

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "gaps.h"
 #include "model/source.h"
 #include "util/key_index.h"
 #include "wires.h"
@@ -16,6 +17,7 @@ class Matcher : public Intake {
 
   void take(const Call& call) override;
   void take(Index process, const trace::Transfer& transfer) override { wiring_.take(process, transfer); }
+  void take(const UnstampedCalls& calls) override { gaps_.take(calls); }
   void end(Index rank) override { just_ended_.push_back(rank); }
 
   // Takes out the operations that wait for no member, and gives up those last seen before `horizon`. Each goes to
@@ -30,6 +32,7 @@ class Matcher : public Intake {
   // Whether any rank's kernels have ended out of the order of their launches.
   bool overlapped() const { return overlapped_; }
   Wiring& wiring() { return wiring_; }
+  Gaps& gaps() { return gaps_; }
 
  private:
   struct Key {
@@ -56,6 +59,8 @@ class Matcher : public Intake {
     std::int32_t order = INT32_MAX;
     Index rank = 0;
     std::uint64_t serial = 0;
+    std::uint16_t weight = 0;  // the largest, which is that of the member that stamps least
+    bool in_gap = false;       // the owner's verdict
 
     void merge(const Attendance& more);
   };
@@ -97,6 +102,7 @@ class Matcher : public Intake {
   std::vector<bool> ended_;            // by rank
   std::vector<std::size_t> ended_in_;  // by communicator
   Wiring wiring_;
+  Gaps gaps_;
 };
 
 }  // namespace nccl_skew

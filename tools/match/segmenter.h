@@ -18,6 +18,7 @@ class Segmenter {
   // The next segment, if enough has been read: up to `read_to`, or without it, everything. `steps` is how many network
   // steps this shard holds, which take memory too.
   std::optional<Segment> next_segment(std::optional<Nanos> read_to, std::size_t steps);
+  bool is_empty() const { return !workers_.any(!waiting_.empty()); }
   void mark_firsts(const Layout& layout);
 
  private:

@@ -39,8 +39,8 @@ void Counts::count_calls(const Layout& layout, std::span<const Outcome> outcomes
       continue;
     }
     const Blame& blame = call->blame;
-    row.waits.add(blame);
-    communicators_[call->communicator].waits.add(blame);
+    row.waits.add(blame, layout.operations()[operation]);
+    communicators_[call->communicator].waits.add(blame, layout.operations()[operation]);
     if (layout.operations()[operation].first)
       sums_.startup_wait += blame.arrival_jitter + blame.network_jitter + blame.unresolved;
     if (!outcome.comparable) continue;
@@ -113,6 +113,15 @@ void Counts::add(const Layout& layout, std::span<const Outcome> outcomes, const 
   note_offsets(alignment);
 }
 
+void Counts::add(std::span<const BurstGap> gaps) {
+  for (const auto& [communicator, calls, time] : gaps) {
+    if (!options_.wants_communicator(communicator)) continue;
+    communicators_[communicator].collectives += calls;
+    communicators_[communicator].between_bursts += calls;
+    sums_.span = {std::min(sums_.span.begin, std::max(time.begin, options_.from)), std::max(sums_.span.end, time.end)};
+  }
+}
+
 void Counts::hand_in() {
   Workers& workers = shard_.workers();
   std::vector<Sums> sums;
@@ -139,6 +148,7 @@ void Counts::hand_in() {
   for (const auto& [index, more] : workers.to_leader(std::move(communicators))) {
     CommunicatorRow& row = communicators_[index];
     row.collectives += more.collectives;
+    row.between_bursts += more.between_bursts;
     row.incomplete += more.incomplete;
     row.skew.merge(more.skew);
     row.waits.add(more.waits);
@@ -157,6 +167,7 @@ Report Counts::report() const {
   if (sums_.span.begin != kMaxTime) std::tie(report.begin, report.end) = std::tie(sums_.span.begin, sums_.span.end);
   for (const CommunicatorRow& row : communicators_) {
     report.collectives += row.collectives;
+    report.between_bursts += row.between_bursts;
     report.incomplete += row.incomplete;
     report.waits.add(row.waits);
   }

@@ -12,6 +12,7 @@ class Counts {
 
   // A segment whose calls have their blame.
   void add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment);
+  void add(std::span<const BurstGap> gaps);
   void hand_in();
 
   // The leader's.

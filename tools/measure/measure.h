@@ -5,6 +5,7 @@
 #include <set>
 
 #include "attribution.h"
+#include "bursts.h"
 #include "hardware.h"
 #include "kernels.h"
 #include "model/source.h"

@@ -38,9 +38,9 @@ class StepLog {
                 durations_.quantile(0.5), durations_.quantile(0.99), mean(0, rows_.size())};
     std::vector<double> values;
     values.reserve(rows_.size());
-    for (const Row& row : rows_) values.push_back(row.duration / as_real(row.count));
+    for (const Row& row : rows_) values.push_back(row.duration / row.weight);
     for (const Row& row : std::span(rows_).first(width_ == 1 ? rows_.size() : 0))
-      steps.times.emplace_back(row.step, Stretch{row.begin, row.begin + to_nanos(row.duration)});
+      steps.times.emplace_back(row.step, Stretch{row.begin, row.begin + to_nanos(row.duration / row.weight)});
     const std::vector<std::size_t> edges = find_shifts(values);
     for (std::size_t i = 0; i < edges.size(); ++i) {
       steps.changes.push_back({rows_[edges[i]].step, rows_[edges[i]].begin, mean(i > 0 ? edges[i - 1] : 0, edges[i]),
@@ -55,18 +55,20 @@ class StepLog {
     std::uint64_t step = 0;
     Nanos begin = 0;
     std::uint64_t count = 0;
+    double weight = 0;  // how many steps those stand for, which is what the times are of
     double duration = 0;
     double wait = 0;
     double transfer = 0;
 
     Row operator+(const Row& more) const {
-      return {step, begin, count + more.count, duration + more.duration, wait + more.wait, transfer + more.transfer};
+      return {step, begin, count + more.count, weight + more.weight, duration + more.duration, wait + more.wait, transfer + more.transfer};
     }
   };
 
   void record(const Beat& from, const Beat& to) {
     durations_.add(to.time - from.time);
-    const Row row{step_, from.time, 1, as_real(to.time - from.time), to.wait - from.wait, to.transfer - from.transfer};
+    const double weight = to.weight;
+    const Row row{step_, from.time, 1, weight, weight * as_real(to.time - from.time), weight * (to.wait - from.wait), weight * (to.transfer - from.transfer)};
     if (!rows_.empty() && rows_.back().count < width_) {
       rows_.back() = rows_.back() + row;
       return;
@@ -82,7 +84,7 @@ class StepLog {
   StepTime mean(std::size_t begin, std::size_t end) const {
     Row sum;
     for (std::size_t i = begin; i < end; ++i) sum = sum + rows_[i];
-    const double count = as_real(sum.count);
+    const double count = sum.weight;
     return {std::max(sum.duration - sum.wait - sum.transfer, 0.0) / count, sum.wait / count, sum.transfer / count};
   }
 
@@ -119,7 +121,7 @@ class StepMeter : public Meter {
     std::vector<Mark> marks;
     if (shard_.has(timed_rank_)) {
       for (const auto& [call, serial, i] : layout.calls_of(timed_rank_))
-        marks.push_back({moment_of(i), serial, beat_of(*call, outcomes[i])});
+        marks.push_back({moment_of(i), serial, beat_of(*call, layout.operations()[i], outcomes[i])});
       std::ranges::stable_sort(marks, {}, &Mark::moment);
     }
     marks = workers.broadcast(std::move(marks), shard_.home_of(timed_rank_));
@@ -210,7 +212,7 @@ class StepMeter : public Meter {
     if (!call.true_stop) entry.spent->early_bytes += call.bytes;
   }
 
-  static Beat beat_of(const Call& call, const Outcome& outcome) {
+  static Beat beat_of(const Call& call, const Operation& operation, const Outcome& outcome) {
     const bool uneven = call.function == Function::kAllToAll;
     return {.signature = hash_of(call.communicator, call.function, uneven ? 0 : call.peer, uneven ? 0 : call.bytes),
             .bytes = call.bytes,
@@ -218,7 +220,9 @@ class StepMeter : public Meter {
             .time = std::max(call.leave, call.release),
             .pause = call.usable() ? outcome.first_arrival : 0,  // until the previous beat is known
             .follows_hole = call.follows_hole,
-            .timed = call.usable()};
+            .resumes = call.resumes(),
+            .timed = call.usable(),
+            .weight = operation.weight};
   }
 
   // `spent` has each shard's in turn.
@@ -252,7 +256,7 @@ class StepMeter : public Meter {
 
   std::optional<StepLog> learn() const {
     if (beats_.size() > learned_from_ + learned_from_ / 8 || beats_.size() == kLearningBeats) {
-      cadence_ = find_cadence(beats_);
+      cadence_ = find_cadence(longest_burst(std::span<const Beat>(beats_)));
       learned_from_ = beats_.size();
     }
     if (!cadence_) return std::nullopt;

@@ -23,8 +23,9 @@ class TrafficMeter : public Meter {
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
       const Operation& operation = layout.operations()[i];
       if (!layout.owns(operation)) continue;
-      traffic_.calls += operation.size;
-      traffic_.bytes += Total{outcomes[i].back_work.bytes} * operation.size;
+      const auto calls = static_cast<std::uint64_t>(operation.weighed(operation.size));
+      traffic_.calls += calls;
+      traffic_.bytes += Total{outcomes[i].back_work.bytes} * calls;
       traffic_.last = std::max(traffic_.last, operation.seen);
     }
   }

@@ -26,12 +26,19 @@ struct Unfinished {
   std::vector<trace::StalledTransfer> transfers;
   std::string type;  // of its elements; these two are empty if unknown
   std::string site;  // of the call, in the user's code
+  bool inferred = false;  // from the counts of calls between bursts
 };
 
 struct Finished {
   std::uint64_t sequence = 0;
   std::optional<std::uint64_t> bytes;
   Stretch time;  // from its enqueue to its end
+};
+
+// A series's last call between bursts.
+struct LastCall {
+  std::uint64_t sequence = 0;
+  Nanos at = 0;
 };
 
 // Of a series.
@@ -49,6 +56,8 @@ struct RankStatus {
   std::vector<Unfinished> unfinished;  // in the order of their calls
   std::map<Series, Notable> finished;  // an all-to-all's many are left out unless some rank has one unfinished
   Nanos complete_from = kMaxTime;      // every call from then until `heard` was read
+  std::map<Series, LastCall> unstamped;
+  bool ends_unstamped = false;  // so nothing says whether its last operations finished
   std::map<Index, Nanos> ended;        // when it destroyed or aborted each communicator
 };
 

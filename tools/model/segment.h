@@ -86,6 +86,7 @@ struct alignas(kCacheLine) Call {
   // Where the GPU's other kernels are known, as in KernelInput. Else the age is negative.
   float input_age = -1;
   std::uint8_t awaited = 0;
+  std::uint16_t weight = 0;  // trace::Operation's
   // From attribution.
   Nanos release = 0;
   Blame blame;
@@ -96,6 +97,7 @@ struct alignas(kCacheLine) Call {
     if ((lines & kStamps) != 0) ask(&called);
     if ((lines & kBlame) != 0) ask(&synced);
   }
+  bool resumes() const { return follows_hole && weight > 0; }  // after a gap between bursts
   bool usable() const { return flaw == Flaw::kNone; }
   // Within its operation: by position, except that a send comes before its receive.
   std::int32_t order() const { return is_message(function) ? (function == Function::kSend ? 0 : 1) : position; }
@@ -127,8 +129,12 @@ struct Operation {
   std::uint32_t size = 0;   // its calls, in all shards
   Index first_rank = 0;     // these are of the first of them
   Algorithm algorithm = Algorithm::kUnknown;
+  bool in_burst = false;
   std::uint64_t first_serial = 0;
+  float weight = 1;  // how many operations it stands for
 
+  // A time of its own, as part of a total.
+  Nanos weighed(Nanos time) const { return weight == 1 ? time : to_nanos(as_real(time) * weight); }
   Turn turn() const { return {seen, first_rank, first_serial, sequence}; }
   std::uint64_t id() const { return hash_of(communicator, function, sequence, first_rank, first_serial, seen); }
   void sort_calls() {
@@ -142,6 +148,13 @@ struct Operation {
     for (const auto& [place, call] : order) sorted.push_back(*call);
     calls = std::move(sorted);
   }
+};
+
+// Collectives that were called between bursts.
+struct BurstGap {
+  Index communicator = 0;
+  std::uint64_t calls = 0;
+  Stretch time;
 };
 
 // One network message with both of its ends.

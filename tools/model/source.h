@@ -12,11 +12,19 @@
 
 namespace nccl_skew {
 
+struct UnstampedCalls {
+  Index rank = 0;
+  Index communicator = 0;
+  std::int32_t position = 0;
+  trace::Tally tally;
+};
+
 class Intake {
  public:
   virtual ~Intake() = default;
   virtual void take(const Call& call) = 0;
   virtual void take(Index process, const trace::Transfer& transfer) = 0;
+  virtual void take(const UnstampedCalls& /*calls*/) {}
   // Nothing more will come of this rank, so no operation need wait for it.
   virtual void end(Index /*rank*/) {}
 };

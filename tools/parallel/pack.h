@@ -48,6 +48,8 @@ auto tie_members(T& value) {
   NCCL_SKEW_TIE(10, a, b, c, d, e, f, g, h, i, j)
   NCCL_SKEW_TIE(11, a, b, c, d, e, f, g, h, i, j, k)
   NCCL_SKEW_TIE(12, a, b, c, d, e, f, g, h, i, j, k, l)
+  NCCL_SKEW_TIE(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
+  NCCL_SKEW_TIE(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
 #undef NCCL_SKEW_TIE
 }
 

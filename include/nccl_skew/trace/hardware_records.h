@@ -86,6 +86,11 @@ struct StalledTransfer {
   std::uint32_t begun = 0;  // at least this many steps have begun
   std::uint32_t ended = 0;  // at most this many have ended
   bool over = false;        // it has finished after all
+  // Of an operation between bursts, which has no record of its own. Else `called` is zero.
+  std::uint32_t communicator = 0;
+  Function function = Function::kUnknown;
+  std::uint64_t sequence = 0;
+  RawTime called;
 
   static void fields(auto& self, auto& visit) {
     NCCL_SKEW_FIELD(operation);
@@ -97,6 +102,10 @@ struct StalledTransfer {
     NCCL_SKEW_FIELD(begun);
     NCCL_SKEW_FIELD(ended);
     NCCL_SKEW_FIELD(over);
+    NCCL_SKEW_FIELD(communicator);
+    NCCL_SKEW_FIELD(function);
+    NCCL_SKEW_FIELD(sequence);
+    NCCL_SKEW_FIELD(called);
   }
 };
 

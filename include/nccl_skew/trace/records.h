@@ -236,6 +236,7 @@ struct Operation {
   std::vector<ChannelSpan> channels;
   std::vector<KernelPhase> phases;
   std::uint32_t cuda_stream = 0;  // as a number of the process's own; 0 if unknown
+  std::uint16_t weight = 0;       // in a burst, how many operations it stands for; else 0
 
   bool operator==(const Operation&) const = default;
   static void fields(auto& self, auto& visit) {
@@ -258,6 +259,49 @@ struct Operation {
     NCCL_SKEW_FIELD(channels);
     NCCL_SKEW_FIELD(phases);
     NCCL_SKEW_FIELD(cuda_stream);
+    NCCL_SKEW_FIELD(weight);
+  }
+};
+
+// A run of collectives between bursts. They were called, and nothing more is known.
+struct Tally {
+  static constexpr RecordType kType{13, "tally", Section::kOperations};
+  std::uint32_t communicator = 0;
+  Function function = Function::kUnknown;
+  std::uint64_t sequence = 0;  // of the first
+  std::uint64_t calls = 0;     // 0 where it only repeats how far an earlier one came
+  std::uint64_t serial = 0;    // these three are of the last
+  std::uint64_t bytes = 0;
+  std::int32_t root = 0;
+  RawTime begin;
+  RawTime end;
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(communicator);
+    NCCL_SKEW_FIELD(function);
+    NCCL_SKEW_FIELD(sequence);
+    NCCL_SKEW_FIELD(calls);
+    NCCL_SKEW_FIELD(serial);
+    NCCL_SKEW_FIELD(bytes);
+    NCCL_SKEW_FIELD(root);
+    NCCL_SKEW_FIELD(begin);
+    NCCL_SKEW_FIELD(end);
+  }
+};
+
+// A gap between two calls that was much longer than usual, in a burst or between two.
+struct Pause {
+  static constexpr RecordType kType{14, "pause", Section::kOperations};
+  std::uint32_t gpu = 0;
+  RawTime begin;
+  RawTime end;
+  Nanos excess_ns = 0;
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(gpu);
+    NCCL_SKEW_FIELD(begin);
+    NCCL_SKEW_FIELD(end);
+    NCCL_SKEW_FIELD(excess_ns);
   }
 };
 
@@ -304,7 +348,7 @@ struct Transfer {
   }
 };
 
-using CoreKinds = Kinds<Process, Gpu, Communicator, CommunicatorEnd, Rendezvous, Note, Heartbeat, Operation, Transfer>;
+using CoreKinds = Kinds<Process, Gpu, Communicator, CommunicatorEnd, Rendezvous, Note, Heartbeat, Operation, Tally, Pause, Transfer>;
 using Record = decltype(CoreKinds() + ClockKinds() + NetKinds() + ActivityKinds() + HardwareKinds() +
                         HostKinds())::In<std::variant>;
 

@@ -36,7 +36,9 @@ bool is_doubtful(const Report& report, const Finding& finding, double coverage) 
   if (finding.origin != Origin::kHost && finding.lost.likely <= threshold::kAboveUnevenness * report.uneven &&
       (!report.steps || report.steps->count < threshold::kFewestSteps || report.end < threshold::kSettling))
     return true;
-  const double lost = as_real(finding.size) * as_real(finding.occurrences - 1);
+  // Its occurrences are counted once a step, however many operations of a step are late.
+  const double lost = std::max(as_real(finding.size) * as_real(finding.occurrences - 1) * finding.weight,
+                               threshold::kTrustInPrice * finding.lost.lower * coverage);
   return finding.kind == Kind::kRole ||
          lost < threshold::kDoubtfulShare * coverage * as_real(finding.end - finding.begin);
 }

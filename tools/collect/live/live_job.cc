@@ -32,7 +32,7 @@ void LiveJob::count(const Segment& segment) {
   for (const Operation& operation : segment.operations) {
     ++(operation.whole ? totals_.collectives : totals_.incomplete);
     calls += operation.calls.size();
-    for (const Call& call : operation.calls) waits.add(call.blame);
+    for (const Call& call : operation.calls) waits.add(call.blame, operation);
   }
   if (calls == 0) return;
   const std::uint64_t all = calls + std::exchange(skimmed_calls_, 0);
@@ -50,7 +50,7 @@ void LiveJob::read_up_to(Nanos limit) {
   stream_.read_up_to(limit, position_ ? *position_ - kLive.horizon : kMinTime);
   const StreamReader::LeftOut left_out = stream_.take_left_out();
   totals_.late_calls += left_out.late_calls;
-  totals_.collectives += left_out.skimmed_operations;
+  totals_.collectives += left_out.skimmed_operations + left_out.between_bursts;
   totals_.skimmed += left_out.skimmed_operations;
   skimmed_calls_ += left_out.skimmed_calls;
 }

@@ -34,6 +34,29 @@ void warn_of_lost_records(const Measurements& measured, Report& report) {
   }
 }
 
+void warn_of_gaps(const Losses& losses, Report& report) {
+  constexpr const char* kRemedy = "NCCL_SKEW_BUDGET=off stamps everything";
+  const UnseenPauses& pauses = report.unseen_pauses;
+  if (report.share_lost(as_real(pauses.total)) >= threshold::kWorthDraining || pauses.longest >= threshold::kNotablePause) {
+    report.warnings.push_back(fmt::format(
+        "the job made {} of {} in all between bursts of stamps, the longest {} at {}; it may have been idle or stalled; {}",
+        format_count(pauses.count, "pause"), format_duration(as_real(pauses.total)),
+        format_duration(as_real(pauses.longest)), format_duration(as_real(std::max<Nanos>(pauses.longest_at, 0))), kRemedy));
+  }
+  Nanos silence = 0;
+  for (const RankStatus& status : losses.statuses) {
+    if (status.ends_unstamped && !status.closed && status.heard)
+      silence = std::max(silence, wrapping_sub(*status.heard, status.progressed));
+  }
+  if (silence >= report.options.hang_timeout.value_or(threshold::kIdleOrHung) &&
+      std::ranges::count(report.findings, Cause::kHang, &Finding::cause) == 0) {
+    report.warnings.push_back(
+        fmt::format("there has been no call for {}, and the last ones fell between bursts of stamps, so the job may be "
+                    "idle or hung; {}",
+                    format_duration(as_real(silence)), kRemedy));
+  }
+}
+
 void warn_of_lost_telemetry(const Measurements& measured, Report& report) {
   if (const Traffic& traffic = measured.traffic; traffic.missed_chunks > 0) {
     report.warnings.push_back(fmt::format(

@@ -8,6 +8,7 @@
 namespace nccl_skew {
 
 void warn_of_lost_records(const Measurements& measured, Report& report);
+void warn_of_gaps(const Losses& losses, Report& report);
 void warn_of_lost_telemetry(const Measurements& measured, Report& report);
 
 void doubt_for_hidden_broadcasts(const Losses& losses, Report& report);

@@ -1,6 +1,7 @@
 #include "aborts.h"
 
 #include "model/proof.h"
+#include "unstamped.h"
 #include "wait_graph.h"
 
 namespace nccl_skew {
@@ -27,12 +28,7 @@ class Search {
  private:
   // The first number that it has not called.
   std::uint64_t next_of(Index rank, const Series& series) const {
-    const RankStatus& status = statuses_[rank];
-    std::uint64_t next = status.finished.contains(series) ? status.finished.at(series).last.sequence + 1 : 0;
-    for (const Unfinished& entry : status.unfinished) {
-      if (entry.series == series) next = std::max(next, entry.sequence + 1);
-    }
-    return next;
+    return next_call(statuses_[rank], series).value_or(0);
   }
 
   void check_collective(const Series& series, const std::vector<Index>& finishers) {

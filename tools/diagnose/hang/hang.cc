@@ -5,6 +5,7 @@
 #include "aborts.h"
 #include "model/report/thresholds.h"
 #include "text/format.h"
+#include "unstamped.h"
 #include "words.h"
 
 namespace nccl_skew {
@@ -150,6 +151,12 @@ class RootSearch {
     }
     for (const StuckOperation* stuck_op : stuck_ops) others.erase(stuck_op->communicator);
     explain_hang(job_, statuses_, stuck_ops, finding);
+    const auto inferred = [](const auto& inside) { return inside.second->inferred; };
+    if (finding.kind != Kind::kLink && std::ranges::any_of(stuck_ops.front()->inside, inferred)) {
+      finding.proven = false;
+      finding.context.emplace_back(
+          "It began between bursts of stamps, so this rests on counts of calls: the job may have stuck a little earlier.");
+    }
     if (!others.empty())
       finding.context.push_back(fmt::format("The same holds in {}.", format_count(others.size(), "more communicator")));
     findings_.push_back(std::move(finding));
@@ -376,8 +383,9 @@ std::vector<Finding> find_aborted(const Job& job, const std::vector<RankStatus>&
 }  // namespace
 
 std::vector<Finding> find_hangs(const Job& job, const Options& options, const std::vector<RankStatus>& as_read) {
-  const auto reopened = reopen_aborted(job, as_read);
-  const std::vector<RankStatus>& statuses = reopened ? *reopened : as_read;
+  const auto inferred = infer_unfinished(job, as_read);
+  const auto reopened = reopen_aborted(job, inferred ? *inferred : as_read);
+  const std::vector<RankStatus>& statuses = reopened ? *reopened : inferred ? *inferred : as_read;
   std::vector<Finding> findings = find_overdue(job, statuses, options.hang_timeout.value_or(choose_timeout(statuses)));
   if (findings.empty()) findings = find_aborted(job, statuses);
   std::erase_if(findings, [&](const Finding& finding) {

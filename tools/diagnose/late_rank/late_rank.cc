@@ -185,7 +185,7 @@ std::vector<Finding> find_late_ranks(const Attribution& measured, const Report& 
   const Accounts& accounts = measured.accounts();
   const Roles& roles = measured.graph().roles();
   const WorkMeter& work = measured.work();
-  const SlowRanks slow = find_slow_ranks(job, accounts, roles, work.speeds(), report.covered());
+  const SlowRanks slow = find_slow_ranks(job, accounts, roles, work.speeds(), report);
   std::vector<Finding> findings;
   // Where a wait in a missing operation looks like work, one that mostly passes on lateness has the benefit of the
   // doubt.
@@ -204,7 +204,7 @@ std::vector<Finding> find_late_ranks(const Attribution& measured, const Report& 
   add_role_findings(job, accounts, roles, work, findings);
   // Longer work that kept nobody waiting, as when a rank set out early, is no finding.
   std::erase_if(findings, [](const Finding& f) {
-    return as_real(f.whole_wait) < threshold::kWaitedFor * as_real(f.size) * as_real(f.occurrences);
+    return as_real(f.whole_wait) < threshold::kWaitedFor * f.all_excess();
   });
   for (Finding& finding : findings) {
     if (finding.origin == Origin::kHost) explain_late_host(job, measured.stalls(), finding);

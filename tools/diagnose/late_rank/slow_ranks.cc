@@ -24,7 +24,7 @@ bool comes_regularly(const std::vector<Occurrence>& occurrences) {
 
 // Rank 0 logs and writes checkpoints: its host holds it up at regular steps, or briefly in every one. If that is what
 // its largest excesses look like, this is the size from which they are.
-std::optional<Nanos> chores_from(const Suspect& suspect, const Histogram& steps, Nanos run_length) {
+std::optional<Nanos> chores_from(const Suspect& suspect, const Histogram& steps, const Report& report) {
   const Nanos size = std::max(suspect.excess.sizes().max() / 3, suspect.outlier.threshold);
   const std::vector<Occurrence> occurrences = suspect.excess.occurrences_from(size);
   const auto from = [&](Origin origin) {
@@ -36,9 +36,10 @@ std::optional<Nanos> chores_from(const Suspect& suspect, const Histogram& steps,
   const bool most_steps = 5 * steps.count_from(bucket) > 2 * steps.count() && steps.count_from(bucket) > 2;
   const Pattern pattern = most_steps ? Pattern::kSteady : suspect.excess.timing_from(size).pattern;
   const bool brief = as_real(sizes.median_from(bucket)) * as_real(sizes.count_from(bucket)) <
-                     threshold::kDearestLogging * as_real(run_length);
+                     threshold::kDearestLogging * as_real(report.covered()) * report.stamped_share();
+  // Bursts meet too few in a row to show that they are regular.
   const bool chores = pattern == Pattern::kPeriodic || pattern == Pattern::kOneOff ||
-                      (pattern == Pattern::kIntermittent && comes_regularly(occurrences)) ||
+                      (pattern == Pattern::kIntermittent && (comes_regularly(occurrences) || (report.between_bursts > 0 && from(Origin::kHost)))) ||
                       (pattern == Pattern::kSteady && brief && from(Origin::kHost));
   return chores ? std::optional(size) : std::nullopt;
 }
@@ -95,7 +96,7 @@ std::optional<Suspect> steady_suspect(std::span<const Account* const> accounts) 
 }  // namespace
 
 SlowRanks find_slow_ranks(const Job& job, const Accounts& accounts, const Roles& roles,
-                          const std::vector<Speed>& speeds, Nanos run_length) {
+                          const std::vector<Speed>& speeds, const Report& report) {
   constexpr int kMostChores = 3;
   SlowRanks found{accounts.of_type(Account::kWork)};
   const auto is_first = [&](const Account* account) { return job.ranks[account->subject].number == 0; };
@@ -115,7 +116,7 @@ SlowRanks find_slow_ranks(const Job& job, const Accounts& accounts, const Roles&
     const auto first =
         std::ranges::find_if(found.suspects, [&](const Suspect& s) { return is_first(s.accounts.front()); });
     const auto size = first != found.suspects.end() && round < kMostChores
-                          ? chores_from(*first, comparison.peaks(*first->accounts.front()), run_length)
+                          ? chores_from(*first, comparison.peaks(*first->accounts.front()), report)
                           : std::nullopt;
     if (!size) break;
     chores = std::min(chores, *size);

@@ -15,6 +15,6 @@ struct SlowRanks {
 };
 
 SlowRanks find_slow_ranks(const Job& job, const Accounts& accounts, const Roles& roles,
-                          const std::vector<Speed>& speeds, Nanos run_length);
+                          const std::vector<Speed>& speeds, const Report& report);
 
 }  // namespace nccl_skew

@@ -109,6 +109,7 @@ Finding summarise(Cause cause, const std::vector<const Suspect*>& suspects) {
   std::map<Origin, int> origins;
   int certainty = 0;
   double chain_weight = 0;
+  Total stamped_wait = 0;
   for (const Suspect* suspect : suspects) {
     const Timing timing = suspect->excess.timing_from(suspect->outlier.threshold);
     finding.begin = std::min(finding.begin, timing.begin);
@@ -129,12 +130,14 @@ Finding summarise(Cause cause, const std::vector<const Suspect*>& suspects) {
         finding.end = std::max(finding.end, own.end);
       finding.wait += account->shown_wait;
       finding.whole_wait += account->wait;
+      stamped_wait += account->stamped_wait;
       finding.delay += account->delay;
       if (account->chain_weight > chain_weight) finding.chain = account->chain;
       chain_weight = std::max(chain_weight, account->chain_weight);
     }
   }
   finding.size = median(sizes);
+  if (stamped_wait > 0) finding.weight = as_real(finding.whole_wait) / as_real(stamped_wait);
   finding.proven = certainty > 0;
   for (int most = 0; const auto& [origin, count] : origins) {
     if (count > most) finding.origin = origin;
@@ -145,6 +148,10 @@ Finding summarise(Cause cause, const std::vector<const Suspect*>& suspects) {
 
 std::string describe_size(const Finding& finding) {
   const std::string size = format_duration(as_real(finding.size));
+  // A pattern is broken at every gap between bursts.
+  if (finding.is_sampled() && finding.pattern != Pattern::kSteady)
+    return fmt::format("{} on about {:.0f} occasions, of which {} stamped", size, as_real(finding.occurrences) * finding.weight,
+                       finding.occurrences == 1 ? "1 was" : fmt::format("{} were", finding.occurrences));
   switch (finding.pattern) {
     case Pattern::kSteady:
       return size + " each time";

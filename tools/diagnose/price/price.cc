@@ -11,6 +11,14 @@ LostTime widened(const LostTime& lost, double error = threshold::kModelError) {
   return {lost.likely, lost.lower * (1 - error), lost.upper * (1 + error)};
 }
 
+// Bursts may have met more or fewer occurrences than their share, by chance. Those that they met are certain.
+double sampling_error(const Finding& finding) {
+  const double unseen = 1 - 1 / std::max(finding.weight, 1.0);
+  return unseen * threshold::kSamplingSigmas / std::sqrt(std::max(as_real(finding.occurrences), 1.0));
+}
+
+double surest_share(const Finding& finding) { return std::max(1 - sampling_error(finding), 1 / std::max(finding.weight, 1.0)); }
+
 bool is_device(const Finding& finding) {
   return finding.cause == Cause::kArrivalJitter && (finding.kind == Kind::kDevice || finding.kind == Kind::kHost);
 }
@@ -64,7 +72,7 @@ double cost_alone(const Report& report, const Finding& finding) {
 bool is_ordinary_spread(const Report& report, const Finding& finding) {
   const auto is_small = [&](double lost) { return report.share_lost(lost) < threshold::kWorthDraining; };
   return is_device(finding) && finding.origin == Origin::kGpu && finding.size < threshold::kShortestGpuStall &&
-         is_small(cost_alone(report, finding)) && is_small(as_real(finding.size) * as_real(finding.occurrences));
+         is_small(cost_alone(report, finding)) && is_small(finding.all_excess());
 }
 
 // Slow links widen the clocks' bounds and shift their estimates, though never by what causality proves.
@@ -89,6 +97,8 @@ void drop_artefacts(bool overlaps, Report& report) {
 }
 
 std::string advise_on_draining(const Report& report, const Finding& finding) {
+  if (finding.is_sampled() && finding.pattern == Pattern::kOneOff)
+    return "Too few of the job's stalls were stamped to blame the hardware.";
   if (finding.pattern == Pattern::kOneOff) return "It happened too seldom to blame the hardware.";
   if (!finding.costly) return "It costs too little to drain a node for.";
   return fmt::format("If nccl-skew health finds {} at fault in other jobs too, drain that node.",
@@ -107,7 +117,7 @@ void price_findings(const Savings& savings, bool overlaps, Report& report) {
       [](const Finding& f) { return as_real(f.delay); });
   share_out(
       savings.roles, findings, [](const Finding& f) { return f.kind == Kind::kRole; },
-      [](const Finding& f) { return as_real(f.size) * as_real(f.occurrences); });
+      [](const Finding& f) { return f.all_excess(); });
   const auto unseen = std::ranges::find(findings, Kind::kUntraced, &Finding::kind);
   if (unseen != findings.end() && report.share_lost(savings.unseen.likely) < threshold::kWorthDraining) {
     findings.erase(unseen);
@@ -122,13 +132,20 @@ void price_findings(const Savings& savings, bool overlaps, Report& report) {
   double dearest = 0;
   for (Finding& finding : findings) {
     const double error = finding.cause == Cause::kNetworkJitter ? threshold::kNetworkError : threshold::kModelError;
+    finding.lost.lower *= surest_share(finding);
+    finding.lost.upper *= 1 + sampling_error(finding);
     finding.lost = within_run(report, widened(finding.lost, error));
+    if (!finding.is_sampled()) continue;
+    report.lost.lower = std::max(report.lost.lower - finding.lost.likely * (1 - surest_share(finding)), 0.0);
+    report.lost.upper += finding.lost.likely * sampling_error(finding);
   }
+  report.lost.upper += as_real(report.unseen_pauses.total);
+  report.lost = within_run(report, report.lost);
   for (Finding& finding : findings) {
     const double alone = cost_alone(report, finding);
     explained += finding.lost.likely;
     dearest = std::max(dearest, alone);
-    finding.costly = report.share_lost(alone) >= threshold::kWorthDraining;
+    finding.costly = report.share_lost(alone * surest_share(finding)) >= threshold::kWorthDraining;
     if (finding.host_to_drain != kNobody) finding.advice += " " + advise_on_draining(report, finding);
     if (finding.costly && alone > 2 * finding.lost.likely)
       finding.context.emplace_back("Another finding hides most of its cost: mend both to gain.");

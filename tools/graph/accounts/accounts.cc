@@ -13,6 +13,7 @@ void Accounts::hand_in(Workers& workers) {
     Account& own = all_[open(theirs)];
     own.wait += theirs.wait;
     own.shown_wait += theirs.shown_wait;
+    own.stamped_wait += theirs.stamped_wait;
     own.delay += theirs.delay;
     own.offer_chain(theirs.chain, theirs.chain_weight);
     own.most_waiters = std::max(own.most_waiters, theirs.most_waiters);

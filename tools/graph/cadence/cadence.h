@@ -19,7 +19,9 @@ struct Beat {
   double wait = 0;  // these two are of all ranks, since the start
   double transfer = 0;
   bool follows_hole = false;
+  bool resumes = false;  // after a gap between bursts
   bool timed = true;  // it has usable stamps
+  float weight = 1;
 };
 
 // A step ends with every `every`th operation that has this signature.
@@ -38,5 +40,17 @@ std::optional<Cadence> find_cadence(std::span<const Beat> beats);
 
 // Where the level of `values` shifts and stays shifted, as the first positions of the new levels.
 std::vector<std::size_t> find_shifts(const std::vector<double>& values);
+
+// The longest run of them with no gap, which is where a step's length shows.
+template <class Item>
+std::span<const Item> longest_burst(std::span<const Item> items) {
+  std::span<const Item> longest;
+  for (std::size_t begin = 0, end = 1; end <= items.size(); ++end) {
+    if (end < items.size() && !items[end].resumes) continue;
+    if (end - begin > longest.size()) longest = items.subspan(begin, end - begin);
+    begin = end;
+  }
+  return longest;
+}
 
 }  // namespace nccl_skew

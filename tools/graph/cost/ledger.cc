@@ -5,9 +5,10 @@
 namespace nccl_skew {
 namespace {
 
-void book(Account& account, Nanos wait, bool shown, Blame& blame) {
-  account.wait += wait;
-  if (shown) account.shown_wait += wait;
+void book(Account& account, const Operation& operation, Nanos wait, bool shown, Blame& blame) {
+  account.stamped_wait += wait;
+  account.wait += operation.weighed(wait);
+  if (shown) account.shown_wait += operation.weighed(wait);
   (account.type == Account::kLink || account.type == Account::kGroup ? blame.network_jitter : blame.arrival_jitter) +=
       wait;
 }
@@ -76,7 +77,7 @@ void Ledger::count_waiters(const Layout& layout) {
   }
 }
 
-Nanos Ledger::share_out(const TimedCall& timed, Nanos counted, bool shown) {
+Nanos Ledger::share_out(const TimedCall& timed, const Operation& operation, Nanos counted, bool shown) {
   Blame& blame = timed.call->blame;
   const double scale = as_real(counted) / std::max(balance_.owed(), as_real(timed.release - timed.node.arrival));
   Nanos explained = 0;
@@ -86,10 +87,10 @@ Nanos Ledger::share_out(const TimedCall& timed, Nanos counted, bool shown) {
     if (share <= 0) continue;
     Account& account = accounts_[index];
     explained += share;
-    book(account, share, shown, blame);
-    if (account.type == Account::kWork && shown) debts_[account.subject].caused += share;
+    book(account, operation, share, shown, blame);
+    if (account.type == Account::kWork && shown) debts_[account.subject].caused += operation.weighed(share);
     if (account.type == Account::kUnseen || account.subject != blame.waited_for)
-      debts_[blame.waited_for].relayed += share;
+      debts_[blame.waited_for].relayed += operation.weighed(share);
     if (share > largest)
       blame.culprit = account.type == Account::kGroup || account.type == Account::kUnseen ? kNobody : account.subject;
     largest = std::max(largest, share);
@@ -101,12 +102,12 @@ Nanos Ledger::share_out(const TimedCall& timed, Nanos counted, bool shown) {
   return explained;
 }
 
-void Ledger::settle_wait(const TimedCall& timed, Nanos counted, const RankAlignment& alignment, bool shown) {
+void Ledger::settle_wait(const TimedCall& timed, const Operation& operation, Nanos counted, const RankAlignment& alignment, bool shown) {
   const Releaser& late = *timed.releaser;
   Blame& blame = timed.call->blame;
   blame.waited_for = late.rank;
   compare_paths(late.node, &timed.node);
-  const Nanos rest = counted - share_out(timed, counted, shown);
+  const Nanos rest = counted - share_out(timed, operation, counted, shown);
   // How much of a wait could be the two timers' error, by the tighter of two paths between them.
   const bool same_host = shard_.job().ranks[timed.node.name.rank].host == shard_.job().ranks[late.rank].host;
   const double bound = std::min(late.error - alignment.error.lower,
@@ -114,7 +115,7 @@ void Ledger::settle_wait(const TimedCall& timed, Nanos counted, const RankAlignm
   // What no excess explains is the job's ordinary unevenness, if it is real at all.
   if (as_real(timed.release - timed.node.arrival) > bound) {
     blame.arrival_jitter += rest;
-    if (shown) debts_[late.rank].caused += rest;
+    if (shown) debts_[late.rank].caused += operation.weighed(rest);
   } else {
     blame.unresolved = rest;
   }
@@ -146,8 +147,9 @@ void Ledger::settle(const Layout& layout, std::span<const Outcome> outcomes, con
       until = std::max(until, end);
       if (!outcomes[timed.operation].in_time) continue;
       const bool shown = outcomes[timed.operation].wanted && options_.wants_rank(rank);
-      if (excess > 0) book(accounts_[transfer.account], excess, shown, timed.call->blame);
-      if (timed.releaser != nullptr) settle_wait(timed, wait, alignment.ranks[rank], shown);
+      const Operation& operation = layout.operations()[timed.operation];
+      if (excess > 0) book(accounts_[transfer.account], operation, excess, shown, timed.call->blame);
+      if (timed.releaser != nullptr) settle_wait(timed, operation, wait, alignment.ranks[rank], shown);
       if (!shown) timed.call->blame = {};
     }
   }

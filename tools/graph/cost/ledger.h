@@ -41,10 +41,10 @@ class Ledger {
     Index next;
   };
 
-  void settle_wait(const TimedCall& timed, Nanos counted, const RankAlignment& alignment, bool shown);
+  void settle_wait(const TimedCall& timed, const Operation& operation, Nanos counted, const RankAlignment& alignment, bool shown);
   void compare_paths(const Node* late, const Node* waiter);
   // Returns the part of `counted` that the paths explain.
-  Nanos share_out(const TimedCall& timed, Nanos counted, bool shown);
+  Nanos share_out(const TimedCall& timed, const Operation& operation, Nanos counted, bool shown);
   void note_chain(Account& account, const Node* late, Index waiter, Nanos share);
   void note_waiter(Index operation, Index account);
   void count_waiters(const Layout& layout);

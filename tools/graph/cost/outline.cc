@@ -8,7 +8,7 @@ Outline outline_of(const Layout& layout, std::span<const Outcome> outcomes, Grap
   Outline outline{.gates = std::move(workload.gates)};
   std::uint32_t members = 0;
   for (std::size_t i = 0; i < operations.size(); ++i) {
-    outline.meetings.push_back({outcomes[i].last_to_arrive.time, operations[i].id(), network.delays[i], members});
+    outline.meetings.push_back({outcomes[i].last_to_arrive.time, operations[i].id(), network.delays[i], members, 0, operations[i].weight});
     members += static_cast<std::uint32_t>(operations[i].calls.size());
   }
   outline.members.resize(members);
@@ -36,6 +36,7 @@ Outline outline_of(const Layout& layout, std::span<const Outcome> outcomes, Grap
       if (timed.kernel == kNobody) continue;
       Outline::Kernel& kernel = run.kernels[timed.kernel - chain.carried];
       Outline::Meeting& meeting = outline.meetings[timed.operation];
+      kernel.weight = meeting.weight;
       const auto slack = static_cast<float>(kernel.finish - timed.finish);
       // One that stayed long and left at about the release waited for it, whatever the clocks say.
       const bool waited =
@@ -46,7 +47,7 @@ Outline outline_of(const Layout& layout, std::span<const Outcome> outcomes, Grap
       ++kernel.meetings;
       if (waited) continue;
       outline.meetings.push_back(
-          {timed.node.arrival, hash_of(meeting.id, rank), {}, static_cast<std::uint32_t>(outline.members.size()), 1});
+          {timed.node.arrival, hash_of(meeting.id, rank), {}, static_cast<std::uint32_t>(outline.members.size()), 1, kernel.weight});
       outline.members.push_back({rank, member.kernel, 0, slack});
       ++kernel.meetings;
     }

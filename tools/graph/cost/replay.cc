@@ -88,6 +88,7 @@ bool Replay::advance(Index rank, std::uint32_t through, bool forced) {
     const Slot* base = kernel.edges.base != 0 ? track.find(number - kernel.edges.base) : nullptr;
     const Slot* awaited = kernel.edges.awaited != 0 ? track.find(number - kernel.edges.awaited) : nullptr;
     const Work& work = kernel.work;
+    const float weight = kernel.weight;
     std::array<Nanos, kReadings> starts{};
     slot.ready_gain = base != nullptr || awaited != nullptr ? kAllUnbounded : Gains{};
     for (std::size_t reading = 0; reading < kReadings; ++reading) {
@@ -95,9 +96,9 @@ bool Replay::advance(Index rank, std::uint32_t through, bool forced) {
       if (awaited != nullptr) start = std::max(start, awaited->finish);
       starts[reading] = start = std::min(start, kernel.arrival);
       if (base != nullptr)
-        limit(slot.ready_gain[reading], base->ready_gain[reading], slack_of(start, base->ready[reading]));
+        limit(slot.ready_gain[reading], base->ready_gain[reading], std::max(weight, base->weight) * slack_of(start, base->ready[reading]));
       if (awaited != nullptr)
-        limit(slot.ready_gain[reading], awaited->finish_gain[reading], slack_of(start, awaited->finish));
+        limit(slot.ready_gain[reading], awaited->finish_gain[reading], std::max(weight, awaited->weight) * slack_of(start, awaited->finish));
     }
     if (!gates_.empty()) {
       if (const auto gate = gates_.find({rank, number & 0x7fffffff}); gate != gates_.end())
@@ -113,12 +114,13 @@ bool Replay::advance(Index rank, std::uint32_t through, bool forced) {
                            : reading == kUpper && work.bounded ? length
                                                                : work.excess;
       Row& gain = slot.ready_gain[reading];
-      mend(gain, own, std::min(excess, length));
-      if (work.role > 0) mend(gain, mends_->roles, std::min(work.role, length));
-      if (work.network > 0) mend(gain, mends_->network, std::min(work.network, length));
+      mend(gain, own, weight * std::min(excess, length));
+      if (work.role > 0) mend(gain, mends_->roles, weight * std::min(work.role, length));
+      if (work.network > 0) mend(gain, mends_->network, weight * std::min(work.network, length));
     }
     slot.finish_gain = slot.ready_gain;
     slot.finish = kernel.finish;
+    slot.weight = weight;
     slot.pending = kernel.meetings;
     slot.finished = false;
   }
@@ -142,9 +144,9 @@ Gains Replay::arrival_gain(Track& track, std::uint32_t number) {
   if (behind == nullptr) return slot.ready_gain;
   const bool queued = kernel.queued || kernel.work.hidden;
   Gains gain = kAllUnbounded;
-  limit(gain, behind->finish_gain, queued ? 0 : slack_of(kernel.arrival, behind->finish));
+  limit(gain, behind->finish_gain, queued ? 0 : kernel.weight * slack_of(kernel.arrival, behind->finish));
   for (std::size_t reading = 0; reading < kReadings; ++reading)
-    limit(gain[reading], slot.ready_gain[reading], queued ? slack_of(kernel.arrival, slot.ready[reading]) : 0);
+    limit(gain[reading], slot.ready_gain[reading], queued ? kernel.weight * slack_of(kernel.arrival, slot.ready[reading]) : 0);
   return gain;
 }
 
@@ -152,12 +154,12 @@ void Replay::meet(const Outline::Meeting& meeting, std::span<const Outline::Memb
   Gains gain = kAllUnbounded;
   for (const Outline::Member& member : members) {
     Track& track = tracks_[member.rank];
-    if (track.find(member.kernel) != nullptr) limit(gain, arrival_gain(track, member.kernel), member.wait);
+    if (track.find(member.kernel) != nullptr) limit(gain, arrival_gain(track, member.kernel), meeting.weight * member.wait);
   }
   if (gain[0][0] == kUnbounded) return;
   for (std::size_t reading = 0; reading < kReadings; ++reading) {
-    mend(gain[reading], mends_->network, meeting.delay.network);
-    if (reading != kLower) mend(gain[reading], mends_->unseen, meeting.delay.unseen);
+    mend(gain[reading], mends_->network, meeting.weight * meeting.delay.network);
+    if (reading != kLower) mend(gain[reading], mends_->unseen, meeting.weight * meeting.delay.unseen);
   }
   Nanos last = kMinTime;
   for (const Outline::Member& member : members) {
@@ -166,10 +168,10 @@ void Replay::meet(const Outline::Meeting& meeting, std::span<const Outline::Memb
     --slot->pending;
     if (member.slack < 0) continue;
     if (!std::exchange(slot->finished, true)) slot->finish_gain = kAllUnbounded;
-    limit(slot->finish_gain, gain, member.slack);
+    limit(slot->finish_gain, gain, meeting.weight * member.slack);
     last = std::max(last, slot->finish - static_cast<Nanos>(member.slack));
   }
-  if (last != kMinTime) limit(saved_, gain, slack_of(end_, last));
+  if (last != kMinTime) limit(saved_, gain, heaviest_ * slack_of(end_, last));
 }
 
 // In the order of their releases, meetings come after all that they need, unless two hosts' clocks are a little off.
@@ -221,6 +223,7 @@ Gains Replay::run(const std::vector<Outline>& outlines, const Mends& mends) {
   mends_ = &mends;
   gates_.clear();
   end_ = kMinTime;
+  heaviest_ = 1;
   for (const Outline& outline : outlines) {
     for (const Gate& gate : outline.gates) gates_[{gate.rank, gate.kernel}] = gate;
     for (const Outline::Run& run : outline.runs) {
@@ -228,7 +231,10 @@ Gains Replay::run(const std::vector<Outline>& outlines, const Mends& mends) {
       if (track.next != run.first) track.oldest = track.next = run.first;
       track.oldest_pending = track.next;
       track.run = &run;
-      for (const Outline::Kernel& kernel : run.kernels) end_ = std::max(end_, kernel.finish);
+      for (const Outline::Kernel& kernel : run.kernels) {
+        end_ = std::max(end_, kernel.finish);
+        heaviest_ = std::max(heaviest_, kernel.weight);
+      }
     }
   }
   // Gains are kept against what the whole job has gained. A rank that was not seen is taken to have kept up.

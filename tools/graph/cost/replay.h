@@ -3,6 +3,8 @@
 // It keeps, for each event, its gain: how much sooner than in fact it would have come. That is the least, over its
 // edges, of the other end's gain plus the edge's slack, and on top of that what is mended. Several scenarios go in one
 // walk. A hidden edge has no known length, so each is read three ways.
+//
+// An operation in a burst stands for many, so all of its lengths count that many times.
 #pragma once
 
 #include <array>
@@ -32,6 +34,7 @@ struct Outline {
     Edges edges;
     bool queued = false;
     std::uint16_t meetings = 0;
+    float weight = 1;
   };
   struct Run {
     Index rank = 0;
@@ -45,6 +48,7 @@ struct Outline {
     Delay delay;
     std::uint32_t first = 0;  // of its members here
     std::uint32_t count = 0;
+    float weight = 1;
   };
   struct Member {
     Index rank = 0;
@@ -82,6 +86,7 @@ class Replay {
     Gains finish_gain;
     std::array<Nanos, kReadings> ready;
     Nanos finish;
+    float weight;
     std::uint16_t pending;  // meetings
     bool finished;
   };
@@ -117,6 +122,7 @@ class Replay {
   const Mends* mends_ = nullptr;
   std::map<std::pair<Index, std::uint32_t>, Gate> gates_;
   Nanos end_ = 0;
+  float heaviest_ = 1;
   Gains saved_{};
 };
 

@@ -19,7 +19,7 @@ struct WhatIf::Totals {
       for (const Outline::Run& run : outline.runs) {
         for (const Outline::Kernel& kernel : run.kernels) {
           const Work& work = kernel.work;
-          (work.chore ? chores : gross[run.rank]) += work.excess;
+          (work.chore ? chores : gross[run.rank]) += work.excess * kernel.weight;
           roles = roles || work.role > 0;
           network = network || work.network > 0;
         }

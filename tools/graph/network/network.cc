@@ -213,7 +213,7 @@ void NetworkMeter::find_delays(const Layout& layout, std::span<const Outcome> ou
                                  dragged != own.end() ? dragged->second.front() : kMaxTime);
     const Nanos delay = std::clamp<Nanos>(transfer - sound, 0, std::max<Nanos>(transfer, 0));
     delays[i].network = static_cast<float>(delay);
-    accounts_[charges[i].amount > 0 ? accounts_.open(charges[i].account) : trouble.account].delay += delay;
+    accounts_[charges[i].amount > 0 ? accounts_.open(charges[i].account) : trouble.account].delay += operations[i].weighed(delay);
   }
 }
 
@@ -264,7 +264,7 @@ NetworkState NetworkMeter::measure(const Layout& layout, std::span<const Outcome
       if (outcomes[i].in_time) {
         group.excess.add({outcomes[i].back.leave, notable ? excess : std::min(excess, threshold::kSmallestExcess - 1),
                           to_nanos(expected.time)});
-        group.transfer_excess += Total{charge.amount} * operation.size;
+        group.transfer_excess += Total{operation.weighed(charge.amount)} * operation.size;
       }
     }
     // A link that was slow from the start has no history to differ from, so its own excess stands in.

@@ -132,7 +132,7 @@ void WorkMeter::discount_tails(Pass& pass, Index host) const {
     timed.node.charge(Node::kNetwork, {slow_link.account, shared});
     if (!pass.outcomes[timed.operation].in_time) return;
     pass.work(graph_, rank, gap).network = static_cast<float>(shared);
-    accounts_[slow_link.account].delay += shared / std::ssize(shard_.job().communicators[tail.communicator].members);
+    accounts_[slow_link.account].delay += pass.layout.operations()[timed.operation].weighed(shared) / std::ssize(shard_.job().communicators[tail.communicator].members);
   };
   std::vector<std::tuple<std::uint64_t, Nanos, Index, Gap*>> alike;
   for (const Index rank : shard_.ranks_on(host)) {
@@ -218,7 +218,7 @@ void WorkMeter::charge(Pass& pass, Index rank, Gap& gap) {
   const Nanos evidence =
       tail.by_size && excess < std::min(tail.hidden, twins.usual) ? std::min<Nanos>(excess, 0) : excess;
   Speed& speed = speed_of(rank);
-  speed.excess += excess;
+  speed.excess += operation.weighed(excess);
   // Counting hidden work as none would hold it against the ranks that happen to be seen.
   if (kernel.sight != Sight::kExact && !kernel.edges.always_queued) return;
   speed.peaks.add(kernel.step, evidence);

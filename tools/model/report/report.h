@@ -149,7 +149,11 @@ struct Finding {
   HostCause host_cause = HostCause::kNone;  // if its origin is the host
   Place place;
   std::vector<PortBlame> ports;
+  double weight = 1;  // how many occurrences each one that was stamped stands for
 
+  bool is_sampled() const { return weight >= 1.5; }
+  // What they took together, stamped or not.
+  double all_excess() const { return as_real(size) * as_real(occurrences) * weight; }
   // It has no `ranks`, since they are not part of the job as it was read.
   bool blames_unseen() const { return cause == Cause::kArrivalJitter && kind == Kind::kUntraced; }
 };
@@ -161,10 +165,10 @@ struct Waits {
   Total hang = 0;
 
   Total total() const { return arrival_jitter + network_jitter + unresolved + hang; }
-  void add(const Blame& blame) {
-    arrival_jitter += blame.arrival_jitter;
-    network_jitter += blame.network_jitter;
-    unresolved += blame.unresolved;
+  void add(const Blame& blame, const Operation& operation) {
+    arrival_jitter += operation.weighed(blame.arrival_jitter);
+    network_jitter += operation.weighed(blame.network_jitter);
+    unresolved += operation.weighed(blame.unresolved);
   }
   void add(const Waits& more) {
     arrival_jitter += more.arrival_jitter;
@@ -209,6 +213,7 @@ struct HostRow {
 
 struct CommunicatorRow {
   std::uint64_t collectives = 0;
+  std::uint64_t between_bursts = 0;  // of those
   std::uint64_t incomplete = 0;
   Histogram skew;  // of the last rank
   Waits waits;
@@ -238,6 +243,14 @@ struct SwitchRow {
   std::vector<Link> slow;
 };
 
+// Pauses in the job's calls between bursts, whose like no burst met.
+struct UnseenPauses {
+  std::uint64_t count = 0;
+  Total total = 0;
+  Nanos longest = 0;
+  Nanos longest_at = 0;
+};
+
 struct Report {
   Job job;
   Options options;
@@ -246,6 +259,8 @@ struct Report {
   Nanos end = 0;
   std::uint64_t collectives = 0;
   std::uint64_t measured = 0;  // of those, with usable stamps from every member
+  std::uint64_t between_bursts = 0;  // of those
+  UnseenPauses unseen_pauses;
   std::uint64_t incomplete = 0;
   std::uint64_t dropped_records = 0;
   Skipped skipped;
@@ -277,6 +292,7 @@ struct Report {
 
   bool priced() const { return measured == 0 || sees.gaps; }
   bool has_evidence() const { return measured > 0 || waits.total() > 0; }
+  double stamped_share() const { return between_bursts > 0 ? 1 - as_real(between_bursts) / as_real(collectives) : 1; }
   // Zero if unknown.
   WallTime utc_at(Nanos time) const;
   // From `begin` to `end`, less what rotation has removed.

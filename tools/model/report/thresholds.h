@@ -20,6 +20,12 @@ inline constexpr double kOrdinarySpread = 0.03;
 inline constexpr double kSurelyOrdinary = 0.02;
 // A node is not worth draining for a smaller share of the run.
 inline constexpr double kWorthDraining = 0.01;
+// The count of a fault's occurrences that bursts met is this many standard errors from its share in 1 case of 20.
+inline constexpr double kSamplingSigmas = 2;
+// A pause between bursts is told of from this length, or when such pauses take kWorthDraining of the run.
+inline constexpr Nanos kNotablePause = 1 * kSecond;
+// A server is often idle for a shorter time, and between bursts that looks like a hang.
+inline constexpr Nanos kIdleOrHung = 10 * kSecond;
 // Fewer collectives cannot tell a habit from chance.
 inline constexpr std::uint64_t kEnoughToJudge = 20;
 
@@ -220,6 +226,8 @@ inline constexpr Nanos kProbation = 20 * kSecond;
 // A short segment cannot tell less than these from its own fit of the clocks, or from ranks leaving a checkpoint.
 inline constexpr Nanos kSlightJitter = kMillisecond;
 inline constexpr Nanos kSlightStall = 250 * kMillisecond;
+// An early price is rough, so it ends the doubt only where this share of its lower bound would.
+inline constexpr double kTrustInPrice = 0.2;
 // Until steps are known, one long batch looks like a slow GPU, unless it is this many times the job's unevenness.
 inline constexpr Nanos kSettling = 10 * kSecond;
 inline constexpr double kAboveUnevenness = 10;

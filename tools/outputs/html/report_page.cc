@@ -49,6 +49,7 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("imported", !report.sees.gpu_timers);
   json.field("collectives", report.collectives);
   json.field("measured", report.measured);
+  write_sentence(json, "bursts", describe_bursts(report));
   json.field("incomplete", report.incomplete);
   json.field("dropped", report.dropped_records);
   write_sentence(json, "skipped", describe(report.skipped));

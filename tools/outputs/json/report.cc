@@ -118,6 +118,7 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("incomplete", report.incomplete);
   json.field("dropped_records", report.dropped_records);
   json.field("measured", report.measured);
+  json.field("stamped_share", report.stamped_share());
   write_skipped(json, report.skipped);
   json.values("missing_ranks", job.missing_ranks);
   write_lost(json, report, report.lost);

@@ -225,6 +225,7 @@ class TextReport {
                     job_.ranks.size(), job_.ranks.size() + job_.missing_ranks.size(),
                     format_count(report_.collectives, "collective"), report_.measured, report_.incomplete,
                     format_count(report_.dropped_records, "record")));
+    if (const std::string bursts = describe_bursts(report_); !bursts.empty()) write_paragraph(out_, "Sampled ", bursts);
     if (const std::string skipped = describe(report_.skipped); !skipped.empty())
       write_paragraph(out_, "Skipped ", skipped + ".");
     const std::size_t shown = everything_ ? report_.warnings.size() : std::min<std::size_t>(report_.warnings.size(), 8);

@@ -9,7 +9,7 @@ constexpr double kWorthTelling = 0.001;  // of the run
 
 std::string describe_gain(const Report& report, double lost) {
   const double run = as_real(report.covered() + report.hung);
-  if (!report.steps || report.hung > 0)
+  if (!report.steps || report.hung > 0 || report.between_bursts > 0)
     return fmt::format("the run would take {}, not {}", format_duration(run - lost), format_duration(run));
   const double step = report.steps->mean.total();
   const double each = std::min(lost / as_real(report.steps->count + 1), step);
@@ -55,6 +55,14 @@ std::string describe_job_cost(const Report& report) {
     text +=
         fmt::format(", with {} for rank 0's logging and checkpoints", format_share(report.share_lost(report.chores)));
   return text + ".";
+}
+
+std::string describe_bursts(const Report& report) {
+  if (report.between_bursts == 0) return "";
+  return fmt::format(
+      "To keep within the plugin's budget, {} of the collectives were stamped, in bursts. Totals are scaled to the whole "
+      "run, and percentiles are of the stamped ones.",
+      format_share(report.stamped_share()));
 }
 
 std::string describe_blind_spot(const Report& report) {

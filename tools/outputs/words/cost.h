@@ -9,6 +9,8 @@ namespace nccl_skew {
 std::string describe_cost(const Report& report, const Finding& finding);
 // With everything mended, and how much of that is the job's own.
 std::string describe_job_cost(const Report& report);
+// What share was stamped.
+std::string describe_bursts(const Report& report);
 // Which ranks have no trace.
 std::string describe_blind_spot(const Report& report);
 

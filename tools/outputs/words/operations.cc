@@ -15,7 +15,8 @@ const char* main_cause(const Blame& blame) {
 
 Waits waits_of(const Operation& operation) {
   Waits waits;
-  for (const Call& call : operation.calls) waits.add(call.blame);
+  const Operation alone;  // whatever it stands for in totals
+  for (const Call& call : operation.calls) waits.add(call.blame, alone);
   return waits;
 }
 

@@ -84,6 +84,7 @@ class KernelTimes final : public Source, Intake {
     intake_->take(call);
   }
   void take(Index process, const trace::Transfer& transfer) override { intake_->take(process, transfer); }
+  void take(const UnstampedCalls& calls) override { intake_->take(calls); }
   void end(Index rank) override {
     if (!gpus_.contains(rank)) intake_->end(rank);
   }

@@ -7,6 +7,8 @@
 namespace nccl_skew {
 namespace {
 
+constexpr std::size_t kMaxOpen = 1 << 16;  // the plugin's limit, and as many again that were abandoned
+
 Series series_of(const Call& call) {
   return {call.communicator, call.function, is_message(call.function) ? call.peer : -1};
 }
@@ -64,6 +66,8 @@ void RecordReader::take(Index process, trace::Record& record, Intake& intake, Ev
   } else if (const auto* transfer = std::get_if<trace::Transfer>(&record)) {
     const Index owner = owner_of(process, transfer->owner_pid);
     owner != kNobody ? intake.take(processes_[owner].number, *transfer) : void(++skipped_[Skip::kTransfers]);
+  } else if (const auto* tally = std::get_if<trace::Tally>(&record)) {
+    take(processes_[process], *tally, intake);
   } else if (const auto* timer = std::get_if<trace::TimerSample>(&record)) {
     if (const auto rank = own.ranks.find(timer->gpu); rank != own.ranks.end()) {
       auto& samples = evidence.timers[rank->second];
@@ -137,12 +141,12 @@ void RecordReader::take(Process& process, const trace::Operation& record, Intake
             .launched = record.launched,
             .called = record.called,
             .enqueued = record.enqueued,
-            .seen = record.seen};
+            .seen = record.seen,
+            .weight = record.weight};
   member.stamps.read(record, job_.ranks[call.rank].nccl_version, call);
   const bool running = (record.flags & trace::Operation::kOpen) != 0;
   if (!running) intake.take(call);
   if (running || (record.flags & trace::Operation::kAbandoned) != 0) {
-    constexpr std::size_t kMaxOpen = 1 << 16;  // the plugin's limit, and as many again that were abandoned
     if (process.open.size() >= kMaxOpen) {
       process.open.erase(process.open.begin());
       ++skipped_[Skip::kOverLimit];
@@ -172,10 +176,41 @@ void RecordReader::take(Process& process, const trace::Operation& record, Intake
   if (record.seen - record.enqueued >= wrapping_sub(longest.time.end, longest.time.begin)) longest = done;
 }
 
+void RecordReader::take(Process& process, const trace::Tally& tally, Intake& intake) {
+  constexpr std::uint64_t kMostCalls = std::uint64_t{1} << 32;
+  constexpr std::uint64_t kMostSequence = std::uint64_t{1} << 48;
+  const Index place = process.communicators.find(tally.communicator);
+  process.newest = std::max(process.newest, tally.serial);
+  process.newest_unstamped = std::max(process.newest_unstamped, tally.serial);
+  if (place == kNobody || is_message(tally.function) || tally.calls > kMostCalls || tally.sequence > kMostSequence) {
+    ++skipped_[Skip::kOperations];
+    return;
+  }
+  Member& member = process.members[place];
+  member.unstamped[tally.function] = tally;
+  member.progressed = std::max(member.progressed, tally.end);
+  const Membership& own = member.membership;
+  if (tally.calls > 0) intake.take(UnstampedCalls{own.rank, own.communicator, own.position, tally});
+}
+
+void RecordReader::open_unstamped(Process& process, const trace::StalledTransfer& transfer) {
+  const Index place = process.communicators.find(transfer.communicator);
+  if (place == kNobody || process.open.size() >= kMaxOpen) return;
+  const Membership& own = process.members[place].membership;
+  const Call call{.rank = own.rank,
+                  .communicator = own.communicator,
+                  .function = transfer.function,
+                  .sequence = transfer.sequence,
+                  .batch = transfer.operation,
+                  .seen = transfer.called};
+  process.open.try_emplace(transfer.operation, Open{call, place, true, true, true});
+}
+
 void RecordReader::take(Index process, const trace::StalledTransfer& transfer) {
   constexpr std::size_t kMaxTransfers = 4096;  // of one operation
   const Index owner = owner_of(process, transfer.owner_pid);
   if (owner == kNobody) return;
+  if (transfer.called) open_unstamped(processes_[owner], transfer);
   const auto open = processes_[owner].open.find(transfer.operation);
   if (open == processes_[owner].open.end()) return;
   auto& transfers = open->second.transfers;
@@ -183,6 +218,7 @@ void RecordReader::take(Index process, const trace::StalledTransfer& transfer) {
     return t.peer == transfer.peer && t.channel == transfer.channel && t.send == transfer.send;
   });
   if (!transfer.over && transfers.size() < kMaxTransfers) transfers.push_back(transfer);
+  if (transfers.empty() && open->second.between_bursts) processes_[owner].open.erase(open);
 }
 
 void RecordReader::end(Index process, Intake& intake, const std::string& damage) {
@@ -222,6 +258,9 @@ RecordReader::Ending RecordReader::ending_of(const Process& process, RawTime ori
       const RawTime from = process.complete_from || from_start ? process.complete_from : process.first_heartbeat;
       status.complete_from = from ? time(from) : kMinTime;
     }
+    status.ends_unstamped = process.newest_unstamped > 0 && process.newest_unstamped == process.newest;
+    for (const auto& [function, tally] : member.unstamped)
+      status.unstamped[{member.membership.communicator, function, -1}] = {tally.sequence + tally.calls - 1, time(tally.end)};
     constexpr std::size_t kFewSeries = 16;
     for (auto [series, notable] : member.finished) {
       if (!with_messages && member.finished.size() > kFewSeries && is_message(std::get<Function>(series))) continue;
@@ -240,7 +279,7 @@ RecordReader::Ending RecordReader::ending_of(const Process& process, RawTime ori
     // A communicator's kernels run in order, so it has ended if a later one has, and only its stamps are lost.
     if (process.members[open.member].last_kernel > call.batch) continue;
     ending.statuses[call.rank].unfinished.push_back(
-        {series_of(call), call.sequence, call.bytes, call.peer, open.started, time(std::max(call.seen, call.enqueued)),
+        {series_of(call), call.sequence, open.between_bursts ? std::nullopt : std::optional(call.bytes), call.peer, open.started, time(std::max(call.seen, call.enqueued)),
          open.abandoned ? std::optional(time(std::max(open.abandoned, process.members[open.member].ended)))
                         : std::nullopt,
          open.transfers});

@@ -37,6 +37,7 @@ class RecordReader {
     Index member = 0;
     bool started = false;
     bool handed_on = false;
+    bool between_bursts = false;  // and known only by its transfers
     RawTime abandoned;
     std::vector<trace::StalledTransfer> transfers;
   };
@@ -51,6 +52,7 @@ class RecordReader {
     KeyIndex series;                // its function and peer
     std::vector<std::pair<Series, Notable>> finished;
     Index latest = 0;  // of those
+    std::map<Function, trace::Tally> unstamped;  // the last
   };
   struct Process {
     Stream stream;
@@ -64,13 +66,16 @@ class RecordReader {
     bool broken = false;     // that heartbeat has not come yet
     bool has_first = false;  // of its operations
     std::uint64_t newest = 0;
+    std::uint64_t newest_unstamped = 0;
     std::string damage;
   };
   struct Ending;
 
   static Ending ending_of(const Process& process, RawTime origin, bool with_messages);
   void take(Process& process, const trace::Operation& record, Intake& intake);
+  void take(Process& process, const trace::Tally& tally, Intake& intake);
   void take(Index process, const trace::StalledTransfer& transfer);
+  static void open_unstamped(Process& process, const trace::StalledTransfer& transfer);
   static void take(Process& process, const trace::Heartbeat& heartbeat);
   void note_utc(Index host, const trace::ClockSample& sample);
   Index owner_of(Index process, std::int64_t owner_pid) const;

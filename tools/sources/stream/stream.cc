@@ -51,6 +51,11 @@ void StreamReader::take(Index process, const trace::Transfer& transfer) {
   intake_.take(process, transfer);
 }
 
+void StreamReader::take(const UnstampedCalls& calls) {
+  if (calls.position == 0) left_out_.between_bursts += calls.tally.calls;
+  intake_.take(calls);
+}
+
 // Members end an operation together, so they all keep it or all leave it out. The hole blames nobody.
 bool StreamReader::is_skimmed(Index host, RawTime time) const {
   const Nanos at = time - origins_[host];

@@ -17,6 +17,7 @@ class StreamReader : private Intake {
     std::uint64_t late_calls = 0;
     std::uint64_t skimmed_calls = 0;
     std::uint64_t skimmed_operations = 0;
+    std::uint64_t between_bursts = 0;  // collectives
   };
 
   // `feeds` are in the order of `streams`. It keeps references to them and to all else.
@@ -44,6 +45,7 @@ class StreamReader : private Intake {
  private:
   void take(const Call& call) override;
   void take(Index process, const trace::Transfer& transfer) override;
+  void take(const UnstampedCalls& calls) override;
   bool is_skimmed(Index host, RawTime time) const;
   void read(Index process, const std::string& chunk);
   Nanos job_time(Index process, RawTime time) const;

@@ -127,6 +127,7 @@ const coverage = section("coverage", "Coverage",
     ["Collectives matched", number(job.collectives)], ["With stamps from every rank", number(job.measured)],
     ["Incomplete", number(job.incomplete)], ["Records dropped", number(job.dropped)], ["Skipped in reading", job.skipped || "Nothing"],
     ...Object.entries(job.setAside).map(([flaw, visits]) => [`Set aside: ${flaw.replaceAll("_", " ")}`, number(visits)])]),
+  job.bursts ? note(job.bursts) : null,
   bullets(job.warnings),
   el("details", {}, el("summary", {}, "The report as text"), el("pre", {}, data.text)));
 

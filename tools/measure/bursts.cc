@@ -1,0 +1,140 @@
+#include "bursts.h"
+
+namespace nccl_skew {
+namespace {
+
+constexpr std::size_t kMostPauses = 4096;  // of one communicator
+constexpr std::size_t kMostGaps = 1 << 16;
+
+bool is_alike(Nanos pause, Nanos wait) { return pause >= wait / 2 && pause / 2 <= wait; }
+
+const UnseenPauses& worse(const UnseenPauses& a, const UnseenPauses& b) {
+  return std::tie(a.total, a.count, a.longest_at) < std::tie(b.total, b.count, b.longest_at) ? b : a;
+}
+
+}  // namespace
+
+Bursts::Bursts(const Shard& shard, const Options& options, const std::vector<RawTime>& origins)
+    : shard_(shard), options_(options), origins_(origins) {
+  for (Index index = 0; index < shard.job().communicators.size(); ++index) {
+    const auto& members = shard.job().communicators[index].members;
+    const auto first = std::ranges::find_if(members, [](Index rank) { return rank != kNobody; });
+    if (first != members.end() && shard.has(*first)) witnessed_.emplace(*first, index);
+  }
+}
+
+Nanos Bursts::time_of(Index rank, RawTime time) const {
+  return to_nanos(as_real(time - origins_[shard_.job().ranks[rank].host]));
+}
+
+void Bursts::note(UnseenPauses& unseen, Index rank, const trace::Pause& pause) const {
+  ++unseen.count;
+  unseen.total += pause.excess_ns;
+  if (pause.excess_ns <= unseen.longest) return;
+  unseen.longest = pause.excess_ns;
+  unseen.longest_at = time_of(rank, pause.begin);
+}
+
+void Bursts::take(std::vector<BurstGap> gaps, std::vector<Telemetry>& telemetry) {
+  for (const BurstGap& gap : gaps) {
+    if (options_.wants_time(gap.time.end)) gaps_.push_back(gap);
+  }
+  std::erase_if(telemetry, [&](const Telemetry& item) {
+    const auto* pause = std::get_if<trace::Pause>(&item.record);
+    if (pause == nullptr) return false;
+    const Index rank = pause->gpu < item.ranks.size() ? item.ranks[pause->gpu] : kNobody;
+    if (rank == kNobody || pause->excess_ns <= 0 || !options_.wants_time(time_of(rank, pause->end))) return true;
+    for (auto [at, end] = witnessed_.equal_range(rank); at != end; ++at) {
+      Witness& witness = witnesses_.try_emplace(at->second, Witness{rank}).first->second;
+      witness.pauses.push_back(*pause);
+      if (witness.pauses.size() <= kMostPauses) continue;
+      note(witness.unseen, rank, witness.pauses.front());
+      witness.pauses.pop_front();
+    }
+    return true;
+  });
+}
+
+void Bursts::stretch_over_tail(const Layout& layout, Nanos end) const {
+  std::uint64_t tail = 0;
+  std::uint64_t stood_for = 0;
+  for (const BurstGap& gap : gaps_) tail += gap.time.end > end ? gap.calls : 0;
+  for (const Operation& operation : layout.operations())
+    stood_for += layout.owns(operation) ? static_cast<std::uint64_t>(operation.weight) : 0;
+  tail = layout.workers().reduce(tail, std::plus());
+  stood_for = layout.workers().reduce(stood_for, std::plus());
+  for (Operation& operation : layout.operations()) {
+    if (!operation.first) operation.weight *= static_cast<float>(1 + as_real(tail) / as_real(stood_for));
+  }
+}
+
+// The largest first: those of about one size share the pauses of that size since they were last shared out.
+void Bursts::weigh_stalls(Witness& witness, std::vector<Stall>& stalls, Nanos until,
+                          std::vector<float>& weights) const {
+  std::ranges::sort(stalls, std::greater(), &Stall::size);
+  for (auto first = stalls.begin(); first != stalls.end();) {
+    const auto end = std::find_if(first, stalls.end(), [&](const Stall& s) { return s.size < first->size / 2; });
+    const Nanos size = first[(end - first) / 2].size;
+    const std::size_t pauses = std::erase_if(witness.pauses, [&](const trace::Pause& pause) {
+      return is_alike(pause.excess_ns, size) && time_of(witness.rank, pause.begin) <= until;
+    });
+    const float weight = std::max(static_cast<float>(pauses) / static_cast<float>(end - first), 1.0F);
+    for (; first != end; ++first) weights[first->operation] = weight;
+  }
+}
+
+void Bursts::weigh(const Layout& layout, std::span<const Outcome> outcomes, bool last) {
+  auto& operations = layout.operations();
+  const Nanos end = weighed_to_ = span_of(layout).end;
+  if (last) stretch_over_tail(layout, end);
+  if (!layout.workers().any(std::ranges::any_of(operations, &Operation::in_burst))) return;
+
+  std::vector<float> weights(operations.size());
+  for (auto& [communicator, witness] : witnesses_) {
+    std::vector<Stall> stalls;
+    for (const auto& [call, serial, index] : layout.calls_of(witness.rank)) {
+      const Outcome& outcome = outcomes[index];
+      if (call->communicator != communicator || !operations[index].in_burst || !outcome.comparable) continue;
+      const Nanos size = outcome.last_to_arrive.time - outcome.first_arrival;
+      const RawTime middle = call->seen - size / 2;
+      const auto pause = std::ranges::lower_bound(witness.pauses, middle, {}, &trace::Pause::end);
+      if (pause != witness.pauses.end() && pause->begin <= middle && is_alike(pause->excess_ns, size))
+        stalls.push_back({index, size});
+    }
+    weigh_stalls(witness, stalls, last ? kMaxTime : end, weights);
+  }
+  layout.agree(weights, [](float& into, float more) { into = std::max(into, more); });
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    if (weights[i] > 0) operations[i].weight = weights[i];
+  }
+}
+
+std::vector<BurstGap> Bursts::take_gaps(bool all) {
+  const auto rest = std::stable_partition(gaps_.begin(), gaps_.end(), [&](const BurstGap& gap) {
+    return all || gaps_.size() > kMostGaps || gap.time.end <= weighed_to_;
+  });
+  std::vector<BurstGap> taken(gaps_.begin(), rest);
+  gaps_.erase(gaps_.begin(), rest);
+  return taken;
+}
+
+void Bursts::hand_in() { handed_in_ = shard_.workers().reduce(unseen(), worse); }
+
+// A communicator that was not used has stood for none, and says nothing.
+UnseenPauses Bursts::unseen() const {
+  UnseenPauses worst = handed_in_;
+  for (auto at = witnessed_.begin(); at != witnessed_.end();) {
+    std::optional<UnseenPauses> least;
+    for (const auto end = witnessed_.upper_bound(at->first); at != end; ++at) {
+      const auto witness = witnesses_.find(at->second);
+      if (witness == witnesses_.end()) continue;
+      UnseenPauses own = witness->second.unseen;
+      for (const trace::Pause& pause : witness->second.pauses) note(own, at->first, pause);
+      if (!least || own.total < least->total) least = own;
+    }
+    worst = worse(worst, least.value_or(UnseenPauses{}));
+  }
+  return worst;
+}
+
+}  // namespace nccl_skew

@@ -1,0 +1,60 @@
+// Says how many collectives each stamped one stands for. docs/method/bursts.md has the method.
+//
+// The plugin's weights do for ordinary operations. A long wait is rare, and to scale one that a burst met by luck would
+// make a costly fault of it. But every pause in a rank's calls is recorded, so such a wait stands for the pauses of its
+// size.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "model/report/report.h"
+#include "model/source.h"
+#include "parallel/layout.h"
+
+namespace nccl_skew {
+
+class Bursts {
+ public:
+  // It keeps references to all three.
+  Bursts(const Shard& shard, const Options& options, const std::vector<RawTime>& origins);
+
+  // Takes the pauses out of the telemetry.
+  void take(std::vector<BurstGap> gaps, std::vector<Telemetry>& telemetry);
+  // All workers call it together. The `last` segment also stands for what was called after it.
+  void weigh(const Layout& layout, std::span<const Outcome> outcomes, bool last);
+  // The gaps that the segments so far stand for; with `all`, the rest too.
+  std::vector<BurstGap> take_gaps(bool all);
+
+  void hand_in();
+  // The leader's: of the communicator with the most, the pauses that no stamped wait stands for.
+  UnseenPauses unseen() const;
+
+ private:
+  // As a communicator's first member saw them.
+  struct Witness {
+    Index rank = 0;
+    std::deque<trace::Pause> pauses;
+    UnseenPauses unseen;  // that are no longer kept
+  };
+  struct Stall {
+    Index operation;
+    Nanos size;
+  };
+
+  Nanos time_of(Index rank, RawTime time) const;
+  void note(UnseenPauses& unseen, Index rank, const trace::Pause& pause) const;
+  void stretch_over_tail(const Layout& layout, Nanos end) const;
+  void weigh_stalls(Witness& witness, std::vector<Stall>& stalls, Nanos until, std::vector<float>& weights) const;
+
+  const Shard& shard_;
+  const Options& options_;
+  const std::vector<RawTime>& origins_;
+  std::map<Index, Witness> witnesses_;     // by communicator, for this shard's ranks
+  std::multimap<Index, Index> witnessed_;  // communicators, by rank
+  std::vector<BurstGap> gaps_;
+  Nanos weighed_to_ = kMinTime;
+  UnseenPauses handed_in_;
+};
+
+}  // namespace nccl_skew
