@@ -17,6 +17,7 @@ constexpr const char* kUsage = R"(usage: bench-replay [TABLE] [--NAME NUMBER]...
 Measures nccl-skew's plugin and each one named. TABLE is one of:
   loads    2 to 32 channels, with and without network events, and from several threads (the default)
   target   16 channels at 20,000 collectives a second, with ratios to each plugin named
+  network  16 channels with 384 network steps, at 2,000 a second, with ratios likewise
   steps    a network step's callbacks, sampled and not (nccl-skew only)
   soak     memory over a long run, and CPU when idle (nccl-skew only)
 
@@ -72,8 +73,8 @@ std::vector<Cost> print_loads(const Arguments& arguments, const std::vector<Load
   return costs;
 }
 
-void print_target(const Arguments& arguments) {
-  const std::vector<Cost> costs = print_loads(arguments, {Load{}});
+void print_ratios(const Arguments& arguments, const Load& load) {
+  const std::vector<Cost> costs = print_loads(arguments, {load});
   for (std::size_t i = 1; i < costs.size(); ++i) {
     fmt::print("\nAs a share of {}'s: {:.3f} in callbacks, {:.3f} in the background, {:.3f} on disk.\n",
                costs[i].name.data(), costs[0].above_empty_ns / costs[i].above_empty_ns,
@@ -131,7 +132,9 @@ bool run(const Arguments& arguments) {
                             {{32, 12}, 1, 2000},
                             {{16, 12}, 4, 2000}});
   } else if (arguments.table == "target") {
-    print_target(arguments);
+    print_ratios(arguments, {});
+  } else if (arguments.table == "network") {
+    print_ratios(arguments, {{16, 12}, 1, 2000});
   } else if (arguments.table == "steps") {
     print_steps(arguments);
   } else if (arguments.table == "soak") {

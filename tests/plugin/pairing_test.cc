@@ -30,6 +30,22 @@ class World final : public Pairing::Sink {
     look();
   }
 
+  // Bursts of 256 kernels. During those in `unwatched` nobody looks at the rings at first.
+  void run_bursts(int bursts, const std::set<int>& unwatched) {
+    for (int burst = 0; burst < bursts; ++burst) {
+      const unsigned blind = unwatched.contains(burst) ? 65 + random_() % 300 : 0;
+      for (unsigned kernel = 0; kernel < 256; ++kernel) {
+        stamp_kernel(1 + random_() % kChannels);
+        if (kernel >= blind && random_() % pace_ == 0) look();
+      }
+      for (int looks = 0; looks < 2; ++looks) look();
+      ++gaps_;
+      for (int kernel = 0; kernel < 3000; ++kernel, ++holes_) {
+        for (unsigned channel = 0, used = 1 + random_() % kChannels; channel < used; ++channel) ++counts_[channel];
+      }
+    }
+  }
+
   using Key = std::tuple<std::uint64_t, unsigned, bool>;  // an operation, a channel, and whether it is the stop
   std::map<Key, Nanos> truth;
   std::map<Key, Nanos> given;
@@ -40,7 +56,7 @@ class World final : public Pairing::Sink {
 
   void stamp_kernel(unsigned channels) {
     ++serial_;
-    Claim claim{serial_, serial_, serial_, Function::kAllReduce, {now_}, {holes_}};
+    Claim claim{serial_, serial_, serial_, Function::kAllReduce, {now_}, {.count = holes_, .gaps = gaps_}};
     for (const bool stop : {false, true}) {
       for (unsigned channel = 0; channel < channels; ++channel) {
         if (!stop) claim.places.push_back({static_cast<std::uint8_t>(channel)});
@@ -77,6 +93,7 @@ class World final : public Pairing::Sink {
   std::array<std::uint64_t, kChannels> counts_{};
   std::uint64_t serial_ = 0;
   std::uint32_t holes_ = 0;
+  std::uint32_t gaps_ = 0;
   Nanos now_ = 1000;
 };
 
@@ -99,6 +116,27 @@ TEST(Pairing, WhenTheRingsAreOverrunNoOperationGetsAnothersStamp) {
     missed += world.missed.size();
   }
   EXPECT_GT(missed, 0U);
+}
+
+TEST(Pairing, EveryOperationOfEveryBurstGetsItsOwnStamps) {
+  for (unsigned seed = 0; seed < 10; ++seed) {
+    World world(seed, 3);
+    world.run_bursts(5, {});
+    ASSERT_EQ(world.given, world.truth) << seed;
+  }
+}
+
+TEST(Pairing, ABurstWhoseStartIsOverrunIsLostAlone) {
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    World world(seed, 3);
+    world.run_bursts(6, {1, 3, 4});
+    for (const auto& [key, stamp] : world.truth) {
+      const std::uint64_t serial = std::get<0>(key);
+      const std::uint64_t burst = (serial - 1) / 256;
+      ASSERT_EQ(world.missed.contains(serial), burst == 1 || burst == 3 || burst == 4) << seed << " " << serial;
+      ASSERT_TRUE(world.missed.contains(serial) || world.given[key] == stamp) << seed << " " << serial;
+    }
+  }
 }
 
 }  // namespace

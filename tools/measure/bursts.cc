@@ -95,6 +95,7 @@ void Bursts::weigh(const Layout& layout, std::span<const Outcome> outcomes, bool
     for (const auto& [call, serial, index] : layout.calls_of(witness.rank)) {
       const Outcome& outcome = outcomes[index];
       if (call->communicator != communicator || !operations[index].in_burst || !outcome.comparable) continue;
+      if (call->follows_hole) continue;  // what led to it was not seen
       const Nanos size = outcome.last_to_arrive.time - outcome.first_arrival;
       const RawTime middle = call->seen - size / 2;
       const auto pause = std::ranges::lower_bound(witness.pauses, middle, {}, &trace::Pause::end);
