@@ -93,25 +93,22 @@ void push_phase(Recorder& recorder, Handle handle, std::uint64_t stamp) {
   return handle;
 }
 
-// The number may run on into the detail, which such a handle does not use.
+// An unsampled step's handle has its transfer's place in the upper half, and its number plus one in the lower.
+constexpr std::uint64_t kUnsampledSteps = Handle(Kind::kUnsampledStep, 0, 0).bits();
+
 Handle unsampled_step(Handle transfer, int step) {
-  const std::uint64_t count = static_cast<std::uint32_t>(step) + 1U;
-  return Handle(reinterpret_cast<void*>(Handle(Kind::kUnsampledStep, 0, transfer.serial() % Progress::kPlaces).bits() |
-                                        count << Progress::kPlaceBits));
+  return Handle::of_bits(kUnsampledSteps | (transfer.serial() % Progress::kPlaces) << 32 | (static_cast<std::uint32_t>(step) + 1U));
 }
 
-void reach(Handle unsampled_step, Progress::Count count) {
-  g_progress.reach(unsampled_step.bits(), count,
-                   static_cast<std::uint32_t>(unsampled_step.bits() >> Progress::kPlaceBits));
+// False for a handle of another kind.
+[[gnu::always_inline]] inline bool count_unsampled(Handle handle, unsigned state) {
+  const auto place = static_cast<std::uint32_t>((handle.bits() >> 32) - (kUnsampledSteps >> 32));
+  if (place >= Progress::kPlaces || state >= Progress::kStepStates) [[unlikely]] {
+    return false;
+  }
+  g_progress.reach(place, state, static_cast<std::uint32_t>(handle.bits()));
+  return true;
 }
-
-// What each of a step's states counts as, so that its callback need not branch.
-constexpr std::array<Progress::Count, 32> kCountedAs = [] {
-  std::array<Progress::Count, 32> counts{};
-  counts[abi::kSendReady] = counts[abi::kRecvPosted] = Progress::kBegun;
-  counts[abi::kRecvArrived] = Progress::kArrived;
-  return counts;
-}();
 
 Handle start_step(Recorder& recorder, Handle transfer, int step) {
   if (transfer.kind() == Kind::kUnsampledTransfer) return unsampled_step(transfer, step);
@@ -215,9 +212,8 @@ template <int kVersion>
 }
 
 [[gnu::noinline]] abi::Result mark_step(Recorder& recorder, Handle step, StepEvent::Mark mark, std::uint64_t bytes) {
-  constexpr std::array kCounts{Progress::kBegun, Progress::kNothing, Progress::kBegun, Progress::kArrived,
-                               Progress::kDone};
-  g_progress.reach(step.serial(), kCounts[mark], step.detail() + 1);
+  constexpr std::array<unsigned, 5> kStates{abi::kSendReady, abi::kSendPosted, abi::kRecvPosted, abi::kRecvArrived, Progress::kDone};
+  g_progress.reach(step.serial() % Progress::kPlaces, kStates[mark], step.detail() + 1);
   const RawTime at = mark != StepEvent::kSent ? raw_now() : RawTime{};
   const Post post = mark == StepEvent::kSent || mark == StepEvent::kPosted ? last_post() : Post{};
   push(recorder, recorder.threads().current(),
@@ -238,23 +234,13 @@ template <int kVersion>
   return abi::kSuccess;
 }
 
-// These two are for what the writer never hears of, and say whether the handle was such.
+// For what the writer never hears of. False for anything else.
 [[gnu::always_inline]] inline bool stop_unsampled(Handle handle) {
-  if (handle.kind() == Kind::kUnsampledStep) [[likely]] {
-    reach(handle, Progress::kDone);
+  if (count_unsampled(handle, Progress::kDone)) [[likely]] {
     return true;
   }
   if (handle.kind() != Kind::kUnsampledTransfer) return false;
   g_progress.close(handle.serial());
-  return true;
-}
-
-[[gnu::always_inline]] inline bool record_unsampled(Handle handle, int state) {
-  const auto index = static_cast<unsigned>(state);
-  if (handle.kind() != Kind::kUnsampledStep || index >= kCountedAs.size()) [[unlikely]] {
-    return false;
-  }
-  reach(handle, kCountedAs[index]);
   return true;
 }
 
@@ -297,14 +283,15 @@ template <int kVersion>
   Chain* chain = g_chain.load(std::memory_order_acquire);
   if (chain == nullptr) return abi::kSuccess;
   const Handle own = chain->record_state(handle, state, argument);
-  return chain->recorder() != nullptr && !record_unsampled(own, state) ? record(*chain->recorder(), own, state, argument) : abi::kSuccess;
+  return chain->recorder() != nullptr && !count_unsampled(own, state) ? record(*chain->recorder(), own, state, argument) : abi::kSuccess;
 }
 
 }  // namespace
 
-// Stamps and steps are nearly all events. They are dealt with before anything needs a stack frame.
+// Steps and stamps are nearly all events. They are dealt with before anything needs a stack frame, and a step with no
+// jump, within one cache line of code.
 template <int kVersion>
-abi::Result start_event(void* context, void** handle, abi::Event* event) {
+[[gnu::aligned(64)]] abi::Result start_event(void* context, void** handle, abi::Event* event) {
   if (handle == nullptr || event == nullptr) [[unlikely]] {
     return start_any<kVersion>(context, handle, event);
   }
@@ -314,7 +301,7 @@ abi::Result start_event(void* context, void** handle, abi::Event* event) {
     return abi::kSuccess;
   }
   if (Recorder* recorder = g_recorder.load(std::memory_order_acquire)) [[likely]] {
-    if (type == abi::kKernelCh && Handle(event->parent).kind() == Kind::kOperation) {
+    if (type == abi::kKernelCh && Handle(event->parent).kind() == Kind::kOperation) [[likely]] {
       const Handle channel = channel_of(*event);
       *handle = channel.pointer();
       return push_stamp(*recorder, channel, event->kernel.timer);
@@ -328,15 +315,15 @@ template abi::Result start_event<5>(void*, void**, abi::Event*);
 template abi::Result start_event<6>(void*, void**, abi::Event*);
 template abi::Result start_event<7>(void*, void**, abi::Event*);
 
-abi::Result stop_event(void* handle) {
+[[gnu::aligned(64)]] abi::Result stop_event(void* handle) {
   if (stop_unsampled(Handle(handle))) return abi::kSuccess;
   if (Handle(handle).kind() == Kind::kChannel) return abi::kSuccess;  // its stamp came as a state
   Recorder* recorder = g_recorder.load(std::memory_order_acquire);
   return recorder != nullptr ? stop(*recorder, Handle(handle)) : stop_chained(Handle(handle));
 }
 
-abi::Result record_state(void* handle, int state, abi::StateArgument* argument) {
-  if (record_unsampled(Handle(handle), state)) return abi::kSuccess;
+[[gnu::aligned(64)]] abi::Result record_state(void* handle, int state, abi::StateArgument* argument) {
+  if (count_unsampled(Handle(handle), state)) return abi::kSuccess;
   Recorder* recorder = g_recorder.load(std::memory_order_acquire);
   return recorder != nullptr ? record(*recorder, Handle(handle), state, argument)
                              : record_chained(Handle(handle), state, argument);

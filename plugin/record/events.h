@@ -19,7 +19,7 @@ enum class Kind : std::uint8_t {
   kPhase,
   kTransfer,
   kStep,
-  kUnsampledStep,  // the serial has its transfer's place, and above that its number plus one
+  kUnsampledStep,
   kUnsampledTransfer,
   kTallied,  // an operation between bursts
   kChained,  // an event or a context that a second profiler knows
@@ -39,6 +39,12 @@ class Handle {
   constexpr Handle(Kind kind, std::uint64_t detail, std::uint64_t serial)
       : bits_(static_cast<std::uint64_t>(kind) << 60 | (detail & 0xffff) << kSerialBits | (serial & kSerialMask)) {}
   explicit Handle(const void* pointer) : bits_(reinterpret_cast<std::uintptr_t>(pointer)) {}
+
+  static constexpr Handle of_bits(std::uint64_t bits) {
+    Handle handle;
+    handle.bits_ = bits;
+    return handle;
+  }
 
   constexpr Kind kind() const { return static_cast<Kind>(bits_ >> 60); }
   constexpr std::uint32_t detail() const { return bits_ >> kSerialBits & 0xffff; }

@@ -9,17 +9,20 @@
 #include <cstdint>
 #include <optional>
 
+#include "abi/profiler.h"
 #include "record/events.h"
 
 namespace nccl_skew::plugin {
 
 class Progress {
  public:
-  // A transfer's serial, and an unsampled step's, has its place in the low bits.
+  // A transfer's serial has its place in the low bits.
   static constexpr int kPlaceBits = 14;
   static constexpr std::uint32_t kPlaces = 1U << kPlaceBits;
 
-  enum Count : std::uint8_t { kNothing, kBegun, kArrived, kDone };
+  // A place has a count for each of NCCL's states, so that a callback need not tell them apart. A stop counts as 0.
+  static constexpr unsigned kStepStates = 32;
+  static constexpr unsigned kDone = 0;
 
   struct Transfer {
     std::uint64_t operation = 0;
@@ -38,12 +41,12 @@ class Progress {
   // A thread keeps to a few places, which stay in its cache, and to more if it has more transfers at once.
   struct Cursor {
     std::uint32_t first = 0;
-    std::uint32_t width = 8;
+    std::uint32_t width = 2;
     std::uint32_t next = 0;
   };
 
   // Gives a transfer its serial. When there is no place it shares the last one, which is never read.
-  std::uint64_t open(Cursor& cursor, const Transfer& transfer) {
+  [[gnu::always_inline]] std::uint64_t open(Cursor& cursor, const Transfer& transfer) {
     constexpr int kMostTried = 64;
     for (int attempt = 1; attempt <= kMostTried; ++attempt) {
       const std::uint32_t index = (cursor.first + (cursor.next++ & (cursor.width - 1))) % kPlaces;
@@ -55,6 +58,10 @@ class Progress {
         continue;
       }
       place.describe(transfer);
+      reach(index, abi::kSendReady, 0);
+      reach(index, abi::kRecvPosted, 0);
+      reach(index, abi::kRecvArrived, 0);
+      reach(index, kDone, 0);
       place.state.store(state + kRunning, std::memory_order_release);
       return serial_of(state, index);
     }
@@ -68,8 +75,8 @@ class Progress {
   }
 
   // Steps begin in order, arrive in order and are done in order.
-  void reach(std::uint64_t serial, Count count, std::uint32_t steps) {
-    places_[serial % kPlaces].counts[count].store(steps, kRelaxed);
+  void reach(std::uint32_t place, unsigned state, std::uint32_t steps) {
+    counts_[place * kStepStates + state].store(steps, kRelaxed);
   }
 
   bool is_running(std::uint64_t serial) const { return holds(places_[serial % kPlaces].state.load(kRelaxed), serial); }
@@ -78,8 +85,11 @@ class Progress {
     const Place& place = places_[index];
     const std::uint64_t state = place.state.load(std::memory_order_acquire);
     if (state % kStates != kRunning) return std::nullopt;
-    const Reading reading{serial_of(state, index), place.transfer(), place.counts[kBegun].load(),
-                          std::max(place.counts[kArrived].load(), place.counts[kDone].load())};
+    const auto most = [&](unsigned one, unsigned other) {
+      return std::max(counts_[index * kStepStates + one].load(), counts_[index * kStepStates + other].load());
+    };
+    const Reading reading{serial_of(state, index), place.transfer(), most(abi::kSendReady, abi::kRecvPosted),
+                          most(abi::kRecvArrived, kDone)};
     return place.state.load() == state ? std::optional(reading) : std::nullopt;
   }
 
@@ -96,8 +106,7 @@ class Progress {
   // A place's state is one of these, and above it how often it has been used.
   enum : std::uint8_t { kFree, kFilling, kRunning, kStates = 4 };
 
-  struct alignas(64) Place {
-    std::array<std::atomic<std::uint32_t>, 4> counts{};
+  struct alignas(32) Place {
     std::atomic<std::uint64_t> state{0};
     std::atomic<std::uint64_t> operation{0};
     std::atomic<std::int32_t> owner_pid{0};
@@ -107,7 +116,6 @@ class Progress {
     std::atomic<bool> send{false};
 
     void describe(const Transfer& transfer) {
-      for (const Count count : {kBegun, kArrived, kDone}) counts[count].store(0, kRelaxed);
       operation.store(transfer.operation, kRelaxed);
       owner_pid.store(transfer.owner_pid, kRelaxed);
       peer.store(transfer.peer, kRelaxed);
@@ -125,6 +133,7 @@ class Progress {
     return state % kStates == kRunning && serial_of(state, serial % kPlaces) == serial;
   }
 
+  alignas(64) std::array<std::atomic<std::uint32_t>, std::size_t{kPlaces} * kStepStates> counts_{};
   std::array<Place, kPlaces> places_;
 };
 
