@@ -1,6 +1,5 @@
 """`mpirun nccl-skew report` gives what one process gives, however the traces are spread."""
 
-import functools
 import json
 import os
 import re
@@ -21,19 +20,6 @@ DEALS = {
     "none for the first": lambda rank, host, count: 1 + host % (count - 1),
     "none for the last": lambda rank, host, count: host % (count - 1),
 }
-
-
-@pytest.fixture(scope="module")
-def job(build, tmp_path_factory):
-    """Gives a folder with the named job in traces/."""
-
-    @functools.cache
-    def simulate(name):
-        folder = tmp_path_factory.mktemp("job")
-        subprocess.run([build / "bin/simulate-job", folder / "traces", name], check=True)
-        return folder
-
-    return simulate
 
 
 @pytest.fixture
