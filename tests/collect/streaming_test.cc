@@ -2,6 +2,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <future>
 #include <thread>
 
 #include "collect/chunks.h"
@@ -142,6 +143,32 @@ TEST(Server, NothingIsAcknowledgedUntilItsSyncHasSucceeded) {
   error = 0;
   wire::Client second(collector.server.address(), key(), 60 * kSecond);
   EXPECT_EQ(open(second), 1U);
+}
+
+TEST(Server, ItGoesOnServingSocketsWhileTheDiskIsStuck) {
+  const sim::Scratch scratch;
+  std::promise<void> stuck;
+  std::promise<void> freed;
+  const auto written = [&](const auto&...) {
+    stuck.set_value();
+    freed.get_future().wait();
+  };
+  Store store(scratch.path(), {});
+  collect::Server server({{"127.0.0.1"}, key()}, store, {written, [](auto) {}, {}, [](const auto&) {}});
+  const std::jthread thread([&] { server.run(); });
+  wire::Client first(server.address(), key(), 60 * kSecond);
+  first.send(MessageType::kOpen, wire::encode_number(kStream));
+  first.receive(MessageType::kStored);
+  first.send(MessageType::kChunk, identity());
+  stuck.get_future().wait();
+
+  wire::Client second(server.address(), key(), 60 * kSecond);
+  second.send(MessageType::kOpen, wire::encode_number(kStream + 1));
+  EXPECT_TRUE(eventually([&] { return server.counts().streams == 2; }));
+  freed.set_value();
+  EXPECT_EQ(wire::decode_number(first.receive(MessageType::kStored)), 1U);
+  EXPECT_EQ(wire::decode_number(second.receive(MessageType::kStored)), 0U);
+  server.stop();
 }
 
 TEST(Server, AnIdleClientIsDropped) {

@@ -28,7 +28,7 @@ Collector::Collector(const CollectorSettings& settings)
         [this] { return is_alive(); });
     serving_ = start("metrics", [this] { metrics_->run(); });
   }
-  storing_ = start("store", [this] { server_.run(); });
+  storing_ = start("sockets", [this] { server_.run(); });
   analysing_ = start("analyse", [this] { analyse(); });
   recording_ = start("history", [this] { historian_.run(stopping_); });
   if (!settings.on_finding.empty()) hooking_ = start("hook", [this] { hook_.run(stopping_); });

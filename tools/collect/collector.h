@@ -1,4 +1,4 @@
-// A running collector: one thread stores, and another analyses, so that slow analysis never loses a chunk.
+// A running collector: the server stores, and another thread analyses, so that slow analysis never loses a chunk.
 #pragma once
 
 #include <atomic>

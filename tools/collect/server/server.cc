@@ -7,13 +7,12 @@
 #include <asio/ip/tcp.hpp>
 #include <asio/post.hpp>
 #include <asio/steady_timer.hpp>
-#include <asio/thread_pool.hpp>
 #include <asio/write.hpp>
 #include <mutex>
 #include <utility>
 
+#include "keeper.h"
 #include "listen.h"
-#include "util/error.h"
 
 namespace nccl_skew::collect {
 namespace {
@@ -43,8 +42,8 @@ struct Client {
   std::string name;
   Nanos heard = now();
   bool introduced = false;
-  bool awaits_sync = false;
-  std::unique_ptr<StoredStream> stream;
+  bool awaits_disk = false;
+  std::optional<std::uint64_t> stream;
   std::string output;
   std::vector<wire::Move> moves;
 };
@@ -56,23 +55,28 @@ class Server::Loop {
  public:
   Loop(const ServerSettings& settings, Store& store, ServerHooks hooks)
       : settings_(settings),
-        store_(store),
         hooks_(std::move(hooks)),
         acceptor_(listen_on(context_, settings.address)),
         timer_(context_),
-        address_(address_of(acceptor_.local_endpoint())) {
+        address_(address_of(acceptor_.local_endpoint())),
+        keeper_(settings_, store, hooks_, replies()) {
     accept();
     tick();
   }
 
-  // Handlers that never ran still hold their clients.
-  ~Loop() {
-    syncer_.join();
-    for (const auto& [number, client] : clients_) client->stream.reset();
-  }
-
  private:
   friend class Server;
+
+  Keeper::Replies replies() {
+    return {.receipt =
+                [this](Keeper::Receipt receipt) {
+                  asio::post(context_, [this, receipt = std::move(receipt)] { take(receipt); });
+                },
+            .failure =
+                [this](const std::exception_ptr& error) {
+                  asio::post(context_, [error] { std::rethrow_exception(error); });
+                }};
+  }
 
   void accept() {
     accepting_ = true;
@@ -114,95 +118,75 @@ class Server::Loop {
   }
 
   void read(const ClientPointer& client) {
+    client->awaits_disk = keeper_.backlogged();
+    if (client->awaits_disk) return held_.push_back(client);
     std::error_code error;
     const std::size_t size = client->socket.read_some(asio::buffer(buffer_), error);
     if (error && error != asio::error::would_block) return close(client);
-    bool any = false;
+    Keeper::Delivery delivery{client->number};
     try {
       client->channel.feed({buffer_.data(), size});
-      for (; auto message = client->channel.next(); any = true) handle(*client, std::move(*message));
+      while (auto message = client->channel.next()) handle(*client, std::move(*message), delivery);
     } catch (const wire::WireError& problem) {
       return drop(client, "protocol", problem.what());
-    } catch (const trace::FormatError& problem) {
-      return drop(client, "chunk", problem.what());
-    } catch (const Error& problem) {
-      return drop(client, "disk", problem.what());
     }
-    if (any) client->heard = now();
-    if (!any || !client->stream) return proceed(client);
-    client->awaits_sync = true;
-    awaiting_.push_back(client);
-    sync();
+    if (!delivery.opens && delivery.chunks.empty() && !delivery.question) return proceed(client);
+    client->awaits_disk = true;
+    keeper_.deliver(std::move(delivery));
   }
 
-  // One sync runs at a time, for all who came during the one before. Nothing is read from them meanwhile.
-  void sync() {
-    if (!in_sync_.empty() || awaiting_.empty()) return;
-    std::vector<Unsynced> group;
-    for (const ClientPointer& client : awaiting_) {
-      if (auto unsynced = client->stream ? client->stream->take_unsynced() : std::nullopt) group.push_back(*unsynced);
-    }
-    in_sync_ = std::exchange(awaiting_, {});
-    asio::post(syncer_, [this, group = std::move(group)]() mutable {
-      const int error = settings_.sync(group);
-      asio::post(context_, [this, group = std::move(group), error] { synced(group, error); });
-    });
-  }
-
-  void synced(const std::vector<Unsynced>& group, int error) {
-    if (error != 0) {
-      // Of those who came since, one may have gone on from bytes that are now taken back.
-      std::ranges::move(std::exchange(awaiting_, {}), std::back_inserter(in_sync_));
-      take_back(group);
-    }
-    for (const ClientPointer& client : std::exchange(in_sync_, {})) {
-      if (!client->stream) continue;
-      if (error != 0) {
-        drop(client, "disk", "cannot sync its trace: " + error_text(error));
-        continue;
-      }
-      client->awaits_sync = false;
-      client->heard = now();
-      for (const wire::Move move : std::exchange(client->moves, {}))
-        client->output += client->channel.seal(MessageType::kRebind, move.encode());
-      client->output += client->channel.seal(MessageType::kStored, wire::encode_number(client->stream->next()));
-      proceed(client);
-    }
-    sync();
-  }
-
-  void handle(Client& client, wire::Message message) {
+  void handle(Client& client, wire::Message message, Keeper::Delivery& delivery) {
     const bool first = !std::exchange(client.introduced, true);
     if (message.type == MessageType::kChunk && client.stream) {
-      if (client.stream->append(message.body)) hooks_.chunk(client.stream->id(), std::move(message.body));
+      delivery.chunks.push_back(std::move(message.body));
     } else if (message.type == MessageType::kOpen && first) {
-      open(client, wire::decode_number(message.body));
-    } else if (message.type == MessageType::kQuestion && client.output.empty() && !client.stream) {
-      constexpr std::size_t kPartBytes = 1 << 20;
-      const std::string answer = hooks_.answer(message.body);
-      for (std::size_t at = 0; at < answer.size(); at += kPartBytes)
-        client.output += client.channel.seal(MessageType::kAnswer, std::string_view(answer).substr(at, kPartBytes));
-      client.output += client.channel.seal(MessageType::kAnswer, {});
+      const std::uint64_t stream = wire::decode_number(message.body);
+      // After a cut link the process comes back while its old connection still seems open.
+      if (const auto old = streams_.find(stream); old != streams_.end()) close(ClientPointer(clients_.at(old->second)));
+      client.stream = delivery.opens = stream;
+      streams_[stream] = client.number;
+    } else if (message.type == MessageType::kQuestion && !delivery.question && !client.stream) {
+      delivery.question = std::move(message.body);
     } else {
       throw wire::WireError("it spoke out of turn");
     }
   }
 
-  // After a cut link the process comes back while its old connection still seems open.
-  void open(Client& client, std::uint64_t stream) {
-    if (const auto old = streams_.find(stream); old != streams_.end()) close(ClientPointer(clients_.at(old->second)));
-    client.stream = std::make_unique<StoredStream>(store_, stream);
-    streams_[stream] = client.number;
-    for (const std::string& identity : client.stream->identities()) hooks_.chunk(stream, identity);
+  void take(const Keeper::Receipt& receipt) {
+    resume_held();
+    if (!clients_.contains(receipt.client)) return;
+    const ClientPointer client = clients_.at(receipt.client);
+    if (receipt.refusal != nullptr) return drop(client, receipt.refusal, receipt.why);
+    client->awaits_disk = false;
+    client->heard = now();
+    if (receipt.answer) {
+      constexpr std::size_t kPartBytes = 1 << 20;
+      const std::string_view answer = *receipt.answer;
+      for (std::size_t at = 0; at < answer.size(); at += kPartBytes)
+        client->output += client->channel.seal(MessageType::kAnswer, answer.substr(at, kPartBytes));
+      client->output += client->channel.seal(MessageType::kAnswer, {});
+    } else {
+      for (const wire::Move move : std::exchange(client->moves, {}))
+        client->output += client->channel.seal(MessageType::kRebind, move.encode());
+      client->output += client->channel.seal(MessageType::kStored, wire::encode_number(receipt.next));
+    }
+    proceed(client);
+  }
+
+  void resume_held() {
+    if (keeper_.backlogged()) return;
+    for (const ClientPointer& client : std::exchange(held_, {})) {
+      client->heard = now();
+      proceed(client);
+    }
   }
 
   void close(const ClientPointer& client) {
     std::error_code ignored;
     std::ignore = client->socket.close(ignored);
-    if (client->stream) {
-      streams_.erase(client->stream->id());
-      hooks_.closed(client->stream->id());
-      client->stream.reset();
+    if (const auto stream = std::exchange(client->stream, std::nullopt)) {
+      streams_.erase(*stream);
+      keeper_.close(client->number);
     }
     clients_.erase(client->number);
   }
@@ -222,12 +206,13 @@ class Server::Loop {
   void tick() {
     std::vector<ClientPointer> idle;
     for (const auto& [number, client] : clients_) {
-      if (!client->awaits_sync && now() - client->heard > settings_.idle_limit) idle.push_back(client);
+      if (!client->awaits_disk && now() - client->heard > settings_.idle_limit) idle.push_back(client);
     }
     for (const ClientPointer& client : idle) drop(client, "idle", "it went quiet");
     if (!accepting_) accept();
     const bool due = now() - swept_ >= kSweepInterval;
-    if (due || store_.full()) store_.sweep();
+    keeper_.tend(due);
+    resume_held();
     if (due) {
       swept_ = now();
       lines_ = 0;
@@ -235,12 +220,11 @@ class Server::Loop {
     timer_.expires_after(std::chrono::milliseconds(250));
     timer_.async_wait([this](std::error_code) { tick(); });
     const std::lock_guard lock(mutex_);
-    counts_.store = store_.counts();
+    counts_.store = keeper_.counts();
     counts_.streams = streams_.size();
   }
 
   const ServerSettings settings_;
-  Store& store_;
   const ServerHooks hooks_;
   const std::size_t most_clients_ = most_clients();
   asio::io_context context_;
@@ -252,9 +236,8 @@ class Server::Loop {
   std::map<std::uint64_t, ClientPointer> clients_;            // by number, so the oldest first
   std::unordered_map<std::uint64_t, std::uint64_t> streams_;  // their clients' numbers
   std::vector<char> buffer_ = std::vector<char>(StoredStream::kMaxUnsyncedBytes / 2);
-  std::vector<ClientPointer> awaiting_;
-  std::vector<ClientPointer> in_sync_;
-  asio::thread_pool syncer_{1};
+  std::vector<ClientPointer> held_;  // not read from, while the disk is behind
+  Keeper keeper_;
   Nanos swept_ = now();
   int lines_ = 0;
 
@@ -267,7 +250,18 @@ Server::Server(const ServerSettings& settings, Store& store, ServerHooks hooks)
 Server::~Server() = default;
 
 wire::Address Server::address() const { return loop_->address_; }
-void Server::run() { loop_->context_.run(); }
+
+// The keeper calls the hooks, whose owners may be gone soon after this returns.
+void Server::run() {
+  try {
+    loop_->context_.run();
+  } catch (...) {
+    loop_->keeper_.stop();
+    throw;
+  }
+  loop_->keeper_.stop();
+}
+
 void Server::stop() { loop_->context_.stop(); }
 
 void Server::send(std::uint64_t stream, wire::Move move) {

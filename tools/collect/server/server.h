@@ -17,7 +17,7 @@ struct ServerSettings {
   std::function<int(const std::vector<Unsynced>&)> sync = sync_to_disk;
 };
 
-// Called on the server's thread.
+// The log is called on the thread that runs the server, and the others on the one that writes to the disk.
 struct ServerHooks {
   // With the identities that are already stored, when a stream opens again; then with each chunk that is new.
   std::function<void(std::uint64_t stream, std::string chunk)> chunk;
@@ -33,7 +33,7 @@ class Server {
   ~Server();
 
   wire::Address address() const;
-  // Until `stop`. The store belongs to this thread meanwhile.
+  // Until `stop`, and only once. The store belongs to the server meanwhile.
   void run();
   // These are for any thread.
   void stop();
