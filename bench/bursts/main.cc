@@ -17,10 +17,8 @@ struct Case {
   const char* name;
   double period;  // of stalls; 0 is a slow GPU, and less than that no fault
 };
-constexpr std::array kCases{Case{"None", -1},
-                            Case{"A GPU is 2 to 3 times as slow", 0},
-                            Case{"A stall every 10 ms", 10 * sim::kMs},
-                            Case{"A stall every 100 ms", 100 * sim::kMs},
+constexpr std::array kCases{Case{"None", -1}, Case{"A GPU is 2 to 3 times as slow", 0},
+                            Case{"A stall every 10 ms", 10 * sim::kMs}, Case{"A stall every 100 ms", 100 * sim::kMs},
                             Case{"A stall every second", sim::kSec}};
 
 struct Run {
@@ -64,7 +62,8 @@ void print_row(const Case& kind, bool bursts, const std::vector<Run>& runs) {
   const auto count = [&](auto holds) { return std::to_string(std::ranges::count_if(runs, holds)); };
   const auto of_faults = [&](const std::string& figure) { return kind.period < 0 ? "" : figure; };
   fmt::print("| {} | {} | {:.1f}% | {:.1f} | {} | {} | {} | {} | {} |\n", kind.name, bursts ? "0.1%" : "off",
-             100 * std::ranges::max(runs, {}, &Run::stamped).stamped, std::ranges::max(runs, {}, &Run::bytes).bytes / 1e6,
+             100 * std::ranges::max(runs, {}, &Run::stamped).stamped,
+             std::ranges::max(runs, {}, &Run::bytes).bytes / 1e6,
              count([](const Run& r) { return r.accused_an_innocent; }),
              of_faults(count([](const Run& r) { return r.fault.named; })),
              of_faults(count([](const Run& r) { return r.prompt(); })),
@@ -87,9 +86,10 @@ void score(std::uint64_t first_seed, std::size_t jobs, bool each) {
         if (!bursts) plan.budget = 0;
         const Run& run = runs.emplace_back(run_job(plan));
         if (!each) continue;
-        fmt::print("  {}: {} layers, {:.3f} stamped, costs {:.3f}, priced {:.3f} ({:.3f} to {:.3f}), live after {:.1f} s\n",
-                   seed, plan.model.layers, run.stamped, run.fault.truth, run.fault.priced.likely, run.fault.priced.lower,
-                   run.fault.priced.upper, run.live.named_after.value_or(kInfinity) / sim::kSec);
+        fmt::print(
+            "  {}: {} layers, {:.3f} stamped, costs {:.3f}, priced {:.3f} ({:.3f} to {:.3f}), live after {:.1f} s\n",
+            seed, plan.model.layers, run.stamped, run.fault.truth, run.fault.priced.likely, run.fault.priced.lower,
+            run.fault.priced.upper, run.live.named_after.value_or(kInfinity) / sim::kSec);
       }
       print_row(kind, bursts, runs);
     }

@@ -116,7 +116,8 @@ class Schedule {
     if (shift == 0) return planned;
 
     // Half of the stamps go to where a pause is due. A host sees another's pause up to a step later.
-    if (const auto rhythm = watch_.alarmed(now) ? watch_.rhythm(block) : std::nullopt; rhythm && rhythm->next + block > begin) {
+    if (const auto rhythm = watch_.alarmed(now) ? watch_.rhythm(block) : std::nullopt;
+        rhythm && rhythm->next + block > begin) {
       const std::uint64_t spacing = block << (++shift + 1);
       if (rhythm->last / spacing != rhythm->next / spacing) aim_ = {rhythm->next - block, rhythm->next + block / 2};
     }

@@ -34,7 +34,7 @@ class Pauses {
       if (longest == 0) continue;
       const bool learning = size.blocks < kBlocksToLearn;
       size.blocks += learning ? 1 : 0;
-      size.usual += size.blocks <= 2         ? longest - size.usual
+      size.usual += size.blocks <= 2       ? longest - size.usual
                     : longest < size.usual ? (longest - size.usual) / (learning ? 1 : 4)
                                            : std::min(longest - size.usual, size.usual / 1024 + 1);
     }
@@ -103,7 +103,8 @@ class Watch {
   // Of pauses that come regularly, and too seldom for bursts to meet them often.
   std::optional<Rhythm> rhythm(std::uint64_t block) const {
     const std::uint64_t apart = std::max(interval_, previous_interval_) - std::min(interval_, previous_interval_);
-    return interval_ >= 4 * block && apart <= block / 2 ? std::optional(Rhythm{tick_, tick_ + interval_}) : std::nullopt;
+    return interval_ >= 4 * block && apart <= block / 2 ? std::optional(Rhythm{tick_, tick_ + interval_})
+                                                        : std::nullopt;
   }
 
  private:

@@ -79,8 +79,9 @@ void push_phase(Recorder& recorder, Handle handle, std::uint64_t stamp) {
   ThreadState* thread = recorder.threads().current();
   if ((operation.kind() != Kind::kOperation && operation.kind() != Kind::kTallied) || thread == nullptr) return {};
   const abi::ProxyOp& proxy = from.proxy_op;
-  const Progress::Transfer transfer{operation.serial(), proxy.pid == recorder.pid() ? 0 : proxy.pid, proxy.peer,
-                                    static_cast<std::uint32_t>(proxy.steps), proxy.channel, proxy.is_send != 0};
+  const Progress::Transfer transfer{operation.serial(), proxy.pid == recorder.pid() ? 0 : proxy.pid,
+                                    proxy.peer,         static_cast<std::uint32_t>(proxy.steps),
+                                    proxy.channel,      proxy.is_send != 0};
   const std::uint64_t serial = g_progress.open(thread->transfers, transfer);
   const std::uint32_t lot = sampling::transfer_lot(operation.detail(), proxy.channel);
   if (operation.kind() == Kind::kTallied ||
@@ -97,7 +98,8 @@ void push_phase(Recorder& recorder, Handle handle, std::uint64_t stamp) {
 constexpr std::uint64_t kUnsampledSteps = Handle(Kind::kUnsampledStep, 0, 0).bits();
 
 Handle unsampled_step(Handle transfer, int step) {
-  return Handle::of_bits(kUnsampledSteps | (transfer.serial() % Progress::kPlaces) << 32 | (static_cast<std::uint32_t>(step) + 1U));
+  return Handle::of_bits(kUnsampledSteps | (transfer.serial() % Progress::kPlaces) << 32 |
+                         (static_cast<std::uint32_t>(step) + 1U));
 }
 
 // False for a handle of another kind.
@@ -212,7 +214,8 @@ template <int kVersion>
 }
 
 [[gnu::noinline]] abi::Result mark_step(Recorder& recorder, Handle step, StepEvent::Mark mark, std::uint64_t bytes) {
-  constexpr std::array<unsigned, 5> kStates{abi::kSendReady, abi::kSendPosted, abi::kRecvPosted, abi::kRecvArrived, Progress::kDone};
+  constexpr std::array<unsigned, 5> kStates{abi::kSendReady, abi::kSendPosted, abi::kRecvPosted, abi::kRecvArrived,
+                                            Progress::kDone};
   g_progress.reach(step.serial() % Progress::kPlaces, kStates[mark], step.detail() + 1);
   const RawTime at = mark != StepEvent::kSent ? raw_now() : RawTime{};
   const Post post = mark == StepEvent::kSent || mark == StepEvent::kPosted ? last_post() : Post{};
@@ -283,7 +286,8 @@ template <int kVersion>
   Chain* chain = g_chain.load(std::memory_order_acquire);
   if (chain == nullptr) return abi::kSuccess;
   const Handle own = chain->record_state(handle, state, argument);
-  return chain->recorder() != nullptr && !count_unsampled(own, state) ? record(*chain->recorder(), own, state, argument) : abi::kSuccess;
+  return chain->recorder() != nullptr && !count_unsampled(own, state) ? record(*chain->recorder(), own, state, argument)
+                                                                      : abi::kSuccess;
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ void divert(Recorder& recorder, CommunicatorSlot& slot, std::uint64_t first) {
   slot.rings.divert();
   slot.polling = kDiverted;
   try {
-    recorder.rings().watch(static_cast<std::uint32_t>(slot.serial), first, slot.rings, slot.ordinal);
+    recorder.rings().watch(static_cast<std::uint32_t>(slot.serial), first, slot.rings, slot.ordinal, slot.in_gap);
   } catch (const std::bad_alloc&) {
     recorder.counters().dropped_events.fetch_add(1, std::memory_order_relaxed);
   }

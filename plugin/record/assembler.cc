@@ -71,7 +71,13 @@ auto* find_last(Items& items, Predicate matches) {
 }  // namespace
 
 Assembler::Assembler(trace::StreamWriter& out)
-    : out_(out), evidence_(out), transfers_(out), stalls_(out), tallies_(out), slots_(kMaxOpenOperations), occupant_(kMaxOpenOperations) {}
+    : out_(out),
+      evidence_(out),
+      transfers_(out),
+      stalls_(out),
+      tallies_(out),
+      slots_(kMaxOpenOperations),
+      occupant_(kMaxOpenOperations) {}
 
 void Assembler::consume(std::span<const std::byte> events) {
   for (const std::byte* at = events.data(); at != events.data() + events.size();) {

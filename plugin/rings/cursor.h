@@ -16,7 +16,7 @@ struct RingStamp {
   RawTime seen;
   std::uint64_t count = 0;
   GpuTime stamp;
-  std::uint64_t unread = 0;  // works just before it whose stamps, if they had any, may have been overwritten
+  std::uint64_t unread = 0;   // works just before it whose stamps, if they had any, may have been overwritten
   bool follows_hole = false;  // the very last of those is known to have had none
 };
 

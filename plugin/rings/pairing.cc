@@ -72,7 +72,8 @@ const RingStamp* Pairing::take_start(const Claim& claim, Claim::Place& place) {
   const bool all_holes = first_use ? holes >= kRunOfBroadcasts : holes >= unread && unread >= kRunOfBroadcasts;
   const bool after_gap = std::exchange(lane.gaps, claim.holes.gaps) != claim.holes.gaps;
   if (recovering_ || (after_gap && unread > 0)) {
-    const bool begins_burst = unread > 0 && starts.front().follows_hole && (first_use || recovering_ || holes >= unread);
+    const bool begins_burst =
+        unread > 0 && starts.front().follows_hole && (first_use || recovering_ || holes >= unread);
     adrift_ = !begins_burst;
     taken_ = adrift_ ? RingStamp{} : starts.front();
     if (!adrift_) starts.pop_front();

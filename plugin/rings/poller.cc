@@ -18,12 +18,13 @@ constexpr std::size_t kMaxWaiting = 1 << 19;  // beyond it the rings are left to
 }  // namespace
 
 void RingPoller::watch(std::uint32_t communicator, std::uint64_t first, const Rings& rings,
-                       const std::atomic<std::uint64_t>& announced) {
+                       const std::atomic<std::uint64_t>& announced, const std::atomic<bool>& in_gap) {
   const std::lock_guard lock(mutex_);
   copy_.resize(2 * kRingChannels);
   running_ = running_ || start_background_thread("nccl-skew-rings", [this] { run(); });
   news_.diversions.push_back({communicator, first, running_});
-  if (running_) watched_[communicator] = {.rings = rings, .announced = &announced, .busy = raw_now()};
+  if (running_)
+    watched_[communicator] = {.rings = rings, .announced = &announced, .in_gap = &in_gap, .busy = raw_now()};
   changed_.notify_all();
 }
 
@@ -67,7 +68,7 @@ void RingPoller::run() {
     bool polled = false;
     for (auto& [communicator, watched] : watched_) {
       if (watched.announced->load(std::memory_order_relaxed) != watched.settled) watched.busy = now;
-      if (now - watched.busy > kQuietAfter) continue;
+      if (now - watched.busy > (watched.in_gap->load(std::memory_order_relaxed) ? 0 : kQuietAfter)) continue;
       poll(communicator, watched, watched.polls++ % kPollsPerSearch == 0 ? kRingChannels : watched.channels);
       polled = true;
     }

@@ -25,9 +25,10 @@ class RingPoller {
     std::vector<RingStamp> stamps;
   };
 
-  // `announced` counts the communicator's kernel operations, and must stay valid.
+  // `announced` counts the communicator's kernel operations, and `in_gap` says that it is between bursts. Both must
+  // stay valid.
   void watch(std::uint32_t communicator, std::uint64_t first, const Rings& rings,
-             const std::atomic<std::uint64_t>& announced);
+             const std::atomic<std::uint64_t>& announced, const std::atomic<bool>& in_gap);
   void forget(std::uint32_t communicator);
 
   // For the writer. With `look` the rings are read now.
@@ -39,6 +40,7 @@ class RingPoller {
   struct Watched {
     Rings rings;
     const std::atomic<std::uint64_t>* announced = nullptr;
+    const std::atomic<bool>* in_gap = nullptr;
     std::uint64_t settled = 0;
     RawTime busy;
     std::size_t channels = 0;  // up to the last that has been used

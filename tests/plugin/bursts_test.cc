@@ -80,8 +80,8 @@ TEST(Schedule, ItStampsMoreOnlyWhileAFaultLasts) {
 }
 
 TEST(Schedule, AJobsOwnRegularPausesCostLittleInTheEnd) {
-  const Choices choices =
-      play(0.001, 4'000'000, [](std::uint64_t call) { return steady(call) + (call % 5000 == 0 ? 30 * kMillisecond : 0); });
+  const Choices choices = play(
+      0.001, 4'000'000, [](std::uint64_t call) { return steady(call) + (call % 5000 == 0 ? 30 * kMillisecond : 0); });
   EXPECT_LT(stamped_share(choices, 2'000'000, choices.size()) * as_real(kCost) / as_real(steady(0)), 0.002);
 }
 

@@ -4,12 +4,12 @@
 
 #include <chrono>
 #include <csignal>
-#include <ctime>
 #include <map>
 #include <utility>
 #include <vector>
 
 #include "member.h"
+#include "spent.h"
 
 namespace {
 
@@ -143,17 +143,16 @@ class Job : public Member {
     constexpr int kLayers = 16;
     all_reduce(world_, 1);
     if (setting("RIG_BROADCASTS") != 0) broadcast();
-    const auto begin = std::chrono::steady_clock::now();
-    for (int step = 0; step < steps_; ++step) {
+    Spent before;
+    for (int step = -static_cast<int>(setting("RIG_WARM_UP")); step < steps_; ++step) {
+      if (step == 0) before = Spent();
       if (step % static_cast<int>(setting("RIG_EVERY", 1)) == 0) compute();
       fill(world_, 1);
       for (int layer = 0; layer < kLayers; ++layer)
         CHECK(ncclAllReduce(in_, out_, 1, ncclFloat, ncclSum, world_.handle, stream_));
       expect(1, [&](std::size_t i) { return sum(world_.size, i); });
     }
-    std::printf("took %f s and %f s of CPU\n",
-                std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count(),
-                static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+    Spent().print_since(before);
   }
 
   // Each of these begins between bursts.
@@ -308,10 +307,10 @@ int main(int argc, char** argv) {
                                                             {"broadcasts", &Job::broadcasts},
                                                             {"experts", &Job::experts},
                                                             {"serving", &Job::serving},
-{"tokens", &Job::tokens},
-{"tokens-then-graph", &Job::tokens_then_graph},
-{"tokens-then-messages", &Job::tokens_then_messages},
-{"tokens-then-absent", &Job::tokens_then_absent},
+                                                            {"tokens", &Job::tokens},
+                                                            {"tokens-then-graph", &Job::tokens_then_graph},
+                                                            {"tokens-then-messages", &Job::tokens_then_messages},
+                                                            {"tokens-then-absent", &Job::tokens_then_absent},
                                                             {"absent-from-split", &Job::absent_from_split}};
   const std::string name = argc > 1 ? argv[1] : "";
   const int steps = argc > 2 ? static_cast<int>(std::strtol(argv[2], nullptr, 10)) : 10;

@@ -105,7 +105,8 @@ TEST(Bursts, AServerThatFallsIdleHasNoHangButIsSaidToBeInDoubt) {
 }
 
 TEST(Bursts, AJobOnSeveralHostsGivesTheSameReportHoweverItIsDivided) {
-  sim::Plan plan{.shape = sim::Shape::kHsdp, .tensor = 2, .data = 3, .steps = 1200, .piece = 400 * kUs, .budget = 0.0002};
+  sim::Plan plan{
+      .shape = sim::Shape::kHsdp, .tensor = 2, .data = 3, .steps = 1200, .piece = 400 * kUs, .budget = 0.0002};
   plan.unbudgeted_rank = 3;
   plan.faults = {{.type = kLoaderStall, .size = 30 * kMs, .ranks = {4}, .first_step = 400, .every = 20}};
   const sim::Scratch scratch;

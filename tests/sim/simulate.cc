@@ -193,7 +193,8 @@ class Process {
   }
 
   void tally(int group, nccl_skew::Function function, std::uint64_t sequence, std::uint64_t bytes, double time) {
-    tallies_.add({static_cast<std::uint32_t>(group), function, sequence, 1, announced_, bytes, 0, raw(time), raw(time)});
+    tallies_.add(
+        {static_cast<std::uint32_t>(group), function, sequence, 1, announced_, bytes, 0, raw(time), raw(time)});
     digest_.count(0, bytes, raw(time));
   }
 

@@ -306,7 +306,8 @@ class Learner {
 
 Program learn_program(std::span<std::vector<KernelNode>> samples) {
   constexpr std::size_t kMostInstances = 40;  // of one rank
-  const Kernels longest = longest_burst(Kernels(*std::ranges::max_element(samples, {}, &std::vector<KernelNode>::size)));
+  const Kernels longest =
+      longest_burst(Kernels(*std::ranges::max_element(samples, {}, &std::vector<KernelNode>::size)));
   std::optional<Program> program = find_step(longest, true);
   if (!program) program = find_step(longest, false);
   if (!program) return {};

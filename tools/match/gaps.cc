@@ -33,7 +33,8 @@ std::uint64_t Gaps::add(Ranges& ranges, std::uint64_t first, std::uint64_t end) 
 void Gaps::settle() {
   std::vector<Run> runs =
       shard_.workers().route(std::exchange(outgoing_, std::vector<std::vector<Run>>(outgoing_.size())));
-  std::ranges::sort(runs, {}, [](const Run& r) { return std::tie(r.communicator, r.function, r.first, r.rank, r.end); });
+  std::ranges::sort(runs, {},
+                    [](const Run& r) { return std::tie(r.communicator, r.function, r.first, r.rank, r.end); });
   for (const Run& run : runs) {
     if (const std::uint64_t calls = add(known_[{run.communicator, run.function}], run.first, run.end))
       new_.push_back({run.communicator, calls, run.time});

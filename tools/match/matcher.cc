@@ -143,7 +143,8 @@ std::vector<Operation> Matcher::settle(Nanos horizon, const Capabilities& sees) 
     Attendance all = pending.attendance;
     all.merge(pending.elsewhere);
     all.in_gap = gaps_.holds(pending.key.communicator, pending.key.function, pending.key.sequence);
-    return all.in_gap || all.seen < horizon || all.size - all.ended >= awaited(pending.key) ? std::optional(all) : std::nullopt;
+    return all.in_gap || all.seen < horizon || all.size - all.ended >= awaited(pending.key) ? std::optional(all)
+                                                                                            : std::nullopt;
   };
   std::vector<std::vector<Notice>> verdicts(workers.size());
   for (std::size_t member = 0; member < notices.size(); ++member) {

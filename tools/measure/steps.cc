@@ -61,14 +61,26 @@ class StepLog {
     double transfer = 0;
 
     Row operator+(const Row& more) const {
-      return {step, begin, count + more.count, weight + more.weight, duration + more.duration, wait + more.wait, transfer + more.transfer};
+      return {step,
+              begin,
+              count + more.count,
+              weight + more.weight,
+              duration + more.duration,
+              wait + more.wait,
+              transfer + more.transfer};
     }
   };
 
   void record(const Beat& from, const Beat& to) {
     durations_.add(to.time - from.time);
     const double weight = to.weight;
-    const Row row{step_, from.time, 1, weight, weight * as_real(to.time - from.time), weight * (to.wait - from.wait), weight * (to.transfer - from.transfer)};
+    const Row row{step_,
+                  from.time,
+                  1,
+                  weight,
+                  weight * as_real(to.time - from.time),
+                  weight * (to.wait - from.wait),
+                  weight * (to.transfer - from.transfer)};
     if (!rows_.empty() && rows_.back().count < width_) {
       rows_.back() = rows_.back() + row;
       return;

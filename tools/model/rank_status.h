@@ -24,8 +24,8 @@ struct Unfinished {
   Nanos since = 0;                 // when it last moved
   std::optional<Nanos> abandoned;  // when its communicator or process ended
   std::vector<trace::StalledTransfer> transfers;
-  std::string type;  // of its elements; these two are empty if unknown
-  std::string site;  // of the call, in the user's code
+  std::string type;       // of its elements; these two are empty if unknown
+  std::string site;       // of the call, in the user's code
   bool inferred = false;  // from the counts of calls between bursts
 };
 
@@ -57,8 +57,8 @@ struct RankStatus {
   std::map<Series, Notable> finished;  // an all-to-all's many are left out unless some rank has one unfinished
   Nanos complete_from = kMaxTime;      // every call from then until `heard` was read
   std::map<Series, LastCall> unstamped;
-  bool ends_unstamped = false;  // so nothing says whether its last operations finished
-  std::map<Index, Nanos> ended;        // when it destroyed or aborted each communicator
+  bool ends_unstamped = false;   // so nothing says whether its last operations finished
+  std::map<Index, Nanos> ended;  // when it destroyed or aborted each communicator
 };
 
 }  // namespace nccl_skew

@@ -348,7 +348,8 @@ struct Transfer {
   }
 };
 
-using CoreKinds = Kinds<Process, Gpu, Communicator, CommunicatorEnd, Rendezvous, Note, Heartbeat, Operation, Tally, Pause, Transfer>;
+using CoreKinds =
+    Kinds<Process, Gpu, Communicator, CommunicatorEnd, Rendezvous, Note, Heartbeat, Operation, Tally, Pause, Transfer>;
 using Record = decltype(CoreKinds() + ClockKinds() + NetKinds() + ActivityKinds() + HardwareKinds() +
                         HostKinds())::In<std::variant>;
 

@@ -37,11 +37,14 @@ void warn_of_lost_records(const Measurements& measured, Report& report) {
 void warn_of_gaps(const Losses& losses, Report& report) {
   constexpr const char* kRemedy = "NCCL_SKEW_BUDGET=off stamps everything";
   const UnseenPauses& pauses = report.unseen_pauses;
-  if (report.share_lost(as_real(pauses.total)) >= threshold::kWorthDraining || pauses.longest >= threshold::kNotablePause) {
-    report.warnings.push_back(fmt::format(
-        "the job made {} of {} in all between bursts of stamps, the longest {} at {}; it may have been idle or stalled; {}",
-        format_count(pauses.count, "pause"), format_duration(as_real(pauses.total)),
-        format_duration(as_real(pauses.longest)), format_duration(as_real(std::max<Nanos>(pauses.longest_at, 0))), kRemedy));
+  if (report.share_lost(as_real(pauses.total)) >= threshold::kWorthDraining ||
+      pauses.longest >= threshold::kNotablePause) {
+    report.warnings.push_back(
+        fmt::format("the job made {} of {} in all between bursts of stamps, the longest {} at {}; it may have been "
+                    "idle or stalled; {}",
+                    format_count(pauses.count, "pause"), format_duration(as_real(pauses.total)),
+                    format_duration(as_real(pauses.longest)),
+                    format_duration(as_real(std::max<Nanos>(pauses.longest_at, 0))), kRemedy));
   }
   Nanos silence = 0;
   for (const RankStatus& status : losses.statuses) {

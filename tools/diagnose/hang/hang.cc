@@ -155,7 +155,8 @@ class RootSearch {
     if (finding.kind != Kind::kLink && std::ranges::any_of(stuck_ops.front()->inside, inferred)) {
       finding.proven = false;
       finding.context.emplace_back(
-          "It began between bursts of stamps, so this rests on counts of calls: the job may have stuck a little earlier.");
+          "It began between bursts of stamps, so this rests on counts of calls: the job may have stuck a little "
+          "earlier.");
     }
     if (!others.empty())
       finding.context.push_back(fmt::format("The same holds in {}.", format_count(others.size(), "more communicator")));

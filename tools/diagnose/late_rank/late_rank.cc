@@ -203,9 +203,8 @@ std::vector<Finding> find_late_ranks(const Attribution& measured, const Report& 
   add_moving_finding(job, slow, roles, findings);
   add_role_findings(job, accounts, roles, work, findings);
   // Longer work that kept nobody waiting, as when a rank set out early, is no finding.
-  std::erase_if(findings, [](const Finding& f) {
-    return as_real(f.whole_wait) < threshold::kWaitedFor * f.all_excess();
-  });
+  std::erase_if(findings,
+                [](const Finding& f) { return as_real(f.whole_wait) < threshold::kWaitedFor * f.all_excess(); });
   for (Finding& finding : findings) {
     if (finding.origin == Origin::kHost) explain_late_host(job, measured.stalls(), finding);
   }

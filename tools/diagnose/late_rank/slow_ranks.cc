@@ -39,7 +39,8 @@ std::optional<Nanos> chores_from(const Suspect& suspect, const Histogram& steps,
                      threshold::kDearestLogging * as_real(report.covered()) * report.stamped_share();
   // Bursts meet too few in a row to show that they are regular.
   const bool chores = pattern == Pattern::kPeriodic || pattern == Pattern::kOneOff ||
-                      (pattern == Pattern::kIntermittent && (comes_regularly(occurrences) || (report.between_bursts > 0 && from(Origin::kHost)))) ||
+                      (pattern == Pattern::kIntermittent &&
+                       (comes_regularly(occurrences) || (report.between_bursts > 0 && from(Origin::kHost)))) ||
                       (pattern == Pattern::kSteady && brief && from(Origin::kHost));
   return chores ? std::optional(size) : std::nullopt;
 }

@@ -188,7 +188,8 @@ void add_group_findings(const Accounts& accounts, const NetworkMeter& network, c
   }
   for (const Suspect& suspect : suspects) {
     const Index communicator = suspect.accounts.front()->subject;
-    const double share = as_real(suspect.outlier.size) * as_real(suspect.outlier.count) / (as_real(report.covered()) * report.stamped_share());
+    const double share = as_real(suspect.outlier.size) * as_real(suspect.outlier.count) /
+                         (as_real(report.covered()) * report.stamped_share());
     if (!report.sees.channel_stamps && share < threshold::kSlowKernelsShare) continue;
     // Where links were measured and none stands out, they may all have slowed. Only a gross case is told from noise.
     const bool measured = network.has_links(communicator);

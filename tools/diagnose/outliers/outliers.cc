@@ -150,7 +150,8 @@ std::string describe_size(const Finding& finding) {
   const std::string size = format_duration(as_real(finding.size));
   // A pattern is broken at every gap between bursts.
   if (finding.is_sampled() && finding.pattern != Pattern::kSteady)
-    return fmt::format("{} on about {:.0f} occasions, of which {} stamped", size, as_real(finding.occurrences) * finding.weight,
+    return fmt::format("{} on about {:.0f} occasions, of which {} stamped", size,
+                       as_real(finding.occurrences) * finding.weight,
                        finding.occurrences == 1 ? "1 was" : fmt::format("{} were", finding.occurrences));
   switch (finding.pattern) {
     case Pattern::kSteady:

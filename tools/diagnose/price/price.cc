@@ -17,7 +17,9 @@ double sampling_error(const Finding& finding) {
   return unseen * threshold::kSamplingSigmas / std::sqrt(std::max(as_real(finding.occurrences), 1.0));
 }
 
-double surest_share(const Finding& finding) { return std::max(1 - sampling_error(finding), 1 / std::max(finding.weight, 1.0)); }
+double surest_share(const Finding& finding) {
+  return std::max(1 - sampling_error(finding), 1 / std::max(finding.weight, 1.0));
+}
 
 bool is_device(const Finding& finding) {
   return finding.cause == Cause::kArrivalJitter && (finding.kind == Kind::kDevice || finding.kind == Kind::kHost);

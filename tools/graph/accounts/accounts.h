@@ -28,9 +28,9 @@ struct AccountKey {
 // One shard measures its excesses. Any may charge it with wait.
 struct Account : AccountKey {
   Total wait = 0;
-  Total shown_wait = 0;  // of the ranks and communicators that are shown
+  Total shown_wait = 0;    // of the ranks and communicators that are shown
   Total stamped_wait = 0;  // as it was seen, where bursts stand for more
-  Nanos delay = 0;       // that it added to transfers, whether or not anything waited for them
+  Nanos delay = 0;         // that it added to transfers, whether or not anything waited for them
   double chain_weight = 0;
   std::uint32_t most_waiters = 0;  // in one operation
   std::vector<Index> chain;
@@ -47,8 +47,8 @@ struct Account : AccountKey {
     chain_weight = weight;
   }
   auto members() {
-    return std::tie(static_cast<AccountKey&>(*this), wait, shown_wait, stamped_wait, delay, chain_weight, most_waiters, chain, excess,
-                    first_messages, transfer_excess);
+    return std::tie(static_cast<AccountKey&>(*this), wait, shown_wait, stamped_wait, delay, chain_weight, most_waiters,
+                    chain, excess, first_messages, transfer_excess);
   }
 };
 

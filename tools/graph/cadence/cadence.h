@@ -20,7 +20,7 @@ struct Beat {
   double transfer = 0;
   bool follows_hole = false;
   bool resumes = false;  // after a gap between bursts
-  bool timed = true;  // it has usable stamps
+  bool timed = true;     // it has usable stamps
   float weight = 1;
 };
 

@@ -102,7 +102,8 @@ Nanos Ledger::share_out(const TimedCall& timed, const Operation& operation, Nano
   return explained;
 }
 
-void Ledger::settle_wait(const TimedCall& timed, const Operation& operation, Nanos counted, const RankAlignment& alignment, bool shown) {
+void Ledger::settle_wait(const TimedCall& timed, const Operation& operation, Nanos counted,
+                         const RankAlignment& alignment, bool shown) {
   const Releaser& late = *timed.releaser;
   Blame& blame = timed.call->blame;
   blame.waited_for = late.rank;

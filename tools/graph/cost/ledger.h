@@ -41,7 +41,8 @@ class Ledger {
     Index next;
   };
 
-  void settle_wait(const TimedCall& timed, const Operation& operation, Nanos counted, const RankAlignment& alignment, bool shown);
+  void settle_wait(const TimedCall& timed, const Operation& operation, Nanos counted, const RankAlignment& alignment,
+                   bool shown);
   void compare_paths(const Node* late, const Node* waiter);
   // Returns the part of `counted` that the paths explain.
   Nanos share_out(const TimedCall& timed, const Operation& operation, Nanos counted, bool shown);

@@ -8,7 +8,8 @@ Outline outline_of(const Layout& layout, std::span<const Outcome> outcomes, Grap
   Outline outline{.gates = std::move(workload.gates)};
   std::uint32_t members = 0;
   for (std::size_t i = 0; i < operations.size(); ++i) {
-    outline.meetings.push_back({outcomes[i].last_to_arrive.time, operations[i].id(), network.delays[i], members, 0, operations[i].weight});
+    outline.meetings.push_back(
+        {outcomes[i].last_to_arrive.time, operations[i].id(), network.delays[i], members, 0, operations[i].weight});
     members += static_cast<std::uint32_t>(operations[i].calls.size());
   }
   outline.members.resize(members);
@@ -46,8 +47,12 @@ Outline outline_of(const Layout& layout, std::span<const Outcome> outcomes, Grap
       outline.members[meeting.first + meeting.count++] = member;
       ++kernel.meetings;
       if (waited) continue;
-      outline.meetings.push_back(
-          {timed.node.arrival, hash_of(meeting.id, rank), {}, static_cast<std::uint32_t>(outline.members.size()), 1, kernel.weight});
+      outline.meetings.push_back({timed.node.arrival,
+                                  hash_of(meeting.id, rank),
+                                  {},
+                                  static_cast<std::uint32_t>(outline.members.size()),
+                                  1,
+                                  kernel.weight});
       outline.members.push_back({rank, member.kernel, 0, slack});
       ++kernel.meetings;
     }

@@ -96,9 +96,11 @@ bool Replay::advance(Index rank, std::uint32_t through, bool forced) {
       if (awaited != nullptr) start = std::max(start, awaited->finish);
       starts[reading] = start = std::min(start, kernel.arrival);
       if (base != nullptr)
-        limit(slot.ready_gain[reading], base->ready_gain[reading], std::max(weight, base->weight) * slack_of(start, base->ready[reading]));
+        limit(slot.ready_gain[reading], base->ready_gain[reading],
+              std::max(weight, base->weight) * slack_of(start, base->ready[reading]));
       if (awaited != nullptr)
-        limit(slot.ready_gain[reading], awaited->finish_gain[reading], std::max(weight, awaited->weight) * slack_of(start, awaited->finish));
+        limit(slot.ready_gain[reading], awaited->finish_gain[reading],
+              std::max(weight, awaited->weight) * slack_of(start, awaited->finish));
     }
     if (!gates_.empty()) {
       if (const auto gate = gates_.find({rank, number & 0x7fffffff}); gate != gates_.end())
@@ -146,7 +148,8 @@ Gains Replay::arrival_gain(Track& track, std::uint32_t number) {
   Gains gain = kAllUnbounded;
   limit(gain, behind->finish_gain, queued ? 0 : kernel.weight * slack_of(kernel.arrival, behind->finish));
   for (std::size_t reading = 0; reading < kReadings; ++reading)
-    limit(gain[reading], slot.ready_gain[reading], queued ? kernel.weight * slack_of(kernel.arrival, slot.ready[reading]) : 0);
+    limit(gain[reading], slot.ready_gain[reading],
+          queued ? kernel.weight * slack_of(kernel.arrival, slot.ready[reading]) : 0);
   return gain;
 }
 
@@ -154,7 +157,8 @@ void Replay::meet(const Outline::Meeting& meeting, std::span<const Outline::Memb
   Gains gain = kAllUnbounded;
   for (const Outline::Member& member : members) {
     Track& track = tracks_[member.rank];
-    if (track.find(member.kernel) != nullptr) limit(gain, arrival_gain(track, member.kernel), meeting.weight * member.wait);
+    if (track.find(member.kernel) != nullptr)
+      limit(gain, arrival_gain(track, member.kernel), meeting.weight * member.wait);
   }
   if (gain[0][0] == kUnbounded) return;
   for (std::size_t reading = 0; reading < kReadings; ++reading) {

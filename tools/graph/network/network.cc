@@ -213,7 +213,8 @@ void NetworkMeter::find_delays(const Layout& layout, std::span<const Outcome> ou
                                  dragged != own.end() ? dragged->second.front() : kMaxTime);
     const Nanos delay = std::clamp<Nanos>(transfer - sound, 0, std::max<Nanos>(transfer, 0));
     delays[i].network = static_cast<float>(delay);
-    accounts_[charges[i].amount > 0 ? accounts_.open(charges[i].account) : trouble.account].delay += operations[i].weighed(delay);
+    accounts_[charges[i].amount > 0 ? accounts_.open(charges[i].account) : trouble.account].delay +=
+        operations[i].weighed(delay);
   }
 }
 

@@ -258,7 +258,7 @@ struct Report {
   Nanos begin = 0;
   Nanos end = 0;
   std::uint64_t collectives = 0;
-  std::uint64_t measured = 0;  // of those, with usable stamps from every member
+  std::uint64_t measured = 0;        // of those, with usable stamps from every member
   std::uint64_t between_bursts = 0;  // of those
   UnseenPauses unseen_pauses;
   std::uint64_t incomplete = 0;

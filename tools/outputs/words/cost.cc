@@ -60,7 +60,8 @@ std::string describe_job_cost(const Report& report) {
 std::string describe_bursts(const Report& report) {
   if (report.between_bursts == 0) return "";
   return fmt::format(
-      "To keep within the plugin's budget, {} of the collectives were stamped, in bursts. Totals are scaled to the whole "
+      "To keep within the plugin's budget, {} of the collectives were stamped, in bursts. Totals are scaled to the "
+      "whole "
       "run, and percentiles are of the stamped ones.",
       format_share(report.stamped_share()));
 }

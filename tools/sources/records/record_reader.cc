@@ -260,7 +260,8 @@ RecordReader::Ending RecordReader::ending_of(const Process& process, RawTime ori
     }
     status.ends_unstamped = process.newest_unstamped > 0 && process.newest_unstamped == process.newest;
     for (const auto& [function, tally] : member.unstamped)
-      status.unstamped[{member.membership.communicator, function, -1}] = {tally.sequence + tally.calls - 1, time(tally.end)};
+      status.unstamped[{member.membership.communicator, function, -1}] = {tally.sequence + tally.calls - 1,
+                                                                          time(tally.end)};
     constexpr std::size_t kFewSeries = 16;
     for (auto [series, notable] : member.finished) {
       if (!with_messages && member.finished.size() > kFewSeries && is_message(std::get<Function>(series))) continue;
@@ -279,7 +280,8 @@ RecordReader::Ending RecordReader::ending_of(const Process& process, RawTime ori
     // A communicator's kernels run in order, so it has ended if a later one has, and only its stamps are lost.
     if (process.members[open.member].last_kernel > call.batch) continue;
     ending.statuses[call.rank].unfinished.push_back(
-        {series_of(call), call.sequence, open.between_bursts ? std::nullopt : std::optional(call.bytes), call.peer, open.started, time(std::max(call.seen, call.enqueued)),
+        {series_of(call), call.sequence, open.between_bursts ? std::nullopt : std::optional(call.bytes), call.peer,
+         open.started, time(std::max(call.seen, call.enqueued)),
          open.abandoned ? std::optional(time(std::max(open.abandoned, process.members[open.member].ended)))
                         : std::nullopt,
          open.transfers});

@@ -51,7 +51,7 @@ class RecordReader {
     std::uint64_t last_kernel = 0;  // that was seen to end
     KeyIndex series;                // its function and peer
     std::vector<std::pair<Series, Notable>> finished;
-    Index latest = 0;  // of those
+    Index latest = 0;                            // of those
     std::map<Function, trace::Tally> unstamped;  // the last
   };
   struct Process {
