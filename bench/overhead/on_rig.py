@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What NCCL's own host code spends on stamps, on the rig: with no plugin, an empty one, and ours with and without bursts."""
+"""What stamps cost NCCL's host code on the rig: with no plugin, an empty one, and ours with and without bursts."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Nodes that share a folder and nothing else. Each has its own network, name, IPC and /dev/shm, and a cable to a switch."""
+"""Nodes that share only a folder. Each has its own network, name, IPC and /dev/shm, and a cable to a switch."""
 
 import contextlib
 import json

@@ -26,7 +26,7 @@ struct Unfinished {
   std::vector<trace::StalledTransfer> transfers;
   std::string type;       // of its elements; these two are empty if unknown
   std::string site;       // of the call, in the user's code
-  bool inferred = false;  // from the counts of calls between bursts
+  bool inferred = false;  // between bursts, from counts of calls and from transfers
 };
 
 struct Finished {

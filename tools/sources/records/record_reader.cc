@@ -285,6 +285,7 @@ RecordReader::Ending RecordReader::ending_of(const Process& process, RawTime ori
          open.abandoned ? std::optional(time(std::max(open.abandoned, process.members[open.member].ended)))
                         : std::nullopt,
          open.transfers});
+    ending.statuses[call.rank].unfinished.back().inferred = open.between_bursts;
   }
   return ending;
 }
