@@ -85,6 +85,18 @@ TEST(Bursts, OneStallIsNotScaledUpWhereABurstMeetsItAndIsToldOfWhereNoneDoes) {
   }
 }
 
+TEST(Bursts, AStallDoesNotStandForTheTimesWhenTheServerWasIdle) {
+  sim::Plan plan = sim::draw_fast_server(2, 6 * kSec);
+  plan.faults = {recurring_stall(plan, 2, 0.5 * kSec, 200 * kMs, 0.05)};
+  for (const int every : {19, 31}) {
+    plan.faults.push_back(
+        {.type = kLoaderStall, .size = 10 * kMs, .ranks = {0, 1, 2, 3}, .first_step = 400, .every = every});
+  }
+  const FaultScore score = score_fault(report_on(plan), plan, 0);
+  EXPECT_TRUE(score.named);
+  EXPECT_NEAR(score.priced.likely, score.truth, 0.02);
+}
+
 TEST(Bursts, AHangBetweenThemIsNamedButNotProven) {
   sim::Plan plan = sim::draw_fast_server(2, 1 * kSec);
   plan.absent_rank = 2;

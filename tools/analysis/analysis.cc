@@ -79,7 +79,7 @@ class Analysis::Stages {
   void move_window(Nanos time) {
     if (!youngest_began_) youngest_began_ = time;
     if (time - *youngest_began_ < *window_length_ / 2) return;
-    youngest_began_ = time;
+    bursts_.forget_before(*std::exchange(youngest_began_, time));
     if (windows_.size() == 2) windows_.pop_front();
     windows_.emplace_back(shard_, options_, graph_, meters_.timelines());
   }

@@ -3,7 +3,8 @@
 namespace nccl_skew {
 namespace {
 
-constexpr std::size_t kMostPauses = 4096;  // of one communicator
+constexpr std::size_t kMostPauses = 4096;   // of one communicator
+constexpr std::size_t kMostWitnessed = 32;  // communicators of one rank; its first ones are those that last
 constexpr std::size_t kMostGaps = 1 << 16;
 
 bool is_alike(Nanos pause, Nanos wait) { return pause >= wait / 2 && pause / 2 <= wait; }
@@ -19,7 +20,8 @@ Bursts::Bursts(const Shard& shard, const Options& options, const std::vector<Raw
   for (Index index = 0; index < shard.job().communicators.size(); ++index) {
     const auto& members = shard.job().communicators[index].members;
     const auto first = std::ranges::find_if(members, [](Index rank) { return rank != kNobody; });
-    if (first != members.end() && shard.has(*first)) witnessed_.emplace(*first, index);
+    if (first != members.end() && shard.has(*first) && witnessed_.count(*first) < kMostWitnessed)
+      witnessed_.emplace(*first, index);
   }
 }
 
@@ -27,7 +29,8 @@ Nanos Bursts::time_of(Index rank, RawTime time) const {
   return to_nanos(as_real(time - origins_[shard_.job().ranks[rank].host]));
 }
 
-void Bursts::note(UnseenPauses& unseen, Index rank, const trace::Pause& pause) const {
+void Bursts::note(UnseenPauses& unseen, Index rank, const Pause& pause) const {
+  if (pause.in_burst) return;
   ++unseen.count;
   unseen.total += pause.excess_ns;
   if (pause.excess_ns <= unseen.longest) return;
@@ -46,7 +49,7 @@ void Bursts::take(std::vector<BurstGap> gaps, std::vector<Telemetry>& telemetry)
     if (rank == kNobody || pause->excess_ns <= 0 || !options_.wants_time(time_of(rank, pause->end))) return true;
     for (auto [at, end] = witnessed_.equal_range(rank); at != end; ++at) {
       Witness& witness = witnesses_.try_emplace(at->second, Witness{rank}).first->second;
-      witness.pauses.push_back(*pause);
+      witness.pauses.push_back({*pause});
       if (witness.pauses.size() <= kMostPauses) continue;
       note(witness.unseen, rank, witness.pauses.front());
       witness.pauses.pop_front();
@@ -68,6 +71,28 @@ void Bursts::stretch_over_tail(const Layout& layout, Nanos end) const {
   }
 }
 
+// The waits that a pause goes with. It also marks the pauses that lie within a burst.
+std::vector<Bursts::Stall> Bursts::find_stalls(const Layout& layout, std::span<const Outcome> outcomes,
+                                               Index communicator, Witness& witness) {
+  const auto pause_at = [&](RawTime time) -> Pause* {
+    const auto pause = std::ranges::lower_bound(witness.pauses, time, {}, &Pause::end);
+    return pause != witness.pauses.end() && pause->begin <= time ? &*pause : nullptr;
+  };
+  std::vector<Stall> stalls;
+  RawTime previous;
+  for (const auto& [call, serial, index] : layout.calls_of(witness.rank)) {
+    const RawTime before = std::exchange(previous, call->enqueued);
+    if (call->follows_hole || !layout.operations()[index].in_burst) continue;
+    if (Pause* pause = before ? pause_at(before + (call->enqueued - before) / 2) : nullptr) pause->in_burst = true;
+    const Outcome& outcome = outcomes[index];
+    if (call->communicator != communicator || !outcome.comparable) continue;
+    const Nanos size = outcome.last_to_arrive.time - outcome.first_arrival;
+    if (const Pause* pause = pause_at(call->seen - size / 2); pause != nullptr && is_alike(pause->excess_ns, size))
+      stalls.push_back({index, size});
+  }
+  return stalls;
+}
+
 // The largest first: those of about one size share the pauses of that size since they were last shared out.
 void Bursts::weigh_stalls(Witness& witness, std::vector<Stall>& stalls, Nanos until,
                           std::vector<float>& weights) const {
@@ -75,10 +100,15 @@ void Bursts::weigh_stalls(Witness& witness, std::vector<Stall>& stalls, Nanos un
   for (auto first = stalls.begin(); first != stalls.end();) {
     const auto end = std::find_if(first, stalls.end(), [&](const Stall& s) { return s.size < first->size / 2; });
     const Nanos size = first[(end - first) / 2].size;
-    const std::size_t pauses = std::erase_if(witness.pauses, [&](const trace::Pause& pause) {
-      return is_alike(pause.excess_ns, size) && time_of(witness.rank, pause.begin) <= until;
+    std::ptrdiff_t in_bursts = 0;
+    const std::size_t pauses = std::erase_if(witness.pauses, [&](const Pause& pause) {
+      const bool shared = is_alike(pause.excess_ns, size) && time_of(witness.rank, pause.begin) <= until;
+      in_bursts += shared && pause.in_burst ? 1 : 0;
+      return shared;
     });
-    const float weight = std::max(static_cast<float>(pauses) / static_cast<float>(end - first), 1.0F);
+    // If most that bursts met kept nobody waiting, the job was idle in most of the others too.
+    const std::ptrdiff_t met = in_bursts > 2 * (end - first) ? in_bursts : end - first;
+    const float weight = std::max(static_cast<float>(pauses) / static_cast<float>(met), 1.0F);
     for (; first != end; ++first) weights[first->operation] = weight;
   }
 }
@@ -91,17 +121,7 @@ void Bursts::weigh(const Layout& layout, std::span<const Outcome> outcomes, bool
 
   std::vector<float> weights(operations.size());
   for (auto& [communicator, witness] : witnesses_) {
-    std::vector<Stall> stalls;
-    for (const auto& [call, serial, index] : layout.calls_of(witness.rank)) {
-      const Outcome& outcome = outcomes[index];
-      if (call->communicator != communicator || !operations[index].in_burst || !outcome.comparable) continue;
-      if (call->follows_hole) continue;  // what led to it was not seen
-      const Nanos size = outcome.last_to_arrive.time - outcome.first_arrival;
-      const RawTime middle = call->seen - size / 2;
-      const auto pause = std::ranges::lower_bound(witness.pauses, middle, {}, &trace::Pause::end);
-      if (pause != witness.pauses.end() && pause->begin <= middle && is_alike(pause->excess_ns, size))
-        stalls.push_back({index, size});
-    }
+    std::vector<Stall> stalls = find_stalls(layout, outcomes, communicator, witness);
     weigh_stalls(witness, stalls, last ? kMaxTime : end, weights);
   }
   layout.agree(weights, [](float& into, float more) { into = std::max(into, more); });
@@ -119,6 +139,14 @@ std::vector<BurstGap> Bursts::take_gaps(bool all) {
   return taken;
 }
 
+void Bursts::forget_before(Nanos time) {
+  for (auto& entry : witnesses_) {
+    Witness& witness = entry.second;
+    std::erase_if(witness.pauses, [&](const Pause& pause) { return time_of(witness.rank, pause.end) < time; });
+    witness.unseen = {};
+  }
+}
+
 void Bursts::hand_in() { handed_in_ = shard_.workers().reduce(unseen(), worse); }
 
 // A communicator that was not used has stood for none, and says nothing.
@@ -130,7 +158,7 @@ UnseenPauses Bursts::unseen() const {
       const auto witness = witnesses_.find(at->second);
       if (witness == witnesses_.end()) continue;
       UnseenPauses own = witness->second.unseen;
-      for (const trace::Pause& pause : witness->second.pauses) note(own, at->first, pause);
+      for (const Pause& pause : witness->second.pauses) note(own, at->first, pause);
       if (!least || own.total < least->total) least = own;
     }
     worst = worse(worst, least.value_or(UnseenPauses{}));

@@ -26,15 +26,21 @@ class Bursts {
   // The gaps that the segments so far stand for; with `all`, the rest too.
   std::vector<BurstGap> take_gaps(bool all);
 
+  // A moving window has left this time behind.
+  void forget_before(Nanos time);
+
   void hand_in();
-  // The leader's: of the communicator with the most, the pauses that no stamped wait stands for.
+  // The leader's: of the rank with the most, the pauses that no stamped wait stands for.
   UnseenPauses unseen() const;
 
  private:
+  struct Pause : trace::Pause {
+    bool in_burst = false;
+  };
   // As a communicator's first member saw them.
   struct Witness {
     Index rank = 0;
-    std::deque<trace::Pause> pauses;
+    std::deque<Pause> pauses;
     UnseenPauses unseen;  // that are no longer kept
   };
   struct Stall {
@@ -43,8 +49,10 @@ class Bursts {
   };
 
   Nanos time_of(Index rank, RawTime time) const;
-  void note(UnseenPauses& unseen, Index rank, const trace::Pause& pause) const;
+  void note(UnseenPauses& unseen, Index rank, const Pause& pause) const;
   void stretch_over_tail(const Layout& layout, Nanos end) const;
+  static std::vector<Stall> find_stalls(const Layout& layout, std::span<const Outcome> outcomes, Index communicator,
+                                        Witness& witness);
   void weigh_stalls(Witness& witness, std::vector<Stall>& stalls, Nanos until, std::vector<float>& weights) const;
 
   const Shard& shard_;
