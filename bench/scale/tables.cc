@@ -118,14 +118,14 @@ bool print_one_machine(const Setup& setup) {
   const Run& small = cases[1].run;
   const Run& lengthy = cases[2].run;
   std::vector<Figure> figures{
-      {fmt::format("Million rank-collectives a second at {} ranks", shape.ranks), millions_a_second(cases[0]), 1, true},
+      {fmt::format("Million rank-collectives a second at {} ranks", shape.ranks), millions_a_second(cases[0]), 2, true},
       {fmt::format("Peak memory at {} ranks, GiB", shape.ranks), large.peak_bytes / kMiB / 1024, 2},
-      {fmt::format("Time, {} ranks against {}", shape.ranks, tenth.ranks), large.seconds / small.seconds, 12},
-      {"Time, ten times the run", lengthy.seconds / small.seconds, 12},
+      {fmt::format("Time, {} ranks against {}", shape.ranks, tenth.ranks), large.seconds / small.seconds, 11},
+      {"Time, ten times the run", lengthy.seconds / small.seconds, 11},
       {"Memory, ten times the run", lengthy.peak_bytes / small.peak_bytes, 1.5},
       {"Time, one thread against all", cases[3].run.seconds / small.seconds}};
   if (shape.network) {
-    figures.insert(figures.begin() + 1, {"The same, without network events", millions_a_second(cases[4]), 1, true});
+    figures.insert(figures.begin() + 1, {"The same, without network events", millions_a_second(cases[4]), 2, true});
     figures.push_back({"Time, with network events against without", large.seconds / cases[4].run.seconds});
   }
   return print_figures(figures) && std::all_of(cases.begin(), cases.end(), [](const Case& one) { return one.right; });

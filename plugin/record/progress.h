@@ -75,18 +75,16 @@ class Progress {
   }
 
   // Steps begin in order, arrive in order and are done in order.
-  void reach(std::uint32_t place, unsigned state, std::uint32_t steps) {
-    counts_[place * kStepStates + state].store(steps, kRelaxed);
-  }
+  void reach(std::uint32_t place, unsigned state, std::uint32_t steps) { count(place, state).store(steps, kRelaxed); }
 
   bool is_running(std::uint64_t serial) const { return holds(places_[serial % kPlaces].state.load(kRelaxed), serial); }
 
-  std::optional<Reading> read(std::uint32_t index) const {
+  std::optional<Reading> read(std::uint32_t index) {
     const Place& place = places_[index];
     const std::uint64_t state = place.state.load(std::memory_order_acquire);
     if (state % kStates != kRunning) return std::nullopt;
     const auto most = [&](unsigned one, unsigned other) {
-      return std::max(counts_[index * kStepStates + one].load(), counts_[index * kStepStates + other].load());
+      return std::max(count(index, one).load(), count(index, other).load());
     };
     const Reading reading{serial_of(state, index), place.transfer(), most(abi::kSendReady, abi::kRecvPosted),
                           most(abi::kRecvArrived, kDone)};
@@ -126,6 +124,9 @@ class Progress {
     Transfer transfer() const { return {operation, owner_pid, peer, steps, channel, send}; }
   };
 
+  std::atomic_ref<std::uint32_t> count(std::uint32_t place, unsigned state) {
+    return std::atomic_ref(counts_[place * kStepStates + state]);
+  }
   static std::uint64_t serial_of(std::uint64_t state, std::uint32_t index) {
     return Handle(Kind::kNone, 0, state / kStates << kPlaceBits | index).serial();
   }
@@ -133,7 +134,7 @@ class Progress {
     return state % kStates == kRunning && serial_of(state, serial % kPlaces) == serial;
   }
 
-  alignas(64) std::array<std::atomic<std::uint32_t>, std::size_t{kPlaces} * kStepStates> counts_{};
+  alignas(64) std::array<std::uint32_t, std::size_t{kPlaces} * kStepStates> counts_{};
   std::array<Place, kPlaces> places_;
 };
 

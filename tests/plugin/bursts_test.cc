@@ -1,5 +1,6 @@
 // Which calls the schedule stamps, and how the plugin switches NCCL's mask for them.
 #include <random>
+#include <span>
 
 #include "bursts/schedule.h"
 #include "plugin/fake_nccl.h"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <utility>
 
 #include "model/source.h"
 #include "parallel/shard.h"

@@ -1,5 +1,7 @@
 #include "bursts.h"
 
+#include <utility>
+
 namespace nccl_skew {
 namespace {
 
@@ -38,7 +40,7 @@ void Bursts::note(UnseenPauses& unseen, Index rank, const Pause& pause) const {
   unseen.longest_at = time_of(rank, pause.begin);
 }
 
-void Bursts::take(std::vector<BurstGap> gaps, std::vector<Telemetry>& telemetry) {
+void Bursts::take(const std::vector<BurstGap>& gaps, std::vector<Telemetry>& telemetry) {
   for (const BurstGap& gap : gaps) {
     if (options_.wants_time(gap.time.end)) gaps_.push_back(gap);
   }

@@ -20,7 +20,7 @@ class Bursts {
   Bursts(const Shard& shard, const Options& options, const std::vector<RawTime>& origins);
 
   // Takes the pauses out of the telemetry.
-  void take(std::vector<BurstGap> gaps, std::vector<Telemetry>& telemetry);
+  void take(const std::vector<BurstGap>& gaps, std::vector<Telemetry>& telemetry);
   // All workers call it together. The `last` segment also stands for what was called after it.
   void weigh(const Layout& layout, std::span<const Outcome> outcomes, bool last);
   // The gaps that the segments so far stand for; with `all`, the rest too.
