@@ -85,6 +85,15 @@ TEST(Bursts, OneStallIsNotScaledUpWhereABurstMeetsItAndIsToldOfWhereNoneDoes) {
   }
 }
 
+TEST(Bursts, AJobsOwnRegularPausesAreNoFindingAndNoWarning) {
+  sim::Plan plan = sim::draw_fast_server(2, 4 * kSec);
+  plan.faults = {{.type = kLoaderStall, .size = 24 * kMs, .ranks = {0, 1, 2, 3}, .every = 200}};
+  const Report report = report_on(plan);
+  EXPECT_EQ(verdict(report), "");
+  EXPECT_TRUE(report.warnings.empty()) << report.warnings.front();
+  EXPECT_LT(report.share_lost(report.lost.likely), 0.1);
+}
+
 TEST(Bursts, AStallDoesNotStandForTheTimesWhenTheServerWasIdle) {
   sim::Plan plan = sim::draw_fast_server(2, 6 * kSec);
   plan.faults = {recurring_stall(plan, 2, 0.5 * kSec, 200 * kMs, 0.05)};

@@ -1,5 +1,6 @@
 #include "bursts.h"
 
+#include <bit>
 #include <utility>
 
 namespace nccl_skew {
@@ -10,6 +11,10 @@ constexpr std::size_t kMostWitnessed = 32;  // communicators of one rank; its fi
 constexpr std::size_t kMostGaps = 1 << 16;
 
 bool is_alike(Nanos pause, Nanos wait) { return pause >= wait / 2 && pause / 2 <= wait; }
+
+std::uint64_t octave_of(const trace::Pause& pause) {
+  return std::bit_floor(static_cast<std::uint64_t>(pause.excess_ns));
+}
 
 const UnseenPauses& worse(const UnseenPauses& a, const UnseenPauses& b) {
   return std::tie(a.total, a.count, a.longest_at) < std::tie(b.total, b.count, b.longest_at) ? b : a;
@@ -31,13 +36,13 @@ Nanos Bursts::time_of(Index rank, RawTime time) const {
   return to_nanos(as_real(time - origins_[shard_.job().ranks[rank].host]));
 }
 
-void Bursts::note(UnseenPauses& unseen, Index rank, const Pause& pause) const {
-  if (pause.in_burst) return;
+void Bursts::note(UnseenPauses& unseen, const Witness& witness, const Pause& pause) const {
+  if ((witness.met & octave_of(pause)) != 0) return;
   ++unseen.count;
   unseen.total += pause.excess_ns;
   if (pause.excess_ns <= unseen.longest) return;
   unseen.longest = pause.excess_ns;
-  unseen.longest_at = time_of(rank, pause.begin);
+  unseen.longest_at = time_of(witness.rank, pause.begin);
 }
 
 void Bursts::take(const std::vector<BurstGap>& gaps, std::vector<Telemetry>& telemetry) {
@@ -53,7 +58,7 @@ void Bursts::take(const std::vector<BurstGap>& gaps, std::vector<Telemetry>& tel
       Witness& witness = witnesses_.try_emplace(at->second, Witness{rank}).first->second;
       witness.pauses.push_back({*pause});
       if (witness.pauses.size() <= kMostPauses) continue;
-      note(witness.unseen, rank, witness.pauses.front());
+      note(witness.unseen, witness, witness.pauses.front());
       witness.pauses.pop_front();
     }
     return true;
@@ -85,7 +90,10 @@ std::vector<Bursts::Stall> Bursts::find_stalls(const Layout& layout, std::span<c
   for (const auto& [call, serial, index] : layout.calls_of(witness.rank)) {
     const RawTime before = std::exchange(previous, call->enqueued);
     if (call->follows_hole || !layout.operations()[index].in_burst) continue;
-    if (Pause* pause = before ? pause_at(before + (call->enqueued - before) / 2) : nullptr) pause->in_burst = true;
+    if (Pause* pause = before ? pause_at(before + (call->enqueued - before) / 2) : nullptr) {
+      pause->in_burst = true;
+      witness.met |= octave_of(*pause);
+    }
     const Outcome& outcome = outcomes[index];
     if (call->communicator != communicator || !outcome.comparable) continue;
     const Nanos size = outcome.last_to_arrive.time - outcome.first_arrival;
@@ -160,7 +168,7 @@ UnseenPauses Bursts::unseen() const {
       const auto witness = witnesses_.find(at->second);
       if (witness == witnesses_.end()) continue;
       UnseenPauses own = witness->second.unseen;
-      for (const Pause& pause : witness->second.pauses) note(own, at->first, pause);
+      for (const Pause& pause : witness->second.pauses) note(own, witness->second, pause);
       if (!least || own.total < least->total) least = own;
     }
     worst = worse(worst, least.value_or(UnseenPauses{}));

@@ -41,7 +41,8 @@ class Bursts {
   struct Witness {
     Index rank = 0;
     std::deque<Pause> pauses;
-    UnseenPauses unseen;  // that are no longer kept
+    UnseenPauses unseen;    // that are no longer kept
+    std::uint64_t met = 0;  // a bit for each octave of sizes that a burst has met
   };
   struct Stall {
     Index operation;
@@ -49,7 +50,7 @@ class Bursts {
   };
 
   Nanos time_of(Index rank, RawTime time) const;
-  void note(UnseenPauses& unseen, Index rank, const Pause& pause) const;
+  void note(UnseenPauses& unseen, const Witness& witness, const Pause& pause) const;
   void stretch_over_tail(const Layout& layout, Nanos end) const;
   static std::vector<Stall> find_stalls(const Layout& layout, std::span<const Outcome> outcomes, Index communicator,
                                         Witness& witness);
