@@ -159,15 +159,20 @@ TEST(Server, ItGoesOnServingSocketsWhileTheDiskIsStuck) {
   wire::Client first(server.address(), key(), 60 * kSecond);
   first.send(MessageType::kOpen, wire::encode_number(kStream));
   first.receive(MessageType::kStored);
+  const auto stored_by = [](wire::Client& client) {
+    return std::async(std::launch::async, [&] { return wire::decode_number(client.receive(MessageType::kStored)); });
+  };
   first.send(MessageType::kChunk, identity());
+  auto first_stored = stored_by(first);
   stuck.get_future().wait();
 
   wire::Client second(server.address(), key(), 60 * kSecond);
   second.send(MessageType::kOpen, wire::encode_number(kStream + 1));
+  auto second_stored = stored_by(second);
   EXPECT_TRUE(eventually([&] { return server.counts().streams == 2; }));
   freed.set_value();
-  EXPECT_EQ(wire::decode_number(first.receive(MessageType::kStored)), 1U);
-  EXPECT_EQ(wire::decode_number(second.receive(MessageType::kStored)), 0U);
+  EXPECT_EQ(first_stored.get(), 1U);
+  EXPECT_EQ(second_stored.get(), 0U);
   server.stop();
 }
 
