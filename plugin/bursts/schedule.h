@@ -76,7 +76,7 @@ class Schedule {
 
   void end_window(RawTime now) {
     const auto length = static_cast<double>(std::max<Nanos>(now - window_began_, 1));
-    const double kept = std::exp(-length / kMemory);
+    const double kept = kept_after(length / kMemory);
     spent_ = spent_ * kept + (1 - kept) * static_cast<double>(std::exchange(cost_, 0)) / length;
     known_ = known_ * kept + (1 - kept);
     const auto ticks = static_cast<double>(std::max<std::uint64_t>(std::exchange(window_ticks_, 0), 1));

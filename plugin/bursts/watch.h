@@ -13,6 +13,9 @@
 
 namespace nccl_skew::plugin {
 
+// Nearly e to the minus this many time constants. The plugin does not link the maths library.
+constexpr double kept_after(double time) { return 1 / (1 + time * (1 + time * (0.5 + time / 6))); }
+
 // A pause is a gap between two calls that is well beyond the longest of an ordinary block. Gaps after operations of
 // different sizes are kept apart, since a server's prefill takes longer than its decoding.
 class Pauses {
@@ -59,7 +62,7 @@ class Watch {
   void take_pause(RawTime at, std::uint64_t tick, Nanos excess) {
     constexpr double kAlarming = 25 * kMillisecond;
     constexpr double kMostOfOne = 15 * kMillisecond;
-    const double fading = std::exp(-seconds(at - std::exchange(paused_at_, at)) / seconds(kMemory));
+    const double fading = kept_after(seconds(at - std::exchange(paused_at_, at)) / seconds(kMemory));
     paused_ = paused_ * fading + std::min(static_cast<double>(excess), kMostOfOne);
     if (paused_ >= kAlarming) until_ = at + kMemory;
 
@@ -74,7 +77,7 @@ class Watch {
     constexpr double kLeastSlowing = 0.02;
     constexpr double kNewPhase = 0.3;
     if (!began_) began_ = at;
-    heat_ = heat_ * std::exp(-seconds(length) / kCoolingSeconds) + (alarmed(at) ? seconds(length) : 0);
+    heat_ = heat_ * kept_after(seconds(length) / kCoolingSeconds) + (alarmed(at) ? seconds(length) : 0);
     const double previous = std::exchange(last_pace_, pace);
     if (usual_pace_ == 0 || pace < (1 - kNewPhase) * usual_pace_) {
       usual_pace_ = pace;

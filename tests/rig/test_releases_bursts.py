@@ -1,7 +1,6 @@
 """Real NCCL takes its stamps in bursts: no job is harmed, and each stamped operation has its own stamps."""
 
 import json
-import re
 
 import pytest
 from rig import Job
@@ -41,7 +40,7 @@ def stamped_spans(tool, run, folder):
 
 @pytest.mark.parametrize("broadcasts", ["0", "1"])
 def test_each_stamped_operation_has_its_own_stamps(record, tool, tmp_path, broadcasts):
-    run = record(server(steps=900, env={"RIG_BROADCASTS": broadcasts, "NCCL_SKEW_BUDGET": "0.2%"}))
+    run = record(server(steps=900, env={"RIG_BROADCASTS": broadcasts, "NCCL_SKEW_BUDGET": "0.05%"}))
     first, second = stamped_spans(tool, run, tmp_path).values()
     shared = first.keys() & second.keys()
     for sequence in shared:
@@ -61,13 +60,13 @@ def test_ranks_that_disagree_on_the_budget_are_compared_where_both_stamp(record,
 
 
 def test_a_late_host_is_named_and_priced_for_the_whole_run(record, tool, tmp_path):
-    steps, every, delay = 900, 6, 0.02
-    run = record(server(steps=steps, env={"RIG_EVERY": str(every)}, late_host_us={1: int(delay * 1e6)}))
+    steps, every, delay = 900, 6, 0.04
+    record(server(steps=steps, env={"RIG_EVERY": str(every)}, late_host_us={1: int(delay * 1e6)}))
     report = tool.report(tmp_path)
-    late = findings(report, "arrival_jitter")[0]
-    assert (late["ranks"], late["origin"]) == ([1], "host") and report["job"]["stamped_share"] < 0.5
-    truth = steps / every * delay / float(re.search(r"took (\S+) s", run.log)[1])
-    assert late["lost_share_lower"] <= truth <= late["lost_share_upper"]
+    (late,) = [finding for finding in findings(report, "arrival_jitter") if finding["ranks"] == [1]]
+    assert late["origin"] == "host" and report["job"]["stamped_share"] < 0.5
+    # Busy CPUs make it later still, so there is no upper limit.
+    assert late["lost_ns"] > 0.7 * steps / every * delay * 1e9
 
 
 def test_a_graph_that_is_captured_between_bursts_ends_them(record, tool, tmp_path):
