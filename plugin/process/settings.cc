@@ -8,12 +8,22 @@
 namespace nccl_skew::plugin {
 namespace {
 
+// Not std::from_chars, whose form for a double needs the maths library, nor strtod, which follows the job's locale.
+double take_decimal(std::string_view& text) {
+  double value = take_number<std::uint32_t>(text).value_or(0);
+  if (!text.starts_with('.')) return value;
+  text.remove_prefix(1);
+  for (double place = 0.1; !text.empty() && text[0] >= '0' && text[0] <= '9'; place /= 10, text.remove_prefix(1))
+    value += place * (text[0] - '0');
+  return value;
+}
+
 // A bare number might be a share or a percentage.
 void read_budget(Settings& settings) {
   if (settings.level == Level::kAll) settings.budget = 0;
   const std::string text = environment("NCCL_SKEW_BUDGET");
   std::string_view rest = text;
-  const double percent = take_number<double>(rest).value_or(0);
+  const double percent = take_decimal(rest);
   if (strcasecmp(text.c_str(), "off") == 0) {
     settings.budget = 0;
   } else if (percent > 0 && percent <= 100 && (rest == "%" || rest == " %")) {

@@ -40,7 +40,7 @@ def stamped_spans(tool, run, folder):
 
 @pytest.mark.parametrize("broadcasts", ["0", "1"])
 def test_each_stamped_operation_has_its_own_stamps(record, tool, tmp_path, broadcasts):
-    run = record(server(steps=900, env={"RIG_BROADCASTS": broadcasts, "NCCL_SKEW_BUDGET": "0.05%"}))
+    run = record(server(steps=900, env={"RIG_BROADCASTS": broadcasts, "NCCL_SKEW_BUDGET": "0.1%"}))
     first, second = stamped_spans(tool, run, tmp_path).values()
     shared = first.keys() & second.keys()
     for sequence in shared:
