@@ -24,6 +24,7 @@ void BurstSwitch::leave() {
     between_ = false;
   } else if (withheld_ || (__atomic_load_n(mask, __ATOMIC_SEQ_CST) & stamps_) == 0) {
     give_up();  // they are off for another reason, and not ours to switch on again
+    begun_ = false;
   } else {
     begun_ = between_ = true;
     __atomic_fetch_and(mask, ~stamps_, __ATOMIC_SEQ_CST);

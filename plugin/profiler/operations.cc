@@ -120,7 +120,7 @@ Handle tally(Recorder& recorder, ThreadState& thread, CommunicatorSlot& slot, Ha
   event.shifted = slot.stamps_shifted.load(kRelaxed);
   const bool masked = (__atomic_load_n(slot.mask.load(kRelaxed), __ATOMIC_RELAXED) & abi::kKernelCh) == 0;
   // A communicator that does not block announces later, when the mask may be set for another call.
-  const bool switched = recorder.bursts().begun() && !counters.stamps_withheld.load(kRelaxed);
+  const bool switched = !thread.entered && recorder.bursts().begun() && !counters.stamps_withheld.load(kRelaxed);
   if (has(call, kCallBetweenBursts)) [[unlikely]] {
     event.unstamped = true;
     pass_over(recorder, slot);

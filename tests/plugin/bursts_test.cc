@@ -184,5 +184,17 @@ TEST(Bursts, StampsThatSomethingElseSwitchedOffStayOff) {
   EXPECT_TRUE(outcome.all<trace::Tally>().empty());
 }
 
+TEST(Bursts, StampsThatSomethingElseSwitchesOffInABurstLeaveNoOperationRunning) {
+  const Outcome outcome = serve("", [](Nccl& nccl, void* context) {
+    std::uint64_t sequence = kCalls;
+    while ((nccl.mask & abi::kKernelCh) == 0) call_once(nccl, context, sequence++);
+    nccl.mask &= ~static_cast<int>(abi::kKernelCh);
+    for (int i = 0; i < 2000; ++i) call_once(nccl, context, sequence++);
+  });
+  ASSERT_EQ(outcome.status, 0) << outcome.log;
+  const auto abandoned = [](const trace::Operation& op) { return (op.flags & trace::Operation::kAbandoned) != 0; };
+  EXPECT_EQ(std::ranges::count_if(outcome.finished(), abandoned), 0);
+}
+
 }  // namespace
 }  // namespace nccl_skew::fake
