@@ -96,7 +96,8 @@ skew_folder(timesync/gather USES timesync/logs timesync/holdover timesync/record
 skew_folder(timesync/outputs USES timesync/series outputs/html outputs/json)
 skew_folder(collect/store USES sources/records)
 skew_folder(collect/server USES collect/store LIBRARIES skew_wire PRIVATE skew_asio skew_sodium)
-skew_folder(collect/live USES sources/stream analysis outputs/metrics LIBRARIES skew_wire)
+skew_folder(collect/peers USES sources/stream LIBRARIES skew_wire)
+skew_folder(collect/live USES collect/peers analysis outputs/metrics)
 skew_folder(collect USES sources/telemetry collect/server collect/live history timesync/uplink timesync/faults outputs/json)
 skew_folder(doctor USES timesync/gather timesync/assess PRIVATE ${CMAKE_DL_LIBS})
 

@@ -1,12 +1,15 @@
-// bench-collector [RANKS [SECONDS]] streams a made-up job in real time to a real `nccl-skew collect`, with a key.
-// The window is 10 s, so that it turns over many times. It exits with 1 if the load falls 2 s behind, if anything is
-// lost, if the late rank is not named, or if memory is not flat.
+// bench-collector [RANKS [SECONDS]] streams a made-up job in real time to a real `nccl-skew collect`, with a key: to
+// one with one thread, to one with all cores, and to two that share the job. The window is 10 s, so that it turns over
+// many times. It exits with 1 if the second samples, loses anything, misses the late rank, holds the load back by 2 s,
+// or has memory that is not flat.
+#include <fmt/core.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
+#include <deque>
 #include <thread>
 
 #include "collect/chunks.h"
@@ -23,13 +26,20 @@ double seconds(Nanos time) { return static_cast<double>(time) / 1e9; }
 
 class Collector {
  public:
-  explicit Collector(const fs::path& folder) : log_(folder / "collector.log") {
-    const fs::path tool = fs::read_symlink("/proc/self/exe").replace_filename("nccl-skew");
+  Collector(const fs::path& folder, const std::vector<std::string>& options) : log_(folder.string() + ".log") {
+    std::vector<std::string> words{fs::read_symlink("/proc/self/exe").replace_filename("nccl-skew"),
+                                   "collect",
+                                   "--dir",
+                                   folder,
+                                   "--window",
+                                   "10s"};
+    words.insert(words.end(), options.begin(), options.end());
+    std::vector<char*> arguments;
+    for (std::string& word : words) arguments.push_back(word.data());
+    arguments.push_back(nullptr);
     pid_ = fork();
     if (pid_ == 0) {
-      if (std::freopen(log_.c_str(), "w", stdout) != nullptr)
-        execl(tool.c_str(), "nccl-skew", "collect", "--listen", "127.0.0.1:0", "--dir", folder.c_str(), "--window",
-              "10s", nullptr);
+      if (std::freopen(log_.c_str(), "w", stdout) != nullptr) execv(arguments[0], arguments.data());
       _exit(127);
     }
   }
@@ -75,17 +85,33 @@ std::uint64_t stored_operations(const fs::path& folder) {
   return count;
 }
 
-bool run(int ranks, std::int64_t slots) {
+// The system picks the port, and a collector can take it at once.
+std::string free_address(const fs::path& folder) {
+  return Collector(folder, {"--listen", "127.0.0.1:0"}).await("listening on ");
+}
+
+// Prints a row of the table, and says whether it meets the targets.
+bool run(const char* name, bench::Load& load, std::int64_t slots, std::size_t count, std::vector<std::string> options) {
   const sim::Scratch scratch;
-  const Collector collector(scratch.path());
-  const auto address = wire::Address::parse(collector.await("listening on "));
-  const std::int64_t late_from = slots / 2;
-  bench::Load load(address, wire::derive_key(environment("NCCL_SKEW_KEY")), ranks, late_from);
+  const fs::path folder = scratch.path();
+  std::vector<wire::Address> addresses;
+  while (addresses.size() < count) {
+    addresses.push_back(wire::Address::parse(free_address(folder / fmt::format("probe{}", addresses.size()))));
+    if (count > 1) options.insert(options.end(), {"--peers", addresses.back().text()});
+  }
+  std::deque<Collector> collectors;
+  options.insert(options.end(), {"--listen", ""});
+  for (const wire::Address& address : addresses) {
+    options.back() = address.text();
+    collectors.emplace_back(folder / std::to_string(address.port), options).await("listening on ");
+  }
+  const Collector& first = collectors.front();
+  load.connect(addresses, wire::derive_key(environment("NCCL_SKEW_KEY")));
 
   const RawTime start = raw_now();
   std::array<double, 6> peaks{};  // of memory, in each sixth of the run
   Nanos behind = 0;
-  Nanos named = -1;
+  std::string named = "never";
   for (std::int64_t slot = 1; slot < slots; ++slot) {
     const Nanos early = start + slot * bench::Load::kSlot - raw_now();
     std::this_thread::sleep_for(std::chrono::nanoseconds(early));
@@ -93,27 +119,39 @@ bool run(int ranks, std::int64_t slots) {
     load.reach(slot);
     if (slot % 10 != 0) continue;
     double& peak = peaks.at(static_cast<std::size_t>(slot * 6 / slots));
-    peak = std::max(peak, collector.megabytes());
-    if (named < 0 && collector.log().find("BEGIN arrival_jitter:device:5 ") != std::string::npos)
-      named = raw_now() - (start + late_from * bench::Load::kSlot);
+    peak = std::max(peak, first.megabytes());
+    if (named == "never" && first.log().find("BEGIN arrival_jitter:device:5 ") != std::string::npos)
+      named = fmt::format("{:.1f}", seconds(raw_now() - (start + slots / 2 * bench::Load::kSlot)));
   }
-  load.close(slots);
-  const std::uint64_t matched = std::stoull(collector.await("ended, after "));
-  const double cores = collector.cpu_seconds() / seconds(slots * bench::Load::kSlot);
-  const std::uint64_t stored = stored_operations(scratch.path());
-
-  std::printf("%s\n\n%d ranks at 100 collectives a second for %.0f s; the load was at most %.2f s behind\n",
-              collector.log().c_str(), ranks, seconds(slots * bench::Load::kSlot), seconds(behind));
-  std::printf("operations stored: %zu of %zu\n", stored, load.operations());
-  std::printf("collectives counted live: %zu of %zu\n", matched, load.collectives());
-  if (named >= 0) std::printf("the late rank was named after %.1f s\n", seconds(named));
-  if (named < 0) std::printf("the late rank was not named while the load ran\n");
-  std::printf("the collector used %.2f cores\n", cores);
-  std::printf("its peak MiB in each sixth of the run:");
-  for (const double peak : peaks) std::printf(" %.0f", peak);
-  std::printf("\n");
+  double cores = 0;
+  for (const Collector& collector : collectors) cores += collector.cpu_seconds() / seconds(raw_now() - start);
+  load.close();
+  const double counted = std::stod(first.await("ended, after "));
+  const double skimmed =
+      first.log().find("no time for ") != std::string::npos ? std::stod(first.await("no time for ")) : 0;
+  collectors.clear();
+  const std::uint64_t stored = stored_operations(folder);
   const bool flat = peaks[5] <= 1.1 * *std::max_element(peaks.begin(), peaks.begin() + 4);
-  return behind < 2 * kSecond && stored == load.operations() && matched == load.collectives() && named >= 0 && flat;
+  const auto all = static_cast<double>(load.collectives());
+  fmt::print("| {} | {:.1f} | {:.1f} | {} | {:.2f} | {:.0f}{} | {:.1f} |\n", name,
+             100 * static_cast<double>(stored) / static_cast<double>(load.operations()),
+             100 * (counted - skimmed) / all, named, cores, *std::ranges::max_element(peaks), flat ? "" : ", rising",
+             seconds(behind));
+  std::fflush(stdout);
+  return behind < 2 * kSecond && stored == load.operations() && counted == all && skimmed == 0 && named != "never" &&
+         flat;
+}
+
+bool compare(int ranks, std::int64_t slots) {
+  bench::Load load(ranks, slots, slots / 2);
+  fmt::print("{} ranks at 100 collectives a second for {:.0f} s\n\n", ranks, seconds(slots * bench::Load::kSlot));
+  fmt::print(
+      "| Collectors | Stored, % | Analysed live, % | Late rank named after, s | Cores | Peak memory, MiB | "
+      "Load behind, s |\n|---|--:|--:|--:|--:|--:|--:|\n");
+  run("One, on one thread", load, slots, 1, {"--threads", "1"});
+  const bool met = run("One", load, slots, 1, {});
+  run("Two that share the job", load, slots, 2, {});
+  return met;
 }
 
 }  // namespace
@@ -121,8 +159,8 @@ bool run(int ranks, std::int64_t slots) {
 int main(int argc, char** argv) {
   int status = 2;
   try {
-    const int ranks = argc > 1 ? std::stoi(argv[1]) : 2048;
-    const int length = argc > 2 ? std::stoi(argv[2]) : 60;
+    const int ranks = argc > 1 ? std::stoi(argv[1]) : 4096;
+    const int length = argc > 2 ? std::stoi(argv[2]) : 30;
     if (ranks < 16 || ranks % 8 != 0 || length < 6)
       throw std::runtime_error("RANKS is a multiple of 8 from 16, and SECONDS at least 6");
     rlimit files{};
@@ -131,7 +169,7 @@ int main(int argc, char** argv) {
     setrlimit(RLIMIT_NOFILE, &files);
     unsetenv("NCCL_SKEW_KEY_FILE");
     setenv("NCCL_SKEW_KEY", "only for this benchmark", 1);
-    status = run(ranks, length * kSecond / bench::Load::kSlot) ? 0 : 1;
+    status = compare(ranks, length * kSecond / bench::Load::kSlot) ? 0 : 1;
   } catch (const std::exception& error) {
     std::printf("bench-collector: %s\n", error.what());
   }

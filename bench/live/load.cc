@@ -3,6 +3,8 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <utility>
+
 #include "nccl_skew/trace/stream_writer.h"
 
 namespace bench {
@@ -70,41 +72,53 @@ class Sender {
 
 struct Load::Rank {
   int number;
+  std::uint64_t stream;
+  std::optional<trace::StreamWriter> out;
+  std::vector<std::vector<std::string>> flushes{1};  // their chunks
   std::unique_ptr<Sender> sender;
-  trace::StreamWriter out;
+  std::size_t sent = 0;      // flushes
   std::int64_t written = 0;  // slots
   std::array<std::uint64_t, 3> sequences{};
 
+  void end_flush() {
+    out->flush();
+    flushes.emplace_back();
+  }
+  void send() {
+    for (const std::string& chunk : flushes[sent++]) sender->add(chunk);
+    sender->flush();
+  }
   int host() const { return number / kPerHost; }
   RawTime raw(Nanos time) const { return {(1000 + host()) * kSecond + time}; }
   GpuTime gpu(Nanos time) const { return {((5000 + number) * kSecond + time) / 32 * 32}; }
 };
 
-Load::Load(const wire::Address& collector, const wire::Key& key, int ranks, std::int64_t late_from)
-    : late_from_(late_from) {
+Load::Load(int ranks, std::int64_t slots, std::int64_t late_from) : ranks_(ranks), late_from_(late_from) {
   const int hosts = ranks / kPerHost;
   for (int number = 0; number < ranks; ++number) {
     const auto stream = static_cast<std::uint64_t>(noise(number, 1, Nanos{1} << 54));
-    auto sender = std::make_unique<Sender>(collector.port, key, stream);
-    const auto output = [to = sender.get()](trace::Section, const std::string& chunk) {
-      to->add(chunk);
+    Rank& rank = *(ranks_[number] = std::make_unique<Rank>(Rank{number, stream}));
+    rank.out.emplace(stream, [&rank](trace::Section, const std::string& chunk) {
+      rank.flushes.back().push_back(chunk);
       return true;
-    };
-    Rank& rank = *ranks_.emplace_back(new Rank{number, std::move(sender), {stream, output}});
+    });
     const int host = rank.host();
     const int local = number % kPerHost;
-    rank.out.set_time(rank.raw(0));
-    rank.out.add(trace::Process{.host = "node" + std::to_string(host),
-                                .pid = 1000 + number,
-                                .job = "load",
-                                .launcher_rank = number,
-                                .nccl_version = 22809});
-    rank.out.add(trace::Gpu{.uuid = "GPU-" + std::to_string(number), .tick_ns = 32});
-    rank.out.add(trace::Communicator{kWorld, 1, "", number, ranks, hosts, 0, rank.raw(0)});
-    rank.out.add(trace::Communicator{kHost, 100'000U + host, "", local, kPerHost, 1, 0, rank.raw(0)});
-    rank.out.add(trace::Communicator{kRail, 10U + local, "", host, hosts, hosts, 0, rank.raw(0)});
-    rank.out.flush();
-    rank.sender->flush();
+    rank.out->set_time(rank.raw(0));
+    rank.out->add(trace::Process{.host = "node" + std::to_string(host),
+                                 .pid = 1000 + number,
+                                 .job = "load",
+                                 .launcher_rank = number,
+                                 .nccl_version = 22809});
+    rank.out->add(trace::Gpu{.uuid = "GPU-" + std::to_string(number), .tick_ns = 32});
+    rank.out->add(trace::Communicator{kWorld, 1, "", number, ranks, hosts, 0, rank.raw(0)});
+    rank.out->add(trace::Communicator{kHost, 100'000U + host, "", local, kPerHost, 1, 0, rank.raw(0)});
+    rank.out->add(trace::Communicator{kRail, 10U + local, "", host, hosts, hosts, 0, rank.raw(0)});
+    rank.end_flush();
+    for (std::int64_t slot = (number + kSlotsPerFlush - 1) % kSlotsPerFlush + 1; slot < slots; slot += kSlotsPerFlush)
+      write_flush(rank, slot, false);
+    write_flush(rank, slots, true);
+    rank.out.reset();
   }
 }
 
@@ -139,42 +153,49 @@ void Load::write_operation(Rank& rank, std::int64_t slot) {
     const Nanos apart = noise(start, channel, 1000);
     operation.channels.push_back({channel, rank.gpu(start + apart), rank.gpu(stop + apart)});
   }
-  rank.out.add(operation);
+  rank.out->add(operation);
   if (slot % 2 == 0) {
-    rank.out.add(trace::TimerSample{0, operation.channels[0].stop, {}, operation.seen});
-    rank.out.add(trace::TimerSample{0, operation.channels[0].start, operation.launched, {}});
+    rank.out->add(trace::TimerSample{0, operation.channels[0].stop, {}, operation.seen});
+    rank.out->add(trace::TimerSample{0, operation.channels[0].start, operation.launched, {}});
   }
   if (group == kRail) {
     const trace::Step sent{0, 65536, rank.raw(release + 5000), rank.raw(release + 20'000)};
     const trace::Step received{0, 65536, rank.raw(launch), rank.raw(release + 15'000 + noise(stop, 0, 2000))};
-    rank.out.add(trace::Transfer{serial, 0, (rank.host() + 1) % hosts, 0, true, 1, {sent}});
-    rank.out.add(trace::Transfer{serial, 0, (rank.host() + hosts - 1) % hosts, 0, false, 1, {received}});
+    rank.out->add(trace::Transfer{serial, 0, (rank.host() + 1) % hosts, 0, true, 1, {sent}});
+    rank.out->add(trace::Transfer{serial, 0, (rank.host() + hosts - 1) % hosts, 0, false, 1, {received}});
   }
   if (slot % 10 == 0) {
     const WallTime wall{1'800'000'000 * kSecond + launch};
-    rank.out.add(trace::ClockSample{trace::ClockSource::kSystem, wall, rank.raw(launch - 30), rank.raw(launch + 30)});
+    rank.out->add(trace::ClockSample{trace::ClockSource::kSystem, wall, rank.raw(launch - 30), rank.raw(launch + 30)});
   }
   ++operations_;
   collectives_ += (group == kWorld ? rank.number : group == kHost ? rank.number % kPerHost : rank.host()) == 0 ? 1 : 0;
 }
 
-void Load::flush(Rank& rank, std::int64_t slot, bool closed) {
+void Load::write_flush(Rank& rank, std::int64_t slot, bool closed) {
   while (rank.written < slot) write_operation(rank, rank.written++);
-  rank.out.set_time(rank.raw(slot * kSlot));
-  rank.out.add(
+  rank.out->set_time(rank.raw(slot * kSlot));
+  rank.out->add(
       trace::Heartbeat{.at = rank.raw(slot * kSlot), .operations = static_cast<std::uint64_t>(slot), .closed = closed});
-  rank.out.flush();
-  rank.sender->flush();
+  rank.end_flush();
+}
+
+void Load::connect(const std::vector<wire::Address>& collectors, const wire::Key& key) {
+  for (const auto& rank : ranks_) {
+    rank->sender = std::make_unique<Sender>(collectors[rank->host() % collectors.size()].port, key, rank->stream);
+    rank->sent = 0;
+    rank->send();
+  }
 }
 
 void Load::reach(std::int64_t slot) {
   for (auto i = static_cast<std::size_t>(slot % kSlotsPerFlush); i < ranks_.size(); i += kSlotsPerFlush)
-    flush(*ranks_[i], slot, false);
+    ranks_[i]->send();
 }
 
-void Load::close(std::int64_t slot) {
-  for (const auto& rank : ranks_) flush(*rank, slot, true);
-  for (const auto& rank : ranks_) rank->sender->await_stored();
+void Load::close() {
+  for (const auto& rank : ranks_) rank->send();
+  for (const auto& rank : ranks_) std::exchange(rank->sender, nullptr)->await_stored();
 }
 
 }  // namespace bench

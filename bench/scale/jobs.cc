@@ -26,8 +26,8 @@ fs::path done_mark(const fs::path& folder) {
 std::string Shape::name() const { return fmt::format("{}x{}{}", ranks, collectives, network ? "" : "-nonet"); }
 
 sim::Plan Shape::plan() const {
-  if (ranks < 4 * kGpusPerHost || ranks % kGpusPerHost != 0)
-    throw std::invalid_argument(fmt::format("{} ranks are not four or more whole hosts of 8", ranks));
+  if (ranks != kGpusPerHost && (ranks < 4 * kGpusPerHost || ranks % kGpusPerHost != 0))
+    throw std::invalid_argument(fmt::format("{} ranks are not one, or four or more, whole hosts of 8", ranks));
   if (collectives < kCollectivesPerStep || collectives % kCollectivesPerStep != 0)
     throw std::invalid_argument(fmt::format("{} collectives are not whole steps of 10", collectives));
   sim::Plan plan{.tensor = kGpusPerHost,
@@ -39,8 +39,9 @@ sim::Plan Shape::plan() const {
                  .nccl_version = 23102,
                  .network_events = network,
                  .stamped_channels = 16};
-  plan.faults = {{sim::FaultType::kLateGpu, 500 * sim::kUs, {ranks / 3}},
-                 {sim::FaultType::kClockOffset, 5 * sim::kMs, plan.ranks_on(2 * plan.hosts() / 3)}};
+  plan.faults = {{sim::FaultType::kLateGpu, 500 * sim::kUs, {ranks / 3}}};
+  if (plan.hosts() > 1)
+    plan.faults.push_back({sim::FaultType::kClockOffset, 5 * sim::kMs, plan.ranks_on(2 * plan.hosts() / 3)});
   return plan;
 }
 
@@ -80,9 +81,11 @@ bool found_planted_faults(const Shape& shape, const std::string& report) {
   }
   std::sort(found.begin(), found.end());
   const sim::Plan plan = shape.plan();
-  const std::int64_t collectives = std::int64_t{plan.steps} * (8 * plan.data + plan.tensor + 1);
-  return found == std::vector<Blame>{{"arrival_jitter", plan.faults[0].ranks}, {"clock_error", plan.faults[1].ranks}} &&
-         std::int64_t(root["job"]["ranks"]) == shape.ranks && std::int64_t(root["job"]["collectives"]) == collectives;
+  const std::int64_t collectives = std::int64_t{plan.steps} * (8 * plan.data + (plan.data > 1 ? plan.tensor : 0) + 1);
+  std::vector<Blame> planted{{"arrival_jitter", plan.faults[0].ranks}};
+  if (plan.hosts() > 1) planted.emplace_back("clock_error", plan.faults[1].ranks);
+  return found == planted && std::int64_t(root["job"]["ranks"]) == shape.ranks &&
+         std::int64_t(root["job"]["collectives"]) == collectives;
 }
 
 }  // namespace scale

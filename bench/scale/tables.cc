@@ -97,16 +97,19 @@ std::vector<Share> shares_of(const Run& run, std::size_t processes) {
 bool print_one_machine(const Setup& setup) {
   const Shape& shape = setup.shape;
   const Shape tenth{(shape.ranks + 79) / 80 * 8, shape.collectives, shape.network};
+  const Shape one_host{8, 100 * shape.collectives, shape.network};
   std::vector<Case> cases{{shape},
                           {tenth},
                           {{tenth.ranks, 10 * shape.collectives, shape.network}},
-                          {.shape = tenth, .options = {"--threads", "1"}}};
+                          {.shape = tenth, .options = {"--threads", "1"}},
+                          {one_host},
+                          {.shape = one_host, .options = {"--threads", "1"}}};
   if (shape.network) cases.push_back({{shape.ranks, shape.collectives, false}});
   measure(setup, cases);
 
   fmt::print(
       "| Ranks | Collectives | Network events | Threads | Traces, MiB | From disk, MiB | Time, s | CPU, s | "
-      "Peak memory, MiB | Million rank-collectives/s | Both faults, no other |\n"
+      "Peak memory, MiB | Million rank-collectives/s | Its faults, no other |\n"
       "|--:|--:|---|---|--:|--:|--:|--:|--:|--:|---|\n");
   for (const Case& one : cases) {
     fmt::print("| {} | {} | {} | {} | {:.0f} | {:.0f} | {:.1f} | {:.1f} | {:.0f} | {:.2f} | {} |\n", one.shape.ranks,
@@ -123,10 +126,11 @@ bool print_one_machine(const Setup& setup) {
       {fmt::format("Time, {} ranks against {}", shape.ranks, tenth.ranks), large.seconds / small.seconds, 11},
       {"Time, ten times the run", lengthy.seconds / small.seconds, 11},
       {"Memory, ten times the run", lengthy.peak_bytes / small.peak_bytes, 1.5},
-      {"Time, one thread against all", cases[3].run.seconds / small.seconds}};
+      {"Time, one thread against all", cases[3].run.seconds / small.seconds},
+      {"The same, on one host", cases[5].run.seconds / cases[4].run.seconds, 1.5, true}};
   if (shape.network) {
-    figures.insert(figures.begin() + 1, {"The same, without network events", millions_a_second(cases[4]), 2, true});
-    figures.push_back({"Time, with network events against without", large.seconds / cases[4].run.seconds});
+    figures.insert(figures.begin() + 1, {"The same, without network events", millions_a_second(cases.back()), 2, true});
+    figures.push_back({"Time, with network events against without", large.seconds / cases.back().run.seconds});
   }
   return print_figures(figures) && std::all_of(cases.begin(), cases.end(), [](const Case& one) { return one.right; });
 }

@@ -112,4 +112,13 @@ std::string Client::receive(MessageType expected, void (*rebind)(Move)) {
   }
 }
 
+std::string Client::receive_answer(std::size_t most_bytes) {
+  std::string answer;
+  for (std::string part; !(part = receive(MessageType::kAnswer)).empty(); answer += part) {
+    if (answer.size() > most_bytes)
+      throw WireError("its answer is beyond the limit of " + std::to_string(most_bytes >> 20) + " MiB");
+  }
+  return answer;
+}
+
 }  // namespace nccl_skew::wire

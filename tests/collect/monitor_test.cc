@@ -69,7 +69,7 @@ TEST(Live, AJobThatKeepsMakingCommunicatorsIsFollowedAndToldOf) {
   std::string log;
   collect::Monitor monitor({}, [&](const std::string& line) { log += line; });
   trace::StreamWriter out(1, [&](trace::Section, const std::string& chunk) {
-    monitor.take(1, chunk, 0);
+    monitor.feeds().take({collect::Arrival::kChunk, 1, chunk}, 0);
     return true;
   });
   out.set_time({kSecond});

@@ -3,6 +3,7 @@
 
 #include "outputs/json/json.h"
 #include "outputs/text/text.h"
+#include "parallel/layout.h"
 #include "parallel/processes.h"
 #include "parallel/shard.h"
 #include "parallel/threads.h"
@@ -35,8 +36,10 @@ std::string analysed(const std::string& folder, Options options, Transport* tran
 void expect_equal_in(const std::string& folder, const Options& options = {}) {
   set_thread_count(1);
   const std::string alone = analysed(folder, options);
-  set_thread_count(5);
-  EXPECT_EQ(analysed(folder, options), alone);
+  for (const std::size_t threads : {5, 64}) {  // the second leaves each worker a core to spare
+    set_thread_count(threads);
+    EXPECT_EQ(analysed(folder, options), alone);
+  }
   set_thread_count(2);
   run_as_processes(3, [&](Transport& transport) {
     const std::string shared = analysed(folder, options, &transport);
@@ -135,6 +138,27 @@ TEST(Equality, OfEveryStoredTrace) {
   EXPECT_GT(folders, 0);
 }
 
+TEST(Equality, OfOneHost) {
+  expect_equal({.tensor = 2, .data = 4, .gpus_per_host = 8, .steps = 300, .faults = {{kLateGpu, 5 * kMs, {3}}}});
+}
+
+TEST(Stages, AFailureOnEitherThreadIsPassedOn) {
+  const sim::Scratch scratch;
+  sim::simulate({.steps = 200, .piece = 30 * kMs}, scratch.path());
+  set_thread_count(64);
+  const auto failure_of = [&](const Options& options, const SegmentObserver& observer) -> std::string {
+    try {
+      analyse(*open_job({scratch.path()}, "").source, options, observer);
+    } catch (const Error& error) {
+      return error.what();
+    }
+    return "none";
+  };
+  EXPECT_EQ(failure_of({}, [](auto&, auto&) { throw Error("the disk is full"); }), "the disk is full");
+  std::atomic<bool> cancelled = false;
+  EXPECT_EQ(failure_of({.cancelled = &cancelled}, [&](auto&, auto&) { cancelled = true; }), "cancelled");
+}
+
 TEST(Reading, ATraceThatEndsEarlyHoldsNoOperationBack) {
   const sim::Scratch scratch;
   sim::simulate({.steps = 200, .piece = 30 * kMs}, scratch.path());
@@ -145,8 +169,7 @@ TEST(Reading, ATraceThatEndsEarlyHoldsNoOperationBack) {
   const Shard shard(opened.source->job(), alone);
   const Options options;
   Nanos analysed_to = 0;
-  Analysis analysis(shard, options,
-                    [&](const Segment& s, const Alignment&) { analysed_to = s.operations.back().seen; });
+  Analysis analysis(shard, options, [&](const Layout& layout, const Alignment&) { analysed_to = span_of(layout).end; });
   Nanos read_to = 0;
   while (const auto reached = opened.source->advance(analysis.origins(), analysis.intake(), analysis.evidence()))
     analysis.digest(read_to = *reached, opened.source->capabilities());

@@ -13,7 +13,7 @@ namespace {
 
 // Three processes, with one, two and three threads.
 void run_on_six(const std::function<void(Workers&)>& work) {
-  run_as_processes(3, [&](Transport& transport) { Workers::run(transport.me() + 1, &transport, work); });
+  run_as_processes(3, [&](Transport& transport) { WorkerPool(transport.me() + 1, &transport).run(work); });
 }
 
 TEST(Workers, EveryMemberGetsWhatEachSentIt) {
@@ -43,7 +43,7 @@ TEST(Workers, AMemberThatFailsStopsTheOthers) {
     for (int round = 0; round < 1000 || workers.me() != 2; ++round) workers.any(true);
     throw Error("the disk is gone");
   };
-  EXPECT_THROW(Workers::run(4, nullptr, work), Error);
+  EXPECT_THROW(WorkerPool(4).run(work), Error);
 }
 
 TEST(Workers, APoolAnswersFromEveryMembersValues) {

@@ -1,191 +1,149 @@
 #include "analysis.h"
 
-#include <deque>
+#include <thread>
 #include <utility>
 
-#include "align/align.h"
-#include "diagnose/diagnose.h"
-#include "match/match.h"
+#include "aligning.h"
 #include "parallel/threads.h"
 #include "util/memory.h"
 #include "util/progress.h"
 
 namespace nccl_skew {
+namespace {
 
-class Analysis::Stages {
- public:
-  Stages(const Shard& shard, const Options& options, SegmentObserver observer, std::optional<Nanos> window)
-      : shard_(shard),
-        options_(options),
-        observer_(std::move(observer)),
-        window_length_(window),
-        aligner_(shard),
-        matching_(shard, aligner_.origins(), window ? kLive : kAfterwards),
-        bursts_(shard, options, aligner_.origins()),
-        graph_(shard),
-        meters_(shard, options) {
-    evidence_.timers.resize(shard.job().ranks.size());
-    evidence_.clocks.resize(shard.job().hosts.size());
-    evidence_.statuses.resize(shard.job().hosts.size());
-    windows_.emplace_back(shard, options, graph_, meters_.timelines());
+// One worker's earlier stages, from the source's start to its end.
+Losses read_all(Source& source, const Options& options, const Shard& shard, Measuring& measuring, Relay* relay) {
+  constexpr std::size_t kManyRanks = 256;
+  constexpr std::size_t kBytesPerCall = 1200;  // at the peak, with what its rank keeps over the run
+  const Job& job = source.job();
+  if (source.readers() != nullptr && job.ranks.size() >= kManyRanks)
+    prefer_huge_pages(segment_calls(job) / job.ranks.size() * shard.ranks().size() * kBytesPerCall);
+  const std::unique_ptr<Source> part = source.part(shard);
+  Source& own = part ? *part : source;
+  Aligning aligning(shard, kAfterwards, measuring, relay);
+  for (bool more = true; more;) {
+    const std::optional<Nanos> read_to = own.advance(aligning.origins(), aligning.intake(), aligning.evidence());
+    more = read_to.has_value();
+    if (options.cancelled != nullptr && *options.cancelled) throw Error("cancelled");
+    aligning.digest(read_to, own.capabilities());
   }
+  return own.losses();
+}
 
-  void digest(std::optional<Nanos> read_to, const Capabilities& sees) {
-    sees_ = sees & sees_.value_or(sees);
-    matching_.settle(read_to, sees);
-    bursts_.take(matching_.take_gaps(), evidence_.telemetry);
-    meters_.take(std::exchange(evidence_.telemetry, {}));
-    while (auto segment = matching_.next_segment()) process(std::move(*segment));
-    count_gaps(!read_to);
-    // An idle or hung job gives no segments, and its clocks are still sampled.
-    if (read_to) aligner_.forget(evidence_, *read_to - (window_length_ ? kLive.horizon : 2 * kAfterwards.horizon));
-  }
+// What is left of a worker once it has read everything.
+struct Part {
+  Part(const Job& job, Workers& workers, const std::vector<Index>& processes, const Options& options,
+       const ShardObserver& observer)
+      : shard(job, workers, processes), measuring(shard, options, observer, std::nullopt) {}
 
-  void hand_in() {
-    evidence_ = {};
-    Segment none;
-    matching_.recycle(none);
-    windows_.front().attribution.hand_in();
-    meters_.hand_in();
-    bursts_.hand_in();
-  }
+  Shard shard;
+  Measuring measuring;
+  Losses losses;
+};
+using Parts = std::vector<std::unique_ptr<Part>>;
 
-  Report conclude(const Losses& losses) const {
-    Measurements measured = meters_.read(windows_.front().attribution, losses);
-    measured.report.sees = sees_.value_or(Capabilities{});
-    measured.report.unseen_pauses = bursts_.unseen();
-    return diagnose(std::move(measured), *windows_.front().clocks);
-  }
-
- private:
-  friend class Analysis;
-
-  // What findings are made from.
-  struct Window {
-    Attribution attribution;
-    std::optional<ClockJudge> clocks;  // the leader's
-
-    Window(const Shard& shard, const Options& options, Graph& graph, const Timelines& timelines)
-        : attribution(shard, options, graph, timelines) {
-      if (shard.workers().leads()) clocks.emplace(shard.job(), options);
-    }
-    void add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment) {
-      attribution.add(layout, outcomes, alignment);
-      if (clocks) clocks->observe(alignment, layout.sees());
+// Each worker gets a second thread for its earlier stages, and runs the later ones on the segment before.
+void read_and_measure_apart(Source& source, const Options& options, WorkerPool& pool, const Parts& parts) {
+  WorkerPool readers(parts.size());
+  std::deque<Shard> shards;
+  for (Workers& workers : readers.workers()) shards.emplace_back(source.job(), workers);
+  std::vector<Relay> relays(parts.size());
+  std::once_flag first;
+  std::exception_ptr failure;  // all later ones follow from it
+  const auto fail = [&] {
+    std::call_once(first, [&] { failure = std::current_exception(); });
+    for (Relay& relay : relays) relay.give_up();
+  };
+  const auto run = [&](WorkerPool& side, const std::function<void(std::size_t)>& work) {
+    try {
+      side.run([&](Workers& workers) {
+        try {
+          work(workers.me());
+        } catch (...) {
+          fail();
+          throw;
+        }
+      });
+    } catch (...) {
+      fail();
     }
   };
+  std::jthread reading([&] {
+    run(readers, [&](std::size_t me) {
+      parts[me]->losses = read_all(source, options, shards[me], parts[me]->measuring, &relays[me]);
+      relays[me].close();
+    });
+  });
+  run(pool, [&](std::size_t me) { relays[me].serve(); });
+  reading.join();
+  if (failure) std::rethrow_exception(failure);
+}
 
-  // Sums cannot forget, so a moving window is two that start half its length apart.
-  void move_window(Nanos time) {
-    if (!youngest_began_) youngest_began_ = time;
-    if (time - *youngest_began_ < *window_length_ / 2) return;
-    bursts_.forget_before(*std::exchange(youngest_began_, time));
-    if (windows_.size() == 2) windows_.pop_front();
-    windows_.emplace_back(shard_, options_, graph_, meters_.timelines());
-  }
-
-  void count_gaps(bool all) {
-    const std::vector<BurstGap> gaps = bursts_.take_gaps(all);
-    for (Window& window : windows_) window.attribution.add(gaps);
-  }
-
-  void measure(const Layout& layout, const Alignment& alignment, bool last) {
-    const std::vector<Outcome> outcomes = survey(layout, options_);
-    bursts_.weigh(layout, outcomes, last);
-    count_gaps(false);
-    graph_.extend(layout, outcomes, alignment);
-    if (windows_.size() == 2) {
-      windows_.back().add(layout, outcomes, alignment);
-      graph_.reset_blame(layout);
-    }
-    windows_.front().add(layout, outcomes, alignment);
-    graph_.release();
-    meters_.observe(layout, outcomes);
-    if (!observer_) return;
+ShardObserver assembling(const SegmentObserver& observer) {
+  if (!observer) return {};
+  return [&observer](const Layout& layout, const Alignment& alignment) {
     assemble(layout);
-    if (shard_.workers().leads()) observer_(layout.segment(), alignment);
-  }
+    if (layout.workers().leads()) observer(layout.segment(), alignment);
+    layout.segment() = {};
+  };
+}
 
-  void process(Segment segment) {
-    constexpr int kMaxJumps = 16;  // in one segment
-    Layout layout(shard_, segment);
-    matching_.complete(layout);
-    const Stretch span = span_of(layout);
-    if (span.end < span.begin) return;
-    if (window_length_) move_window(span.begin);
-    std::vector<Segment> later;  // the earliest last
-    for (int jumps = 0;;) {
-      auto result = aligner_.align(layout, evidence_, jumps < kMaxJumps);
-      if (auto* rest = std::get_if<Segment>(&result)) {
-        later.push_back(std::move(*rest));
-        ++jumps;
-      } else {
-        measure(layout, std::get<Alignment>(result), later.empty() && matching_.is_over());
-        if (later.empty()) break;
-        segment = std::move(later.back());
-        later.pop_back();
-      }
-      layout = Layout(shard_, segment);
-    }
-    aligner_.forget(evidence_, span.end, segment.crowded);
-    if (!observer_) matching_.recycle(segment);
-  }
+}  // namespace
 
-  const Shard& shard_;
-  const Options& options_;
-  const SegmentObserver observer_;
-  const std::optional<Nanos> window_length_;
-  std::optional<Capabilities> sees_;  // so far
-  Evidence evidence_;
-  Aligner aligner_;
-  Matching matching_;
-  Bursts bursts_;
-  Graph graph_;
-  Meters meters_;
-  std::deque<Window> windows_;  // the oldest first
-  std::optional<Nanos> youngest_began_;
+struct Analysis::Stages {
+  Stages(const Shard& shard, const Options& options, ShardObserver observer, std::optional<Nanos> window)
+      : measuring(shard, options, std::move(observer), window),
+        aligning(shard, window ? kLive : kAfterwards, measuring) {}
+
+  Measuring measuring;
+  Aligning aligning;
 };
 
-Analysis::Analysis(const Shard& shard, const Options& options, SegmentObserver observer, std::optional<Nanos> window)
+Analysis::Analysis(const Shard& shard, const Options& options, ShardObserver observer, std::optional<Nanos> window)
     : stages_(std::make_unique<Stages>(shard, options, std::move(observer), window)) {}
 Analysis::~Analysis() = default;
 
-Intake& Analysis::intake() { return stages_->matching_.intake(); }
-Evidence& Analysis::evidence() { return stages_->evidence_; }
-const std::vector<RawTime>& Analysis::origins() const { return stages_->aligner_.origins(); }
-void Analysis::digest(std::optional<Nanos> read_to, const Capabilities& sees) { stages_->digest(read_to, sees); }
-void Analysis::hand_in() { stages_->hand_in(); }
-Report Analysis::conclude(const Losses& losses) const { return stages_->conclude(losses); }
+Intake& Analysis::intake() { return stages_->aligning.intake(); }
+Evidence& Analysis::evidence() { return stages_->aligning.evidence(); }
+const std::vector<RawTime>& Analysis::origins() const { return stages_->aligning.origins(); }
+
+void Analysis::digest(std::optional<Nanos> read_to, const Capabilities& sees) {
+  stages_->aligning.digest(read_to, sees);
+}
+
+void Analysis::regroup() {
+  stages_->aligning.regroup();
+  stages_->measuring.regroup();
+}
+
+Report Analysis::conclude(const Losses& losses) { return stages_->measuring.conclude(losses); }
 
 Report analyse(Source& source, const Options& options, const SegmentObserver& observer) {
   keep_freed_memory();
-  const Readers* readers = source.readers();
-  std::size_t threads = 1;
-  if (readers != nullptr) {
-    const std::size_t process = readers->transport != nullptr ? readers->transport->me() : 0;
-    threads = std::clamp<std::size_t>(std::ranges::count(readers->processes, process), 1, thread_count());
+  const Readers alone{std::vector<Index>(source.job().hosts.size())};
+  const Readers& readers = source.readers() != nullptr ? *source.readers() : alone;
+  const std::size_t process = readers.transport != nullptr ? readers.transport->me() : 0;
+  const std::size_t hosts = &readers == &alone ? 1 : std::ranges::count(readers.processes, process);
+  const ProgressTask task("analysing", 0);
+
+  Parts parts(std::clamp<std::size_t>(hosts, 1, thread_count()));
+  WorkerPool pool(parts.size(), readers.transport);
+  const auto part_of = [&](Workers & workers) -> auto& { return parts[&workers - pool.workers().data()]; };
+  pool.run([&](Workers& workers) {
+    part_of(workers) = std::make_unique<Part>(source.job(), workers, readers.processes, options, assembling(observer));
+  });
+  if (readers.transport == nullptr && 2 * parts.size() <= thread_count()) {
+    read_and_measure_apart(source, options, pool, parts);
+  } else {
+    pool.run([&](Workers& workers) {
+      Part& part = *part_of(workers);
+      part.losses = read_all(source, options, part.shard, part.measuring, nullptr);
+    });
   }
   Report report;
-  const ProgressTask task("analysing", 0);
-  Workers::run(threads, readers != nullptr ? readers->transport : nullptr, [&](Workers& workers) {
-    const Shard shard(source.job(), workers, readers != nullptr ? readers->processes : std::vector<Index>());
-    constexpr std::size_t kManyRanks = 256;
-    constexpr std::size_t kBytesPerCall = 1200;  // at the peak, with what its rank keeps over the run
-    if (readers != nullptr && source.job().ranks.size() >= kManyRanks)
-      prefer_huge_pages(segment_calls(source.job()) / source.job().ranks.size() * shard.ranks().size() * kBytesPerCall);
-    std::unique_ptr<Source> part = source.part(shard);
-    Source& own = part ? *part : source;
-    Analysis analysis(shard, options, observer);
-    for (bool more = true; more;) {
-      const std::optional<Nanos> read_to = own.advance(analysis.origins(), analysis.intake(), analysis.evidence());
-      more = read_to.has_value();
-      if (options.cancelled != nullptr && *options.cancelled) throw Error("cancelled");
-      analysis.digest(read_to, own.capabilities());
-    }
-    const Losses losses = own.losses();
-    part.reset();
-    analysis.hand_in();
-    if (workers.leads()) report = analysis.conclude(losses);
+  pool.run([&](Workers& workers) {
+    Report concluded = part_of(workers)->measuring.conclude(part_of(workers)->losses);
+    if (workers.leads()) report = std::move(concluded);
   });
   return report;
 }

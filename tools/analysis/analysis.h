@@ -1,5 +1,5 @@
-// The one analysis: match, align, graph, measure, diagnose. It holds one segment at a time, so memory does not grow
-// with the run.
+// The one analysis: match, align, graph, measure, diagnose. It holds a segment or two at a time, so memory does not
+// grow with the run.
 #pragma once
 
 #include <functional>
@@ -10,14 +10,17 @@
 
 namespace nccl_skew {
 
-// Sees each segment once it is aligned and attributed.
+class Layout;
+
+// These see each segment once it is aligned and attributed: all of it, or on every worker that worker's part.
 using SegmentObserver = std::function<void(const Segment&, const Alignment&)>;
+using ShardObserver = std::function<void(const Layout&, const Alignment&)>;
 
 // One shard's analysis, for a caller that does the reading. It keeps references to the shard and the options.
 class Analysis {
  public:
   // A `window` makes it live: segments are short, and a conclusion covers the last half to the whole of that time.
-  Analysis(const Shard& shard, const Options& options, SegmentObserver observer = {},
+  Analysis(const Shard& shard, const Options& options, ShardObserver observer = {},
            std::optional<Nanos> window = std::nullopt);
   ~Analysis();
 
@@ -28,13 +31,13 @@ class Analysis {
 
   // Works through what is settled once all has been read up to `read_to`; without it, through everything.
   void digest(std::optional<Nanos> read_to, const Capabilities& sees);
-  // Once all is digested, moves every shard's results to the leader.
-  void hand_in();
-  // A single worker may be asked at any time.
-  Report conclude(const Losses& losses) const;
+  // Follows its shard's `regroup`.
+  void regroup();
+  // All workers call it together, at any time. Only the leader gets the report.
+  Report conclude(const Losses& losses);
 
  private:
-  class Stages;
+  struct Stages;
   std::unique_ptr<Stages> stages_;
 };
 

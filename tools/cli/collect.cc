@@ -10,6 +10,7 @@
 #include "cli/options/command.h"
 #include "cli/options/values.h"
 #include "nccl_skew/wire/keys.h"
+#include "parallel/threads.h"
 #include "signals.h"
 #include "sources/slurm/slurm.h"
 #include "text/log.h"
@@ -21,6 +22,8 @@ struct CollectArguments {
   std::string listen = "127.0.0.1:7420";
   std::string directory = "nccl-skew-traces";
   std::string key_file;
+  std::vector<std::string> peers;
+  std::optional<double> threads;
   std::string metrics;
   std::string metrics_token_file;
   std::optional<double> keep_gb;
@@ -47,6 +50,7 @@ collect::CollectorSettings parse_settings(const CollectArguments& arguments) {
   collect::CollectorSettings settings{arguments.directory};
   try {
     settings.server.address = wire::Address::parse(arguments.listen);
+    for (const std::string& peer : arguments.peers) settings.peers.push_back(wire::Address::parse(peer));
     if (!arguments.metrics.empty())
       settings.metrics = {wire::Address::parse(arguments.metrics), arguments.metrics_token_file};
   } catch (const wire::WireError& error) {
@@ -54,6 +58,10 @@ collect::CollectorSettings parse_settings(const CollectArguments& arguments) {
   }
   if (!settings.metrics && !arguments.metrics_token_file.empty())
     throw UsageError("--metrics-token-file needs --metrics");
+  constexpr std::size_t kMostPeers = 256;
+  if (settings.peers.size() > kMostPeers) throw UsageError("--peers: at most 256 collectors can share jobs");
+  use_threads(arguments.threads);
+  settings.monitor.live.threads = thread_count();
   if (arguments.keep_gb == 0) throw UsageError("--keep-gb: 0 would keep nothing");
   if (arguments.keep_gb) settings.retention.bytes = static_cast<std::uint64_t>(*arguments.keep_gb * 1e9);
   if (!arguments.keep_for.empty()) settings.retention.age = parse_at_least("--keep-for", arguments.keep_for, kSecond);
@@ -62,9 +70,9 @@ collect::CollectorSettings parse_settings(const CollectArguments& arguments) {
   settings.telemetry = arguments.telemetry;
   if (!arguments.topology.empty()) settings.topology = read_topology(arguments.topology);
   settings.policy = timesync::read_policy(arguments.policy);
-  settings.monitor.window = parse_at_least("--window", arguments.window, 4 * kSecond);
-  settings.monitor.options.hang_timeout = parse_at_least("--hang-timeout", arguments.hang_timeout, kSecond);
-  settings.monitor.options.clock_tolerance = parse_duration("--clock-tolerance", arguments.clock_tolerance);
+  settings.monitor.live.window = parse_at_least("--window", arguments.window, 4 * kSecond);
+  settings.monitor.live.options.hang_timeout = parse_at_least("--hang-timeout", arguments.hang_timeout, kSecond);
+  settings.monitor.live.options.clock_tolerance = parse_duration("--clock-tolerance", arguments.clock_tolerance);
   return settings;
 }
 
@@ -124,6 +132,12 @@ Command describe_collect() {
        {"--dir", &arguments->directory, "Where traces go (default: ./nccl-skew-traces)", "DIR"},
        {"--key-file", &arguments->key_file,
         "The shared key (default: NCCL_SKEW_KEY_FILE, NCCL_SKEW_KEY, or a private one)", "FILE"},
+       {.names = "--peers",
+        .value = &arguments->peers,
+        .help = "All the collectors that a job may be spread over; one of them then analyses all of it",
+        .type = "HOST:PORT,...",
+        .commas = true},
+       {"--threads", &arguments->threads, "For live analysis (default: one for each core)", "N"},
        {"--metrics", &arguments->metrics, "Serve Prometheus metrics here", "HOST:PORT"},
        {"--metrics-token-file", &arguments->metrics_token_file,
         "The bearer token for them (default beyond loopback: a private one)", "FILE"},

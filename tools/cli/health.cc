@@ -41,11 +41,7 @@ health::Evidence ask_collector(const wire::Address& address, const std::string& 
   try {
     wire::Client client(address, key, 20 * kSecond);
     client.send(wire::MessageType::kQuestion, health::kEncoding);
-    std::string answer;
-    for (std::string part; !(part = client.receive(wire::MessageType::kAnswer)).empty(); answer += part) {
-      if (answer.size() > kMaxAnswerBytes) throw wire::WireError("its answer is beyond the limit of 1 GiB");
-    }
-    return health::decode(answer);
+    return health::decode(client.receive_answer(kMaxAnswerBytes));
   } catch (const wire::WireError& error) {
     throw Error(fmt::format("cannot ask the collector at {}: {}", address.text(), error.what()));
   }

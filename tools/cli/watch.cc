@@ -10,6 +10,7 @@
 #include "nccl_skew/wire/keys.h"
 #include "signals.h"
 #include "text/format.h"
+#include "text/host_list.h"
 #include "text/log.h"
 #include "timesync/audit/audit.h"
 #include "timesync/host/host.h"
@@ -31,9 +32,7 @@ struct WatchArguments {
 };
 
 std::string own_host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return environment("NCCL_SKEW_HOST").empty() ? name.data() : environment("NCCL_SKEW_HOST");
+  return environment("NCCL_SKEW_HOST").empty() ? host_name() : environment("NCCL_SKEW_HOST");
 }
 
 std::unique_ptr<timesync::Uplink> open_uplink(const WatchArguments& arguments, const timesync::HostRecord& record) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "outputs/metrics/metrics.h"
+#include "text/host_list.h"
 #include "timesync/faults/faults.h"
 #include "util/error.h"
 
@@ -12,9 +13,11 @@ namespace nccl_skew::collect {
 
 Collector::Collector(const CollectorSettings& settings)
     : hook_(settings.on_finding, [this](std::string line) { log(std::move(line)); }),
+      shares_(!settings.peers.empty()),
+      lending_(number_),
       feed_(settings.telemetry.empty()
                 ? nullptr
-                : TelemetryFeed::follow(settings.telemetry, settings.monitor.window + Monitor::kMaxLag)),
+                : TelemetryFeed::follow(settings.telemetry, settings.monitor.live.window + Monitor::kMaxLag)),
       store_(settings.directory, settings.retention),
       timekeeper_(settings.directory, settings.policy, settings.time_kept,
                   [this](std::string line) { log(std::move(line)); }),
@@ -28,6 +31,13 @@ Collector::Collector(const CollectorSettings& settings)
         [this] { return is_alive(); });
     serving_ = start("metrics", [this] { metrics_->run(); });
   }
+  const Borrower self{number_, host_name() + ":" + std::to_string(address().port)};
+  for (const wire::Address& peer : settings.peers) {
+    peers_.emplace_back(
+        peer, settings.server.key, self, peers_.size() + 1, [this](Arrival arrival) { post(std::move(arrival)); },
+        [this](std::string line) { log(std::move(line)); });
+  }
+  for (Borrowing& peer : peers_) borrowing_.push_back(start("peer", [this, &peer] { peer.run(stopping_); }));
   storing_ = start("sockets", [this] { server_.run(); });
   analysing_ = start("analyse", [this] { analyse(); });
   recording_ = start("history", [this] { historian_.run(stopping_); });
@@ -58,7 +68,8 @@ MonitorSettings Collector::connect_monitor(const CollectorSettings& settings) {
   monitor.began = [this](const std::string& job, const Report& report, const Finding& finding) {
     hook_.post(job, report, finding);
   };
-  monitor.rebind = [this](std::uint64_t stream, wire::Move move) { server_.send(stream, move); };
+  monitor.rebind = [this](std::uint64_t stream, wire::Move move) { rebind(stream, move); };
+  monitor.lend = [this](std::uint64_t loan, Arrival arrival) { lending_.post(loan, std::move(arrival)); };
   FabricSources fabric{settings.topology.value_or(Topology{}), true};
   if (feed_) {
     fabric.telemetry = [this](WallTime, WallTime) {
@@ -66,7 +77,8 @@ MonitorSettings Collector::connect_monitor(const CollectorSettings& settings) {
       return switches_;
     };
   }
-  if (feed_ || settings.topology) monitor.options.fabric = std::make_shared<const FabricSources>(std::move(fabric));
+  if (feed_ || settings.topology)
+    monitor.live.options.fabric = std::make_shared<const FabricSources>(std::move(fabric));
   return monitor;
 }
 
@@ -88,26 +100,54 @@ void Collector::follow_switches() {
   }
 }
 
+void Collector::post(Arrival arrival) {
+  const bool essential =
+      arrival.kind != Arrival::kChunk || trace::parse_header(arrival.chunk).section == trace::Section::kIdentity;
+  const std::size_t weight = essential ? 0 : arrival.chunk.size() + sizeof(Arrival);
+  const Arrival missed{Arrival::kMissed, arrival.stream, {}, arrival.lender};
+  if (!arrivals_.post(std::move(arrival), weight)) arrivals_.post(missed, 0);
+}
+
+std::string Collector::answer(std::string_view question) {
+  if (question.starts_with(timesync::kRecordQuestion)) return timekeeper_.answer(question);
+  if (question.starts_with(kPeerQuestion)) {
+    if (!shares_) throw wire::WireError("it asks to share jobs, and this collector has no --peers");
+    return lending_.answer(question, read_clock(CLOCK_MONOTONIC));
+  }
+  if (question != health::kEncoding) throw wire::WireError("its question is from another version");
+  return health::encode(evidence());
+}
+
 ServerHooks Collector::hooks() {
   return {.chunk =
               [this](std::uint64_t stream, std::string chunk) {
-                const bool essential = trace::parse_header(chunk).section == trace::Section::kIdentity;
-                const std::size_t weight = essential ? 0 : chunk.size() + sizeof(Arrival);
-                if (!arrivals_.post({Arrival::kChunk, stream, std::move(chunk)}, weight))
-                  arrivals_.post({Arrival::kMissed, stream}, 0);
+                post({Arrival::kChunk, stream, std::move(chunk)});
               },
           .closed =
               [this](std::uint64_t stream) {
-                arrivals_.post({Arrival::kClosed, stream}, 0);
+                post({Arrival::kClosed, stream});
                 historian_.stream_closed();
               },
-          .answer =
-              [this](std::string_view question) {
-                if (question.starts_with(timesync::kRecordQuestion)) return timekeeper_.answer(question);
-                if (question != health::kEncoding) throw wire::WireError("its question is from another version");
-                return health::encode(evidence());
-              },
+          .answer = [this](std::string_view question) { return answer(question); },
           .log = [this](std::string line) { log(std::move(line)); }};
+}
+
+void Collector::rebind(std::uint64_t stream, wire::Move move) {
+  const std::uint64_t lender = monitor_.feeds().lender_of(stream);
+  lender == 0 ? server_.send(stream, move) : peers_[lender - 1].send({stream, move});
+}
+
+// Between two of the monitor's steps.
+void Collector::share(Nanos now) {
+  Feeds& feeds = monitor_.feeds();
+  const std::map<std::uint64_t, Request> requests = lending_.take_requests(now);
+  feeds.lend(requests, now);
+  for (const auto& [loan, request] : requests) {
+    for (const auto& [stream, move] : request.moves) {
+      if (feeds.borrower_of(stream) == loan) server_.send(stream, move);
+    }
+  }
+  for (Borrowing& peer : peers_) peer.claim(feeds.claims());
 }
 
 health::Evidence Collector::evidence() const {
@@ -126,12 +166,9 @@ void Collector::analyse() {
   for (; !stopping_; analysed_ = raw_now()) {
     std::vector<Arrival> arrivals = arrivals_.take();
     const Nanos now = read_clock(CLOCK_MONOTONIC);
-    for (Arrival& arrival : arrivals) {
-      if (arrival.kind == Arrival::kChunk) monitor_.take(arrival.stream, std::move(arrival.chunk), now);
-      if (arrival.kind == Arrival::kMissed) monitor_.miss(arrival.stream, now);
-      if (arrival.kind == Arrival::kClosed) monitor_.disconnect(arrival.stream);
-    }
+    for (Arrival& arrival : arrivals) monitor_.feeds().take(std::move(arrival), now);
     const bool more = monitor_.step(now);
+    if (shares_) share(now);
     Overview latest = monitor_.overview();
     {
       const std::lock_guard lock(mutex_);

@@ -19,6 +19,7 @@ struct CollectorSettings {
   Retention retention;
   ServerSettings server;
   MonitorSettings monitor;
+  std::vector<wire::Address> peers;
   std::optional<MetricsSettings> metrics;
   std::string on_finding;
   std::string telemetry;
@@ -48,14 +49,13 @@ class Collector {
   std::vector<Event> events(Nanos patience);
 
  private:
-  struct Arrival {
-    enum Kind { kChunk, kMissed, kClosed } kind;
-    std::uint64_t stream;
-    std::string chunk;
-  };
+  void post(Arrival arrival);
+  std::string answer(std::string_view question);
+  void rebind(std::uint64_t stream, wire::Move move);
   ServerHooks hooks();
   MonitorSettings connect_monitor(const CollectorSettings& settings);
   void log(std::string line) { events_.post({system_now(), std::move(line)}); }
+  void share(Nanos now);
   void analyse();
   void follow_switches();
   health::Evidence evidence() const;
@@ -65,6 +65,10 @@ class Collector {
   Mailbox<Event> events_{10'000};
   Mailbox<Arrival> arrivals_{kMaxWaitingBytes};
   Hook hook_;
+  const std::uint64_t number_ = random_number();  // by which it knows itself among its peers
+  const bool shares_;
+  Lending lending_;
+  std::deque<Borrowing> peers_;
   const std::unique_ptr<TelemetryFeed> feed_;
   Store store_;
   timesync::Timekeeper timekeeper_;
@@ -85,6 +89,7 @@ class Collector {
   std::jthread recording_;
   std::jthread hooking_;
   std::jthread following_;
+  std::vector<std::jthread> borrowing_;
 };
 
 }  // namespace nccl_skew::collect

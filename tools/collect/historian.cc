@@ -48,7 +48,7 @@ void Historian::refresh(const std::atomic<bool>* stopping) {
 void Historian::run(const std::atomic<bool>& stopping) {
   constexpr int kNiceness = 10;
   setpriority(PRIO_PROCESS, static_cast<id_t>(syscall(SYS_gettid)), kNiceness);
-  set_thread_count(1);
+  keep_to_this_thread();
   for (RawTime due; !stopping; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
     if (raw_now() < due) continue;
     const RawTime began = raw_now();

@@ -14,6 +14,7 @@ class Roles {
 
   // Every shard learns the roles of all ranks.
   void learn(const Layout& layout, std::span<const Outcome> outcomes);
+  void regroup() { collective_.resize(job_.communicators.size()); }
   bool pipelined() const { return pipelined_; }
   // The role's lowest rank.
   Index of(Index rank) const { return roles_[rank]; }

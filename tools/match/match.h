@@ -27,6 +27,7 @@ class Matching {
   std::vector<BurstGap> take_gaps() { return matcher_.gaps().take_new(); }
   // Finds first operations, batches, holes, network messages and all-to-alls.
   void complete(Layout& layout);
+  void regroup() { matcher_.regroup(); }
   // Keeps a finished segment's memory for the next one's calls.
   void recycle(Segment& segment) { matcher_.recycle(segment); }
 

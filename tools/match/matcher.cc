@@ -82,6 +82,11 @@ void Matcher::note_ended() {
   const std::vector<Index> ranks = shard_.workers().to_all(std::exchange(just_ended_, {}));
   if (ranks.empty()) return;
   for (const Index rank : ranks) ended_[rank] = true;
+  regroup();
+}
+
+void Matcher::regroup() {
+  ended_in_.resize(job_.communicators.size());
   for (Index index = 0; index < ended_in_.size(); ++index) {
     ended_in_[index] = static_cast<std::size_t>(std::ranges::count_if(
         job_.communicators[index].members, [&](Index rank) { return rank != kNobody && ended_[rank]; }));

@@ -24,6 +24,7 @@ class Matcher : public Intake {
   // every shard that has a call of it, and to its owner.
   std::vector<Operation> settle(Nanos horizon, const Capabilities& sees);
 
+  void regroup();
   // Keeps a finished segment's memory for the next one's calls.
   void recycle(Segment& segment);
 

@@ -43,16 +43,16 @@ Nanos Segmenter::last_before(Nanos time) const {
 }
 
 // Less than a step may hold no collective between some hosts, and their clocks would be guessed from one-way messages.
-// Live analysis has one shard, which sees every operation.
 bool Segmenter::holds_whole_steps(Nanos time) const {
   const auto& communicators = shard_.job().communicators;
   std::vector<std::size_t> counts(communicators.size());
   for (const Operation& operation : std::span(waiting_).first(count_before(time))) ++counts[operation.communicator];
-  if (regulars_) return std::ranges::all_of(*regulars_, [&](Index index) { return counts[index] >= kPromptSteps; });
-  for (Index index = 0; index < counts.size(); ++index) {
-    if (communicators[index].hosts > 1 && counts[index] < kPromptSteps) return false;
-  }
-  return true;
+  const auto is_short = [&](Index index) {
+    return shard_.owns(index) && communicators[index].hosts > 1 && counts[index] < kPromptSteps;
+  };
+  bool lacking = regulars_ && std::ranges::any_of(*regulars_, is_short);
+  for (Index index = 0; !regulars_ && index < counts.size(); ++index) lacking = lacking || is_short(index);
+  return !workers_.any(lacking);
 }
 
 void Segmenter::note_regulars(const Segment& segment) {

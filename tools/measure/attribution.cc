@@ -25,6 +25,12 @@ void Attribution::add(const Layout& layout, std::span<const Outcome> outcomes, c
   counts_.add(layout, outcomes, alignment);
 }
 
+void Attribution::regroup() {
+  network_.regroup();
+  counts_.regroup();
+  groups_.regroup();
+}
+
 void Attribution::hand_in() {
   accounts_.hand_in(workers_);
   network_.hand_in();

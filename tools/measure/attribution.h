@@ -15,6 +15,7 @@ class Attribution {
   // Of the segment that the graph has. Fills in each call's release and blame.
   void add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment);
   void add(std::span<const BurstGap> gaps) { counts_.add(gaps); }
+  void regroup();
   void hand_in();
 
   // The rest is the leader's.

@@ -122,6 +122,8 @@ class BandwidthMeter : public Meter {
     }
   }
 
+  void regroup() override { networked_.resize(job_.communicators.size()); }
+
   void hand_in() override {
     const std::vector<char> all = workers_.to_leader(networked_);
     for (std::size_t i = 0; i < all.size(); ++i) networked_[i % networked_.size()] |= all[i];

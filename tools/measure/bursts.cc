@@ -24,10 +24,15 @@ const UnseenPauses& worse(const UnseenPauses& a, const UnseenPauses& b) {
 
 Bursts::Bursts(const Shard& shard, const Options& options, const std::vector<RawTime>& origins)
     : shard_(shard), options_(options), origins_(origins) {
-  for (Index index = 0; index < shard.job().communicators.size(); ++index) {
-    const auto& members = shard.job().communicators[index].members;
+  regroup();
+}
+
+void Bursts::regroup() {
+  witnessed_.clear();
+  for (Index index = 0; index < shard_.job().communicators.size(); ++index) {
+    const auto& members = shard_.job().communicators[index].members;
     const auto first = std::ranges::find_if(members, [](Index rank) { return rank != kNobody; });
-    if (first != members.end() && shard.has(*first) && witnessed_.count(*first) < kMostWitnessed)
+    if (first != members.end() && shard_.has(*first) && witnessed_.count(*first) < kMostWitnessed)
       witnessed_.emplace(*first, index);
   }
 }
@@ -157,11 +162,11 @@ void Bursts::forget_before(Nanos time) {
   }
 }
 
-void Bursts::hand_in() { handed_in_ = shard_.workers().reduce(unseen(), worse); }
+void Bursts::hand_in() { handed_in_ = shard_.workers().reduce(unseen_here(), worse); }
 
 // A communicator that was not used has stood for none, and says nothing.
-UnseenPauses Bursts::unseen() const {
-  UnseenPauses worst = handed_in_;
+UnseenPauses Bursts::unseen_here() const {
+  UnseenPauses worst;
   for (auto at = witnessed_.begin(); at != witnessed_.end();) {
     std::optional<UnseenPauses> least;
     for (const auto end = witnessed_.upper_bound(at->first); at != end; ++at) {

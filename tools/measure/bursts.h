@@ -29,9 +29,10 @@ class Bursts {
   // A moving window has left this time behind.
   void forget_before(Nanos time);
 
+  void regroup();
   void hand_in();
   // The leader's: of the rank with the most, the pauses that no stamped wait stands for.
-  UnseenPauses unseen() const;
+  UnseenPauses unseen() const { return handed_in_; }
 
  private:
   struct Pause : trace::Pause {
@@ -49,6 +50,7 @@ class Bursts {
     Nanos size;
   };
 
+  UnseenPauses unseen_here() const;
   Nanos time_of(Index rank, RawTime time) const;
   void note(UnseenPauses& unseen, const Witness& witness, const Pause& pause) const;
   void stretch_over_tail(const Layout& layout, Nanos end) const;

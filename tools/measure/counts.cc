@@ -1,5 +1,7 @@
 #include "counts.h"
 
+#include <utility>
+
 namespace nccl_skew {
 
 Counts::Counts(const Shard& shard, const Options& options)
@@ -125,15 +127,13 @@ void Counts::add(std::span<const BurstGap> gaps) {
 void Counts::hand_in() {
   Workers& workers = shard_.workers();
   std::vector<Sums> sums;
-  std::vector<std::pair<Index, RankRow>> ranks;
   std::vector<std::pair<Index, CommunicatorRow>> communicators;
   std::vector<std::pair<Index, Total>> hosts;
   if (!workers.leads()) {
-    sums.push_back(sums_);
-    for (const Index rank : shard_.ranks()) ranks.emplace_back(rank, std::move(row_of(rank)));
+    sums.push_back(std::exchange(sums_, {}));
     for (const Index host : shard_.hosts()) hosts.emplace_back(host, false_skews_[host]);
     for (Index index = 0; index < communicators_.size(); ++index) {
-      if (shard_.members_here(index) > 0) communicators.emplace_back(index, std::move(communicators_[index]));
+      if (shard_.members_here(index) > 0) communicators.emplace_back(index, std::exchange(communicators_[index], {}));
     }
   }
   for (const Sums& more : workers.to_leader(std::move(sums))) {
@@ -144,7 +144,9 @@ void Counts::hand_in() {
     sums_.startup_wait += more.startup_wait;
   }
   for (const auto& [host, false_skew] : workers.to_leader(std::move(hosts))) false_skews_[host] = false_skew;
-  workers.hand_in(ranks, [&](auto& one) { ranks_[one.first] = std::move(one.second); });
+  std::vector<std::pair<Index, std::reference_wrapper<const RankRow>>> ranks;
+  for (const Index rank : shard_.ranks()) ranks.emplace_back(rank, row_of(rank));
+  workers.hand_in<std::pair<Index, RankRow>>(ranks, [&](auto& one) { ranks_[one.first] = std::move(one.second); });
   for (const auto& [index, more] : workers.to_leader(std::move(communicators))) {
     CommunicatorRow& row = communicators_[index];
     row.collectives += more.collectives;

@@ -13,6 +13,7 @@ class Counts {
   // A segment whose calls have their blame.
   void add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment);
   void add(std::span<const BurstGap> gaps);
+  void regroup() { communicators_.resize(job_.communicators.size()); }
   void hand_in();
 
   // The leader's.

@@ -10,12 +10,13 @@ bool exchanges(Function function) { return is_message(function) || function == F
 
 }  // namespace
 
-GroupUses::GroupUses(const Shard& shard) : workers_(shard.workers()) {
-  const auto& communicators = shard.job().communicators;
+void GroupUses::regroup() {
+  led_.clear();
+  const auto& communicators = shard_.job().communicators;
   for (Index index = 0; index < communicators.size(); ++index) {
     const auto& members = communicators[index].members;
     const Index first = members.empty() ? kNobody : std::ranges::min(members);
-    if (first != kNobody && shard.has(first)) led_[first].push_back(index);
+    if (first != kNobody && shard_.has(first)) led_[first].push_back(index);
   }
 }
 

@@ -21,15 +21,16 @@ struct GroupUse {
 
 class GroupUses {
  public:
-  explicit GroupUses(const Shard& shard);
+  explicit GroupUses(const Shard& shard) : shard_(shard) { regroup(); }
 
   void add(Graph& graph);
-  void hand_in() { workers_.hand_in(uses_); }
+  void regroup();
+  void hand_in() { shard_.workers().hand_in(uses_); }
   // The leader's, by communicator.
   const std::map<Index, GroupUse>& all() const { return uses_; }
 
  private:
-  Workers& workers_;
+  const Shard& shard_;
   std::map<Index, std::vector<Index>> led_;  // the communicators that each rank is the first of
   std::map<Index, GroupUse> uses_;
 };

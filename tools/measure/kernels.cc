@@ -55,8 +55,8 @@ class KernelMeter final : public Meter {
   }
 
   void hand_in() override {
-    log_.timed = workers_.reduce(log_.timed, std::plus());
-    log_.dropped = workers_.reduce(log_.dropped, std::plus());
+    workers_.hand_in_sum(log_.timed);
+    workers_.hand_in_sum(log_.dropped);
     workers_.hand_in(log_.ranks);
   }
 

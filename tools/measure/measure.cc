@@ -39,6 +39,10 @@ void Meters::observe(const Layout& layout, std::span<const Outcome> outcomes) {
   timelines_.forget(layout);
 }
 
+void Meters::regroup() {
+  for (const auto& meter : meters_) meter->regroup();
+}
+
 void Meters::hand_in() {
   for (const auto& meter : meters_) meter->hand_in();
   timelines_.hand_in(shard_.workers());

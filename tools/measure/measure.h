@@ -45,6 +45,7 @@ class Meters {
   void observe(const Layout& layout, std::span<const Outcome> outcomes);
   void hand_in();
 
+  void regroup();
   const Timelines& timelines() const { return timelines_; }
 
   // The leader's.

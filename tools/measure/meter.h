@@ -13,9 +13,10 @@ class Meter {
   virtual void take(const Telemetry& /*item*/) {}
   // A segment, once it is aligned and attributed.
   virtual void observe(const Layout& /*layout*/, std::span<const Outcome> /*outcomes*/) {}
-  // Hands the leader what it needs, once all is observed.
+  // As Shard's.
+  virtual void regroup() {}
+  // Brings the leader up to date. Live analysis does so again and again, so nothing may then count twice.
   virtual void hand_in() {}
-  // Live analysis asks more than once.
   virtual void read(Measurements& measured) const = 0;
 };
 

@@ -31,8 +31,8 @@ class TrafficMeter : public Meter {
   }
 
   void hand_in() override {
-    traffic_.calls = workers_.reduce(traffic_.calls, std::plus());
-    traffic_.bytes = workers_.reduce(traffic_.bytes, std::plus());
+    workers_.hand_in_sum(traffic_.calls);
+    workers_.hand_in_sum(traffic_.bytes);
     traffic_.last = workers_.most(traffic_.last);
   }
 

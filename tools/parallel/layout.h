@@ -66,6 +66,9 @@ class Layout {
   // All workers make one together. It is good until operations or calls are added or removed.
   Layout(const Shard& shard, Segment& segment);
 
+  // Passes it to a worker that has the same part of the job.
+  void move_to(const Shard& shard) { shard_ = &shard; }
+
   const Shard& shard() const { return *shard_; }
   const Job& job() const { return shard_->job(); }
   Workers& workers() const { return shard_->workers(); }

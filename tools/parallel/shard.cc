@@ -33,17 +33,24 @@ Shard::Shard(const Job& job, Workers& workers, const std::vector<Index>& process
     ranks_.push_back(rank);
     residents_[job.ranks[rank].host].push_back(rank);
   }
+  regroup();
+}
 
+void Shard::regroup() {
+  communicators_.resize(job_.communicators.size());
   std::vector<Index> homes;
-  for (const Communicator& communicator : job.communicators) {
+  for (std::size_t index = 0; index < communicators_.size(); ++index) {
     homes.clear();
-    for (const Index rank : communicator.members) {
+    for (const Index rank : job_.communicators[index].members) {
       if (rank != kNobody) homes.push_back(home_of(rank));
     }
-    Group& group = communicators_.emplace_back();
-    if (homes.empty()) continue;
-    group = {homes[hash_of(communicators_.size()) % homes.size()],
-             static_cast<Index>(std::ranges::count(homes, workers.me())),
+    Group& group = communicators_[index];
+    if (homes.empty()) {
+      group = {0};
+      continue;
+    }
+    group = {std::ranges::count(homes, group.owner) > 0 ? group.owner : homes[hash_of(index + 1) % homes.size()],
+             static_cast<Index>(std::ranges::count(homes, workers_.me())),
              std::ranges::count(homes, homes.front()) < std::ssize(homes)};
   }
 }

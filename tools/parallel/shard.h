@@ -11,6 +11,9 @@ class Shard {
   // `processes` says which process can read each host's records. Without it, the first can read all.
   Shard(const Job& job, Workers& workers, const std::vector<Index>& processes = {});
 
+  // The job has more communicators, or they have more members. Each keeps its owner.
+  void regroup();
+
   const Job& job() const { return job_; }
   Workers& workers() const { return workers_; }
   // All are in ascending order.
@@ -37,7 +40,7 @@ class Shard {
     Index slot;
   };
   struct Group {
-    Index owner = 0;
+    Index owner = kNobody;
     Index here = 0;
     bool spans = false;
   };

@@ -13,6 +13,7 @@ namespace nccl_skew {
 namespace {
 
 std::atomic<std::size_t> g_threads = 0;
+thread_local bool t_alone = false;
 
 std::size_t usable_cores() {
   cpu_set_t allowed;
@@ -55,10 +56,13 @@ void spread_over(std::size_t most_threads, std::size_t count, const std::functio
 
 std::size_t thread_count() {
   static const std::size_t cores = usable_cores();
+  if (t_alone) return 1;
   return g_threads > 0 ? g_threads.load() : cores;
 }
 
 void set_thread_count(std::size_t count) { g_threads = count; }
+
+void keep_to_this_thread() { t_alone = true; }
 
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& work) {
   spread_over(thread_count(), count, work);

@@ -130,29 +130,35 @@ class Workers::Hub {
   std::exception_ptr failure_;
 };
 
-void Workers::run(std::size_t threads, Transport* transport, const std::function<void(Workers&)>& work) {
-  Hub hub(threads, transport);
+WorkerPool::WorkerPool(std::size_t threads, Transport* transport)
+    : hub_(std::make_unique<Workers::Hub>(threads, transport)), workers_(threads) {
+  for (std::size_t me = hub_->first(); Workers & workers : workers_) {
+    workers.hub_ = hub_.get();
+    workers.size_ = hub_->first_workers().back();
+    workers.me_ = me++;
+  }
+}
+
+WorkerPool::~WorkerPool() = default;
+
+void WorkerPool::run(const std::function<void(Workers&)>& work) {
   const auto worker = [&](std::size_t thread) {
-    Workers workers;
-    workers.hub_ = &hub;
-    workers.size_ = hub.first_workers().back();
-    workers.me_ = hub.first() + thread;
     try {
-      work(workers);
+      work(workers_[thread]);
     } catch (...) {
-      hub.fail(std::current_exception());
+      hub_->fail(std::current_exception());
     }
   };
   std::vector<std::jthread> others;
   try {
-    while (others.size() + 1 < threads) others.emplace_back(worker, others.size() + 1);
+    while (others.size() + 1 < workers_.size()) others.emplace_back(worker, others.size() + 1);
     worker(0);
   } catch (const std::system_error& error) {
-    hub.fail(std::make_exception_ptr(
+    hub_->fail(std::make_exception_ptr(
         Error(std::string("cannot start a thread (") + error.what() + "); try fewer --threads")));
   }
   others.clear();
-  hub.rethrow();
+  hub_->rethrow();
 }
 
 std::span<const std::size_t> Workers::first_workers() const {

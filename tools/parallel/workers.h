@@ -8,6 +8,7 @@
 #include <functional>
 #include <iterator>
 #include <map>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -20,10 +21,6 @@ class Workers {
  public:
   // One worker, who waits for nobody.
   Workers() = default;
-
-  // Runs `work` on `threads` workers here, beside those of the transport's other processes. If one throws, the others
-  // here are stopped and that is passed on.
-  static void run(std::size_t threads, Transport* transport, const std::function<void(Workers&)>& work);
 
   std::size_t size() const { return size_; }
   std::size_t me() const { return me_; }
@@ -109,32 +106,36 @@ class Workers {
     return route(std::move(outgoing));
   }
 
-  // Calls `take` on the leader with each item of the others, who are left with none. They go a part at a time, so that
-  // they are never all held twice.
-  template <class Items, class Take>
-  void hand_in(Items& items, Take take) {
+  // Calls `take` on the leader with a copy of each item of the others. They go a part at a time, so that they are never
+  // all on their way.
+  template <class Item, class Items, class Take>
+  void hand_in(const Items& items, Take take) {
     constexpr std::size_t kParts = 16;
-    if (size_ == 1) return;
-    for (std::size_t left = kParts; left > 0; --left) {
-      std::vector<typename Items::value_type> part;
-      for (std::size_t count = leads() ? 0 : items.size() / left; count > 0; --count, items.pop_back())
-        part.push_back(std::move(items.back()));
-      for (auto& item : to_leader(std::move(part))) take(item);
+    auto next = items.begin();
+    std::size_t rest = leads() ? 0 : items.size();
+    for (std::size_t left = size_ == 1 ? 0 : kParts; left > 0; --left) {
+      std::vector<Item> part;
+      for (std::size_t count = rest / left; count > 0; --count, --rest) part.emplace_back(*next++);
+      for (Item& item : to_leader(std::move(part))) take(item);
     }
   }
 
-  // Moves the others' entries into the leader's map. No two workers may have the same key.
+  // Copies the others' entries into the leader's map, over those of the last time. No two workers may have the same
+  // key.
   template <class Key, class Value>
   void hand_in(std::map<Key, Value>& entries) {
-    std::vector<std::pair<Key, Value>> leaving;
-    while (!leads() && !entries.empty()) {
-      auto node = entries.extract(entries.begin());
-      leaving.emplace_back(node.key(), std::move(node.mapped()));
-    }
-    hand_in(leaving, [&](auto& one) { entries.insert(std::move(one)); });
+    hand_in<std::pair<Key, Value>>(entries, [&](auto& one) { entries[one.first] = std::move(one.second); });
+  }
+
+  // Adds the others' to the leader's, and leaves them with zero.
+  template <class T>
+  void hand_in_sum(T& sum) {
+    const T all = reduce(sum, std::plus());
+    sum = leads() ? all : T{};
   }
 
  private:
+  friend class WorkerPool;
   class Hub;
   struct Meeting {
     void* outgoing;
@@ -147,6 +148,22 @@ class Workers {
   Hub* hub_ = nullptr;
   std::size_t size_ = 1;
   std::size_t me_ = 0;
+};
+
+// This process's workers, beside those of the transport's other processes.
+class WorkerPool {
+ public:
+  explicit WorkerPool(std::size_t threads, Transport* transport = nullptr);
+  ~WorkerPool();
+
+  std::span<Workers> workers() { return workers_; }
+  // Runs `work` on each, the first on the calling thread. If one throws, the others here are stopped, that is passed
+  // on, and the pool is of no further use.
+  void run(const std::function<void(Workers&)>& work);
+
+ private:
+  std::unique_ptr<Workers::Hub> hub_;
+  std::vector<Workers> workers_;
 };
 
 }  // namespace nccl_skew

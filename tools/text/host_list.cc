@@ -1,8 +1,10 @@
 #include "host_list.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
@@ -85,6 +87,12 @@ bool is_plain_name(std::string_view name) {
   return !name.empty() && name.size() <= 253 && alphanumeric(name.front()) &&
          std::all_of(name.begin(), name.end(),
                      [&](char c) { return alphanumeric(c) || c == '.' || c == '-' || c == '_'; });
+}
+
+std::string host_name() {
+  std::array<char, kMaxNameLength + 1> name{};
+  gethostname(name.data(), kMaxNameLength);
+  return name.data();
 }
 
 std::string short_name(const std::string& name) {

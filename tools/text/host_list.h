@@ -12,6 +12,8 @@ inline constexpr std::size_t kMaxNameLength = 255;
 
 // Only letters, digits, dots, hyphens and underscores, so that neither a shell nor a scheduler reads more into it.
 bool is_plain_name(std::string_view name);
+// This machine's.
+std::string host_name();
 // Without its domain. An IPv4 address stays whole.
 std::string short_name(const std::string& name);
 

@@ -28,6 +28,8 @@ class Client {
   void send(MessageType type, std::string_view body) { output_ += channel_.seal(type, body); }
   // With `rebind`, moves may come before it.
   std::string receive(MessageType expected, void (*rebind)(Move) = nullptr);
+  // All the parts of a question's answer.
+  std::string receive_answer(std::size_t most_bytes);
 
  private:
   void exchange();

@@ -71,6 +71,14 @@ double parse_drift(std::string_view option, std::string_view text) {
   throw UsageError(fmt::format("{}: \"{}\" is not a drift such as 100ppb or 2ppm", option, text));
 }
 
+void use_threads(std::optional<double> threads) {
+  constexpr double kMostThreads = 1024;
+  if (!threads) return;
+  if (*threads < 1 || *threads > kMostThreads || *threads != std::floor(*threads))
+    throw UsageError("--threads must be a whole number from 1 to 1024");
+  set_thread_count(static_cast<std::size_t>(*threads));
+}
+
 Options parse_options(const Selection& selection) {
   Options options;
   options.clock_tolerance = parse_duration("--clock-tolerance", selection.clock_tolerance);
@@ -80,12 +88,7 @@ Options parse_options(const Selection& selection) {
       parse_utc(selection.from).value_or(WallTime{}) > parse_utc(selection.to).value_or(WallTime{kMaxTime}))
     throw UsageError("--from is after --to");
   parse_ranges(selection.ranks);
-  if (const auto threads = selection.threads) {
-    constexpr double kMostThreads = 1024;
-    if (*threads < 1 || *threads > kMostThreads || *threads != std::floor(*threads))
-      throw UsageError("--threads must be a whole number from 1 to 1024");
-    set_thread_count(static_cast<std::size_t>(*threads));
-  }
+  use_threads(selection.threads);
   return options;
 }
 

@@ -1,28 +1,18 @@
 #include "monitor.h"
 
-#include "nccl_skew/trace/codec.h"
+#include "parallel/threads.h"
 #include "text/format.h"
 
 namespace nccl_skew::collect {
 namespace {
 
 constexpr Nanos kShortestInterval = 200 * kMillisecond;
-constexpr std::size_t kMaxQueuedBytes = std::size_t{16} << 20;  // for one process, as are the next two
-constexpr std::size_t kMaxIdentityChunks = 4096;
-constexpr std::size_t kMaxCommunicators = 4096;
-constexpr std::int32_t kLargestCommunicator = 1 << 17;
 
 // Work that grows with the job is repeated only so often that it takes a fifth of the thread.
 Nanos paced(const auto& work) {
   const Nanos before = read_clock(CLOCK_THREAD_CPUTIME_ID);
   work();
   return std::max(kShortestInterval, 5 * (read_clock(CLOCK_THREAD_CPUTIME_ID) - before));
-}
-
-void discard_queue(Feed& feed, Nanos now) {
-  feed.queue.clear();
-  feed.queued_bytes = 0;
-  if (!feed.unplaced) feed.unplaced = now;
 }
 
 bool is_complete(const Job& job) {
@@ -36,88 +26,45 @@ bool any_of(const std::vector<Feed*>& feeds, const auto& holds) {
 
 }  // namespace
 
-// A job that keeps making communicators destroys them too. Its first ones are those that last, so a later one goes.
-void Monitor::make_room(Feed& feed) {
-  auto& known = feed.identity.communicators;
-  if (known.size() <= kMaxCommunicators) return;
-  known.erase(std::next(known.begin(), kMaxCommunicators / 2));
-  if (feed.forgotten++ == 0) {
-    log_(fmt::format(
-        "process {} on {} has made over {} communicators; live analysis follows its first {} and its newest {}, "
-        "and all are stored",
-        feed.identity.process.pid, feed.identity.process.host, kMaxCommunicators, kMaxCommunicators / 2,
-        kMaxCommunicators / 2));
-  }
-}
-
-void Monitor::take_identity(Feed& feed, const trace::ChunkHeader& header, const std::string& chunk, Nanos now) {
-  if (feed.identity_chunks.size() < kMaxIdentityChunks) feed.identity_chunks[header.number] = {header.end, chunk};
-  bool changed = false;
-  try {
-    trace::decode_chunk(chunk, [&](const trace::Record& record) {
-      if (const std::int32_t size = Identity::size_claimed(record); size > kLargestCommunicator) {
-        return log_(fmt::format("a communicator of {} ranks is beyond live analysis's limit of {}; it is stored", size,
-                                kLargestCommunicator));
+// The analysis of a job that has lost processes to another collector, or with one, goes on with the rest.
+void Monitor::part_with_away_feeds(Nanos now) {
+  std::erase_if(jobs_, [&](Entry& entry) {
+    if (!entry.live || !any_of(entry.live->feeds(), std::mem_fn(&Feed::is_away))) return false;
+    if (any_of(entry.live->feeds(), std::not_fn(&Feed::is_away))) {
+      for (Feed* feed : entry.live->feeds()) {
+        feed->broken = true;
+        if (!feed->is_away() && !feed->unplaced) feed->unplaced = now;
       }
-      if (!feed.identity.take(record)) return;
-      changed = true;
-      make_room(feed);
-    });
-  } catch (const trace::FormatError& error) {
-    log_(fmt::format("stream {:016x}: {}", header.stream, error.what()));
-  }
-  if (changed && !feed.unplaced) feed.unplaced = now;
+      return false;
+    }
+    say(entry, entry.findings.end_all("another collector follows the job"));
+    for (Feed* feed : entry.live->feeds()) feed->job = nullptr;
+    return true;
+  });
 }
 
-void Monitor::take(std::uint64_t stream, std::string chunk, Nanos now) {
-  const trace::ChunkHeader header = trace::parse_header(chunk);
-  Feed& feed = feeds_[stream];
-  feed.identity.stream = stream;
-  feed.connected = true;
-  feed.heard = now;
-  if (header.section == trace::Section::kIdentity) {
-    if (feed.identity_chunks.contains(header.number)) return;
-    take_identity(feed, header, chunk, now);
-    if (feed.job == nullptr || feed.unplaced) return;  // the next analysis reads it as it starts
-  }
-  if (feed.queued_bytes > kMaxQueuedBytes) discard_queue(feed, now);
-  if (feed.job == nullptr && !feed.unplaced) feed.unplaced = now;
-  if (header.section == trace::Section::kClocks) feed.vouched = header.end;
-  feed.queued_bytes += chunk.size();
-  feed.queue.push_back({header.end, std::move(chunk)});
-}
-
-void Monitor::disconnect(std::uint64_t stream) {
-  if (feeds_.contains(stream)) feeds_.at(stream).connected = false;
-}
-
-void Monitor::miss(std::uint64_t stream, Nanos now) {
-  if (!feeds_.contains(stream)) return;
-  Feed& feed = feeds_.at(stream);
-  if (feed.job != nullptr && !any_of(feed.job->feeds(), [](const Feed& other) { return other.unplaced.has_value(); }))
-    log_("the analysis is overrun, and starts a job afresh; all of it is stored");
-  discard_queue(feed, now);
-}
-
-// An analysis is built for a fixed set of ranks and communicators, so a new one of either starts it afresh.
 void Monitor::place_feeds(Nanos now) {
-  std::vector<Identity> identities;
-  for (auto& [stream, feed] : feeds_) {
-    if (feed.identity.communicators.empty()) feed.unplaced.reset();
-    if (feed.job != nullptr || feed.unplaced) identities.push_back(feed.identity);
-  }
-  std::vector<RecordedJob> jobs = catalog_jobs(identities);
+  part_with_away_feeds(now);
+  std::vector<RecordedJob> jobs = feeds_.catalog();
   for (auto recorded = jobs.rbegin(); recorded != jobs.rend(); ++recorded) {
-    std::vector<Feed*> feeds;
-    for (const Stream& stream : recorded->streams) feeds.push_back(&feeds_.at(stream.id));
+    const std::vector<Feed*> feeds = feeds_.of(*recorded);
     const Nanos patience = is_complete(recorded->job) ? 0 : kAssembly;
-    if (any_of(feeds, [&](const Feed& feed) { return feed.unplaced && now - *feed.unplaced >= patience; }))
-      start(std::move(*recorded), feeds);
+    if (!any_of(feeds, [&](const Feed& feed) { return feed.unplaced && now - *feed.unplaced >= patience; })) continue;
+    if (!regroup(*recorded, feeds)) start(std::move(*recorded), feeds);
+    for (Feed* feed : feeds) feed->unplaced.reset();
   }
   // The catalog may leave out a process whose claims contradict others'.
-  for (auto& [stream, feed] : feeds_) {
-    if (feed.unplaced && now - *feed.unplaced > 2 * kAssembly) feed.unplaced.reset();
-  }
+  feeds_.give_up_placing(now - 2 * kAssembly);
+}
+
+// Whether the job's analysis can go on, with its new communicators.
+bool Monitor::regroup(const RecordedJob& recorded, const std::vector<Feed*>& feeds) {
+  const auto entry = std::ranges::find(jobs_, feeds.front()->job, [](const Entry& e) { return e.live.get(); });
+  if (entry == jobs_.end() || !entry->live || entry->live->feeds() != feeds ||
+      any_of(feeds, std::mem_fn(&Feed::broken)) || !entry->live->regroup(recorded))
+    return false;
+  entry->changed = true;
+  return true;
 }
 
 void Monitor::start(RecordedJob recorded, const std::vector<Feed*>& feeds) {
@@ -149,12 +96,9 @@ void Monitor::start(RecordedJob recorded, const std::vector<Feed*>& feeds) {
   }
   entry.forming = forming;
   entry.rebinder = {};
-  entry.live = std::make_unique<LiveJob>(std::move(recorded), feeds, settings_.options, settings_.window, totals);
-  for (Feed* feed : feeds) {
-    feed->job = entry.live.get();
-    feed->unplaced.reset();
-    feed->closed = false;
-  }
+  entry.live.reset();
+  entry.live = std::make_unique<LiveJob>(std::move(recorded), feeds, settings_.live, totals);
+  for (Feed* feed : feeds) Feeds::attach(*feed, *entry.live);
   jobs_.push_back(std::move(entry));
 }
 
@@ -180,6 +124,7 @@ void Monitor::end(Entry& entry, std::string_view why, Nanos now) {
       {fmt::format("{}, after {}{}", why, format_count(totals.collectives, "collective"),
                    totals.skimmed > 0 ? fmt::format("; there was no time for {} of them live", totals.skimmed) : "")});
   for (Feed* feed : entry.live->feeds()) feed->job = nullptr;
+  feeds_.outdate_catalog();
   entry.live.reset();
   entry.due = now + kLinger;
   if (!entry.view) return;
@@ -192,15 +137,14 @@ void Monitor::end(Entry& entry, std::string_view why, Nanos now) {
   entry.view = std::make_shared<const JobView>(std::move(last));
 }
 
-bool Monitor::advance(Entry& entry, Nanos now) {
+// What follows an analysis's turn. Says whether it is behind.
+bool Monitor::review(Entry& entry, Nanos now) {
   LiveJob& live = *entry.live;
   const std::vector<Feed*>& feeds = live.feeds();
-  if (any_of(feeds, [](const Feed& feed) { return feed.unplaced.has_value(); })) return false;
-  entry.changed = live.advance(now) || entry.changed;
   if (live.lag() > kMaxLag) {
     say(entry,
         {fmt::format("the analysis skips {} to catch up; all of it is stored", format_duration(as_real(live.lag())))});
-    for (Feed* feed : feeds) discard_queue(*feed, now);
+    for (Feed* feed : feeds) Feeds::interrupt(*feed, now);
     return false;
   }
   const auto ended = [&](const Feed& feed) { return feed.closed && feed.queue.empty(); };
@@ -215,23 +159,40 @@ bool Monitor::advance(Entry& entry, Nanos now) {
   return live.lag() > 0;
 }
 
-bool Monitor::step(Nanos now) {
-  const bool unplaced =
-      std::any_of(feeds_.begin(), feeds_.end(), [](const auto& f) { return bool(f.second.unplaced); });
-  if (unplaced && now >= placing_due_) placing_due_ = now + paced([&] { place_feeds(now); });
-  bool more = false;
+// Jobs have their turns side by side, and a large one's has several threads.
+bool Monitor::take_turns(Nanos now) {
+  std::vector<Entry*> ready;
   for (Entry& entry : jobs_) {
+    if (entry.live && !any_of(entry.live->feeds(), [](const Feed& feed) { return feed.unplaced || feed.is_away(); }))
+      ready.push_back(&entry);
+  }
+  std::vector<std::exception_ptr> failures(ready.size());
+  parallel_for(ready.size(), [&](std::size_t i) {
     try {
-      more = (entry.live && advance(entry, now)) || more;
+      ready[i]->changed = ready[i]->live->advance(now) || ready[i]->changed;
+    } catch (const std::exception&) {
+      failures[i] = std::current_exception();
+    }
+  });
+  bool more = false;
+  for (std::size_t i = 0; i < ready.size(); ++i) {
+    try {
+      if (failures[i]) std::rethrow_exception(failures[i]);
+      more = review(*ready[i], now) || more;
     } catch (const std::exception& error) {
-      if (entry.live) end(entry, fmt::format("its analysis failed ({})", error.what()), now);
+      if (ready[i]->live) end(*ready[i], fmt::format("its analysis failed ({})", error.what()), now);
     }
   }
+  return more;
+}
+
+bool Monitor::step(Nanos now) {
+  if (now >= placing_due_ && feeds_.is_catalog_outdated()) placing_due_ = now + paced([&] { place_feeds(now); });
+  const bool more = take_turns(now);
   constexpr std::ptrdiff_t kMaxEnded = 16;
   auto ended = std::count_if(jobs_.begin(), jobs_.end(), [](const Entry& entry) { return !entry.live; });
   std::erase_if(jobs_, [&](const Entry& entry) { return !entry.live && (ended-- > kMaxEnded || now >= entry.due); });
-  std::erase_if(feeds_,
-                [](const auto& f) { return !f.second.connected && f.second.job == nullptr && !f.second.unplaced; });
+  feeds_.sweep();
   return more;
 }
 

@@ -1,9 +1,10 @@
-// Sorts arriving chunks into jobs, and keeps each job's analysis going. It has no thread and no clock of its own.
+// Sorts the feeds into jobs, and keeps each job's analysis going. It has no clock, and works only when it is called.
 #pragma once
 
 #include <functional>
 #include <list>
 
+#include "feeds.h"
 #include "finding_log.h"
 #include "live_job.h"
 #include "rebinder.h"
@@ -11,10 +12,10 @@
 namespace nccl_skew::collect {
 
 struct MonitorSettings {
-  Options options;
-  Nanos window = 60 * kSecond;
+  LiveSettings live;
   std::function<void(const std::string& job, const Report&, const Finding&)> began;
   Rebinder::Send rebind;
+  Feeds::Lend lend;
 };
 
 class Monitor {
@@ -24,15 +25,10 @@ class Monitor {
   static constexpr Nanos kMaxLag = 30 * kSecond;   // beyond which the analysis skips ahead
   static constexpr Nanos kLinger = 300 * kSecond;  // for which an ended job stays in the overview
 
-  using Log = std::function<void(std::string line)>;
-  Monitor(MonitorSettings settings, Log log) : settings_(std::move(settings)), log_(std::move(log)) {}
+  Monitor(MonitorSettings settings, Feeds::Log log)
+      : settings_(std::move(settings)), log_(std::move(log)), feeds_(log_, settings_.lend) {}
 
-  // The chunk has been checked.
-  void take(std::uint64_t stream, std::string chunk, Nanos now);
-  void disconnect(std::uint64_t stream);
-  // Some of its chunks were stored but will never come here.
-  void miss(std::uint64_t stream, Nanos now);
-
+  Feeds& feeds() { return feeds_; }
   // Does a little work, and says whether more is waiting.
   bool step(Nanos now);
   Overview overview() const;
@@ -48,18 +44,19 @@ class Monitor {
     bool forming = false;  // it has no communicator yet, whose id would name it
     Nanos due = 0;         // of its next conclusion; once it has ended, of its removal
   };
-  void take_identity(Feed& feed, const trace::ChunkHeader& header, const std::string& chunk, Nanos now);
-  void make_room(Feed& feed);
+  void part_with_away_feeds(Nanos now);
   void place_feeds(Nanos now);
+  bool regroup(const RecordedJob& recorded, const std::vector<Feed*>& feeds);
   void start(RecordedJob recorded, const std::vector<Feed*>& feeds);
-  bool advance(Entry& entry, Nanos now);
+  bool take_turns(Nanos now);
+  bool review(Entry& entry, Nanos now);
   void conclude(Entry& entry, Nanos now);
   void end(Entry& entry, std::string_view why, Nanos now);
   void say(const Entry& entry, const std::vector<std::string>& lines) const;
 
   const MonitorSettings settings_;
-  const Log log_;
-  std::map<std::uint64_t, Feed> feeds_;
+  const Feeds::Log log_;
+  Feeds feeds_;
   std::list<Entry> jobs_;
   Nanos placing_due_ = 0;
   std::vector<std::shared_ptr<const health::Evidence>> ended_;  // the last ones, until the history has them

@@ -9,7 +9,7 @@ Index Accounts::open(const AccountKey& key) {
 }
 
 void Accounts::hand_in(Workers& workers) {
-  workers.hand_in(all_, [&](Account& theirs) {
+  workers.hand_in<Account>(all_, [&](Account& theirs) {
     Account& own = all_[open(theirs)];
     own.wait += theirs.wait;
     own.shown_wait += theirs.shown_wait;
@@ -22,6 +22,8 @@ void Accounts::hand_in(Workers& workers) {
     own.first_messages = std::move(theirs.first_messages);
     own.transfer_excess = theirs.transfer_excess;
   });
+  if (workers.leads()) return;
+  for (Account& account : all_) account.wait = account.shown_wait = account.stamped_wait = account.delay = 0;
 }
 
 std::vector<const Account*> Accounts::of_type(AccountKey::Type type) const {

@@ -161,12 +161,12 @@ void Ledger::settle(const Layout& layout, std::span<const Outcome> outcomes, con
 void Ledger::hand_in() {
   std::vector<std::pair<Index, Debt>> owed;
   for (Index rank = 0; rank < debts_.size() && !shard_.workers().leads(); ++rank) {
-    if (debts_[rank].caused != 0 || debts_[rank].relayed != 0) owed.emplace_back(rank, debts_[rank]);
+    if (debts_[rank].caused != 0 || debts_[rank].relayed != 0) owed.emplace_back(rank, std::exchange(debts_[rank], {}));
   }
-  shard_.workers().hand_in(owed, [&](const auto& one) {
-    debts_[one.first].caused += one.second.caused;
-    debts_[one.first].relayed += one.second.relayed;
-  });
+  for (const auto& [rank, debt] : shard_.workers().to_leader(std::move(owed))) {
+    debts_[rank].caused += debt.caused;
+    debts_[rank].relayed += debt.relayed;
+  }
 }
 
 }  // namespace nccl_skew

@@ -48,9 +48,9 @@ std::vector<Index> WhatIf::with_host_mates(Index rank, const std::vector<double>
   return 2 * alike.size() > residents ? alike : std::vector{rank};
 }
 
-std::vector<WhatIf::Scenario> WhatIf::choose(const Totals& totals) const {
+std::vector<WhatIf::Scenario> WhatIf::choose(const Totals& totals, bool unseen) const {
   std::vector<Scenario> chosen{{&Savings::everything}};
-  if (has_unseen_members(shard_.job())) chosen.push_back({&Savings::unseen});
+  if (unseen) chosen.push_back({&Savings::unseen});
   if (totals.network) chosen.push_back({&Savings::network});
   if (totals.roles) chosen.push_back({&Savings::roles});
   if (totals.chores > 0) chosen.push_back({&Savings::chores});
@@ -133,13 +133,19 @@ void WhatIf::add(const Layout& layout, std::span<const Outcome> outcomes, Graph&
   outlines = shard_.workers().to_leader(std::move(outlines));
   if (!shard_.workers().leads()) return;
   if (replaying_.valid()) replaying_.get();
-  const auto replay = [this](std::vector<Outline>&& given) {
+  std::size_t calls = 0;
+  for (const Outline& outline : outlines) {
+    for (const Outline::Run& run : outline.runs) calls += run.kernels.size();
+  }
+  // A live job's communicators may change while this runs.
+  const auto replay = [this, unseen = has_unseen_members(shard_.job())](std::vector<Outline>&& given) {
     const std::vector<Outline> own = std::move(given);
     const Totals totals(own, excess_.size());
     std::ranges::transform(excess_, totals.net, excess_.begin(), std::plus());
-    credit(replay_.run(own, assign_lanes(choose(totals))), totals);
+    credit(replay_.run(own, assign_lanes(choose(totals, unseen))), totals);
   };
-  if (shard_.workers().size() == 1 || thread_count() == 1) return replay(std::move(outlines));
+  constexpr std::size_t kFewCalls = 1 << 12;  // not worth a thread
+  if (calls < kFewCalls || thread_count() == 1) return replay(std::move(outlines));
   replaying_ = std::async(std::launch::async, replay, std::move(outlines));
 }
 

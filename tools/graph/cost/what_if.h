@@ -38,7 +38,7 @@ class WhatIf {
   };
   struct Totals;
 
-  std::vector<Scenario> choose(const Totals& totals) const;
+  std::vector<Scenario> choose(const Totals& totals, bool unseen) const;
   std::vector<Index> with_host_mates(Index rank, const std::vector<double>& excess) const;
   Mends assign_lanes(const std::vector<Scenario>& chosen);
   void credit(const Gains& gains, const Totals& totals);

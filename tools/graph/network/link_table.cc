@@ -25,7 +25,7 @@ LinkTable::Record& LinkTable::record_of(const Link& link) {
 }
 
 void LinkTable::hand_in(Workers& workers) {
-  workers.hand_in(records_, [&](Record& record) { record_of(record.link) = std::move(record); });
+  workers.hand_in<Record>(records_, [&](Record& record) { record_of(record.link) = std::move(record); });
 }
 
 std::vector<LinkRow> LinkTable::rows() const {

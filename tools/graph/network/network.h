@@ -32,6 +32,7 @@ class NetworkMeter {
       : shard_(shard), job_(shard.job()), accounts_(accounts), trouble_(job_.communicators.size()) {}
 
   NetworkState measure(const Layout& layout, std::span<const Outcome> outcomes);
+  void regroup() { trouble_.resize(job_.communicators.size()); }
   void hand_in() { links_.hand_in(shard_.workers()); }
 
   bool has_links(Index communicator) const { return trouble_[communicator].has_value(); }

@@ -287,9 +287,9 @@ Workload WorkMeter::measure(const Layout& layout, std::span<const Outcome> outco
 void WorkMeter::hand_in() {
   std::vector<std::pair<Index, Speed>> own;
   for (const Index rank : shard_.ranks()) {
-    if (!shard_.workers().leads()) own.emplace_back(rank, std::move(speed_of(rank)));
+    if (!shard_.workers().leads()) own.emplace_back(rank, speed_of(rank));
   }
-  shard_.workers().hand_in(own, [&](auto& one) { speeds_[one.first] = std::move(one.second); });
+  for (auto& [rank, speed] : shard_.workers().to_leader(std::move(own))) speeds_[rank] = std::move(speed);
 }
 
 }  // namespace nccl_skew

@@ -111,9 +111,4 @@ void Timelines::forget(const Layout& layout) {
   for (const auto& [process, time] : needed) all_.at(process).forget_before(time);
 }
 
-void Timelines::hand_in(Workers& workers) {
-  all_.clear();
-  workers.hand_in(last_marks_);
-}
-
 }  // namespace nccl_skew

@@ -58,7 +58,7 @@ class Timelines {
   void forget(const Layout& layout);
 
   // The leader gets the last marks.
-  void hand_in(Workers& workers);
+  void hand_in(Workers& workers) { workers.hand_in(last_marks_); }
   const std::map<Index, trace::Mark>& last_marks() const { return last_marks_; }
 
  private:

@@ -8,6 +8,7 @@
 #include "nccl_skew/file.h"
 #include "nccl_skew/number.h"
 #include "text/format.h"
+#include "text/host_list.h"
 #include "util/error.h"
 
 namespace nccl_skew::mpi {
@@ -58,12 +59,6 @@ Seconds find_timeout(const Launch& launch) {
   if (seconds >= 1 && seconds <= 1e6) return Seconds(seconds);
   throw Error(launch.signed_message(
       fmt::format("{}: \"{}\" is not a number of seconds from 1 to 1000000", kName, environment(kName))));
-}
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
 }
 
 }  // namespace

@@ -37,12 +37,24 @@ RecordReader::RecordReader(const Job& job, std::vector<Stream> streams) : job_(j
     by_pid_[{stream.host, stream.pid}] = static_cast<Index>(processes_.size());
     Process& process = processes_.emplace_back();
     process.number = job.ranks[stream.ranks.begin()->second].process;
-    for (const auto& [communicator, membership] : std::exchange(stream.memberships, {})) {
-      process.communicators.add(communicator);
-      process.members.push_back({membership});
-    }
+    join(process, std::exchange(stream.memberships, {}));
     process.stream = std::move(stream);
   }
+}
+
+// Those that are forming come last, and have no state to keep.
+void RecordReader::join(Process& process, const std::map<std::uint32_t, Membership>& memberships) {
+  for (const std::uint64_t known : std::exchange(process.communicators, {}).keys()) {
+    if (known < Identity::kFormingIndex) process.communicators.add(known);
+  }
+  process.members.resize(process.communicators.size());
+  for (const auto& [communicator, membership] : memberships) {
+    if (process.communicators.add(communicator).second) process.members.push_back({membership});
+  }
+}
+
+void RecordReader::regroup(const std::vector<Stream>& streams) {
+  for (std::size_t i = 0; i < streams.size(); ++i) join(processes_[i], streams[i].memberships);
 }
 
 void RecordReader::prefetch(Index process) const {

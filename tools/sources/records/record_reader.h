@@ -16,6 +16,9 @@ class RecordReader {
   // It keeps a reference to `job`. A process is an index into `streams`, which are all those of some hosts.
   RecordReader(const Job& job, std::vector<Stream> streams);
 
+  // Takes the same processes' memberships again. Those in communicators that are made must mean what they did.
+  void regroup(const std::vector<Stream>& streams);
+
   // Each process's records must come in the order of its trace.
   void take(Index process, trace::Record& record, Intake& intake, Evidence& evidence);
   // Before many of a process's records.
@@ -71,6 +74,7 @@ class RecordReader {
   };
   struct Ending;
 
+  static void join(Process& process, const std::map<std::uint32_t, Membership>& memberships);
   static Ending ending_of(const Process& process, RawTime origin, bool with_messages);
   void take(Process& process, const trace::Operation& record, Intake& intake);
   void take(Process& process, const trace::Tally& tally, Intake& intake);

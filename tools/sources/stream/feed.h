@@ -10,6 +10,9 @@ namespace nccl_skew::collect {
 
 class LiveJob;
 
+// Of some processes of a job: the lowest rank among them, and its stream. The least is the most senior.
+using Seniority = std::pair<std::uint64_t, std::uint64_t>;
+
 struct Feed {
   struct Chunk {
     RawTime end;
@@ -30,6 +33,15 @@ struct Feed {
   std::optional<Nanos> unplaced;  // since when its job's analysis has not known all of it
 
   LiveJob* job = nullptr;
+  bool broken = false;  // its job's analysis has missed some of it, and cannot go on
+
+  // Where collectors share a job. Zero stands for this one.
+  std::uint64_t lender = 0;
+  std::uint64_t borrower = 0;
+  bool recalled = false;             // by its lender
+  std::optional<Seniority> held_by;  // of the part of its job that it is analysed with
+
+  bool is_away() const { return borrower != 0 || recalled; }
 };
 
 }  // namespace nccl_skew::collect

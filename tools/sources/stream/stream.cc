@@ -22,8 +22,7 @@ Job with_fresh_origins(const RecordedJob& recorded, const std::vector<Feed*>& fe
 
 StreamReader::StreamReader(const Job& job, std::vector<Stream> streams, std::vector<Feed*> feeds,
                            const std::vector<RawTime>& origins, Intake& intake, Evidence& evidence)
-    : job_(job),
-      feeds_(std::move(feeds)),
+    : feeds_(std::move(feeds)),
       origins_(origins),
       intake_(intake),
       evidence_(evidence),
@@ -37,7 +36,7 @@ StreamReader::StreamReader(const Job& job, std::vector<Stream> streams, std::vec
 void StreamReader::take(const Call& call) {
   if (late_) {
     ++left_out_.late_calls;
-  } else if (is_skimmed(job_.ranks[call.rank].host, call.seen)) {
+  } else if (is_skimmed(call.seen)) {
     const bool once = is_message(call.function) ? call.function == Function::kSend : call.position == 0;
     left_out_.skimmed_operations += once ? 1 : 0;
     ++left_out_.skimmed_calls;
@@ -47,7 +46,7 @@ void StreamReader::take(const Call& call) {
 }
 
 void StreamReader::take(Index process, const trace::Transfer& transfer) {
-  if (late_ || transfer.steps.empty() || is_skimmed(reader_.stream(process).host, transfer.steps.front().begun)) return;
+  if (late_ || transfer.steps.empty() || is_skimmed(transfer.steps.front().begun)) return;
   intake_.take(process, transfer);
 }
 
@@ -57,8 +56,8 @@ void StreamReader::take(const UnstampedCalls& calls) {
 }
 
 // Members end an operation together, so they all keep it or all leave it out. The hole blames nobody.
-bool StreamReader::is_skimmed(Index host, RawTime time) const {
-  const Nanos at = time - origins_[host];
+bool StreamReader::is_skimmed(RawTime time) const {
+  const Nanos at = time - origins_[host_];
   return at > skimmed_.begin && at < skimmed_.end;
 }
 
@@ -67,6 +66,7 @@ Nanos StreamReader::job_time(Index process, RawTime time) const {
 }
 
 void StreamReader::read(Index process, const std::string& chunk) {
+  host_ = reader_.stream(process).host;
   try {
     trace::decode_chunk(chunk, [&](trace::Record& record) {
       if (const auto* heartbeat = std::get_if<trace::Heartbeat>(&record)) feeds_[process]->closed = heartbeat->closed;
@@ -89,27 +89,16 @@ void StreamReader::read_up_to(Nanos limit, Nanos given_up) {
   late_ = false;
 }
 
-std::optional<Nanos> StreamReader::readable_to(Nanos now, Nanos horizon) const {
-  Nanos slowest = kMaxTime;
-  std::optional<Nanos> fastest;
+void StreamReader::note_arrived(Nanos now, Arrived& arrived) const {
   for (Index process = 0; process < feeds_.size(); ++process) {
     const Feed& feed = *feeds_[process];
+    if (!feed.queue.empty()) arrived.oldest = std::min(arrived.oldest, job_time(process, feed.queue.front().end));
     if (!feed.vouched) continue;
     const Nanos vouched = job_time(process, feed.vouched);
-    fastest = std::max(fastest.value_or(vouched), vouched);
-    if (now - feed.heard < kFeedPatience && !(feed.closed && feed.queue.empty())) slowest = std::min(slowest, vouched);
+    arrived.fastest = std::max(arrived.fastest.value_or(vouched), vouched);
+    if (now - feed.heard < kFeedPatience && !(feed.closed && feed.queue.empty()))
+      arrived.slowest = std::min(arrived.slowest, vouched);
   }
-  // One process that is sending an old backlog must not stop the analysis of the others.
-  return fastest ? std::optional(std::clamp(slowest, *fastest - horizon, *fastest)) : std::nullopt;
-}
-
-Nanos StreamReader::oldest() const {
-  Nanos oldest = kMaxTime;
-  for (Index process = 0; process < feeds_.size(); ++process) {
-    const auto& queue = feeds_[process]->queue;
-    if (!queue.empty()) oldest = std::min(oldest, job_time(process, queue.front().end));
-  }
-  return oldest;
 }
 
 void StreamReader::finish() {

@@ -2,12 +2,25 @@
 #pragma once
 
 #include "feed.h"
+#include "regroup.h"
 #include "sources/records/records.h"
 
 namespace nccl_skew::collect {
 
 // A process that has been silent for this long no longer holds the others back.
 inline constexpr Nanos kFeedPatience = 2 * kSecond;
+
+// How far a job's chunks have come.
+struct Arrived {
+  Nanos oldest = kMaxTime;   // the end of the oldest that is not read yet
+  Nanos slowest = kMaxTime;  // of the processes that are still heard
+  std::optional<Nanos> fastest;
+
+  // One process that is sending an old backlog must not stop the analysis of the others.
+  std::optional<Nanos> readable_to(Nanos horizon) const {
+    return fastest ? std::optional(std::clamp(slowest, *fastest - horizon, *fastest)) : std::nullopt;
+  }
+};
 
 // Its caller sets the pace, and may leave a stretch out to catch up. Times count from the job's start, by `origins`.
 class StreamReader : private Intake {
@@ -20,23 +33,21 @@ class StreamReader : private Intake {
     std::uint64_t between_bursts = 0;  // collectives
   };
 
-  // `feeds` are in the order of `streams`. It keeps references to them and to all else.
+  // `feeds` are in the order of `streams`, which are all those of some hosts. It keeps references to them and to all
+  // else.
   StreamReader(const Job& job, std::vector<Stream> streams, std::vector<Feed*> feeds,
                const std::vector<RawTime>& origins, Intake& intake, Evidence& evidence);
 
   static Capabilities capabilities() { return kPluginCapabilities; }
-  const std::vector<Feed*>& feeds() const { return feeds_; }
+  void regroup(const std::vector<Stream>& streams) { reader_.regroup(streams); }
 
-  // How far all processes that are still heard have come, but at most `horizon` behind the fastest.
-  std::optional<Nanos> readable_to(Nanos now, Nanos horizon) const;
-  // The end of the oldest chunk that is not read yet, or kMaxTime.
-  Nanos oldest() const;
+  // Adds its own processes to those of other readers.
+  void note_arrived(Nanos now, Arrived& arrived) const;
 
   // Reads the chunks that end by `limit`. Those that end before `given_up` come too late for their operations.
   void read_up_to(Nanos limit, Nanos given_up);
   void finish();
 
-  const Stretch& skimmed() const { return skimmed_; }
   void skim(Stretch stretch) { skimmed_ = stretch; }
   // Since it was last asked.
   LeftOut take_left_out() { return std::exchange(left_out_, {}); }
@@ -46,17 +57,17 @@ class StreamReader : private Intake {
   void take(const Call& call) override;
   void take(Index process, const trace::Transfer& transfer) override;
   void take(const UnstampedCalls& calls) override;
-  bool is_skimmed(Index host, RawTime time) const;
+  bool is_skimmed(RawTime time) const;
   void read(Index process, const std::string& chunk);
   Nanos job_time(Index process, RawTime time) const;
 
-  const Job& job_;
   const std::vector<Feed*> feeds_;
   const std::vector<RawTime>& origins_;
   Intake& intake_;
   Evidence& evidence_;
   RecordReader reader_;
-  bool late_ = false;  // the chunk in hand
+  Index host_ = 0;  // these two are of the chunk in hand
+  bool late_ = false;
   Stretch skimmed_;
   LeftOut left_out_;
 };

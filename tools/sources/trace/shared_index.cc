@@ -199,7 +199,7 @@ TraceIndex index_own(Workers& workers, const std::vector<std::string>& paths, st
 TraceIndex index_together(Transport& transport, const std::vector<std::string>& paths,
                           std::vector<std::string>& problems) {
   TraceIndex traces;
-  Workers::run(1, &transport, [&](Workers& workers) {
+  WorkerPool(1, &transport).run([&](Workers& workers) {
     traces = index_own(workers, paths, problems);
     traces.transport = &transport;
     std::vector<std::pair<std::uint64_t, ProcessFiles>> own;
