@@ -37,6 +37,7 @@ class Collector {
     std::vector<char*> arguments;
     for (std::string& word : words) arguments.push_back(word.data());
     arguments.push_back(nullptr);
+    std::fflush(stdout);
     pid_ = fork();
     if (pid_ == 0) {
       if (std::freopen(log_.c_str(), "w", stdout) != nullptr) execv(arguments[0], arguments.data());
@@ -137,7 +138,6 @@ bool run(const char* name, bench::Load& load, std::int64_t slots, std::size_t co
              100 * static_cast<double>(stored) / static_cast<double>(load.operations()),
              100 * (counted - skimmed) / all, named, cores, *std::ranges::max_element(peaks), flat ? "" : ", rising",
              seconds(behind));
-  std::fflush(stdout);
   return behind < 2 * kSecond && stored == load.operations() && counted == all && skimmed == 0 && named != "never" &&
          flat;
 }

@@ -33,6 +33,23 @@ def test_no_include_climbs_out_of_its_folder(checkout):
     assert sources and [path for path in sources if '#include "..' in path.read_text()] == []
 
 
+def test_no_two_folders_define_the_same_type(checkout):
+    """They never meet in one file, so no compiler notices, and the linker gives both one destructor."""
+    homes = {}
+    for path in (path for top in ("tools", "lib", "include") for path in checkout.glob(f"{top}/**/*.[hc]*")):
+        spaces = []
+        for line in path.read_text().splitlines():
+            if opened := re.match(r"namespace ?([\w:]*) \{", line):
+                spaces.append(opened[1])
+            elif line.startswith("}  // namespace"):
+                spaces.pop()
+            elif (defined := re.match(r"(?:struct|class|enum class|enum) (\w+)(?: final)?(?: :.*)? \{", line)) and all(
+                spaces
+            ):
+                assert homes.setdefault((*spaces, defined[1]), path) == path
+    assert ("nccl_skew", "Job") in homes
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     names = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

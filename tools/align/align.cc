@@ -35,7 +35,7 @@ Aligner::Aligner(const Shard& shard) : shard_(shard), job_(shard.job()), known_o
 }
 
 std::variant<Alignment, Segment> Aligner::align(const Layout& layout, Evidence& evidence, bool may_split) {
-  Timelines lines = fit_timelines(layout, origins_, evidence);
+  OwnTimelines lines = fit_timelines(layout, origins_, evidence);
   if (may_split && lines.jump) return split_off(layout.segment(), *lines.jump);
   place_roughly(layout, origins_, evidence, lines);
   if (const auto jump = may_split && !layout.sees().gpu_timers ? find_unsampled_jump(layout) : std::nullopt)

@@ -67,12 +67,12 @@ void place(Call& call, const TimerMap& timer, RawTime origin, bool gpu_timers) {
 
 }  // namespace
 
-Timelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origins, Evidence& evidence) {
+OwnTimelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origins, Evidence& evidence) {
   const Job& job = layout.job();
-  Timelines lines{.gpus = ByRank<GpuTimeline>(layout.shard()),
-                  .span = span_of(layout),
-                  .clocks = std::vector<HostClock>(job.hosts.size()),
-                  .hosts_present = std::vector<bool>(job.hosts.size())};
+  OwnTimelines lines{.gpus = ByRank<GpuTimeline>(layout.shard()),
+                     .span = span_of(layout),
+                     .clocks = std::vector<HostClock>(job.hosts.size()),
+                     .hosts_present = std::vector<bool>(job.hosts.size())};
   for (const Index rank : layout.shard().ranks()) {
     const std::vector<CallRef>& refs = layout.calls_of(rank);
     if (refs.empty()) continue;
@@ -100,7 +100,7 @@ Timelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origin
 }
 
 void place_roughly(const Layout& layout, const std::vector<RawTime>& origins, const Evidence& evidence,
-                   Timelines& lines) {
+                   OwnTimelines& lines) {
   const Job& job = layout.job();
   for (const Index rank : layout.shard().ranks()) {
     GpuTimeline& gpu = lines.gpus[rank];

@@ -16,7 +16,7 @@ struct GpuTimeline {
 };
 
 // Of one shard's GPUs and hosts.
-struct Timelines {
+struct OwnTimelines {
   ByRank<GpuTimeline> gpus;
   Stretch span;                   // of the segment, in rough time: a host's raw time after its origin
   std::optional<Turn> jump;       // the first operation, in any shard, that follows a jump of a timer
@@ -32,11 +32,11 @@ inline Nanos margin_of(const Job& job, bool crowded) {
 }
 
 // Fits each timer and host clock.
-Timelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origins, Evidence& evidence);
+OwnTimelines fit_timelines(const Layout& layout, const std::vector<RawTime>& origins, Evidence& evidence);
 
 // Gives calls and wires their rough times, and sets aside stamps that do not fit between their own launch and
 // callback.
 void place_roughly(const Layout& layout, const std::vector<RawTime>& origins, const Evidence& evidence,
-                   Timelines& lines);
+                   OwnTimelines& lines);
 
 }  // namespace nccl_skew

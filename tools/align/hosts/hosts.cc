@@ -10,7 +10,7 @@ struct Reading {
 };
 
 // Of every host that is present, in order.
-std::vector<Reading> read_all(const Shard& shard, const Timelines& lines, const auto& raw_time_of) {
+std::vector<Reading> read_all(const Shard& shard, const OwnTimelines& lines, const auto& raw_time_of) {
   std::vector<Reading> readings;
   for (const Index host : shard.hosts()) {
     if (lines.hosts_present[host])

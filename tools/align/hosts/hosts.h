@@ -11,7 +11,7 @@ struct Placement {
   const Job& job;
   bool gpu_timers;
   const std::vector<RawTime>& origins;
-  Timelines lines;
+  OwnTimelines lines;
   double middle = as_real(lines.span.begin + lines.span.end) / 2;
   std::vector<Index> present;  // the hosts that took part, and have a clock
   std::vector<HostEstimate> hosts = std::vector<HostEstimate>(job.hosts.size());
