@@ -111,7 +111,10 @@ std::string score_shape(sim::Shape shape, std::uint64_t first_seed, std::size_t 
   constexpr double kClose = 0.02;
   constexpr double kRounding = 0.005;
   std::vector<Trial> trials(jobs);
-  parallel_for(jobs, [&](std::size_t i) { trials[i] = run_trial(shape, first_seed + i, live); });
+  parallel_for(jobs, [&](std::size_t i) {
+    keep_to_this_thread();
+    trials[i] = run_trial(shape, first_seed + i, live);
+  });
   Rate right;
   Rate alarms;
   Rate close;
@@ -141,7 +144,6 @@ void run(const std::vector<std::string>& words) {
     return void(sim::simulate(draw(shape_named(words.at(1)), std::stoull(words.at(2)), words.size() > 4), words.at(3)));
   const auto has = [&](const char* flag) { return std::ranges::find(words, flag); };
   const auto only = has("--shape");
-  set_thread_count(1);
   fmt::print(
       "| Shape | Right cause and culprit, and no innocent named | Healthy jobs with a finding | `lost_share` within "
       "0.02 | Truth within its bounds, ±0.005 |\n|---|---|---|---|---|\n");

@@ -1,6 +1,7 @@
 // Jobs that run their collectives under compute. The truth is the same job, run without its fault.
 #include "scenarios/overlap_score.h"
 #include "scenarios/scenario.h"
+#include "sim/draw_shapes.h"
 
 namespace nccl_skew::scenario {
 namespace {
@@ -146,6 +147,27 @@ TEST(Cost, ChoosingRanksChangesNoVerdict) {
   const Report part = report_on(plan, options);
   ASSERT_EQ(verdict(part), "arrival_jitter device 9 gpu");
   EXPECT_EQ(part.findings[0].lost.likely, whole.findings.at(0).lost.likely);
+}
+
+TEST(Spread, ManyGpusThatAreAPercentSlowerAreNoFinding) {
+  for (const std::uint64_t seed : {3000068, 3000140})
+    EXPECT_EQ(verdict(report_on(sim::draw_overlapping_job(Shape::kHsdp, seed))), "");
+}
+
+// With three twins, eight stalls in forty steps are too few for a test of rates.
+TEST(FewTwins, StallsThatDwarfAllOthersAreNamedAmongUnevenBatches) {
+  expect_right(sim::draw_overlapping_job(Shape::kPipeline, 3000122));
+}
+
+TEST(FewHosts, ANetworkThatLosesMuchIsToldOfEvenIfNoLinkCanBeNamed) {
+  const auto warns = [](const Report& report) {
+    return std::ranges::any_of(report.warnings, [](const std::string& w) { return w.starts_with("slow transfers"); });
+  };
+  sim::Plan plan = sim::draw_overlapping_job(Shape::kServing, 3000048);
+  const Report report = report_on(plan);
+  EXPECT_NE(warns(report), std::ranges::count(report.findings, Cause::kNetworkJitter, &Finding::cause) > 0);
+  plan.faults.pop_back();
+  EXPECT_FALSE(warns(report_on(plan)));
 }
 
 TEST(Unseen, TheCulpritsMissingHostAccusesNobodyElse) {

@@ -11,10 +11,12 @@ namespace {
 constexpr int kOctave = Histogram::kPerOctave;
 constexpr int kThresholdStride = kOctave / 4;
 
-double log_choose(double n, double k) {
+double log_factorial(double n) {
   int sign = 0;
-  return lgamma_r(n + 1, &sign) - lgamma_r(k + 1, &sign) - lgamma_r(n - k + 1, &sign);
+  return lgamma_r(n + 1, &sign);
 }
+
+double log_choose(double n, double k) { return log_factorial(n) - log_factorial(k) - log_factorial(n - k); }
 
 // Fisher's exact test: the log of the chance that `hits` or more of all the hits fall among a member's `tries`.
 double log_chance(double hits, double tries, double other_hits, double other_tries) {
@@ -139,13 +141,24 @@ std::vector<Outlier> find_gross(const std::vector<const Histogram*>& members,
   // The longer the run, the further a heavy tail reaches by chance. This one falls as the square of the size.
   double samples = 0;
   for (const Histogram* member : members) samples += as_real(member->count());
-  const Nanos by_chance =
-      to_nanos(as_real(median(quantiles(members, 0.9))) * std::sqrt(0.1 * samples / threshold::kFalseAlarmChance));
+  const double body = as_real(median(quantiles(members, 0.9)));
+  const auto is_chance = [&](const Histogram& own) {
+    const auto expected_beyond = [&](Nanos size) { return 0.1 * samples * std::pow(body / as_real(size), 2); };
+    if (expected_beyond(own.max()) <= threshold::kFalseAlarmChance) return false;
+    // Several that each dwarf the others' worst are far less likely to fall to one member than one is.
+    const Nanos least = std::max({own.max() / 4, threshold::kGrossFactor * ordinary, threshold::kSmallestGross});
+    const double count = as_real(own.count_from(Histogram::bucket_of(least) + 1));
+    return count < threshold::kFewestRecurrences ||
+           std::log(as_real(members.size())) +
+                   count * std::log(expected_beyond(least) * as_real(own.count()) / samples) - log_factorial(count) >
+               std::log(threshold::kFalseAlarmChance);
+  };
   std::vector<std::size_t> descending(members.size());
   std::iota(descending.begin(), descending.end(), 0);
   std::ranges::sort(descending, std::greater(), [&](std::size_t i) { return maxima[i]; });
   for (std::size_t i = 0; i < members.size(); ++i) {
-    if (maxima[i] < std::max(threshold::kSmallestGross, by_chance) || maxima[i] / threshold::kGrossFactor < ordinary)
+    if (maxima[i] < threshold::kSmallestGross || maxima[i] / threshold::kGrossFactor < ordinary ||
+        is_chance(*members[i]))
       continue;
     // Two separate stalls are two findings. More are lateness that moves about.
     std::vector<std::uint32_t> rivals;

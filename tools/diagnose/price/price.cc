@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "model/report/thresholds.h"
+#include "text/format.h"
 
 namespace nccl_skew {
 namespace {
@@ -70,11 +71,12 @@ double cost_alone(const Report& report, const Finding& finding) {
 }
 
 // Where compute runs on past many kernels, a healthy GPU's percent or two can gather at one of them, and pass the test
-// for a slow one.
+// for a slow one. Several such GPUs hide each other's cost, and together still cost only that percent or two.
 bool is_ordinary_spread(const Report& report, const Finding& finding) {
   const auto is_small = [&](double lost) { return report.share_lost(lost) < threshold::kWorthDraining; };
   return is_device(finding) && finding.origin == Origin::kGpu && finding.size < threshold::kShortestGpuStall &&
-         is_small(cost_alone(report, finding)) && is_small(finding.all_excess());
+         is_small(finding.lost.likely) && is_small(finding.all_excess()) &&
+         report.share_lost(cost_alone(report, finding)) < threshold::kSurelyOrdinary;
 }
 
 // Slow links widen the clocks' bounds and shift their estimates, though never by what causality proves.
@@ -153,7 +155,15 @@ void price_findings(const Savings& savings, bool overlaps, Report& report) {
       finding.context.emplace_back("Another finding hides most of its cost: mend both to gain.");
   }
   // Slow transfers are the network's, also where no link stands out.
-  if (std::ranges::count(findings, Cause::kNetworkJitter, &Finding::cause) == 0) explained += savings.network.likely;
+  if (std::ranges::count(findings, Cause::kNetworkJitter, &Finding::cause) == 0) {
+    explained += savings.network.likely;
+    if (const double share = report.share_lost(savings.network.likely); share >= threshold::kSlowFabricShare) {
+      report.warnings.push_back(
+          fmt::format("slow transfers lose about {} of the run, but no link stands out enough to be named; among few "
+                      "hosts, a slow link can pass for a difference between their clocks",
+                      format_share(share)));
+    }
+  }
   report.uneven = std::max(report.lost.likely - std::max(explained, dearest), 0.0);
   report.chores = std::clamp(chores, 0.0, report.uneven);
   // It is the part of the job's own unevenness that stands out.

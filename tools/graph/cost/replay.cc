@@ -63,6 +63,16 @@ Replay::Slot& Replay::Track::add() {
   return ring[next++ & (ring.size() - 1)];
 }
 
+// A large job's rings are far larger than the caches, and a rank's turn comes only once in each round of all.
+void Replay::Track::ask_for_next() const {
+  if (ring.empty()) return;
+  hint(run->kernels.data() + (next - run->first));
+  for (const std::uint32_t number : {next - 1, next}) {
+    for (std::size_t offset = 0; offset < sizeof(Slot); offset += kCacheLine)
+      hint(reinterpret_cast<const char*>(&ring[number & (ring.size() - 1)]) + offset);
+  }
+}
+
 void Replay::pass_gate(const Gate& gate, Slot& slot, std::array<Nanos, kReadings>& starts) {
   Track& other = tracks_[gate.other];
   const std::uint32_t before = std::min(gate.others_kernel, other.next) - 1;
@@ -130,7 +140,10 @@ bool Replay::advance(Index rank, std::uint32_t through, bool forced) {
 }
 
 Index Replay::find_unready(std::span<const Outline::Member> members, bool forced) {
-  for (const Outline::Member& member : members) {
+  constexpr std::size_t kAhead = 3;
+  for (std::size_t i = 0, asked = 0; i < members.size(); ++i) {
+    const Outline::Member& member = members[i];
+    for (; asked < std::min(i + kAhead, members.size()); ++asked) tracks_[members[asked].rank].ask_for_next();
     Track& track = tracks_[member.rank];
     if (!advance(member.rank, member.kernel, forced) ||
         (!forced && track.is_open(member.kernel, track.run->kernels[member.kernel - track.run->first].edges.behind)))

@@ -103,6 +103,7 @@ class Replay {
       return number - oldest < next - oldest ? &ring[number & (ring.size() - 1)] : nullptr;
     }
     Slot& add();
+    void ask_for_next() const;
     bool is_open(std::uint32_t number, std::uint8_t back) {
       const Slot* slot = back != 0 ? find(number - back) : nullptr;
       return slot != nullptr && slot->pending > 0 && !slot->finished;
