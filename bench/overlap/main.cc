@@ -2,7 +2,7 @@
 // bench-overlap --write SHAPE SEED DIR                               writes one of those jobs' traces
 #include <fmt/core.h>
 
-#include <thread>
+#include <future>
 
 #include "analysis/analysis.h"
 #include "collect/playback.h"
@@ -111,10 +111,13 @@ std::string score_shape(sim::Shape shape, std::uint64_t first_seed, std::size_t 
   constexpr double kClose = 0.02;
   constexpr double kRounding = 0.005;
   std::vector<Trial> trials(jobs);
-  parallel_for(jobs, [&](std::size_t i) {
-    keep_to_this_thread();
-    trials[i] = run_trial(shape, first_seed + i, live);
-  });
+  // Each job keeps to one thread, which must not be this one.
+  std::async(std::launch::async, [&] {
+    parallel_for(jobs, [&](std::size_t i) {
+      keep_to_this_thread();
+      trials[i] = run_trial(shape, first_seed + i, live);
+    });
+  }).get();
   Rate right;
   Rate alarms;
   Rate close;

@@ -4,6 +4,9 @@
 // the step before. Under the right guess the two differ only by the compute's own noise; under any other, also by what
 // the rank waited for others in between. Since a long batch lengthens all of a step's compute, the prediction may be
 // scaled by how much an earlier piece of work has grown.
+//
+// A GPU that is always a little quicker waits about as long in every step, which hides a wrong guess. So each arrival
+// is also predicted from another rank's.
 #include "graph/cadence/cadence.h"
 #include "presume.h"
 
@@ -16,7 +19,8 @@ using Kernels = std::span<const KernelNode>;
 struct Instance {
   Kernels kernels;
   std::size_t index;
-  bool follows_last;  // the instance before it is the same rank's
+  std::size_t nth;     // of its rank's, which follow each other
+  bool vague = false;  // it goes on from a kernel that queued just this time, so from when is not known
 
   const KernelNode& back(std::size_t kernels_back) const { return kernels[index - kernels_back]; }
   bool queued() const { return back(0).queued; }
@@ -108,8 +112,35 @@ bool is_refuted(const std::vector<Instance>& instances, Edges guess) {
   return 10 * static_cast<std::size_t>(too_soon) > instances.size();
 }
 
+// What is predicted, and from what. A queued kernel shows nothing.
+using Pairs = std::vector<std::pair<const Instance*, const Instance*>>;
+
+Pairs pair_steps(const std::vector<Instance>& instances) {
+  Pairs pairs;
+  for (const Instance* before = nullptr; const Instance& instance : instances) {
+    if (instance.nth == 0) before = nullptr;
+    if (instance.queued() || instance.vague) continue;
+    if (before != nullptr) pairs.emplace_back(&instance, before);
+    before = &instance;
+  }
+  return pairs;
+}
+
+// Two ranks differ in the same way in every step, so a few steps say all that there is to say.
+Pairs pair_ranks(const std::vector<Instance>& instances) {
+  constexpr std::size_t kSteps = 4;
+  Pairs pairs;
+  std::array<const Instance*, kSteps> before{};
+  for (const Instance& instance : instances) {
+    if (instance.nth >= kSteps || instance.queued() || instance.vague) continue;
+    if (before[instance.nth] != nullptr) pairs.emplace_back(&instance, before[instance.nth]);
+    before[instance.nth] = &instance;
+  }
+  return pairs;
+}
+
 // The logarithms of the predictions' errors, so that a stall weighs no more than any other miss.
-std::vector<double> errors_of(const std::vector<Instance>& instances, Edges guess, const std::vector<Scale>& scales) {
+std::vector<double> errors_of(const Pairs& pairs, Edges guess, const std::vector<Scale>& scales) {
   constexpr double kResolution = 1 * kMicrosecond;
   std::vector<double> best;
   double least = kInfinity;
@@ -118,15 +149,9 @@ std::vector<double> errors_of(const std::vector<Instance>& instances, Edges gues
       return scale.back == 0 ? 1 : std::max(instance.length(scale.edges.value_or(guess), scale.back), 1.0);
     };
     std::vector<double> errors;
-    const Instance* before = nullptr;
-    for (const Instance& instance : instances) {
-      if (!instance.follows_last) before = nullptr;
-      if (instance.queued()) continue;
-      if (before != nullptr) {
-        const double growth = std::clamp(size(instance) / size(*before), 0.1, 10.0);
-        errors.push_back(std::log(std::abs(instance.length(guess) - growth * before->length(guess)) + kResolution));
-      }
-      before = &instance;
+    for (const auto& [instance, before] : pairs) {
+      const double growth = std::clamp(size(*instance) / size(*before), 0.1, 10.0);
+      errors.push_back(std::log(std::abs(instance->length(guess) - growth * before->length(guess)) + kResolution));
     }
     if (const double sum = std::accumulate(errors.begin(), errors.end(), 0.0); sum < least) {
       least = sum;
@@ -160,10 +185,11 @@ std::uint8_t usually_behind(const std::vector<Instance>& instances) {
 
 class Learner {
  public:
-  Learner(std::vector<Program::Position>& positions, const std::vector<std::vector<Instance>>& instances)
+  Learner(std::vector<Program::Position>& positions, std::vector<std::vector<Instance>>& instances)
       : positions_(positions), instances_(instances), sightings_(positions.size()) {}
 
   void learn() {
+    mark_vague();
     for (std::size_t position = 0; position < positions_.size(); ++position)
       prefetches_ = prefetches_ || begins_prefetch(position);
     for (std::size_t position = 0; position < positions_.size(); ++position) {
@@ -178,6 +204,22 @@ class Learner {
     return (position + kReach * positions_.size() - back) % positions_.size();
   }
   const Instance& typical(std::size_t position) const { return instances_[position][instances_[position].size() / 2]; }
+
+  // Where most are vague they are kept, since they are nearly all the evidence that there is.
+  void mark_vague() {
+    std::vector<bool> always(positions_.size());
+    for (std::size_t position = 0; position < always.size(); ++position) always[position] = always_queued(position);
+    for (std::size_t position = 0; position < always.size(); ++position) {
+      std::vector<Instance*> vague;
+      for (Instance& instance : instances_[position]) {
+        std::size_t back = 1;
+        while (back < kReach && instance.back(back).queued && always[before(position, back)]) ++back;
+        if (!instance.queued() && instance.back(back).queued) vague.push_back(&instance);
+      }
+      if (2 * std::ssize(vague) >= std::ranges::count(instances_[position], false, &Instance::queued)) continue;
+      for (Instance* instance : vague) instance->vague = true;
+    }
+  }
 
   double usual_length(std::size_t position, Edges edges) const {
     std::vector<double> lengths;
@@ -203,7 +245,11 @@ class Learner {
       if (scales.size() == 1) scales.push_back({back});
       scales.push_back({back, edges});
     }
-    return errors_of(instances_[position], guess, scales);
+    std::vector<double> all = errors_of(pair_steps(instances_[position]), guess, scales);
+    // Under a wrong guess the piece before holds nearly the same wait, which would then cancel.
+    std::erase_if(scales, [](const Scale& scale) { return scale.back != 0 && !scale.edges; });
+    std::ranges::copy(errors_of(pair_ranks(instances_[position]), guess, scales), std::back_inserter(all));
+    return all;
   }
 
   // Compute goes on from further back only past side branches, which follow another kernel's finish closely.
@@ -297,7 +343,7 @@ class Learner {
   }
 
   std::vector<Program::Position>& positions_;
-  const std::vector<std::vector<Instance>>& instances_;  // by position
+  std::vector<std::vector<Instance>>& instances_;  // by position
   std::vector<Sighting> sightings_;
   bool prefetches_ = false;
 };
@@ -329,7 +375,7 @@ Program learn_program(std::span<std::vector<KernelNode>> samples) {
       kernel.ready = kernel.queued ? kernels[i - 1].ready : kernel.arrival;
       sound = !kernel.stamped || kernel.out_of_turn ? 0 : kernel.follows_hole ? 1 : sound + 1;
       if (sound > kLookBack && kernel.position != kNobody && taken[kernel.position] < kMostInstances)
-        instances[kernel.position].push_back({kernels, i, taken[kernel.position]++ > 0});
+        instances[kernel.position].push_back({kernels, i, taken[kernel.position]++});
     }
   }
   Learner(program->positions(), instances).learn();

@@ -73,6 +73,8 @@ std::vector<Suspect> find_suspects(std::vector<const Account*> all, const Compar
     // The costliest site gives the size and the pattern. The others add their wait.
     if (weight_of(suspect) > weight_of(at->second)) std::swap(suspect, at->second);
     at->second.accounts.insert(at->second.accounts.end(), suspect.accounts.begin(), suspect.accounts.end());
+    at->second.last_elsewhere = std::max(
+        {suspect.last_elsewhere, at->second.last_elsewhere, suspect.excess.timing_from(suspect.outlier.threshold).end});
   }
 
   // A fault may be spread too thinly to show at any one site. Subjects are comparable if they have the same sites.
@@ -113,7 +115,7 @@ Finding summarise(Cause cause, const std::vector<const Suspect*>& suspects) {
   for (const Suspect* suspect : suspects) {
     const Timing timing = suspect->excess.timing_from(suspect->outlier.threshold);
     finding.begin = std::min(finding.begin, timing.begin);
-    finding.end = std::max(finding.end, timing.end);
+    finding.end = std::max({finding.end, timing.end, suspect->last_elsewhere});
     if (suspect->outlier.count > finding.occurrences) {
       finding.occurrences = suspect->outlier.count;
       finding.pattern = suspect->steady ? Pattern::kSteady : timing.pattern;

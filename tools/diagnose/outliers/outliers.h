@@ -14,7 +14,8 @@ struct Suspect {
   std::vector<const Account*> accounts;
   Excess excess;
   Outlier outlier;
-  bool steady = false;  // on average, whatever its single occurrences look like
+  bool steady = false;              // on average, whatever its single occurrences look like
+  Nanos last_elsewhere = kMinTime;  // when it last stood out at a site that costs less
 };
 
 // Compares the accounts within each pool, then each subject's accounts together. One suspect at most for a subject.
