@@ -2,6 +2,7 @@
 
 #include "collect/playback.h"
 #include "nccl_skew/trace/stream_writer.h"
+#include "sim/draw_shapes.h"
 
 namespace nccl_skew::live {
 namespace {
@@ -42,6 +43,30 @@ TEST(Live, HealthyJobsOfEveryShapeHaveNoFindings) {
     EXPECT_EQ(playback.times_of("ended").size(), 1U) << playback.log();
     EXPECT_EQ(playback.overview().jobs.at(0)->totals.incomplete, 0U);
   }
+}
+
+sim::Plan long_steps(sim::Shape shape, std::uint64_t seed) {
+  sim::Plan plan = sim::draw_overlapping_job(shape, seed);
+  plan.piece *= 4;
+  return plan;
+}
+
+TEST(Live, NobodyIsBlamedWhileAStepIsStillBeingLearned) {
+  for (const sim::Plan& plan : {long_steps(sim::Shape::kDdp, 3000010), long_steps(sim::Shape::kDdp, 3000024),
+                                long_steps(sim::Shape::kFsdp, 3000013)}) {
+    Playback playback;
+    playback.add(plan);
+    playback.play();
+    EXPECT_TRUE(playback.times_of("BEGIN arrival_jitter").empty()) << playback.log();
+  }
+}
+
+TEST(Live, ASlowGpuGoesOnBeingOneOnceTheStepIsLearned) {
+  Playback playback;
+  playback.add(long_steps(sim::Shape::kDdp, 3000019));
+  playback.play();
+  EXPECT_EQ(playback.times_of("BEGIN arrival_jitter:device:7").size(), 1U) << playback.log();
+  EXPECT_EQ(playback.times_of("(the job is over)").size(), 1U) << playback.log();
 }
 
 // A segment then holds only one or two of the all-reduces that cross it.

@@ -154,6 +154,21 @@ TEST(Spread, ManyGpusThatAreAPercentSlowerAreNoFinding) {
     EXPECT_EQ(verdict(report_on(sim::draw_overlapping_job(Shape::kHsdp, seed))), "");
 }
 
+// A quicker GPU's lead grows through the backward pass, and looks like work if each bucket is taken to await the last.
+TEST(Spread, IsNoFindingWhereEveryBucketIsDoneInTime) {
+  sim::Plan plan = sim::draw_overlapping_job(Shape::kDdp, 3000017);
+  plan.piece *= 4;
+  plan.faults.clear();
+  EXPECT_EQ(verdict(report_on(plan)), "");
+}
+
+TEST(WrongClock, HidesNoSlowHostElsewhereInItsRings) {
+  sim::Plan plan = sim::draw_overlapping_job(Shape::kHsdp, 3000016);
+  plan.piece *= 4;
+  ASSERT_EQ(plan.faults.size(), 2U);
+  expect_right(plan, 0.04);
+}
+
 // With three twins, eight stalls in forty steps are too few for a test of rates.
 TEST(FewTwins, StallsThatDwarfAllOthersAreNamedAmongUnevenBatches) {
   expect_right(sim::draw_overlapping_job(Shape::kPipeline, 3000122));

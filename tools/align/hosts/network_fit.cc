@@ -73,28 +73,33 @@ class Fit {
     }
   }
 
-  // A wrong clock makes some link seem too fast. If none does, and many take exactly equal times while others are
-  // slow, then the clocks are right as they stand, and no fit should spread the slow links' time among them.
+  // A wrong clock makes some link seem too fast, which puts both its ends in doubt. If half of all links take exactly
+  // equal times while others are slow, then the other clocks are right as they stand, and no fit should spread the slow
+  // links' time among them.
   void trust_agreeing_clocks() {
-    std::map<int, Vector> slacks;
-    for (const Gap& edge : edges_) {
-      if (edge.latency_class >= 0) slacks[edge.latency_class].push_back(slack(edge));
-    }
-    std::map<int, double> fastest;
-    for (const auto& [type, values] : slacks) fastest[type] = std::ranges::min(values);
     std::set<std::pair<Index, Index>> links;
-    std::set<std::pair<Index, Index>> sound;
-    bool slow = false;
+    std::vector<bool> doubted(values_.size());
     for (const Gap& edge : edges_) {
       if (edge.latency_class < 0) continue;
-      if (fastest[edge.latency_class] <= 0) return;
-      const double longer = slack(edge) - fastest[edge.latency_class];
       links.emplace(edge.from, edge.to);
+      if (slack(edge) <= 0) doubted[edge.from] = doubted[edge.to] = true;
+    }
+    std::vector<Gap> witnesses = edges_;
+    std::erase_if(witnesses, [&](const Gap& e) { return e.latency_class < 0 || doubted[e.from] || doubted[e.to]; });
+    std::map<int, double> fastest;
+    for (const Gap& edge : witnesses) {
+      double& least = fastest.try_emplace(edge.latency_class, kInfinity).first->second;
+      least = std::min(least, slack(edge));
+    }
+    std::set<std::pair<Index, Index>> sound;
+    bool slow = false;
+    for (const Gap& edge : witnesses) {
+      const double longer = slack(edge) - fastest[edge.latency_class];
       if (longer <= std::max(kEqualLinks, edge.sigma / 8)) sound.emplace(edge.from, edge.to);
       slow = slow || longer > std::max(4 * kEqualLinks, 2 * edge.sigma);
     }
     if (!slow || sound.size() < 2 || 2 * sound.size() < links.size()) return;
-    for (const auto& [from, to] : links) trusted_[from] = trusted_[to] = true;
+    for (const Gap& edge : witnesses) trusted_[edge.from] = trusted_[edge.to] = true;
   }
 
   void reweigh(double slow_scale) {

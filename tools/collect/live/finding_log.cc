@@ -33,7 +33,9 @@ bool is_doubtful(const Report& report, const Finding& finding, double coverage) 
   if (finding.cause != Cause::kArrivalJitter)
     return finding.kind == Kind::kGroup && finding.occurrences < threshold::kFewestSlowTransfers;
   if (finding.occurrences <= 2) return false;
-  if (finding.origin != Origin::kHost && finding.lost.likely <= threshold::kAboveUnevenness * report.uneven &&
+  const bool modest = finding.lost.likely <= threshold::kAboveUnevenness * report.uneven ||
+                      report.share_lost(finding.lost.likely) < threshold::kDoubtfulShare * coverage;
+  if (finding.origin != Origin::kHost && modest &&
       (!report.steps || report.steps->count < threshold::kFewestSteps || report.end < threshold::kSettling))
     return true;
   // Its occurrences are counted once a step, however many operations of a step are late.
