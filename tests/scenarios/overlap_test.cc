@@ -1,4 +1,5 @@
 // Jobs that run their collectives under compute. The truth is the same job, run without its fault.
+#include "outputs/words/words.h"
 #include "scenarios/overlap_score.h"
 #include "scenarios/scenario.h"
 #include "sim/draw_shapes.h"
@@ -176,7 +177,7 @@ TEST(FewTwins, StallsThatDwarfAllOthersAreNamedAmongUnevenBatches) {
 
 TEST(FewHosts, ANetworkThatLosesMuchIsToldOfEvenIfNoLinkCanBeNamed) {
   const auto warns = [](const Report& report) {
-    return std::ranges::any_of(report.warnings, [](const std::string& w) { return w.starts_with("slow transfers"); });
+    return describe_job_cost(report).find("Slow transfers") != std::string::npos;
   };
   sim::Plan plan = sim::draw_overlapping_job(Shape::kServing, 3000048);
   const Report report = report_on(plan);

@@ -91,7 +91,7 @@ void doubt_for_inferred_times(Report& report) {
   }
   if (report.priced()) return;
   report.lost = {};
-  report.uneven = report.chores = 0;
+  report.uneven = report.chores = report.unnamed_network = 0;
   report.steps.reset();
   for (CommunicatorRow& row : report.communicators) row.bus_bandwidth.reset();
 }

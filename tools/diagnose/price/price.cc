@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "model/report/thresholds.h"
-#include "text/format.h"
 
 namespace nccl_skew {
 namespace {
@@ -157,12 +156,7 @@ void price_findings(const Savings& savings, bool overlaps, Report& report) {
   // Slow transfers are the network's, also where no link stands out.
   if (std::ranges::count(findings, Cause::kNetworkJitter, &Finding::cause) == 0) {
     explained += savings.network.likely;
-    if (const double share = report.share_lost(savings.network.likely); share >= threshold::kSlowFabricShare) {
-      report.warnings.push_back(
-          fmt::format("slow transfers lose about {} of the run, but no link stands out enough to be named; among few "
-                      "hosts, a slow link can pass for a difference between their clocks",
-                      format_share(share)));
-    }
+    report.unnamed_network = std::min(savings.network.likely, report.lost.likely);
   }
   report.uneven = std::max(report.lost.likely - std::max(explained, dearest), 0.0);
   report.chores = std::clamp(chores, 0.0, report.uneven);

@@ -266,11 +266,12 @@ struct Report {
   Skipped skipped;
   std::array<std::uint64_t, static_cast<std::size_t>(Flaw::kCount)> set_aside{};
   Waits waits;
-  LostTime lost;           // with everything mended
-  double uneven = 0;       // the part of it that is no finding's, but the job's own
-  double chores = 0;       // and of that, rank 0's logging and checkpoints
-  Nanos hung = 0;          // after `end`
-  Total startup_wait = 0;  // the part of `waits` in first operations
+  LostTime lost;               // with everything mended
+  double uneven = 0;           // the part of it that is no finding's, but the job's own
+  double chores = 0;           // and of that, rank 0's logging and checkpoints
+  double unnamed_network = 0;  // the part of `lost` for slow transfers, where no link stands out
+  Nanos hung = 0;              // after `end`
+  Total startup_wait = 0;      // the part of `waits` in first operations
   Total false_skew = 0;
   Index reference_host = 0;
   std::string clock_summary;

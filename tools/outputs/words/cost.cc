@@ -1,5 +1,6 @@
 #include "cost.h"
 
+#include "model/report/thresholds.h"
 #include "text/format.h"
 
 namespace nccl_skew {
@@ -48,6 +49,9 @@ std::string describe_job_cost(const Report& report) {
   if (report.share_lost(report.lost.likely) < kWorthTelling) return "Less than 0.1% of the run is lost to waiting.";
   std::string text = fmt::format("With everything mended, {}: {}.", describe_gain(report, report.lost.likely),
                                  describe_share(report, report.lost));
+  if (const double share = report.share_lost(report.unnamed_network); share >= threshold::kSlowFabricShare)
+    text +=
+        fmt::format(" Slow transfers are {} of the run, but no link stands out enough to name.", format_share(share));
   if (report.share_lost(report.uneven) < kWorthTelling) return text;
   text += fmt::format(" The job's own unevenness, as of batches and of healthy GPUs, is {} of the run",
                       format_share(report.share_lost(report.uneven)));
