@@ -46,7 +46,10 @@ void spread_over(std::size_t most_threads, std::size_t count, const std::functio
   };
   {
     std::vector<std::jthread> threads;
-    while (threads.size() + 1 < std::min(most_threads, count)) threads.emplace_back(run);
+    try {
+      while (threads.size() + 1 < std::min(most_threads, count)) threads.emplace_back(run);
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads do the same work
+    }
     run();
   }
   if (failure) std::rethrow_exception(failure);
