@@ -70,12 +70,11 @@ double cost_alone(const Report& report, const Finding& finding) {
 }
 
 // Where compute runs on past many kernels, a healthy GPU's percent or two can gather at one of them, and pass the test
-// for a slow one. Several such GPUs hide each other's cost, and together still cost only that percent or two.
+// for a slow one.
 bool is_ordinary_spread(const Report& report, const Finding& finding) {
   const auto is_small = [&](double lost) { return report.share_lost(lost) < threshold::kWorthDraining; };
   return is_device(finding) && finding.origin == Origin::kGpu && finding.size < threshold::kShortestGpuStall &&
-         is_small(finding.lost.likely) && is_small(finding.all_excess()) &&
-         report.share_lost(cost_alone(report, finding)) < threshold::kSurelyOrdinary;
+         is_small(cost_alone(report, finding)) && is_small(finding.all_excess());
 }
 
 // Slow links widen the clocks' bounds and shift their estimates, though never by what causality proves.
