@@ -69,7 +69,7 @@ MonitorSettings Collector::connect_monitor(const CollectorSettings& settings) {
     hook_.post(job, report, finding);
   };
   monitor.rebind = [this](std::uint64_t stream, wire::Move move) { rebind(stream, move); };
-  monitor.lend = [this](std::uint64_t loan, Arrival arrival) { lending_.post(loan, std::move(arrival)); };
+  monitor.lend = [this](std::uint64_t loan, const Arrival& arrival) { lending_.post(loan, arrival); };
   FabricSources fabric{settings.topology.value_or(Topology{}), true};
   if (feed_) {
     fabric.telemetry = [this](WallTime, WallTime) {

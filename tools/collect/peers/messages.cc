@@ -63,8 +63,10 @@ Request decode_request(std::string_view question) {
   request.borrower.name = in.bytes(in.number(Request::kLongestName));
   for (auto count = in.number(Request::kMostItems); count > 0; --count)
     request.claims.push_back({in.number(), {in.number(), in.number()}});
-  for (auto count = in.number(Request::kMostItems); count > 0; --count)
-    request.moves.push_back({in.number(), wire::Move::decode(in.bytes(sizeof(std::uint64_t)))});
+  for (auto count = in.number(Request::kMostItems); count > 0; --count) {
+    const std::uint64_t stream = in.number();
+    request.moves.emplace_back(stream, wire::Move::decode(in.bytes(sizeof stream)));
+  }
   if (request.loan == 0 || !in.ended()) throw wire::WireError("a collector's question is malformed");
   return request;
 }
