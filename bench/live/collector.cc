@@ -94,7 +94,7 @@ std::string free_address(const fs::path& folder) {
 // Prints a row of the table, and says whether it meets the targets.
 bool run(const char* name, bench::Load& load, std::int64_t slots, std::size_t count, std::vector<std::string> options) {
   const sim::Scratch scratch;
-  const fs::path folder = scratch.path();
+  const fs::path& folder = scratch.path();
   std::vector<wire::Address> addresses;
   while (addresses.size() < count) {
     addresses.push_back(wire::Address::parse(free_address(folder / fmt::format("probe{}", addresses.size()))));
