@@ -134,7 +134,9 @@ void Graph::reset_blame(const Layout& layout) {
 }
 
 bool Graph::overlaps() const {
-  const auto runs_on = [](const Program::Position& at) { return at.edges.awaited != 1 && !at.edges.always_queued; };
+  const auto runs_on = [](const Program::Position& at) {
+    return at.edges.awaited != 1 && (!at.edges.always_queued || at.presumed > 0);
+  };
   for (Index rank = 0; rank < shard_.job().ranks.size(); ++rank) {
     if (roles_.of(rank) == rank && std::ranges::count_if(program(rank).positions(), runs_on) > 2) return true;
   }

@@ -232,8 +232,17 @@ class Learner {
   void settle(std::size_t position, Edges edges) {
     positions_[position].edges = edges;
     const KernelNode& kernel = typical(position).back(0);
-    sightings_[position] = {kernel.is_large() ? kernel.function : Function::kUnknown,
-                            static_cast<float>(usual_length(position, edges))};
+    std::vector<float> launches;
+    std::vector<float> intervals;
+    for (const Instance& one : instances_[position]) {
+      if (one.back(0).launch == kMinTime || one.back(1).launch == kMinTime) continue;
+      launches.push_back(static_cast<float>(one.length(edges) - as_real(one.back(0).arrival - one.back(0).launch)));
+      intervals.push_back(static_cast<float>(one.back(0).launch - one.back(1).launch));
+    }
+    sightings_[position] = {
+        kernel.is_large() ? kernel.function : Function::kUnknown, static_cast<float>(usual_length(position, edges)),
+        median(launches), median(intervals),
+        2 * std::ranges::count(instances_[position], false, &Instance::queued) > std::ssize(instances_[position])};
   }
 
   // Scaled by nothing, by the two nearest pieces that are seen, and by the nearest under the same guess.
@@ -279,6 +288,22 @@ class Learner {
            !always_queued((position + 1) % positions_.size());
   }
 
+  // The forward pass makes the longest gap between two of them.
+  bool is_last_bucket(std::size_t position) const {
+    const auto gap_after = [&](std::size_t from) {
+      std::size_t gap = 1;
+      while (positions_[(from + gap) % positions_.size()].token != positions_[from].token) ++gap;
+      return gap;
+    };
+    const std::size_t own = gap_after(position);
+    for (std::size_t other = position + own; other < position + positions_.size();) {
+      const std::size_t gap = gap_after(other % positions_.size());
+      if (gap >= own) return false;
+      other += gap;
+    }
+    return true;
+  }
+
   // A slow rank may be the only one of the samples that does not queue, and a stray gap shows nothing.
   bool always_queued(std::size_t position) const {
     const auto free = static_cast<std::size_t>(std::ranges::count(instances_[position], false, &Instance::queued));
@@ -299,9 +324,19 @@ class Learner {
 
     // A finish that is only estimated adds noise of its own, so then a guess must do twice as well.
     // So must one that has a layer's gradients wait for the next layer's prefetch.
-    const bool under_prefetch = prefetches_ && previous.function == Function::kAllGather &&
-                                typical(position).back(0).function == Function::kReduceScatter;
-    const double margin = previous.tail > 0 || second.tail > 0 || under_prefetch ? std::log(2.0) : 0;
+    // The last layer has nothing to prefetch, and waits for its own all-gather.
+    const bool scatters = prefetches_ && typical(position).back(0).function == Function::kReduceScatter;
+    const bool under_prefetch = scatters && previous.function == Function::kAllGather;
+    const bool last_layer =
+        scatters && previous.function == Function::kReduceScatter && second.function == Function::kAllGather;
+    const double margin = previous.tail > 0 || second.tail > 0 || under_prefetch || last_layer ? std::log(2.0) : 0;
+    // Gradients are reduced beside the backward pass, which goes on from the all-to-all before them.
+    if (second.function == Function::kAllToAll && previous.function == Function::kAllReduce && previous.is_large() &&
+        !is_last_bucket(before(position, 1)) && !is_refuted(instances, {2, 2})) {
+      const bool waits = !is_refuted(instances, kAfterPrevious) &&
+                         clearly_smaller(errors(position, kAfterPrevious), errors(position, {1, 2}), margin);
+      return waits ? Edges{1, 1, behind} : Edges{2, 2, behind};
+    }
     std::optional<Edges> best;
     std::vector<double> best_errors;
     const auto consider = [&](Edges guess) {
@@ -313,9 +348,7 @@ class Learner {
     };
     if (begins_prefetch(position) || continues_prefetch(position)) consider({1, 2});
     if (under_prefetch) consider({1, 0});
-    // Gradients are reduced beside the backward pass.
-    if (second.function == Function::kAllToAll && previous.function == Function::kAllReduce && previous.is_large())
-      consider({1, 2});
+    if (last_layer) consider({1, 2});
     consider(kAfterPrevious);
     for (std::uint8_t base = 1; base <= kFurthestBase; ++base) {
       for (std::uint8_t awaited = 0; awaited < kReach; ++awaited) {
@@ -332,6 +365,7 @@ class Learner {
     const Edges edges = positions_[position].edges;
     for (std::uint8_t awaited = 2; !instances.empty() && !edges.always_queued && edges.awaited == 0 && awaited < kReach;
          ++awaited) {
+      if (sightings_[before(position, awaited)].function == Function::kAllReduce) continue;  // a bucket is no prefetch
       const Edges guess{edges.base, awaited, edges.behind};
       const auto binding = std::ranges::count_if(instances, [&](const Instance& instance) {
         return !instance.queued() && instance.length(guess) < instance.length(edges);

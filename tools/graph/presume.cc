@@ -18,10 +18,13 @@ class Step {
       float seen = 0;
       for (; count < size() && at(first + count).edges.awaited != 1 && at(first + count).token == at(first).token;
            ++count) {
-        if (!hidden(first + count)) seen = sightings_[wrapped(first + count)].work;
+        if (sightings_[wrapped(first + count)].mostly_seen) seen = sightings_[wrapped(first + count)].work;
       }
-      const float work =
-          kBackwardPasses * sightings_[wrapped(first)].work / (static_cast<float>(count) + kBackwardPasses);
+      // The host launches a pass about as much sooner as the GPU runs it. Before that, the GPU was waiting for a batch.
+      const Sighting& opening = sightings_[wrapped(first)];
+      const float shares = (static_cast<float>(count) + kBackwardPasses) / kBackwardPasses;
+      const float idle = opening.launch - shares * sightings_[wrapped(first + 1)].since_launch;
+      const float work = (opening.work - std::clamp(idle, 0.0F, opening.work / 2)) / shares;
       for (std::ptrdiff_t later = 1; later < count; ++later) at(first + later).presumed = seen > 0 ? seen : work;
     }
   }
@@ -31,7 +34,9 @@ class Step {
     float layer = 0;
     for (std::ptrdiff_t i = 0; i < size(); ++i) {
       if (gathers(i) && !hidden(i) && gathers(i - 1) && hidden(i - 1))
-        layer = std::max(layer, sightings_[wrapped(i)].work);
+        layer =
+            std::max(layer, sightings_[wrapped(i)].work / (at(i).edges.awaited == 2 && turns_back(i) ? 2.0F : 1.0F));
+      at(i).follows_two_layers = turns_back(i);
     }
     for (std::ptrdiff_t i = 0; i < size() && layer > 0; ++i) {
       const bool forward = gathers(i) && gathers(i - 1) && hidden(i - 1) && gathers(i - 2);
@@ -50,6 +55,11 @@ class Step {
   Function function(std::ptrdiff_t i) const { return sightings_[wrapped(i)].function; }
   bool gathers(std::ptrdiff_t i) const { return function(i) == Function::kAllGather; }
   bool hidden(std::ptrdiff_t i) const { return at(i).edges.always_queued; }
+  // It is the backward pass's first all-gather.
+  bool turns_back(std::ptrdiff_t i) const {
+    return gathers(i - 1) && gathers(i) && !hidden(i) && gathers(i + 1) && hidden(i + 1) &&
+           function(i + 2) == Function::kReduceScatter;
+  }
 
   std::span<const Sighting> sightings_;
   std::span<Program::Position> positions_;

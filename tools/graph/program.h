@@ -14,6 +14,7 @@ class Program {
     Edges edges;
     float presumed = 0;  // the work before one that always queues
     float latency = 0;   // the longest that it takes to start when it has queued, if that is more than usual
+    bool follows_two_layers = false;
   };
   // Where a rank is in it.
   struct Cursor {

@@ -12,7 +12,7 @@ struct End {
   std::uint64_t link;     // its sender and channel
   std::uint64_t message;  // its operation's turn, and its step
   RawTime begun;
-  RawTime ended;  // of a receive
+  RawTime ended;
   std::uint32_t bytes;
   std::uint32_t nic;
   std::uint32_t planned;  // by a sender
@@ -88,6 +88,7 @@ void pair_ends(const Layout& layout, Index to, const std::vector<End>& sends, co
          .ready = send->begun,
          .free = free,
          .arrived = receive->ended,
+         .completed = send->ended,
          .from_nic = send->nic,
          .to_nic = receive->nic});
   }

@@ -170,6 +170,7 @@ struct Wire {
   RawTime ready;  // on the sender's host
   RawTime free;   // on the receiver's: its buffer was posted, and the previous message was in. Zero if unknown.
   RawTime arrived;
+  RawTime completed;           // on the sender's host. Zero if unknown.
   std::uint32_t from_nic = 0;  // trace::Nic ids, 0 if unknown
   std::uint32_t to_nic = 0;
 

@@ -40,10 +40,11 @@ struct Level {
   double scatter;
 };
 
-// Exits scatter about the truth. Messages pile up against it from above.
+// Exits scatter about the truth, and so do acknowledgements, since either end may be slow to notice. Messages pile up
+// against it from above.
 Level level_of(const Series& series, double slope, double middle) {
   std::vector<double> values = detrended(series.points, slope, middle);
-  if (series.type == Series::kExits) return {median(values), 1.5 * median_deviation(values)};
+  if (series.type != Series::kOneWay) return {median(values), 1.5 * median_deviation(values)};
   const double least = *std::min_element(values.begin(), values.end());
   return {least, quantile(values, 0.25 + 1 / as_real(values.size())) - least};
 }
@@ -77,7 +78,8 @@ Brief brief_rate(const Series& series, double middle) {
   const double span = series.points.back().time - series.points.front().time;
   if (series.points.size() < 6 || span <= 0) return brief_of(series, 0, kInfinity);
   const bool exits = series.type == Series::kExits;
-  const double slope = exits ? resistant_slope(series.points) : line_under(series.points, kMaxSlope).slope;
+  const double slope =
+      series.type == Series::kOneWay ? line_under(series.points, kMaxSlope).slope : resistant_slope(series.points);
   const double scatter = level_of(series, slope, middle).scatter / std::sqrt(as_real(series.points.size()));
   // Where ranks leave depends on who came last, which a fault changes for a while.
   return brief_of(series, -slope, (kStampNoise + 6 * scatter + (exits ? series.transfer / 16 : 0)) / span);
@@ -93,6 +95,9 @@ Brief brief_level(const Series& series, double slope, double middle, bool pair) 
     return brief_of(series, -level.value, noise + series.transfer / 4 + series.disagreement / 2,
                     level.scatter / 2 + series.disagreement / 2 + few + series.transfer / (pair ? 8 : 100));
   }
+  if (series.type == Series::kAcks)
+    return brief_of(series, -level.value, kStampNoise + level.scatter + series.transfer / 8,
+                    level.scatter + series.transfer);
   // A tenth of its time at 200 Gb/s.
   const double size_error = series.size_class > 0 ? std::exp2(series.size_class / 4.0) / 250 : 0;
   return brief_of(series, -level.value, noise + size_error,
@@ -143,6 +148,24 @@ std::vector<Brief> gather(Workers& workers, const std::vector<Series>& series, c
   std::ranges::sort(briefs, {}, &Brief::key);
   keep_cycles(briefs);
   return briefs;
+}
+
+// The mean latency of each cycle that is found by following one link out of every host.
+std::vector<double> cycle_latencies(const std::vector<Brief>& links, std::size_t hosts) {
+  std::vector<const Gap*> onward(hosts);
+  for (const Brief& link : links) onward[link.gap.from] = &link.gap;
+  std::vector<double> latencies;
+  std::vector<Index> walks(hosts, kNobody);
+  for (Index start = 0; start < hosts; ++start) {
+    Index host = start;
+    for (; onward[host] != nullptr && walks[host] == kNobody; host = onward[host]->to) walks[host] = start;
+    if (walks[host] != start) continue;
+    double sum = -onward[host]->difference;
+    std::size_t hops = 1;
+    for (Index next = onward[host]->to; next != host; next = onward[next]->to, ++hops) sum -= onward[next]->difference;
+    latencies.push_back(sum / as_real(hops));
+  }
+  return latencies;
 }
 
 // A communicator's exits are all measured against one host, and share that host's error. When they are many they would
@@ -243,6 +266,19 @@ std::vector<HostEstimate> estimate_hosts(Workers& workers, const std::vector<Ser
   const std::vector<double> offsets = fit_hosts(std::move(briefs), starts, 1 * kMicrosecond);
   for (std::size_t host = 0; host < hosts.size(); ++host) hosts[host].correction = {offsets[host], rates[host]};
   return workers.broadcast(std::move(hosts));
+}
+
+// Over sockets a send completes once the kernel has the data, which says nothing of its arrival. Round a cycle of hosts
+// the clocks cancel, so there it shows whether completions come after arrivals, and by how much.
+std::optional<double> find_ack_latency(Workers& workers, const std::vector<Series>& acks, std::size_t hosts,
+                                       double middle) {
+  const std::vector<Brief> briefs = gather(workers, acks, [&](const Series& one) {
+    return brief_of(one, -level_of(one, resistant_slope(one.points), middle).value, 0);
+  });
+  const std::vector<double> latencies = cycle_latencies(briefs, hosts);
+  const bool acknowledged = !latencies.empty() && std::ranges::min(latencies) > kStampNoise;
+  const double latency = workers.broadcast(acknowledged ? std::ranges::max(latencies) : 0);
+  return latency > 0 ? std::optional(latency) : std::nullopt;
 }
 
 std::optional<double> find_jump(const std::vector<Series>& exits) {

@@ -19,6 +19,10 @@ std::vector<HostEstimate> estimate_hosts(Workers& workers, const std::vector<Ser
                                          const std::vector<Line>& priors, const std::vector<double>& known_offsets,
                                          double middle, double max_rate);
 
+// How long after a message's arrival its send completes. Nothing if the job's sends do not wait for that.
+std::optional<double> find_ack_latency(Workers& workers, const std::vector<Series>& acks, std::size_t hosts,
+                                       double middle);
+
 // When ranks began to leave collectives at a new distance from each other, as after a step of an unsampled clock.
 std::optional<double> find_jump(const std::vector<Series>& exits);
 

@@ -47,7 +47,11 @@ void Placement::estimate(const Layout& layout, const std::vector<double>& known_
     known[host] = known_offsets[host] - known_offsets[anchor.host];
   }
   std::vector<Series> series = exit_series(layout);
-  std::ranges::move(one_way_series(layout), std::back_inserter(series));
+  // A slow link delays its messages but hardly their acknowledgements, so those are the better evidence.
+  std::vector<Series> acks = ack_series(layout);
+  const std::optional<double> latency = find_ack_latency(layout.workers(), acks, job.hosts.size(), middle);
+  for (Series& one : acks) one.transfer = latency.value_or(0);
+  std::ranges::move(latency ? std::move(acks) : one_way_series(layout), std::back_inserter(series));
   hosts = estimate_hosts(layout.workers(), series, priors, known, middle, gpu_timers ? kCrystals.drift : kInfinity);
   const Line own = hosts[anchor.host].correction;
   for (const Index host : present)

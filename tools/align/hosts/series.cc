@@ -8,6 +8,8 @@
 namespace nccl_skew {
 namespace {
 
+constexpr std::size_t kFewestMessages = 4;
+
 // When one host's ranks left an operation.
 struct HostExit {
   Index host = kNobody;
@@ -110,7 +112,6 @@ std::vector<Series> exit_series(const Layout& layout) {
 }
 
 std::vector<Series> one_way_series(const Layout& layout) {
-  constexpr std::size_t kFewestMessages = 4;
   const Job& job = layout.job();
   KeyIndex index;
   std::vector<Series> all;
@@ -123,6 +124,30 @@ std::vector<Series> one_way_series(const Layout& layout) {
     if (fresh) all.push_back({Series::kOneWay, from, to, size});
     if (fresh) all.back().points.reserve(32);
     all[place].points.push_back({as_real(wire.begin), as_real(wire.end - wire.begin)});
+  }
+  std::erase_if(all, [](const Series& series) { return series.points.size() < kFewestMessages; });
+  for (Series& series : all) sort_by_time(series.points);
+  return all;
+}
+
+std::vector<Series> ack_series(const Layout& layout) {
+  constexpr std::size_t kEnough = 32;  // after which ever fewer are taken
+  const Job& job = layout.job();
+  KeyIndex index;
+  std::vector<Series> all;
+  std::vector<std::size_t> seen;
+  for (const Wire& wire : layout.segment().wires) {
+    const Index sender = job.ranks[wire.from].host;
+    const Index receiver = job.ranks[wire.to].host;
+    if (!wire.proves || !wire.completed || sender == receiver) continue;
+    const auto [place, fresh] = index.add(std::uint64_t{sender} << 32 | receiver);
+    if (fresh) {
+      all.push_back({Series::kAcks, receiver, sender});
+      seen.push_back(0);
+    }
+    Points& points = all[place].points;
+    if (seen[place]++ % (points.size() / kEnough * 8 + 1) == 0)
+      points.push_back({as_real(wire.end), as_real(wire.begin - wire.end) + as_real(wire.completed - wire.ready)});
   }
   std::erase_if(all, [](const Series& series) { return series.points.size() < kFewestMessages; });
   for (Series& series : all) sort_by_time(series.points);

@@ -13,12 +13,13 @@ struct Series {
   enum Type {
     kExits,   // two ranks left a collective together, so the truth is about zero
     kOneWay,  // a message, so the truth is the link's latency or more
+    kAcks,    // from a message's arrival to its send's completion, which over RDMA is about the link's latency
   };
   Type type = kExits;
   Index from = 0;
   Index to = 0;
-  int size_class = 0;       // of the messages
-  double transfer = 0;      // of the collectives; ranks may truly leave a good part of that apart
+  int size_class = 0;   // of the messages
+  double transfer = 0;  // of the collectives; ranks may truly leave a good part of that apart. Of acks: their latency.
   double disagreement = 0;  // among the ranks of either host
   Index communicator = 0;   // of the collectives
   Points points;
@@ -29,5 +30,7 @@ struct Series {
 std::vector<Series> exit_series(const Layout& layout);
 // Wires' `begin` and `end` must, too.
 std::vector<Series> one_way_series(const Layout& layout);
+// These start at this shard's hosts.
+std::vector<Series> ack_series(const Layout& layout);
 
 }  // namespace nccl_skew

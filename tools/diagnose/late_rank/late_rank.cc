@@ -199,6 +199,9 @@ std::vector<Finding> find_late_ranks(const Attribution& measured, const Report& 
   add_device_findings(job, suspects, findings);
   for (Finding& finding : findings) {
     for (const Index rank : finding.ranks) finding.delay = std::max(finding.delay, work.speeds()[rank].excess);
+    // No times are kept of so small an excess, which only the mean of the whole run can show.
+    if (finding.size < threshold::kSmallestExcess)
+      std::tie(finding.begin, finding.end) = std::tie(report.begin, report.end);
   }
   add_moving_finding(job, slow, roles, findings);
   add_role_findings(job, accounts, roles, work, findings);

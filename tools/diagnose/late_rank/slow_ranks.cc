@@ -22,6 +22,18 @@ bool comes_regularly(const std::vector<Occurrence>& occurrences) {
   return gaps.size() >= threshold::kFewestGaps && 5 * fitting >= 4 * std::ssize(gaps);
 }
 
+// By the count of pieces. A short batch hides some of a host's stalls, and a long one may pass for another.
+bool host_stalls_at_intervals(std::vector<Occurrence> occurrences) {
+  std::erase_if(occurrences, [](const Occurrence& occurrence) { return occurrence.origin != Origin::kHost; });
+  std::vector<std::uint64_t> gaps;
+  for (std::size_t i = 1; i < occurrences.size(); ++i)
+    gaps.push_back(occurrences[i].ordinal - occurrences[i - 1].ordinal);
+  if (gaps.size() < threshold::kFewestGaps) return false;
+  const std::uint64_t period = quantile(gaps, 0.3);
+  return period > 1 &&
+         5 * std::ranges::count_if(gaps, [&](std::uint64_t gap) { return gap % period == 0; }) >= 4 * std::ssize(gaps);
+}
+
 // Rank 0 logs and writes checkpoints: its host holds it up at regular steps, or briefly in every one. If that is what
 // its largest excesses look like, this is the size from which they are.
 std::optional<Nanos> chores_from(const Suspect& suspect, const Histogram& steps, const Report& report) {
@@ -38,10 +50,12 @@ std::optional<Nanos> chores_from(const Suspect& suspect, const Histogram& steps,
   const bool brief = as_real(sizes.median_from(bucket)) * as_real(sizes.count_from(bucket)) <
                      threshold::kDearestLogging * as_real(report.covered()) * report.stamped_share();
   // Bursts meet too few in a row to show that they are regular.
-  const bool chores = pattern == Pattern::kPeriodic || pattern == Pattern::kOneOff ||
-                      (pattern == Pattern::kIntermittent &&
-                       (comes_regularly(occurrences) || (report.between_bursts > 0 && from(Origin::kHost)))) ||
-                      (pattern == Pattern::kSteady && brief && from(Origin::kHost));
+  const bool chores =
+      pattern == Pattern::kPeriodic || pattern == Pattern::kOneOff ||
+      (pattern == Pattern::kIntermittent &&
+       (comes_regularly(occurrences) || host_stalls_at_intervals(suspect.excess.occurrences_from(size / 4)) ||
+        (report.between_bursts > 0 && from(Origin::kHost)))) ||
+      (pattern == Pattern::kSteady && brief && from(Origin::kHost));
   return chores ? std::optional(size) : std::nullopt;
 }
 
@@ -67,7 +81,8 @@ std::set<Index> find_steadily_slow(const Job& job, const Roles& roles, const std
       means.push_back(moments.mean());
       variances.push_back(moments.variance());
     }
-    const double centre = median(means);
+    // A group's members are measured against each other, so the quicker ones come out below zero.
+    const double centre = against == Speed::kGroup ? std::max(median(means), 0.0) : median(means);
     const double variance = median(variances);
     for (const auto& [rank, moments] : ranks) {
       // The centre is an estimate too, and few steps tell their variance badly.
@@ -90,7 +105,7 @@ std::optional<Suspect> steady_suspect(std::span<const Account* const> accounts) 
   if (accounts.empty()) return std::nullopt;
   const Excess& worst = std::ranges::max(accounts, {}, loss)->excess;
   const Nanos size = worst.sizes().quantile(0.5);
-  if (size < threshold::kSmallestExcess) return std::nullopt;
+  if (size < threshold::kSlightestDelay) return std::nullopt;
   return Suspect{{accounts.begin(), accounts.end()}, worst, {0, size / 2, worst.sizes().count(), size}, true};
 }
 

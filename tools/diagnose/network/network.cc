@@ -19,6 +19,7 @@ std::string describe_link(const Job& job, const Link& link) {
 
 // A steadily slow link adds about the same every time, for as long as it is slow.
 bool steadily_slow(const Suspect* suspect) {
+  if (suspect->steady) return true;
   Histogram sizes;
   for (const Account* account : suspect->accounts) sizes.merge(account->first_messages);
   const int slow = Histogram::bucket_of(suspect->outlier.size / 4);
@@ -96,19 +97,60 @@ bool slow_together(const Suspect& a, const Suspect& b) {
   return as_real(near) >= threshold::kMostMoments * as_real(first.size());
 }
 
-void add_host_findings(const Job& job, Suspects& rest, std::vector<Finding>& findings) {
-  for (const auto& [host, links] : take_sharing(job, rest)) {
-    std::set<Index> own;
-    for (const Suspect* suspect : links)
-      own.insert(job.ranks[link_of(suspect).from].host == host ? link_of(suspect).from : link_of(suspect).to);
-    const bool one_nic = own.size() == 1;  // a GPU uses the NIC nearest to it
-    const std::string place = one_nic ? "the NIC of " + describe_rank(job, *own.begin()) : job.hosts[host].name;
-    findings.push_back(link_finding(
-        links, one_nic ? Kind::kNic : Kind::kHost, fmt::format("{} links through {}", links.size(), place),
-        fmt::format("They share {}: check its ports' speed and error counters, its cables and its PCIe link.", place)));
-    findings.back().ranks.assign(own.begin(), own.end());
-    findings.back().host_to_drain = host;
+Finding host_finding(const Job& job, Index host, const Suspects& links) {
+  std::set<Index> own;
+  for (const Suspect* suspect : links)
+    own.insert(job.ranks[link_of(suspect).from].host == host ? link_of(suspect).from : link_of(suspect).to);
+  const bool one_nic = own.size() == 1;  // a GPU uses the NIC nearest to it
+  const std::string place = one_nic ? "the NIC of " + describe_rank(job, *own.begin()) : job.hosts[host].name;
+  Finding finding = link_finding(
+      links, one_nic ? Kind::kNic : Kind::kHost, fmt::format("{} links through {}", links.size(), place),
+      fmt::format("They share {}: check its ports' speed and error counters, its cables and its PCIe link.", place));
+  finding.ranks.assign(own.begin(), own.end());
+  finding.host_to_drain = host;
+  return finding;
+}
+
+// Links whose messages all take longer by the same. No test of outliers finds them if that is too little for any one
+// message to tell, or if they are most of the job's links.
+std::vector<Suspect> find_evenly_slow(const std::vector<const Account*>& accounts) {
+  std::map<Link, Suspect> found;
+  for (const Account* account : accounts) {
+    const Histogram& sizes = account->first_messages;
+    const Nanos size = sizes.quantile(0.4);
+    const Nanos least = to_nanos(threshold::kSlightDelayShare * as_real(account->excess.usual()));
+    if (sizes.count() < threshold::kFewestMessages || size < std::max(least, threshold::kSlightestDelay) ||
+        sizes.quantile(0.9) - size > std::max(size / 4, threshold::kSlightestDelay))
+      continue;
+    Suspect& suspect = found[account->link];
+    if (sizes.count() > suspect.outlier.count)
+      suspect = {{}, account->excess, {0, size / 2, sizes.count(), size}, true};
   }
+  for (const Account* account : accounts) {
+    if (const auto link = found.find(account->link); link != found.end()) link->second.accounts.push_back(account);
+  }
+  std::vector<Suspect> suspects;
+  suspects.reserve(found.size());
+  for (auto& [link, suspect] : found) suspects.push_back(std::move(suspect));
+  return suspects;
+}
+
+// One host must explain them all. A poor estimate of its clock cannot slow both what it sends and what it receives.
+void add_evenly_slow_host(const Accounts& accounts, const Report& report, std::vector<Finding>& findings) {
+  const Job& job = report.job;
+  const std::vector<Suspect> suspects = find_evenly_slow(accounts.of_type(Account::kLink));
+  Suspects rest;
+  for (const Suspect& suspect : suspects) rest.push_back(&suspect);
+  const auto hosts = take_sharing(job, rest);
+  if (hosts.size() != 1 || !rest.empty()) return;
+  const auto& [host, links] = hosts.front();
+  const auto sent = std::ranges::count(links, host, [&](const Suspect* s) { return job.ranks[link_of(s).from].host; });
+  if (sent == 0 || sent == std::ssize(links)) return;
+  Finding& finding = findings.emplace_back(host_finding(job, host, links));
+  if (finding.size >= threshold::kSmallestFinding) return;
+  std::tie(finding.begin, finding.end) = std::tie(report.begin, report.end);
+  finding.advice += " So small a delay may also come from a longer way through the switches.";
+  finding.host_to_drain = kNobody;
 }
 
 // It goes on from what the job has set already.
@@ -233,8 +275,9 @@ std::vector<Finding> find_slow_network(const Attribution& measured, const Report
   for (const Suspect& suspect : links) rest.push_back(&suspect);
   std::sort(rest.begin(), rest.end(), [](const Suspect* a, const Suspect* b) { return link_of(a) < link_of(b); });
   std::vector<Finding> findings;
-  add_host_findings(job, rest, findings);
+  for (const auto& [host, own] : take_sharing(job, rest)) findings.push_back(host_finding(job, host, own));
   add_path_findings(job, rest, findings);
+  if (findings.empty()) add_evenly_slow_host(accounts, report, findings);
   add_group_findings(accounts, measured.network(), report, findings);
   return findings;
 }

@@ -24,6 +24,13 @@ bool within_tolerance(const Suspect& suspect, double tolerance) {
   return as_real(suspect.outlier.size - threshold::kSmallestExcess) < tolerance * as_real(median(usual));
 }
 
+// Of two replicas, the one that holds the median shows no unevenness, and the other shows it to both sides.
+bool falls_short_as_often(const Suspect& suspect) {
+  const Histogram& sizes = suspect.excess.sizes();
+  return 2 * (sizes.count() - sizes.count_from(Histogram::bucket_of(-suspect.outlier.threshold))) >
+         suspect.outlier.count;
+}
+
 // Those of the candidates that stand out in their pool.
 std::vector<Suspect> examine(const Pools& pools, const Comparison& comparison, bool allow_gross) {
   std::size_t tests = 0;
@@ -51,7 +58,7 @@ std::vector<Suspect> examine(const Pools& pools, const Comparison& comparison, b
       const auto accounts = pool[outlier.member].accounts;
       Suspect& suspect = found.emplace_back(Suspect{{accounts.begin(), accounts.end()}, {}, outlier});
       for (const Account* account : accounts) suspect.excess.merge(account->excess);
-      if (within_tolerance(suspect, comparison.tolerance)) found.pop_back();
+      if (within_tolerance(suspect, comparison.tolerance) || falls_short_as_often(suspect)) found.pop_back();
     }
   }
   return found;

@@ -73,8 +73,9 @@ double cost_alone(const Report& report, const Finding& finding) {
 // for a slow one.
 bool is_ordinary_spread(const Report& report, const Finding& finding) {
   const auto is_small = [&](double lost) { return report.share_lost(lost) < threshold::kWorthDraining; };
-  return is_device(finding) && finding.origin == Origin::kGpu && finding.size < threshold::kShortestGpuStall &&
-         is_small(cost_alone(report, finding)) && is_small(finding.all_excess());
+  const Nanos longest = finding.origin == Origin::kGpu ? threshold::kShortestGpuStall : threshold::kShortestHostStall;
+  return is_device(finding) && finding.size < longest && is_small(cost_alone(report, finding)) &&
+         is_small(finding.all_excess());
 }
 
 // Slow links widen the clocks' bounds and shift their estimates, though never by what causality proves.
@@ -89,10 +90,17 @@ bool is_shifted_by_network(const Report& report, const Finding& clock) {
   });
 }
 
+// A few microseconds matter only where many small collectives wait for them.
+bool is_harmless_delay(const Report& report, const Finding& finding) {
+  return (finding.cause == Cause::kNetworkJitter || is_device(finding)) && finding.size < threshold::kSmallestFinding &&
+         report.share_lost(finding.lost.likely) < threshold::kWorthDraining;
+}
+
 void drop_artefacts(bool overlaps, Report& report) {
   std::vector<Finding> kept;
   for (const Finding& finding : report.findings) {
-    if (!(overlaps && is_ordinary_spread(report, finding)) && !is_shifted_by_network(report, finding))
+    if (!(overlaps && is_ordinary_spread(report, finding)) && !is_shifted_by_network(report, finding) &&
+        !is_harmless_delay(report, finding))
       kept.push_back(finding);
   }
   report.findings = std::move(kept);

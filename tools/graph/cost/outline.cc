@@ -1,6 +1,24 @@
 #include "outline.h"
 
 namespace nccl_skew {
+namespace {
+
+// The members of a ring leave one after another, each a slow message's time apart. On a sound one they would not.
+float lag_of(const TimedCall& timed, const Outcome& outcome, const Delay& delay) {
+  if (delay.spread == 0 || !timed.plain || !outcome.last_ready.true_stop) return 0;
+  return std::clamp(static_cast<float>(timed.finish - outcome.last_ready.leave), -std::min(delay.network, delay.spread),
+                    delay.spread);
+}
+
+// Between a forward pass's last prefetch and the backward pass's first lie two layers, and a wait for that prefetch.
+void split_at_prefetch(Outline::Kernel& kernel, const KernelNode& prefetch) {
+  const Nanos ready = kernel.arrival - static_cast<Nanos>(kernel.age);
+  if (!prefetch.stamped || !prefetch.finish_known || ready <= prefetch.finish) return;
+  kernel.work.lead = static_cast<float>(std::min(ready - prefetch.finish, (ready - prefetch.arrival) / 2));
+  kernel.edges.base = kernel.edges.awaited = 1;
+}
+
+}  // namespace
 
 Outline outline_of(const Layout& layout, std::span<const Outcome> outcomes, Graph& graph, const NetworkState& network,
                    Workload workload) {
@@ -24,6 +42,7 @@ Outline outline_of(const Layout& layout, std::span<const Outcome> outcomes, Grap
     Outline::Run& run =
         outline.runs.emplace_back(Outline::Run{rank, static_cast<std::uint32_t>(chain.dropped + chain.carried)});
     run.kernels.reserve(works.size());
+    const auto& positions = graph.program(rank).positions();
     for (const KernelNode& kernel : chain.fresh()) {
       // One with no stamps stands where its predecessor finished.
       const Nanos before = run.kernels.empty() ? chain.carried > 0 ? chain.kernels[chain.carried - 1].finish : 0
@@ -32,6 +51,9 @@ Outline outline_of(const Layout& layout, std::span<const Outcome> outcomes, Grap
                                                              static_cast<float>(kernel.arrival - kernel.ready),
                                                              works[run.kernels.size()], kernel.edges, kernel.queued}
                                            : Outline::Kernel{.arrival = before, .finish = before});
+      if (kernel.sight == KernelNode::Sight::kExact && kernel.position != kNobody &&
+          positions[kernel.position].follows_two_layers)
+        split_at_prefetch(run.kernels.back(), (&kernel)[-1]);
     }
     for (const TimedCall& timed : timed_calls) {
       if (timed.kernel == kNobody) continue;
@@ -43,7 +65,8 @@ Outline outline_of(const Layout& layout, std::span<const Outcome> outcomes, Grap
       const bool waited =
           timed.finish + (timed.finish - timed.node.arrival) / 8 >= meeting.release || timed.release >= meeting.release;
       const Outline::Member member{rank, chain.dropped + timed.kernel,
-                                   static_cast<float>(meeting.release - timed.node.arrival), waited ? slack : -1};
+                                   static_cast<float>(meeting.release - timed.node.arrival), waited ? slack : -1,
+                                   lag_of(timed, outcomes[timed.operation], meeting.delay)};
       outline.members[meeting.first + meeting.count++] = member;
       ++kernel.meetings;
       if (waited) continue;

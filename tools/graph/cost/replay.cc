@@ -102,12 +102,13 @@ bool Replay::advance(Index rank, std::uint32_t through, bool forced) {
     std::array<Nanos, kReadings> starts{};
     slot.ready_gain = base != nullptr || awaited != nullptr ? kAllUnbounded : Gains{};
     for (std::size_t reading = 0; reading < kReadings; ++reading) {
-      Nanos start = base != nullptr ? base->ready[reading] : awaited != nullptr ? awaited->finish : kernel.arrival;
+      const Nanos led = base != nullptr ? base->ready[reading] + static_cast<Nanos>(work.lead) : 0;
+      Nanos start = base != nullptr ? led : awaited != nullptr ? awaited->finish : kernel.arrival;
       if (awaited != nullptr) start = std::max(start, awaited->finish);
       starts[reading] = start = std::min(start, kernel.arrival);
       if (base != nullptr)
         limit(slot.ready_gain[reading], base->ready_gain[reading],
-              std::max(weight, base->weight) * slack_of(start, base->ready[reading]));
+              std::max(weight, base->weight) * slack_of(start, led));
       if (awaited != nullptr)
         limit(slot.ready_gain[reading], awaited->finish_gain[reading],
               std::max(weight, awaited->weight) * slack_of(start, awaited->finish));
@@ -170,25 +171,36 @@ void Replay::meet(const Outline::Meeting& meeting, std::span<const Outline::Memb
   Gains gain = kAllUnbounded;
   for (const Outline::Member& member : members) {
     Track& track = tracks_[member.rank];
-    if (track.find(member.kernel) != nullptr)
-      limit(gain, arrival_gain(track, member.kernel), meeting.weight * member.wait);
+    if (track.find(member.kernel) == nullptr) continue;
+    Gains arrival = arrival_gain(track, member.kernel);
+    // A link that stays slow needs the time in which it worked while its members waited.
+    if (const float busy = std::min(meeting.delay.head_start, member.wait); busy > 0) {
+      for (Row& row : arrival) mend(row, static_cast<Lanes>(~mends_->network), -meeting.weight * busy);
+    }
+    limit(gain, arrival, meeting.weight * member.wait);
   }
   if (gain[0][0] == kUnbounded) return;
   for (std::size_t reading = 0; reading < kReadings; ++reading) {
     mend(gain[reading], mends_->network, meeting.weight * meeting.delay.network);
     if (reading != kLower) mend(gain[reading], mends_->unseen, meeting.weight * meeting.delay.unseen);
   }
-  Nanos last = kMinTime;
+  const auto gain_of = [&](float lag) {
+    Gains own = gain;
+    for (Row& row : own) mend(row, mends_->network, meeting.weight * lag);
+    return own;
+  };
+  std::pair<Nanos, float> last{kMinTime, 0};  // to leave, and its lag
   for (const Outline::Member& member : members) {
     Slot* slot = tracks_[member.rank].find(member.kernel);
     if (slot == nullptr) continue;
     --slot->pending;
     if (member.slack < 0) continue;
     if (!std::exchange(slot->finished, true)) slot->finish_gain = kAllUnbounded;
-    limit(slot->finish_gain, gain, meeting.weight * member.slack);
-    last = std::max(last, slot->finish - static_cast<Nanos>(member.slack));
+    const float slack = meeting.weight * member.slack;
+    member.lag == 0 ? limit(slot->finish_gain, gain, slack) : limit(slot->finish_gain, gain_of(member.lag), slack);
+    last = std::max(last, {slot->finish - static_cast<Nanos>(member.slack), member.lag});
   }
-  if (last != kMinTime) limit(saved_, gain, heaviest_ * slack_of(end_, last));
+  if (last.first != kMinTime) limit(saved_, gain_of(last.second), heaviest_ * slack_of(end_, last.first));
 }
 
 // In the order of their releases, meetings come after all that they need, unless two hosts' clocks are a little off.

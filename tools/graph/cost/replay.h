@@ -55,6 +55,7 @@ struct Outline {
     std::uint32_t kernel = 0;
     float wait = 0;
     float slack = 0;  // from its finish to its kernel's; negative if it left before the release
+    float lag = 0;    // how much longer a slow link kept it than the last to arrive
   };
 
   std::vector<Run> runs;

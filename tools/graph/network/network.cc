@@ -2,6 +2,7 @@
 
 #include "model/proof.h"
 #include "parallel/pool.h"
+#include "sound_transfers.h"
 #include "unseen_waits.h"
 
 namespace nccl_skew {
@@ -47,14 +48,6 @@ struct NetworkMeter::Scratch {
     Index account;
     const Wire* wire = nullptr;  // of the operation in hand
     Nanos excess = 0;
-  };
-  // What one link adds to an operation of some kind: its messages go one after another.
-  struct Drag {
-    std::uint64_t kind;
-    Nanos amount;
-    Nanos least;  // what they take on a sound link, which no operation can beat
-
-    auto operator<=>(const Drag&) const = default;
   };
   struct Harm {
     Index communicator;
@@ -134,29 +127,26 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
       if (site->wire == nullptr || excess > site->excess) *site = {place, site->account, &*wire, excess};
     }
     if (messages > 0)
-      drags.push_back({kind_of(operation, outcomes[index]),
-                       sum >= messages * threshold::kSmallestExcess ? to_nanos(as_real(sum / messages) * steps) : 0,
-                       to_nanos(as_real(sound / messages) * steps)});
+      drags.push_back(
+          {kind_of(operation, outcomes[index]),
+           delays_a_message(sum / messages, sound / messages) ? to_nanos(as_real(sum / messages) * steps) : 0,
+           to_nanos(as_real(sound / messages) * steps), steps});
     for (auto& [place, account, sample, excess] : sites) {
       if (sample == nullptr) continue;
+      const Nanos usual = sample->end - sample->begin - excess;
       if (wanted)
-        accounts_[account].excess.add({.time = sample->end,
-                                       .size = excess,
-                                       .usual = sample->end - sample->begin - excess,
-                                       .certain = sample->proves});
+        accounts_[account].excess.add({.time = sample->end, .size = excess, .usual = usual, .certain = sample->proves});
       if (excess >= slowest[index].amount) slowest[index].keep_larger(accounts_.name({account, excess}));
-      const Nanos harm =
-          excess < threshold::kSmallestExcess ? 0 : to_nanos(as_real(excess) * std::max(sample->steps, 1U));
+      const Nanos harm = delays_a_message(excess, usual) ? to_nanos(as_real(excess) * std::max(sample->steps, 1U)) : 0;
       harms.push_back({operation.communicator, {account, harm}, baselines.sites[place]});
       sample = nullptr;
     }
   }
-  if (std::ranges::any_of(drags, [](const Scratch::Drag& drag) { return drag.amount > 0; })) {
+  if (std::ranges::any_of(drags, [](const Drag& drag) { return drag.amount > 0; })) {
     std::ranges::sort(drags);
     for (std::size_t begin = 0, end = 0; begin < drags.size(); begin = end) {
       while (end < drags.size() && drags[end].kind == drags[begin].kind) ++end;
-      if (const Scratch::Drag& drag = drags[begin + (end - begin - 1) * 2 / 5]; drag.amount > 0)
-        usual_drags.push_back(drag);
+      if (const Drag& drag = drags[begin + (end - begin - 1) * 2 / 5]; drag.amount > 0) usual_drags.push_back(drag);
     }
   }
   std::ranges::sort(harms, {},
@@ -187,22 +177,7 @@ void NetworkMeter::find_delays(const Layout& layout, std::span<const Outcome> ou
                                std::span<const Nanos> usual, std::span<const NamedCharge> charges,
                                std::vector<Delay>& delays) {
   const auto& operations = layout.operations();
-  std::unordered_map<std::uint64_t, Scratch::Drag> drags;
-  for (const Scratch::Drag& drag : shard_.workers().to_all(scratch.usual_drags))
-    drags[drag.kind] = std::max(drags[drag.kind], drag);
-  std::unordered_map<std::uint64_t, std::vector<Nanos>> own;
-  for (std::size_t i = 0; i < operations.size() && !drags.empty(); ++i) {
-    const std::uint64_t kind = kind_of(operations[i], outcomes[i]);
-    if (usual[i] >= 0 && drags.contains(kind)) own[kind].push_back(outcomes[i].transfer());
-  }
-  for (auto& [kind, transfers] : own) {
-    const Nanos transfer = quantile(transfers, 0.4);
-    const Nanos without_drag = std::min(std::max(transfer - drags[kind].amount, drags[kind].least), transfer);
-    // If it was ever sound, that is known better than by any link, whose ends have different clocks.
-    const Nanos quickest = quantile(transfers, 0.03);
-    transfers = {2 * (transfer - quickest) > transfer - without_drag && 4 * quickest < 3 * transfer ? quickest
-                                                                                                    : without_drag};
-  }
+  const auto own = find_sound_transfers(layout, outcomes, scratch.usual_drags, usual);
   for (std::size_t i = 0; i < operations.size(); ++i) {
     if (usual[i] < 0 || !outcomes[i].in_time) continue;
     const auto dragged = own.empty() ? own.end() : own.find(kind_of(operations[i], outcomes[i]));
@@ -210,9 +185,16 @@ void NetworkMeter::find_delays(const Layout& layout, std::span<const Outcome> ou
     if (charges[i].amount <= 0 && (dragged == own.end() || trouble.amount <= 0)) continue;
     const Nanos transfer = outcomes[i].transfer();
     const Nanos sound = std::min(usual[i] > 0 ? usual[i] : transfer - charges[i].amount,
-                                 dragged != own.end() ? dragged->second.front() : kMaxTime);
+                                 dragged != own.end() ? dragged->second.length : kMaxTime);
     const Nanos delay = std::clamp<Nanos>(transfer - sound, 0, std::max<Nanos>(transfer, 0));
     delays[i].network = static_cast<float>(delay);
+    if (dragged != own.end()) {
+      const Drag& drag = dragged->second.slowest;
+      const Nanos spread = std::min(drag.amount, 4 * delay);
+      const Nanos done_early = drag.least + drag.amount - (outcomes[i].last_stop - outcomes[i].last_ready.time);
+      delays[i].spread = static_cast<float>(spread);
+      delays[i].head_start = static_cast<float>(std::clamp<Nanos>(done_early, 0, spread));
+    }
     accounts_[charges[i].amount > 0 ? accounts_.open(charges[i].account) : trouble.account].delay +=
         operations[i].weighed(delay);
   }

@@ -15,7 +15,15 @@ namespace nccl_skew {
 struct Delay {
   float network = 0;
   float unseen = 0;
+  float spread = 0;      // how much sooner or later than the last to arrive a slow link can have let a member leave
+  float head_start = 0;  // how much of its work that link had done before the last arrived
 };
+
+// Small messages take only microseconds, and an operation has many in a row.
+inline bool delays_a_message(Nanos excess, Nanos usual) {
+  return excess >= std::clamp(to_nanos(threshold::kSlightDelayShare * as_real(usual)), threshold::kSlightestDelay,
+                              threshold::kSmallestExcess);
+}
 
 struct NetworkState {
   std::vector<Delay> delays;             // by operation

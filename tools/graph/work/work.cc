@@ -127,6 +127,7 @@ void WorkMeter::discount_tails(Pass& pass, Index host) const {
     }
     if (shared > tail.hidden + 3 * slow_link.amount || shared <= 0) return;
     gap.excess -= shared;
+    if (!tail.by_size) gap.discount = static_cast<float>(shared);
     if (slow_link.amount <= 0) return;
     TimedCall& timed = pass.timed(graph_, rank, gap);
     timed.node.charge(Node::kNetwork, {slow_link.account, shared});
@@ -199,7 +200,7 @@ void WorkMeter::charge(Pass& pass, Index rank, Gap& gap) {
   const Origin origin = excess < threshold::kSmallestExcess ? Origin::kNone : origin_of(piece(), twins, excess);
   // A piece that ends with its launch is the host's, and says nothing of the GPU.
   const bool launch_bound = timed.call->launched && 8 * (kernel.arrival - timed.call->launch) < twins.usual;
-  if (measured && origin != Origin::kHost && !launch_bound && twins.usual > 0) {
+  if (measured && origin != Origin::kHost && !launch_bound && twins.usual > 0 && gap.discount == 0) {
     const double usual = as_real(twins.usual);
     rank_work.typical = std::max(usual, 0.9 * rank_work.typical);
     rank_work.pace += (1 + as_real(excess) / usual - rank_work.pace) * std::min(8 * usual / rank_work.typical, 1.0) *
@@ -210,6 +211,10 @@ void WorkMeter::charge(Pass& pass, Index rank, Gap& gap) {
   timed.node.charge(Node::kOwn, {site.account, std::max<Nanos>(excess, 0)});
   if (!in_time) return;
   work.excess = work.sure_excess = static_cast<float>(std::max<Nanos>(excess, 0));
+  // What was discounted is no evidence, but a rank's pace elsewhere says how much of it was probably its own.
+  const float own = std::clamp(gap.usual * (gap.pace - 1) - work.excess, 0.0F, gap.discount);
+  work.excess += own;
+  work.network = std::max(work.network - own, 0.0F);
   work.origin = origin;
   work.bounded = !measured && kernel.sight != Sight::kHidden;
   work.chore = shard_.job().ranks[rank].number == 0 &&

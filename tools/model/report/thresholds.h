@@ -94,6 +94,10 @@ inline constexpr double kMostStepCollectives = 4;
 // ---- Network
 // A link is steadily slow, and not jittery, if this share of its slow messages add about the same.
 inline constexpr double kSteadyShare = 0.8;
+// A delay too small to tell in one message shows in the median of many. It counts from this share of the message's
+// time, and from what a few more switches on the way would add.
+inline constexpr double kSlightDelayShare = 0.4;
+inline constexpr Nanos kSlightestDelay = 4 * kMicrosecond;
 // Links that are slow more often than the first coincide by chance. Others share a path if most slow moments fall
 // within a part of the time between two operations.
 inline constexpr double kRarelySlow = 0.6;
@@ -212,6 +216,8 @@ inline constexpr double kModelError = 0.15;
 inline constexpr double kNetworkError = 0.25;
 // A healthy GPU's percent or two can gather at one kernel, but makes no stall this long.
 inline constexpr Nanos kShortestGpuStall = 5 * kMillisecond;
+// A host that waits for its GPU is late by some of that too.
+inline constexpr Nanos kShortestHostStall = 1 * kMillisecond;
 // Causality usually proves a clock error this large. One that it does not, and is within this many times a slow link's
 // delay, is that link's doing.
 inline constexpr Nanos kUsuallyProven = 100 * kMicrosecond;
