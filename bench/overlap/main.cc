@@ -1,5 +1,7 @@
-// bench-overlap FIRST_SEED JOBS [--live] [--misses] [--shape NAME]   scores so many jobs of each shape, as Markdown
-// bench-overlap --write SHAPE SEED DIR                               writes one of those jobs' traces
+// bench-overlap FIRST_SEED JOBS [--live] [--sockets] [--misses] [--shape NAME]
+//     scores so many jobs of each shape, as Markdown
+// bench-overlap --write SHAPE SEED DIR
+//     writes one of those jobs' traces
 #include <fmt/core.h>
 
 #include <future>
@@ -62,8 +64,9 @@ sim::Plan draw(sim::Shape shape, std::uint64_t seed, bool live) {
   return plan;
 }
 
-Trial run_trial(sim::Shape shape, std::uint64_t seed, bool live) {
+Trial run_trial(sim::Shape shape, std::uint64_t seed, bool live, bool sockets) {
   Trial trial{draw(shape, seed, live)};
+  trial.plan.rdma = !sockets;
   Report report;
   if (live) {
     report = follow_live(trial.plan, trial.false_findings);
@@ -107,7 +110,7 @@ std::string describe(const Trial& trial) {
 }
 
 // Prints the shape's row, and returns its misses.
-std::string score_shape(sim::Shape shape, std::uint64_t first_seed, std::size_t jobs, bool live) {
+std::string score_shape(sim::Shape shape, std::uint64_t first_seed, std::size_t jobs, bool live, bool sockets) {
   constexpr double kClose = 0.02;
   constexpr double kRounding = 0.005;
   std::vector<Trial> trials(jobs);
@@ -115,7 +118,7 @@ std::string score_shape(sim::Shape shape, std::uint64_t first_seed, std::size_t 
   std::async(std::launch::async, [&] {
     parallel_for(jobs, [&](std::size_t i) {
       keep_to_this_thread();
-      trials[i] = run_trial(shape, first_seed + i, live);
+      trials[i] = run_trial(shape, first_seed + i, live, sockets);
     });
   }).get();
   Rate right;
@@ -154,7 +157,7 @@ void run(const std::vector<std::string>& words) {
   for (const std::string_view name : std::span(kShapes).subspan(1)) {
     if (only == words.end() || shape_named(words.at(only - words.begin() + 1)) == shape_named(name))
       misses += score_shape(shape_named(name), std::stoull(words.at(0)), std::stoul(words.at(1)),
-                            has("--live") != words.end());
+                            has("--live") != words.end(), has("--sockets") != words.end());
   }
   if (has("--misses") != words.end()) fmt::print("{}", misses);
 }
@@ -167,7 +170,8 @@ int main(int argc, char** argv) {
     nccl_skew::run({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     fmt::print(stderr,
-               "{}\nusage: bench-overlap FIRST_SEED JOBS [--live] [--misses] [--shape NAME] | --write SHAPE SEED DIR "
+               "{}\nusage: bench-overlap FIRST_SEED JOBS [--live] [--sockets] [--misses] [--shape NAME] | --write "
+               "SHAPE SEED DIR "
                "[--live]\n",
                error.what());
     return 2;

@@ -75,8 +75,12 @@ TEST_P(Overlap, AStallOfRankZerosWholeHostIsNotItsChores) {
 
 TEST_P(Overlap, AHostWhoseNetworkSlowsIsNamedAndPriced) {
   plan_.faults = {{.type = kSlowNetwork, .size = 2, .ranks = plan_.ranks_on(2), .first_step = 12}};
-  // All-to-alls differ in size each time, so their sound length is known less well.
-  expect_right(plan_, plan_.shape == Shape::kExperts ? 0.05 : 0.02);
+  expect_right(plan_);
+}
+
+TEST_P(Overlap, AHostWhoseNetworkWasNeverSoundIsNamedAndPriced) {
+  plan_.faults = {{.type = kSlowNetwork, .size = 2, .ranks = plan_.ranks_on(2)}};
+  expect_right(plan_);
 }
 
 TEST_P(Overlap, OrdinaryUnevennessIsTheJobsOwnAndHidesNoFault) {
@@ -166,8 +170,101 @@ TEST(Spread, IsNoFindingWhereEveryBucketIsDoneInTime) {
 TEST(WrongClock, HidesNoSlowHostElsewhereInItsRings) {
   sim::Plan plan = sim::draw_overlapping_job(Shape::kHsdp, 3000016);
   plan.piece *= 4;
+  plan.rdma = false;
   ASSERT_EQ(plan.faults.size(), 2U);
   expect_right(plan, 0.04);
+}
+
+// Four links cannot tell the two apart by their one-way times.
+TEST(WrongClock, IsToldFromASlowHostInARingOfFourByAcknowledgements) {
+  expect_right(sim::draw_overlapping_job(Shape::kFsdp, 4000135));
+  expect_right(sim::draw_overlapping_job(Shape::kHsdp, 4000149));
+  expect_right(sim::draw_overlapping_job(Shape::kServing, 4000142));
+}
+
+TEST(Acknowledgements, NameASlowHostInARingWhoseClocksAreOnNtp) {
+  sim::Plan plan = plan_of(Shape::kDdp);
+  plan.ntp = true;
+  plan.model.reads_loss = false;
+  plan.faults = {{.type = kSlowNetwork, .size = 2, .ranks = plan.ranks_on(2)}};
+  expect_right(plan);
+}
+
+// Taken for acknowledgements, they would turn the slow links' time into an offset.
+TEST(Acknowledgements, AreNotSeenInASocketsCompletions) {
+  sim::Plan plan = plan_of(Shape::kDdp);
+  plan.rdma = false;
+  plan.model.reads_loss = false;
+  plan.faults = {{.type = kSlowNetwork, .size = 2, .ranks = plan.ranks_on(2)}};
+  for (const auto& host : expect_right(plan).hosts) EXPECT_LT(std::abs(host.clock_offset.value().estimate), 2000);
+}
+
+TEST(SlowNetwork, IsPricedWhereItsRingsMembersLeaveFarApart) {
+  expect_right(sim::draw_overlapping_job(Shape::kDdp, 4000052));
+  expect_right(sim::draw_overlapping_job(Shape::kPipeline, 4000016));
+}
+
+TEST(SlowNetwork, IsPricedWhereItHidesAllButTwoLayers) {
+  for (const std::uint64_t seed : {4000051, 4000064, 4000099})
+    expect_right(sim::draw_overlapping_job(Shape::kFsdp, seed));
+}
+
+TEST(SlowNetwork, AbsorbsSomeOfASlowGpusLateness) { expect_right(sim::draw_overlapping_job(Shape::kServing, 4000102)); }
+
+TEST(SlowNetwork, IsNamedWhereMostLinksGoThroughItsHost) {
+  expect_right(sim::draw_overlapping_job(Shape::kPipeline, 4000019));
+}
+
+TEST(Microseconds, OnEveryMessageOfAServerAreNamedButDrainNobody) {
+  const Report report = expect_right(sim::draw_overlapping_job(Shape::kServing, 4000003));
+  EXPECT_LT(report.findings.at(0).size, 14 * kMicrosecond);
+  EXPECT_EQ(report.findings.at(0).host_to_drain, kNobody);
+}
+
+TEST(Microseconds, OnEveryMessageAreNoFindingWhereComputeHidesThem) {
+  sim::Plan plan = plan_of(Shape::kDdp);
+  plan.model.transfer = 0.005;
+  plan.faults = {{.type = kSlowNetwork, .size = 1, .ranks = plan.ranks_on(2)}};
+  EXPECT_EQ(verdict(report_on(plan)), "");
+}
+
+TEST(Microseconds, OnEveryLayerOfAServerAreNamed) {
+  const Report report = expect_right(sim::draw_overlapping_job(Shape::kServing, 3000147));
+  EXPECT_EQ(std::tie(report.findings.at(0).begin, report.findings.at(0).end), std::tie(report.begin, report.end));
+}
+
+TEST(Experts, WaitForTheirAllToAllsAndForTheLastBucket) {
+  for (const std::uint64_t seed : {3000035, 4000078}) expect_right(sim::draw_overlapping_job(Shape::kExperts, seed));
+}
+
+TEST(Chores, AreToldAmongVeryUnevenBatches) {
+  EXPECT_EQ(verdict(report_on(sim::draw_overlapping_job(Shape::kDdp, 4000071))), "");
+}
+
+TEST(Cost, OfALoaderLeavesTheOthersLongBatches) { expect_right(sim::draw_overlapping_job(Shape::kDdp, 4000072)); }
+
+TEST(Cost, OfAStagesSlowGpuIncludesTheWorkAfterEachExchange) {
+  expect_right(sim::draw_overlapping_job(Shape::kPipeline, 3000100));
+}
+
+TEST(SlowGpu, IsNamedAmongUnevenBatchesWhenItSlowsLateInTheRun) {
+  sim::Plan plan = plan_of(Shape::kDdp);
+  plan.steps = 400;
+  plan.model.uneven = 0.08;
+  plan.faults = {{.type = kSlowGpu, .size = 0.07, .ranks = {5}, .first_step = 280}};
+  expect_right(plan);
+}
+
+TEST(FewTwins, ASlowGpusTensorGroupIsNotBlamedForItsBatches) {
+  expect_right(sim::draw_overlapping_job(Shape::kPipeline, 4000056));
+}
+
+TEST(FewTwins, TwoHealthyGpusAreNotTwiceAsFarApart) {
+  EXPECT_EQ(verdict(report_on(sim::draw_overlapping_job(Shape::kPipeline, 4000124))), "");
+}
+
+TEST(Spread, IsNoFindingWhereTransfersHideMostCompute) {
+  expect_right(sim::draw_overlapping_job(Shape::kFsdp, 4000043));
 }
 
 // With three twins, eight stalls in forty steps are too few for a test of rates.
@@ -180,6 +277,7 @@ TEST(FewHosts, ANetworkThatLosesMuchIsToldOfEvenIfNoLinkCanBeNamed) {
     return describe_job_cost(report).find("Slow transfers") != std::string::npos;
   };
   sim::Plan plan = sim::draw_overlapping_job(Shape::kServing, 3000048);
+  plan.rdma = false;
   const Report report = report_on(plan);
   EXPECT_NE(warns(report), std::ranges::count(report.findings, Cause::kNetworkJitter, &Finding::cause) > 0);
   plan.faults.pop_back();

@@ -67,9 +67,10 @@ double Fabric::carry(const Hop& hop, double ready, double free) {
   *wire.fastest = std::min(*wire.fastest, time);
   if (plan_.network_events) {
     const double arrived = begin + time;
+    const double completed = plan_.rdma ? arrived + wire.latency : begin + kRelay;
     const auto channel = static_cast<std::uint8_t>(hop.channel);
     hop.from->act->packets.push_back(
-        {position(*hop.to), channel, true, hop.index, hop.count, hop.bytes, ready, arrived + wire.latency});
+        {position(*hop.to), channel, true, hop.index, hop.count, hop.bytes, ready, completed});
     hop.to->act->packets.push_back(
         {position(*hop.from), channel, false, hop.index, hop.count, hop.bytes, posted(*hop.to), arrived});
   }

@@ -1,7 +1,7 @@
 #include "slow_ranks.h"
 
+#include <map>
 #include <numbers>
-#include <set>
 
 #include "model/report/thresholds.h"
 
@@ -64,16 +64,16 @@ double sigmas_for(double chance) {
   return std::sqrt(-2 * std::log(chance) - std::log(-4 * std::numbers::pi * std::log(chance)));
 }
 
-// Ranks whose work is longer on average, where uneven batches hide that in any one step.
-std::set<Index> find_steadily_slow(const Job& job, const Roles& roles, const std::vector<Speed>& speeds,
-                                   Speed::Against against) {
+// Ranks whose work is longer on average, where uneven batches hide that in any one step. Each has the share of its
+// steps in which it was.
+std::map<Index, double> find_steadily_slow(const Job& job, const Roles& roles, const std::vector<Speed>& speeds,
+                                           Speed::Against against) {
   std::map<Index, std::vector<std::pair<Index, Speed::Moments>>> by_role;
   for (Index rank = 0; rank < job.ranks.size(); ++rank) {
     if (const Speed::Moments moments = speeds[rank].moments(against); moments.steps >= threshold::kFewestSteps)
       by_role[roles.of(rank)].emplace_back(rank, moments);
   }
-  const double sigmas = sigmas_for(threshold::kFalseAlarmChance / 2 / as_real(job.ranks.size()));
-  std::set<Index> slow;
+  std::map<Index, double> slow;
   for (const auto& [role, ranks] : by_role) {
     std::vector<double> means;
     std::vector<double> variances;
@@ -84,29 +84,43 @@ std::set<Index> find_steadily_slow(const Job& job, const Roles& roles, const std
     // A group's members are measured against each other, so the quicker ones come out below zero.
     const double centre = against == Speed::kGroup ? std::max(median(means), 0.0) : median(means);
     const double variance = median(variances);
-    for (const auto& [rank, moments] : ranks) {
+    const double twins = as_real(ranks.size());
+    const auto stands_out = [&](const Speed::Moments& moments, double stretches) {
       // The centre is an estimate too, and few steps tell their variance badly.
       const double steps = as_real(moments.steps);
       const double error =
-          std::sqrt(std::max(moments.variance(), variance) / steps * (1 + 2 / as_real(ranks.size())) * (1 + 4 / steps));
+          std::sqrt(std::max(moments.variance(), variance) / steps * (1 + 2 / twins) * (1 + 4 / steps));
+      // Only the slowest of the healthy GPUs are near enough to the limit to cross it by chance.
+      const double near = std::clamp(error / (6 * threshold::kSurelyOrdinary), threshold::kNearTheLimit, 1.0);
+      const double tests = stretches * std::max(near * as_real(job.ranks.size()), 1.0);
       const double excess = moments.mean() - centre;
-      if (excess > threshold::kOrdinarySpread && excess - threshold::kSurelyOrdinary > sigmas * error)
-        slow.insert(rank);
+      return excess > threshold::kOrdinarySpread &&
+             excess - threshold::kSurelyOrdinary > sigmas_for(threshold::kFalseAlarmChance / 2 / tests) * error;
+    };
+    for (const auto& [rank, moments] : ranks) {
+      const Speed::Moments recent = speeds[rank].recent(against);
+      if (stands_out(moments, 1)) {
+        slow[rank] = 1;
+      } else if (recent.steps >= threshold::kFewestSteps && stands_out(recent, as_real(moments.steps))) {
+        slow[rank] = as_real(recent.steps) / as_real(moments.steps);
+      }
     }
   }
   return slow;
 }
 
 // It is described by the site at which it loses the most.
-std::optional<Suspect> steady_suspect(std::span<const Account* const> accounts) {
-  const auto loss = [](const Account* account) {
-    return as_real(account->excess.sizes().quantile(0.5)) * as_real(account->excess.sizes().count());
+std::optional<Suspect> steady_suspect(std::span<const Account* const> accounts, double share) {
+  const auto size_of = [&](const Account* account) { return account->excess.sizes().quantile(1 - share / 2); };
+  const auto loss = [&](const Account* account) {
+    return as_real(size_of(account)) * as_real(account->excess.sizes().count());
   };
   if (accounts.empty()) return std::nullopt;
-  const Excess& worst = std::ranges::max(accounts, {}, loss)->excess;
-  const Nanos size = worst.sizes().quantile(0.5);
+  const Account* worst = std::ranges::max(accounts, {}, loss);
+  const Nanos size = size_of(worst);
   if (size < threshold::kSlightestDelay) return std::nullopt;
-  return Suspect{{accounts.begin(), accounts.end()}, worst, {0, size / 2, worst.sizes().count(), size}, true};
+  const auto count = static_cast<std::uint64_t>(share * as_real(worst->excess.sizes().count()));
+  return Suspect{{accounts.begin(), accounts.end()}, worst->excess, {0, size / 2, count, size}, true};
 }
 
 }  // namespace
@@ -144,13 +158,13 @@ SlowRanks find_slow_ranks(const Job& job, const Accounts& accounts, const Roles&
     }
   }
 
-  std::set<Index> slow = find_steadily_slow(job, roles, speeds, Speed::kRole);
+  std::map<Index, double> slow = find_steadily_slow(job, roles, speeds, Speed::kRole);
   slow.merge(find_steadily_slow(job, roles, speeds, Speed::kGroup));
   for (const Suspect& suspect : found.suspects) slow.erase(suspect.accounts.front()->subject);
-  for (const Index rank : slow) {
+  for (const auto& [rank, share] : slow) {
     const auto own =
         std::ranges::equal_range(found.accounts, rank, {}, [](const Account* account) { return account->subject; });
-    if (auto suspect = steady_suspect({own.begin(), own.end()})) found.suspects.push_back(std::move(*suspect));
+    if (auto suspect = steady_suspect({own.begin(), own.end()}, share)) found.suspects.push_back(std::move(*suspect));
   }
   return found;
 }

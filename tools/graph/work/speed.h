@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/accounts/accounts.h"
+#include "model/report/thresholds.h"
 
 namespace nccl_skew {
 
@@ -25,28 +26,27 @@ class Speed {
     Open& open = open_[against];
     if (open.step != step) {
       closed_[against] = moments(against);
+      recent_[against] = recent(against);
       open = {step};
     }
     open.excess += longer;
     open.usual += usual;
   }
-  Moments moments(Against against) const {
-    constexpr double kFurthest = 0.5;  // a stall is found by other tests
-    Moments all = closed_[against];
-    if (open_[against].usual <= 0) return all;
-    const double ratio =
-        std::clamp(as_real(open_[against].excess) / as_real(open_[against].usual), -kFurthest, kFurthest);
-    return {all.steps + 1, all.sum + ratio, all.squares + ratio * ratio};
+  Moments moments(Against against) const { return with(closed_[against], open_[against]); }
+  // Of the last steps, from where it most likely became slow, as in Page's CUSUM test.
+  Moments recent(Against against) const {
+    const Moments since = with(recent_[against], open_[against]);
+    return since.mean() > threshold::kOrdinarySpread ? since : Moments{};
   }
 
   void collapse_steps() {
     peaks.collapse();
-    closed_ = {};
+    closed_ = recent_ = {};
   }
 
   Peaks peaks;       // of all its work's excesses
   Nanos excess = 0;  // summed, shortfalls too
-  auto members() { return std::tie(peaks, excess, open_, closed_); }
+  auto members() { return std::tie(peaks, excess, open_, closed_, recent_); }
 
  private:
   struct Open {
@@ -54,8 +54,17 @@ class Speed {
     Nanos excess = 0;
     Nanos usual = 0;
   };
+
+  static Moments with(const Moments& closed, const Open& open) {
+    constexpr double kFurthest = 0.5;  // a stall is found by other tests
+    if (open.usual <= 0) return closed;
+    const double ratio = std::clamp(as_real(open.excess) / as_real(open.usual), -kFurthest, kFurthest);
+    return {closed.steps + 1, closed.sum + ratio, closed.squares + ratio * ratio};
+  }
+
   std::array<Open, 2> open_;
   std::array<Moments, 2> closed_;
+  std::array<Moments, 2> recent_;
 };
 
 }  // namespace nccl_skew

@@ -51,6 +51,8 @@ inline constexpr double kModeOverValley = 3;
 // ---- Late ranks
 // Fewer steps tell their own variance too badly to average over.
 inline constexpr std::uint64_t kFewestSteps = 8;
+// At least this share of healthy GPUs is taken to be as slow as kSurelyOrdinary allows.
+inline constexpr double kNearTheLimit = 0.1;
 // Logging in every step costs less than this share of the run. A dearer stall of rank 0 is a finding.
 inline constexpr double kDearestLogging = 0.05;
 // Rank 0's chores are regular if most gaps are near the period, or near twice it, as when a checkpoint takes a turn.
