@@ -241,19 +241,23 @@ TEST(Chores, AreToldAmongVeryUnevenBatches) {
   EXPECT_EQ(verdict(report_on(sim::draw_overlapping_job(Shape::kDdp, 4000071))), "");
 }
 
-TEST(Cost, OfALoaderLeavesTheOthersLongBatches) { expect_right(sim::draw_overlapping_job(Shape::kDdp, 4000072)); }
+TEST(Cost, OfALoaderLeavesTheOthersLongBatches) { expect_right(sim::draw_overlapping_job(Shape::kDdp, 4000117)); }
 
 TEST(Cost, OfAStagesSlowGpuIncludesTheWorkAfterEachExchange) {
   expect_right(sim::draw_overlapping_job(Shape::kPipeline, 3000100));
 }
 
-TEST(SlowGpu, IsNamedAmongUnevenBatchesWhenItSlowsLateInTheRun) {
-  sim::Plan plan = plan_of(Shape::kDdp);
-  plan.steps = 400;
-  plan.model.uneven = 0.08;
-  plan.faults = {{.type = kSlowGpu, .size = 0.07, .ranks = {5}, .first_step = 280}};
-  expect_right(plan);
+// Its mean over the whole run is ordinary, and no single piece after an all-to-all is evidence.
+TEST(SlowGpu, IsNamedWhenItBecomesSlightlySlowMidway) {
+  expect_right(sim::draw_overlapping_job(Shape::kExperts, 4000080));
 }
+
+TEST(SlowGpu, HasNotQueuedBehindAnotherLaneThatEndsAboutWhenItDoes) {
+  expect_right(sim::draw_overlapping_job(Shape::kExperts, 4100099));
+  expect_right(sim::draw_overlapping_job(Shape::kHsdp, 4100094));
+}
+
+TEST(Cost, CountsHiddenBucketsOnce) { expect_right(sim::draw_overlapping_job(Shape::kDdp, 4100051)); }
 
 TEST(FewTwins, ASlowGpusTensorGroupIsNotBlamedForItsBatches) {
   expect_right(sim::draw_overlapping_job(Shape::kPipeline, 4000056));

@@ -3,11 +3,11 @@
 namespace nccl_skew {
 namespace {
 
-// A queued kernel starts within microseconds of the previous one's end. In a chain of short operations, compute is
-// as brief as that, so the transfer sets the scale.
+// In a chain of short operations, compute is as brief as the gap before a queued kernel, so the transfer sets the
+// scale.
 float slack_after(const TimedCall& timed) {
   const Nanos transfer = std::max<Nanos>(timed.finish - timed.release, 0) + timed.descent;
-  return static_cast<float>(std::min(transfer / 8, std::max(30 * kMicrosecond, transfer / 64)));
+  return static_cast<float>(std::min(transfer / 8, std::max(kLaunchGap, transfer / 64)));
 }
 
 KernelNode node_of(const Job& job, const Call& call, Chain& chain) {

@@ -13,6 +13,9 @@ namespace nccl_skew {
 // How many kernels back a dependency may lie, plus one.
 inline constexpr std::size_t kReach = 8;
 
+// A queued kernel starts within this of the previous one's end.
+inline constexpr Nanos kLaunchGap = 30 * kMicrosecond;
+
 // A kernel's edges, as numbers of kernels back in its rank's program. 0 is none.
 struct Edges {
   std::uint8_t base = 1;       // its compute goes on from where that kernel's input was ready
@@ -66,8 +69,12 @@ struct KernelNode {
   // `latency` is what the later one's position has been seen to need, to start once its turn has come. One that
   // was launched after this had finished did not queue, however soon it came: its host had waited.
   bool holds_up(const KernelNode& later, float latency) const {
-    return precedes(later) && later.launch < finish &&
-           as_real(later.arrival - finish) <= std::max(slack + descent, later.launched_ahead ? latency : 0);
+    // Beside a long transfer of another lane, steady compute may end at about the same time in every step.
+    const bool same_lane = communicator == later.communicator || (stream != 0 && stream == later.stream);
+    const float near = same_lane ? slack : std::min(slack, static_cast<float>(kLaunchGap));
+    const auto gap = static_cast<float>(later.arrival - finish);
+    return stamped && later.launch < finish && gap >= -near &&
+           gap <= std::max(near + descent, later.launched_ahead ? latency : 0);
   }
 };
 

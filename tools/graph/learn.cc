@@ -342,7 +342,9 @@ class Learner {
     const auto consider = [&](Edges guess) {
       if (!may_skip(position, guess) || is_refuted(instances, guess)) return;
       std::vector<double> found = errors(position, guess);
-      if (best && !clearly_smaller(found, best_errors, margin)) return;
+      // Where all-gathers queue, a far one fits as well as the last, and may cancel a little noise besides.
+      const double needed_margin = prefetches_ && guess.awaited > 2 ? std::log(2.0) : margin;
+      if (best && !clearly_smaller(found, best_errors, needed_margin)) return;
       best = guess;
       best_errors = std::move(found);
     };

@@ -27,8 +27,8 @@ bool within_tolerance(const Suspect& suspect, double tolerance) {
 // Of two replicas, the one that holds the median shows no unevenness, and the other shows it to both sides.
 bool falls_short_as_often(const Suspect& suspect) {
   const Histogram& sizes = suspect.excess.sizes();
-  return 2 * (sizes.count() - sizes.count_from(Histogram::bucket_of(-suspect.outlier.threshold))) >
-         suspect.outlier.count;
+  const std::uint64_t shorter = sizes.count() - sizes.count_from(Histogram::bucket_of(-suspect.outlier.threshold));
+  return threshold::kTimesAsOften * as_real(shorter) > as_real(suspect.outlier.count);
 }
 
 // Those of the candidates that stand out in their pool.

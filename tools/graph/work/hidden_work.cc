@@ -37,15 +37,23 @@ void WorkMeter::estimate_hidden(Pass& pass) {
         float& known = bases_.try_emplace(key, -1).first->second;
         return known = lengths.empty() ? known : quantile(lengths, 0.5);
       });
+  const KernelNode* last_hidden = nullptr;
+  float presumed_so_far = 0;
   for_each_gap([&](Index rank, const Gap& gap, const KernelNode& kernel, const Twins& twins, Work& work) {
     const float base = bases[gap.base];
+    // Work that is seen after kernels that always queue holds theirs too, which has been presumed already.
+    const KernelNode& previous = (&kernel)[-1];
+    const bool goes_on = &previous == last_hidden && previous.edges.always_queued && previous.start == kernel.start;
+    presumed_so_far = goes_on ? presumed_so_far : 0;
     if (work.hidden) {
       const float presumed =
           kernel.position != kNobody ? graph_.program(rank).positions()[kernel.position].presumed : 0;
       work.most = static_cast<float>(twins.shortest);
       // The few steps in which it showed may be odd ones, as at start-up. No twin's work can exceed its bound by much.
-      const float usual = base >= 0 ? base : presumed;
+      const float usual = base >= 0 ? std::max(base - presumed_so_far, 0.0F) : presumed;
       work.likely = (usual > 2 * work.most ? work.most : usual) * gap.pace;
+      presumed_so_far += work.likely / std::max(gap.pace, 0.1F);
+      last_hidden = &kernel;
       const bool in_time = pass.outcomes[pass.timed(graph_, rank, gap).operation].in_time;
       work.excess = in_time ? work.likely * std::max(1 - 1 / gap.pace, 0.0F) : 0;
     } else if (work.bounded && kernel.sight == Sight::kExact && base >= 0) {
