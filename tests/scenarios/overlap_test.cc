@@ -257,6 +257,10 @@ TEST(SlowGpu, HasNotQueuedBehindAnotherLaneThatEndsAboutWhenItDoes) {
   expect_right(sim::draw_overlapping_job(Shape::kHsdp, 4100094));
 }
 
+TEST(SlowGpu, IsPricedWhereUnevenLayersQueueTheirAllGathers) {
+  expect_right(sim::draw_overlapping_job(Shape::kFsdp, 4100147));
+}
+
 TEST(Cost, CountsHiddenBucketsOnce) { expect_right(sim::draw_overlapping_job(Shape::kDdp, 4100051)); }
 
 TEST(FewTwins, ASlowGpusTensorGroupIsNotBlamedForItsBatches) {

@@ -342,16 +342,19 @@ class Learner {
     const auto consider = [&](Edges guess) {
       if (!may_skip(position, guess) || is_refuted(instances, guess)) return;
       std::vector<double> found = errors(position, guess);
-      // Where all-gathers queue, a far one fits as well as the last, and may cancel a little noise besides.
-      const double needed_margin = prefetches_ && guess.awaited > 2 ? std::log(2.0) : margin;
-      if (best && !clearly_smaller(found, best_errors, needed_margin)) return;
+      if (best && !clearly_smaller(found, best_errors, margin)) return;
       best = guess;
       best_errors = std::move(found);
     };
     if (begins_prefetch(position) || continues_prefetch(position)) consider({1, 2});
-    if (under_prefetch) consider({1, 0});
+    if (under_prefetch && !best) consider({1, 0});
     if (last_layer) consider({1, 2});
     consider(kAfterPrevious);
+    // A layer needs its weights. Where all-gathers queue, a guess that it does not may still cancel a batch's length.
+    if (prefetches_ && previous.function == Function::kAllGather && !under_prefetch) consider({1, 2});
+    if (best && prefetches_ && previous.function == Function::kAllGather &&
+        (!under_prefetch || begins_prefetch(position)))
+      return {best->base, best->awaited, behind};
     for (std::uint8_t base = 1; base <= kFurthestBase; ++base) {
       for (std::uint8_t awaited = 0; awaited < kReach; ++awaited) {
         if (awaited != 1) consider({base, awaited});

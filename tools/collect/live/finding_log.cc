@@ -63,8 +63,10 @@ std::vector<std::string> FindingLog::update(Report& report, double coverage, Nan
     entry.reported = now;
     if (!entry.standing_since) entry.standing_since = now;
     const bool recurs = current && (!entry.announced || finding.end > entry.last_occurrence + kSecond);
+    // One that takes long to stand out has had much of its longer look already.
+    const bool seasoned = finding.costly && finding.end - finding.begin >= threshold::kProbation;
     const bool due = is_doubtful(report, finding, coverage)
-                         ? recurs && now - *entry.standing_since >= threshold::kProbation
+                         ? recurs && now - *entry.standing_since >= threshold::kProbation / (seasoned ? 2 : 1)
                          : recurs || !entry.announced;
     if (due && !entry.active) {
       std::string line = fmt::format("BEGIN {} ({}): {}.", id, finding.proven ? "proven" : "likely", finding.summary);

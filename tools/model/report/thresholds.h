@@ -229,7 +229,8 @@ inline constexpr Nanos kShiftByNetwork = 20;
 // One ends when it has not recurred for this long, or for this many of its own intervals.
 inline constexpr Nanos kQuiet = 5 * kSecond;
 inline constexpr Nanos kQuietIntervals = 3;
-// A doubtful one begins only once it has been in every report for this long.
+// A doubtful one begins only once it has been in every report for this long. Half will do for a costly one that has
+// lasted that long.
 inline constexpr Nanos kProbation = 20 * kSecond;
 // A short segment cannot tell less than these from its own fit of the clocks, or from ranks leaving a checkpoint.
 inline constexpr Nanos kSlightJitter = kMillisecond;
