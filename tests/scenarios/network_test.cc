@@ -29,6 +29,20 @@ TEST(Network, ASlowLinkMakesNoStageSlow) {
   }
 }
 
+// A rank that is not its host's way into the tree stops at once, and its next work seems to take the link's delay.
+TEST(Network, ASlowLinkInATreeMakesNoGpuBehindItSlow) {
+  const Report report = report_on({.seed = 4000193,
+                                   .tensor = 2,
+                                   .data = 16,
+                                   .gpus_per_host = 4,
+                                   .steps = 40,
+                                   .piece = 348 * kUs,
+                                   .tree = true,
+                                   .faults = {{kSlowLink, 4 * kMs, {}, {{8, 20, 0}, {20, 8, 0}}}}});
+  ASSERT_EQ(report.findings.size(), 1U) << verdict(report);
+  EXPECT_EQ(report.findings[0].cause, Cause::kNetworkJitter);
+}
+
 TEST(Network, LinksAreGatheredUnderTheirNic) {
   EXPECT_EQ(verdict({.faults = {{kSlowNic, 200 * kUs, {}, {{0, 2, 0}, {2, 4, 0}}}}}), "network_jitter nic 0>2 2>4");
 }

@@ -78,15 +78,27 @@ bool is_ordinary_spread(const Report& report, const Finding& finding) {
          is_small(finding.all_excess());
 }
 
+bool ends_at_host_of(const Job& job, const Finding& slow, const Finding& other) {
+  const auto is_own = [&](Index rank) { return job.ranks[rank].host == job.ranks[other.ranks.front()].host; };
+  return std::ranges::any_of(slow.links, [&](const Link& link) { return is_own(link.from) || is_own(link.to); });
+}
+
 // Slow links widen the clocks' bounds and shift their estimates, though never by what causality proves.
 bool is_shifted_by_network(const Report& report, const Finding& clock) {
   if (clock.cause != Cause::kClockError || clock.proven || clock.ranks.empty()) return false;
-  const auto is_own = [&](Index rank) { return report.job.ranks[rank].host == report.job.ranks[clock.ranks[0]].host; };
   return std::ranges::any_of(report.findings, [&](const Finding& slow) {
     if (slow.cause != Cause::kNetworkJitter) return false;
-    const auto touches = [&](const Link& link) { return is_own(link.from) || is_own(link.to); };
     return (clock.size >= threshold::kUsuallyProven && clock.size < threshold::kShiftByNetwork * slow.size) ||
-           (2 * clock.size <= slow.size && std::ranges::any_of(slow.links, touches));
+           (2 * clock.size <= slow.size && ends_at_host_of(report.job, slow, clock));
+  });
+}
+
+// After a stop that is only thread 0's, a slow link's last message looks like work on the host that waits for it.
+bool is_end_of_slow_transfer(const Report& report, const Finding& late) {
+  if (!is_device(late) || late.proven || late.origin == Origin::kHost) return false;
+  return std::ranges::any_of(report.findings, [&](const Finding& slow) {
+    return slow.cause == Cause::kNetworkJitter && late.size <= slow.size + slow.size / 4 &&
+           ends_at_host_of(report.job, slow, late);
   });
 }
 
@@ -100,7 +112,7 @@ void drop_artefacts(bool overlaps, Report& report) {
   std::vector<Finding> kept;
   for (const Finding& finding : report.findings) {
     if (!(overlaps && is_ordinary_spread(report, finding)) && !is_shifted_by_network(report, finding) &&
-        !is_harmless_delay(report, finding))
+        !is_end_of_slow_transfer(report, finding) && !is_harmless_delay(report, finding))
       kept.push_back(finding);
   }
   report.findings = std::move(kept);
