@@ -95,9 +95,12 @@ bool is_shifted_by_network(const Report& report, const Finding& clock) {
 
 // After a stop that is only thread 0's, a slow link's last message looks like work on the host that waits for it.
 bool is_end_of_slow_transfer(const Report& report, const Finding& late) {
-  if (!is_device(late) || late.proven || late.origin == Origin::kHost) return false;
+  if (!is_device(late) || late.origin == Origin::kHost) return false;
+  // It may have been passed on through an operation whose own links are sound.
+  const bool cheap = report.share_lost(late.lost.likely) < threshold::kWorthDraining;
   return std::ranges::any_of(report.findings, [&](const Finding& slow) {
     return slow.cause == Cause::kNetworkJitter && late.size <= slow.size + slow.size / 4 &&
+           (!late.proven || (cheap && late.size >= slow.size - slow.size / 4)) &&
            ends_at_host_of(report.job, slow, late);
   });
 }
