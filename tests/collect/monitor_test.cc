@@ -3,6 +3,7 @@
 #include "collect/playback.h"
 #include "nccl_skew/trace/stream_writer.h"
 #include "sim/draw_shapes.h"
+#include "sim/streams.h"
 
 namespace nccl_skew::live {
 namespace {
@@ -59,6 +60,28 @@ TEST(Live, NobodyIsBlamedWhileAStepIsStillBeingLearned) {
     playback.play();
     EXPECT_TRUE(playback.times_of("BEGIN arrival_jitter").empty()) << playback.log();
   }
+}
+
+// It is learned again after 35 steps, in a segment that holds no step's end.
+TEST(Live, OneLongBatchIsNoFindingWhenTheStepIsLearnedAgain) {
+  Playback playback;
+  playback.add(long_steps(sim::Shape::kFsdp, 5000066));
+  playback.play();
+  EXPECT_TRUE(playback.times_of("BEGIN").empty()) << playback.log();
+}
+
+TEST(Live, ALoadersPriceOwesNothingToThePaceThatItsFirstStepSeemedToShow) {
+  sim::Plan plan = long_steps(sim::Shape::kDdp, 5000021);
+  plan.faults.at(1).size *= 4;
+  Playback playback;
+  playback.add(plan);
+  double lost = 0;
+  playback.play([&](const collect::Overview& overview) {
+    if (overview.jobs.empty() || !overview.jobs.front()->running) return;
+    const Report& window = overview.jobs.front()->window;
+    if (!window.findings.empty()) lost = window.share_lost(window.findings.front().lost.likely);
+  });
+  EXPECT_NEAR(lost, sim::true_lost_share(plan, 1), 0.02);
 }
 
 TEST(Live, ASlowGpuGoesOnBeingOneOnceTheStepIsLearned) {

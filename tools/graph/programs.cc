@@ -76,18 +76,20 @@ void Programs::learn(ByRank<Chain>& chains) {
       std::vector<std::vector<KernelNode>> samples;
       for (const auto& [rank, kernels] : lesson.samples) samples.push_back(kernels);
       if (Program program = learn_program(samples); !program.positions().empty()) {
-        programs_[role] = program;
+        lesson.step = program.positions().size();
         learned.emplace_back(role, std::move(program));
       }
     }
-    const std::size_t step = programs_.contains(role) ? programs_[role].positions().size() : kMostKernels;
+    const std::size_t step = lesson.step > 0 ? lesson.step : kMostKernels;
     enough = enough && size >= std::clamp(kEnoughSteps * step, kFewestKernels, kMostKernels);
   }
   for (auto& [role, program] : workers.broadcast(std::move(learned))) {
+    // A segment may be shorter than a step, and then has no landmark to find its place by.
+    const auto token = &Program::Position::token;
+    const bool same_step = std::ranges::equal(program.positions(), programs_[role].positions(), {}, token, token);
     programs_[role] = std::move(program);
     for (const Index rank : shard_.ranks()) {
-      if (roles_.of(rank) != role) continue;
-      cursors_[rank].next = kNobody;
+      if (roles_.of(rank) == role && !same_step) cursors_[rank].next = kNobody;
     }
   }
   if (!workers.broadcast(enough)) return;

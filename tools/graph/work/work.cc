@@ -207,6 +207,8 @@ void WorkMeter::charge(Pass& pass, Index rank, Gap& gap) {
                       (usual > 0.02 * rank_work.typical ? 1 : 0);
     gap.pace = static_cast<float>(rank_work.pace);
   }
+  // A rank that stalls in every step may show no pace at all, and an old one must not stand for ever.
+  if (origin == Origin::kHost && excess >= threshold::kShortestStall && 4 * excess > twins.usual) rank_work.pace = 1;
   if (site.account == kNobody) site.account = accounts_.open({Account::kWork, rank, {}, site.key});
   timed.node.charge(Node::kOwn, {site.account, std::max<Nanos>(excess, 0)});
   if (!in_time) return;
