@@ -271,6 +271,18 @@ TEST(FewTwins, TwoHealthyGpusAreNotTwiceAsFarApart) {
   EXPECT_EQ(verdict(report_on(sim::draw_overlapping_job(Shape::kPipeline, 4000124))), "");
 }
 
+TEST(Spread, IsNoFindingWhereItGathersAtOneKernelOfManyRanks) {
+  for (const std::uint64_t seed : {5000009, 5000113}) {
+    const sim::Plan plan = sim::draw_overlapping_job(Shape::kHsdp, seed);
+    for (const Finding& finding : report_on(plan).findings)
+      EXPECT_FALSE(accuses_an_innocent(finding, plan)) << finding.summary;
+  }
+}
+
+TEST(SlowGpu, IsNamedByItsPaceWhereTransfersHideMostOfItsCost) {
+  expect_right(sim::draw_overlapping_job(Shape::kFsdp, 5000208));
+}
+
 TEST(Spread, IsNoFindingWhereTransfersHideMostCompute) {
   expect_right(sim::draw_overlapping_job(Shape::kFsdp, 4000043));
 }

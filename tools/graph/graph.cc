@@ -72,10 +72,9 @@ void link(std::span<KernelNode> kernels, std::size_t index, const Program& progr
       (kernels[index - 1].position != kNobody || program.positions()[kernel.position].edges.always_queued);
   kernel.edges = placed ? program.positions()[kernel.position].edges : guess_edges(kernels, index);
   Edges& edges = kernel.edges;
-  const std::uint8_t last = last_finished(kernels, index);
-  kernel.queued =
-      last != 0 && kernels[index - last].holds_up(kernel, placed ? program.positions()[kernel.position].latency : 0);
-  edges.behind = kernel.queued ? last : find_lane(kernels, index, edges.behind);
+  const std::uint8_t ahead = queued_behind(kernels, index, placed ? program.positions()[kernel.position].latency : 0);
+  kernel.queued = ahead != 0;
+  edges.behind = kernel.queued ? ahead : find_lane(kernels, index, edges.behind);
   kernel.ready = kernel.arrival;
   const bool input_known = call.input_age >= 0;
   if (input_known) use_input(kernels, index, call);

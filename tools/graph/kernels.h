@@ -109,6 +109,13 @@ std::uint8_t last_finished(std::span<const KernelNode> kernels, std::size_t inde
   return static_cast<std::uint8_t>(found);
 }
 
+// How many back the kernel is that it queued behind. 0 for none.
+inline std::uint8_t queued_behind(std::span<const KernelNode> kernels, std::size_t index, float latency) {
+  return last_finished(kernels, index, [&](const KernelNode& earlier, std::size_t) {
+    return earlier.holds_up(kernels[index], latency);
+  });
+}
+
 inline std::uint8_t last_finished(std::span<const KernelNode> kernels, std::size_t index) {
   return last_finished(kernels, index, [](const KernelNode&, std::size_t) { return true; });
 }

@@ -177,7 +177,7 @@ bool clearly_smaller(const std::vector<double>& errors, const std::vector<double
 std::uint8_t usually_behind(const std::vector<Instance>& instances) {
   std::array<std::size_t, kReach> counts{};
   for (const Instance& instance : instances) {
-    if (instance.queued()) ++counts[last_finished(instance.kernels, instance.index)];
+    if (instance.queued()) ++counts[instance.back(0).edges.behind];
   }
   const auto most = std::ranges::max_element(counts);
   return static_cast<std::uint8_t>(8 * *most > instances.size() ? most - counts.begin() : 0);
@@ -408,9 +408,9 @@ Program learn_program(std::span<std::vector<KernelNode>> samples) {
     std::vector<std::size_t> taken(instances.size());
     for (std::size_t i = 0, sound = 0; i < kernels.size(); ++i) {
       KernelNode& kernel = kernels[i];
-      const std::uint8_t last = last_finished(kernels, i);
       const float latency = kernel.position != kNobody ? program->positions()[kernel.position].latency : 0;
-      kernel.queued = last != 0 && kernels[i - last].holds_up(kernel, latency);
+      kernel.edges.behind = queued_behind(kernels, i, latency);
+      kernel.queued = kernel.edges.behind != 0;
       kernel.ready = kernel.queued ? kernels[i - 1].ready : kernel.arrival;
       sound = !kernel.stamped || kernel.out_of_turn ? 0 : kernel.follows_hole ? 1 : sound + 1;
       if (sound > kLookBack && kernel.position != kNobody && taken[kernel.position] < kMostInstances)

@@ -62,6 +62,13 @@ void add_device_findings(const Job& job, const std::vector<Suspect>& suspects, s
   }
 }
 
+Pace pace_of(Index rank, const SlowRanks& slow, const std::vector<Speed>& speeds) {
+  if (slow.slow_on_average.contains(rank)) return Pace::kSlow;
+  const Speed::Moments moments = speeds[rank].moments(Speed::kRole);
+  const bool ordinary = moments.steps >= threshold::kFewestSteps && moments.mean() < threshold::kOrdinarySpread;
+  return ordinary ? Pace::kOrdinary : Pace::kUnsure;
+}
+
 void add_moving_finding(const Job& job, const SlowRanks& slow, const Roles& roles, std::vector<Finding>& findings) {
   std::map<std::uint64_t, Suspect> pools;
   std::set<Index> named;
@@ -199,6 +206,7 @@ std::vector<Finding> find_late_ranks(const Attribution& measured, const Report& 
   add_device_findings(job, suspects, findings);
   for (Finding& finding : findings) {
     for (const Index rank : finding.ranks) finding.delay = std::max(finding.delay, work.speeds()[rank].excess);
+    finding.pace = pace_of(finding.ranks.front(), slow, work.speeds());
     // No times are kept of so small an excess, which only the mean of the whole run can show.
     if (finding.size < threshold::kSmallestExcess)
       std::tie(finding.begin, finding.end) = std::tie(report.begin, report.end);

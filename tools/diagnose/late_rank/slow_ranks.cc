@@ -160,6 +160,7 @@ SlowRanks find_slow_ranks(const Job& job, const Accounts& accounts, const Roles&
 
   std::map<Index, double> slow = find_steadily_slow(job, roles, speeds, Speed::kRole);
   slow.merge(find_steadily_slow(job, roles, speeds, Speed::kGroup));
+  for (const auto& [rank, share] : slow) found.slow_on_average.insert(rank);
   for (const Suspect& suspect : found.suspects) slow.erase(suspect.accounts.front()->subject);
   for (const auto& [rank, share] : slow) {
     const auto own =

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "diagnose/outliers/outliers.h"
 #include "graph/work/work.h"
@@ -12,6 +13,7 @@ struct SlowRanks {
   std::vector<const Account*> accounts;  // of all ranks' work, without rank 0's chores
   std::vector<Suspect> suspects;         // one at most for a rank
   std::deque<Account> trimmed;           // which those may point into
+  std::set<Index> slow_on_average;
 };
 
 SlowRanks find_slow_ranks(const Job& job, const Accounts& accounts, const Roles& roles,

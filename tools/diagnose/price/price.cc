@@ -74,8 +74,9 @@ double cost_alone(const Report& report, const Finding& finding) {
 bool is_ordinary_spread(const Report& report, const Finding& finding) {
   const auto is_small = [&](double lost) { return report.share_lost(lost) < threshold::kWorthDraining; };
   const Nanos longest = finding.origin == Origin::kGpu ? threshold::kShortestGpuStall : threshold::kShortestHostStall;
-  return is_device(finding) && finding.size < longest && is_small(cost_alone(report, finding)) &&
-         is_small(finding.all_excess());
+  if (!is_device(finding) || finding.size >= longest || finding.pace == Pace::kSlow) return false;
+  if (finding.pace == Pace::kOrdinary) return is_small(finding.lost.likely);
+  return is_small(cost_alone(report, finding)) && is_small(finding.all_excess());
 }
 
 bool ends_at_host_of(const Job& job, const Finding& slow, const Finding& other) {

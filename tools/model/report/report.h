@@ -117,6 +117,9 @@ struct Place {
   std::string phase;
 };
 
+// Of a rank's work over the run, against its twins'.
+enum class Pace : std::uint8_t { kUnsure, kOrdinary, kSlow };
+
 struct Finding {
   Cause cause = Cause::kArrivalJitter;
   Kind kind = Kind::kDevice;
@@ -136,6 +139,7 @@ struct Finding {
   Total whole_wait = 0;  // of all
   Nanos delay = 0;       // what it added to its rank's work or to transfers, whether or not that held the job up
   LostTime lost;
+  Pace pace = Pace::kUnsure;
   Index host_to_drain = kNobody;  // if the fault stays with it and is costly
   bool costly = false;            // enough to drain a node for, now or once another fault that hides it is mended
   Total false_skew = 0;
