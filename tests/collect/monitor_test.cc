@@ -70,6 +70,15 @@ TEST(Live, OneLongBatchIsNoFindingWhenTheStepIsLearnedAgain) {
   EXPECT_TRUE(playback.times_of("BEGIN").empty()) << playback.log();
 }
 
+TEST(Live, RankZerosLoggingIsItsHostsAlsoWhereALongBatchAddsToIt) {
+  sim::Plan plan = long_steps(sim::Shape::kDdp, 6000035);
+  plan.steps = 110;
+  Playback playback;
+  playback.add(plan);
+  playback.play();
+  EXPECT_TRUE(playback.times_of("BEGIN").empty()) << playback.log();
+}
+
 TEST(Live, ALoadersPriceOwesNothingToThePaceThatItsFirstStepSeemedToShow) {
   sim::Plan plan = long_steps(sim::Shape::kDdp, 5000021);
   plan.faults.at(1).size *= 4;

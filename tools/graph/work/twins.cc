@@ -65,12 +65,13 @@ Twins compare_pieces(std::span<const Piece> pieces, std::vector<Nanos> earlier) 
 }
 
 // The host was late if it launched after the moment by which the rank should have arrived. A host that stalls at the
-// start of a long piece has caught up by its end, but it still launched that much later than its twins.
+// start of a long piece has caught up by its end, but it still launched that much later than its twins. A long
+// batch may add to that, so the larger part decides.
 Origin origin_of(const Piece& piece, const Twins& twins, Nanos excess) {
   if (std::isnan(piece.launch)) return Origin::kUnknown;
   const double size = as_real(excess);
   const double late = piece.launch - twins.launch;
-  const bool stalled = excess >= threshold::kShortestStall && piece.launch > 0.75 * size && late > 0.7 * size &&
+  const bool stalled = excess >= threshold::kShortestStall && piece.launch > size / 2 && late > size / 2 &&
                        late > 8 * twins.launch_spread;
   return stalled || piece.launch > as_real(piece.length) - 0.75 * size ? Origin::kHost : Origin::kGpu;
 }
