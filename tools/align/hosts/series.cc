@@ -147,7 +147,8 @@ std::vector<Series> ack_series(const Layout& layout) {
     }
     Points& points = all[place].points;
     if (seen[place]++ % (points.size() / kEnough * 8 + 1) == 0)
-      points.push_back({as_real(wire.end), as_real(wire.begin - wire.end) + as_real(wire.completed - wire.ready)});
+      points.push_back(
+          {as_real(wire.end), as_real(wire.begin) - as_real(wire.end) + as_real(wire.completed - wire.ready)});
   }
   std::erase_if(all, [](const Series& series) { return series.points.size() < kFewestMessages; });
   for (Series& series : all) sort_by_time(series.points);

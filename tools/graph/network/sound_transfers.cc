@@ -75,7 +75,7 @@ std::unordered_map<std::uint64_t, SoundTransfer> find_sound_transfers(const Layo
   for (auto& [kind, transfers] : by_kind) {
     const Drag& drag = worst[kind];
     const Nanos transfer = quantile(transfers, 0.4);
-    const Nanos least = drag.least + std::min(drag.steps * relays.at(kind), drag.least);
+    const Nanos least = drag.least + std::min(to_nanos(as_real(drag.steps) * as_real(relays.at(kind))), drag.least);
     const Nanos without_drag = std::min(std::max(transfer - drag.amount, least), transfer);
     // If it was ever sound, that is known better than by any link, whose ends have different clocks.
     const Nanos quickest = quantile(transfers, 0.03);
