@@ -1,4 +1,4 @@
-// bench-overlap FIRST_SEED JOBS [--live] [--sockets] [--misses] [--shape NAME]
+// bench-overlap FIRST_SEED JOBS [--live] [--sockets] [--healthy] [--misses] [--shape NAME]
 //     scores so many jobs of each shape, as Markdown
 // bench-overlap --write SHAPE SEED DIR
 //     writes one of those jobs' traces
@@ -28,6 +28,12 @@ sim::Shape shape_named(std::string_view name) {
   return static_cast<sim::Shape>(found - kShapes.begin());
 }
 
+struct Mode {
+  bool live = false;
+  bool sockets = false;
+  bool healthy = false;  // the jobs are run without their faults
+};
+
 struct Trial {
   sim::Plan plan;
   std::vector<FaultScore> scores;
@@ -52,10 +58,12 @@ Report follow_live(const sim::Plan& plan, std::vector<std::string>& false_findin
 }
 
 // A live finding may be on probation for 20 s, so those jobs run for longer than that.
-sim::Plan draw(sim::Shape shape, std::uint64_t seed, bool live) {
+sim::Plan draw(sim::Shape shape, std::uint64_t seed, Mode mode) {
   constexpr double kLiveLength = 30 * sim::kSec;
   sim::Plan plan = sim::draw_overlapping_job(shape, seed);
-  if (!live) return plan;
+  plan.rdma = !mode.sockets;
+  if (mode.healthy) plan.faults.clear();
+  if (!mode.live) return plan;
   plan.piece *= shape == sim::Shape::kServing ? 8 : 4;
   const std::vector<double> starts = sim::run(plan).step_starts;
   plan.steps = std::max(plan.steps, static_cast<int>(plan.steps * kLiveLength / starts.back()) + 15);
@@ -64,11 +72,10 @@ sim::Plan draw(sim::Shape shape, std::uint64_t seed, bool live) {
   return plan;
 }
 
-Trial run_trial(sim::Shape shape, std::uint64_t seed, bool live, bool sockets) {
-  Trial trial{draw(shape, seed, live)};
-  trial.plan.rdma = !sockets;
+Trial run_trial(sim::Shape shape, std::uint64_t seed, Mode mode) {
+  Trial trial{draw(shape, seed, mode)};
   Report report;
-  if (live) {
+  if (mode.live) {
     report = follow_live(trial.plan, trial.false_findings);
   } else {
     const sim::Scratch scratch;
@@ -110,7 +117,7 @@ std::string describe(const Trial& trial) {
 }
 
 // Prints the shape's row, and returns its misses.
-std::string score_shape(sim::Shape shape, std::uint64_t first_seed, std::size_t jobs, bool live, bool sockets) {
+std::string score_shape(sim::Shape shape, std::uint64_t first_seed, std::size_t jobs, Mode mode) {
   constexpr double kClose = 0.02;
   constexpr double kRounding = 0.005;
   std::vector<Trial> trials(jobs);
@@ -118,10 +125,11 @@ std::string score_shape(sim::Shape shape, std::uint64_t first_seed, std::size_t 
   std::async(std::launch::async, [&] {
     parallel_for(jobs, [&](std::size_t i) {
       keep_to_this_thread();
-      trials[i] = run_trial(shape, first_seed + i, live, sockets);
+      trials[i] = run_trial(shape, first_seed + i, mode);
     });
   }).get();
   Rate right;
+  Rate clocks;
   Rate alarms;
   Rate close;
   Rate bounded;
@@ -132,34 +140,36 @@ std::string score_shape(sim::Shape shape, std::uint64_t first_seed, std::size_t 
     for (std::size_t i = 0; i < trial.scores.size(); ++i) {
       const auto& [truth, priced, named] = trial.scores[i];
       if (!trial.scores[i].counts(trial.plan.faults[i])) continue;
-      sound = right.add(named && trial.false_findings.empty()) && sound;
-      if (trial.plan.faults[i].type == sim::FaultType::kClockOffset) continue;
+      const bool clock = trial.plan.faults[i].type == sim::FaultType::kClockOffset;
+      sound = (clock ? clocks : right).add(named && trial.false_findings.empty()) && sound;
+      if (clock) continue;
       sound = close.add(std::abs(priced.likely - truth) <= kClose) && sound;
       bounded.add(truth >= priced.lower - kRounding && truth <= priced.upper + kRounding);
     }
     if (!sound) misses += describe(trial);
   }
-  fmt::print("| {} | {} | {} of {} | {} | {} |\n", kShapes[static_cast<std::size_t>(shape)], right.text(), alarms.hits,
-             alarms.tries, close.text(), bounded.text());
+  fmt::print("| {} | {} | {} of {} | {} of {} | {} | {} |\n", kShapes[static_cast<std::size_t>(shape)], right.text(),
+             clocks.hits, clocks.tries, alarms.hits, alarms.tries, close.text(), bounded.text());
   std::fflush(stdout);
   return misses;
 }
 
 void run(const std::vector<std::string>& words) {
+  const auto has = [&](const char* flag) { return std::ranges::count(words, flag) > 0; };
+  const Mode mode{has("--live"), has("--sockets"), has("--healthy")};
   if (words.at(0) == "--write")
-    return void(sim::simulate(draw(shape_named(words.at(1)), std::stoull(words.at(2)), words.size() > 4), words.at(3)));
-  const auto has = [&](const char* flag) { return std::ranges::find(words, flag); };
-  const auto only = has("--shape");
+    return void(sim::simulate(draw(shape_named(words.at(1)), std::stoull(words.at(2)), mode), words.at(3)));
+  const auto only = std::ranges::find(words, "--shape");
   fmt::print(
-      "| Shape | Right cause and culprit, and no innocent named | Healthy jobs with a finding | `lost_share` within "
-      "0.02 | Truth within its bounds, ±0.005 |\n|---|---|---|---|---|\n");
+      "| Shape | Right cause and culprit, and no innocent named | Wrong clocks, likewise | Healthy jobs with a finding "
+      "| "
+      "`lost_share` within 0.02 | Truth within its bounds, ±0.005 |\n|---|---|---|---|---|---|\n");
   std::string misses;
   for (const std::string_view name : std::span(kShapes).subspan(1)) {
     if (only == words.end() || shape_named(words.at(only - words.begin() + 1)) == shape_named(name))
-      misses += score_shape(shape_named(name), std::stoull(words.at(0)), std::stoul(words.at(1)),
-                            has("--live") != words.end(), has("--sockets") != words.end());
+      misses += score_shape(shape_named(name), std::stoull(words.at(0)), std::stoul(words.at(1)), mode);
   }
-  if (has("--misses") != words.end()) fmt::print("{}", misses);
+  if (has("--misses")) fmt::print("{}", misses);
 }
 
 }  // namespace
@@ -170,9 +180,8 @@ int main(int argc, char** argv) {
     nccl_skew::run({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     fmt::print(stderr,
-               "{}\nusage: bench-overlap FIRST_SEED JOBS [--live] [--sockets] [--misses] [--shape NAME] | --write "
-               "SHAPE SEED DIR "
-               "[--live]\n",
+               "{}\nusage: bench-overlap FIRST_SEED JOBS [--live] [--sockets] [--healthy] [--misses] [--shape NAME] | "
+               "--write SHAPE SEED DIR [--live]\n",
                error.what());
     return 2;
   }

@@ -81,8 +81,8 @@ std::map<Index, double> find_steadily_slow(const Job& job, const Roles& roles, c
       means.push_back(moments.mean());
       variances.push_back(moments.variance());
     }
-    // A group's members are measured against each other, so the quicker ones come out below zero.
-    const double centre = against == Speed::kGroup ? std::max(median(means), 0.0) : median(means);
+    // Many may come out below zero: a group's quicker members, and ranks whose lateness a slow link can explain.
+    const double centre = std::max(median(means), 0.0);
     const double variance = median(variances);
     const double twins = as_real(ranks.size());
     const auto stands_out = [&](const Speed::Moments& moments, double stretches) {
@@ -107,6 +107,14 @@ std::map<Index, double> find_steadily_slow(const Job& job, const Roles& roles, c
     }
   }
   return slow;
+}
+
+// Where few twins have batches of their own, one slow GPU shifts their median, and its group's long batches stand out.
+// Work that swings both ways by as much is judged by its mean alone.
+bool swings_with_batches(const Suspect& suspect, const Speed& speed) {
+  const double swing = std::sqrt(speed.moments(Speed::kRole).variance()) * as_real(suspect.excess.usual());
+  return suspect.shortfall_rate() > threshold::kTwoSided &&
+         as_real(suspect.outlier.size) < threshold::kSwingSigmas * swing;
 }
 
 // It is described by the site at which it loses the most.
@@ -161,6 +169,10 @@ SlowRanks find_slow_ranks(const Job& job, const Accounts& accounts, const Roles&
   std::map<Index, double> slow = find_steadily_slow(job, roles, speeds, Speed::kRole);
   slow.merge(find_steadily_slow(job, roles, speeds, Speed::kGroup));
   for (const auto& [rank, share] : slow) found.slow_on_average.insert(rank);
+  std::erase_if(found.suspects, [&](const Suspect& suspect) {
+    const Index rank = suspect.accounts.front()->subject;
+    return !slow.contains(rank) && swings_with_batches(suspect, speeds[rank]);
+  });
   for (const Suspect& suspect : found.suspects) slow.erase(suspect.accounts.front()->subject);
   for (const auto& [rank, share] : slow) {
     const auto own =

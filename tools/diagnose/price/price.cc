@@ -97,6 +97,8 @@ bool is_shifted_by_network(const Report& report, const Finding& clock) {
 // After a stop that is only thread 0's, a slow link's last message looks like work on the host that waits for it.
 bool is_end_of_slow_transfer(const Report& report, const Finding& late) {
   if (!is_device(late) || late.origin == Origin::kHost) return false;
+  if (late.kind == Kind::kDevice && late.pace == Pace::kSlow)
+    return false;  // the link would delay its host's others too
   // It may have been passed on through an operation whose own links are sound.
   const bool cheap = report.share_lost(late.lost.likely) < threshold::kWorthDraining;
   return std::ranges::any_of(report.findings, [&](const Finding& slow) {
@@ -108,7 +110,8 @@ bool is_end_of_slow_transfer(const Report& report, const Finding& late) {
 
 // A few microseconds matter only where many small collectives wait for them.
 bool is_harmless_delay(const Report& report, const Finding& finding) {
-  return (finding.cause == Cause::kNetworkJitter || is_device(finding)) && finding.size < threshold::kSmallestFinding &&
+  return (finding.cause == Cause::kNetworkJitter || is_device(finding)) && finding.pace != Pace::kSlow &&
+         finding.size < threshold::kSmallestFinding &&
          report.share_lost(finding.lost.likely) < threshold::kWorthDraining;
 }
 

@@ -11,7 +11,6 @@ using Sight = KernelNode::Sight;
 
 constexpr Nanos kShortestPause = 20 * kMillisecond;
 constexpr Nanos kPauseFactor = 10;
-constexpr double kEvenTraffic = 1.1;  // of the twins' median
 
 // What is work under any edges: the time after the previous kernel has surely ended.
 Nanos bare_work(const Twins& twins) { return to_nanos(std::max(twins.since_previous - twins.tail, 0.0F)); }
@@ -109,56 +108,6 @@ void WorkMeter::compare_twins(Pass& pass) {
     return quantile(values, 0.75).first;
   });
   for (std::size_t i = 0; i < pass.twins.size(); ++i) pass.twins[i].ordinary = ordinary[peers[i]];
-}
-
-// Leaves in each gap the excess that is certain. After a stop that was only thread 0's, the end of that operation looks
-// like work, so what that can explain is taken off.
-void WorkMeter::discount_tails(Pass& pass, Index host) const {
-  const auto discount = [&](Index rank, Gap& gap, Nanos shared) {
-    const Tail tail = tail_before(graph_.chain(rank), gap.kernel);
-    const std::optional<Charge> links = pass.network.trouble_of(tail.communicator);
-    const Charge slow_link = links.value_or(Charge{});
-    const Twins& twins = pass.twins[gap.twins];
-    if (tail.by_size && (links || shard_.job().communicators[tail.communicator].hosts == 1)) {
-      // All that is known of the usual tail is that it is within the usual piece.
-      const double larger = std::max(as_real(tail.hidden) / std::max(twins.tail, 1.0F) - kEvenTraffic, 0.0);
-      shared = std::min(
-          shared, to_nanos(larger * std::min<double>(twins.tail, as_real(twins.usual))) + 3 * slow_link.amount / 2);
-    }
-    if (shared > tail.hidden + 3 * slow_link.amount || shared <= 0) return;
-    gap.excess -= shared;
-    if (!tail.by_size) gap.discount = static_cast<float>(shared);
-    if (slow_link.amount <= 0) return;
-    TimedCall& timed = pass.timed(graph_, rank, gap);
-    timed.node.charge(Node::kNetwork, {slow_link.account, shared});
-    if (!pass.outcomes[timed.operation].in_time) return;
-    pass.work(graph_, rank, gap).network = static_cast<float>(shared);
-    accounts_[slow_link.account].delay += pass.layout.operations()[timed.operation].weighed(shared) /
-                                          std::ssize(shard_.job().communicators[tail.communicator].members);
-  };
-  std::vector<std::tuple<std::uint64_t, Nanos, Index, Gap*>> alike;
-  for (const Index rank : shard_.ranks_on(host)) {
-    const Chain& chain = graph_.chain(rank);
-    prefetch(pass.gaps[rank]);
-    prefetch(chain.kernels);
-    prefetch(graph_.timed_calls().by_rank[rank]);
-    for (Gap& gap : pass.gaps[rank]) {
-      const Twins& twins = pass.twins[gap.twins];
-      const bool exact = chain.kernels[gap.kernel].sight == Sight::kExact;
-      gap.excess = !exact ? 0 : twins.fair ? gap.excess - twins.usual : std::max<Nanos>(gap.excess - twins.usual, 0);
-      const Tail tail = tail_before(chain, gap.kernel);
-      if (tail.hidden == 0 || !exact) continue;
-      tail.by_host
-          ? void(alike.emplace_back(std::uint64_t{gap.twins} << 32 | tail.communicator, gap.excess, rank, &gap))
-          : discount(rank, gap, gap.excess);
-    }
-  }
-  std::ranges::sort(alike);
-  for (std::size_t begin = 0, end = 0; begin < alike.size(); begin = end) {
-    while (end < alike.size() && std::get<0>(alike[end]) == std::get<0>(alike[begin])) ++end;
-    for (std::size_t i = begin; i < end; ++i)
-      discount(std::get<2>(alike[i]), *std::get<3>(alike[i]), std::get<1>(alike[(begin + end - 1) / 2]));
-  }
 }
 
 void WorkMeter::charge(Pass& pass, Index rank, Gap& gap) {
@@ -274,6 +223,7 @@ Workload WorkMeter::measure(const Layout& layout, std::span<const Outcome> outco
   Pass pass{layout, outcomes, network, ByRank<std::vector<Gap>>(shard_), {ByRank<std::vector<Work>>(shard_)}};
   for (const Index rank : shard_.ranks()) find_gaps(pass, rank);
   compare_twins(pass);
+  measure_slow_tails(pass);
   for (const Index host : shard_.hosts()) {
     discount_tails(pass, host);
     for (const Index rank : shard_.ranks_on(host)) {

@@ -93,12 +93,14 @@ class WorkMeter {
     Nanos excess;
     float usual;
     float pace;
-    float discount;  // from the excess, for what may be the end of the previous operation
+    float discount;   // from the excess, for what may be the end of the previous operation
+    float slow_tail;  // the most that a slow link added to the end of an all-to-all before it
   };
   struct Pass;
 
   void find_gaps(Pass& pass, Index rank);
   void compare_twins(Pass& pass);
+  void measure_slow_tails(Pass& pass) const;
   void discount_tails(Pass& pass, Index host) const;
   void charge(Pass& pass, Index rank, Gap& gap);
   void compare_in_groups(Pass& pass, Index host);

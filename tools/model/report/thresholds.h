@@ -53,6 +53,10 @@ inline constexpr double kModeOverValley = 3;
 inline constexpr std::uint64_t kFewestSteps = 8;
 // At least this share of healthy GPUs is taken to be as slow as kSurelyOrdinary allows.
 inline constexpr double kNearTheLimit = 0.1;
+// An excess is the batches' own if shortfalls come this often beside it, and it is within so many of the steps'
+// standard deviations.
+inline constexpr double kTwoSided = 0.1;
+inline constexpr double kSwingSigmas = 2;
 // Logging in every step costs less than this share of the run. A dearer stall of rank 0 is a finding.
 inline constexpr double kDearestLogging = 0.05;
 // Rank 0's chores are regular if most gaps are near the period, or near twice it, as when a checkpoint takes a turn.
@@ -97,9 +101,9 @@ inline constexpr double kMostStepCollectives = 4;
 // A link is steadily slow, and not jittery, if this share of its slow messages add about the same.
 inline constexpr double kSteadyShare = 0.8;
 // A delay too small to tell in one message shows in the median of many. It counts from this share of the message's
-// time, and from what a few more switches on the way would add.
-inline constexpr double kSlightDelayShare = 0.4;
-inline constexpr Nanos kSlightestDelay = 4 * kMicrosecond;
+// time, and from what two more switches on the way would add.
+inline constexpr double kSlightDelayShare = 0.25;
+inline constexpr Nanos kSlightestDelay = 2 * kMicrosecond;
 // Links that are slow more often than the first coincide by chance. Others share a path if most slow moments fall
 // within a part of the time between two operations.
 inline constexpr double kRarelySlow = 0.6;
