@@ -19,10 +19,15 @@ sim::Plan plan_of(Shape shape) {
   return plan;
 }
 
-// Every fault is named and priced, and nobody else is accused.
-Report expect_right(const sim::Plan& plan, double within = 0.02) {
+Report expect_no_innocent(const sim::Plan& plan) {
   Report report = report_on(plan);
   for (const Finding& finding : report.findings) EXPECT_FALSE(accuses_an_innocent(finding, plan)) << finding.summary;
+  return report;
+}
+
+// Every fault is named and priced, and nobody else is accused.
+Report expect_right(const sim::Plan& plan, double within = 0.02) {
+  Report report = expect_no_innocent(plan);
   for (std::size_t fault = 0; fault < plan.faults.size(); ++fault) {
     const auto [truth, priced, named] = score_fault(report, plan, fault);
     EXPECT_TRUE(named) << "fault " << fault << ": " << verdict(report);
@@ -211,6 +216,19 @@ TEST(SlowNetwork, IsPricedWhereItHidesAllButTwoLayers) {
 
 TEST(SlowNetwork, AbsorbsSomeOfASlowGpusLateness) { expect_right(sim::draw_overlapping_job(Shape::kServing, 4000102)); }
 
+TEST(SlowNetwork, HidesNoSlowGpuAfterAnAllToAll) {
+  for (const std::uint64_t seed : {7000092, 7000143, 5000297})
+    expect_right(sim::draw_overlapping_job(Shape::kExperts, seed));
+}
+
+TEST(SlowNetwork, HidesNoSlightlySlowGpuOnItsHost) {
+  expect_right(sim::draw_overlapping_job(Shape::kServing, 7000148));
+}
+
+TEST(SlowNetwork, MakesNoGpuOfItsAllToAllsSeemSlow) {
+  expect_no_innocent(sim::draw_overlapping_job(Shape::kExperts, 7000246));
+}
+
 TEST(SlowNetwork, IsNamedWhereMostLinksGoThroughItsHost) {
   expect_right(sim::draw_overlapping_job(Shape::kPipeline, 4000019));
 }
@@ -219,6 +237,10 @@ TEST(Microseconds, OnEveryMessageOfAServerAreNamedButDrainNobody) {
   const Report report = expect_right(sim::draw_overlapping_job(Shape::kServing, 4000003));
   EXPECT_LT(report.findings.at(0).size, 14 * kMicrosecond);
   EXPECT_EQ(report.findings.at(0).host_to_drain, kNobody);
+}
+
+TEST(Microseconds, AreNamedFromAboutThree) {
+  for (const std::uint64_t seed : {3500209, 7000136}) expect_right(sim::draw_overlapping_job(Shape::kServing, seed));
 }
 
 TEST(Microseconds, OnEveryMessageAreNoFindingWhereComputeHidesThem) {
@@ -264,7 +286,8 @@ TEST(SlowGpu, IsPricedWhereUnevenLayersQueueTheirAllGathers) {
 TEST(Cost, CountsHiddenBucketsOnce) { expect_right(sim::draw_overlapping_job(Shape::kDdp, 4100051)); }
 
 TEST(FewTwins, ASlowGpusTensorGroupIsNotBlamedForItsBatches) {
-  expect_right(sim::draw_overlapping_job(Shape::kPipeline, 4000056));
+  for (const std::uint64_t seed : {4000056, 7000144, 4100130})
+    expect_right(sim::draw_overlapping_job(Shape::kPipeline, seed));
 }
 
 TEST(FewTwins, TwoHealthyGpusAreNotTwiceAsFarApart) {
@@ -272,11 +295,7 @@ TEST(FewTwins, TwoHealthyGpusAreNotTwiceAsFarApart) {
 }
 
 TEST(Spread, IsNoFindingWhereItGathersAtOneKernelOfManyRanks) {
-  for (const std::uint64_t seed : {5000009, 5000113}) {
-    const sim::Plan plan = sim::draw_overlapping_job(Shape::kHsdp, seed);
-    for (const Finding& finding : report_on(plan).findings)
-      EXPECT_FALSE(accuses_an_innocent(finding, plan)) << finding.summary;
-  }
+  for (const std::uint64_t seed : {5000009, 5000113}) expect_no_innocent(sim::draw_overlapping_job(Shape::kHsdp, seed));
 }
 
 TEST(SlowGpu, IsNamedByItsPaceWhereTransfersHideMostOfItsCost) {

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "graph/cost/balance.h"
-#include "graph/kernels.h"
+#include "graph/kernels/kernels.h"
 #include "nccl_skew/compute_log.h"
 
 namespace nccl_skew {

@@ -1,7 +1,7 @@
-// The job's dependency graph, a segment at a time. kernels.h gives its equations.
+// The job's dependency graph, a segment at a time. kernels/kernels.h gives its equations.
 #pragma once
 
-#include "programs.h"
+#include "graph/programs/programs.h"
 
 namespace nccl_skew {
 

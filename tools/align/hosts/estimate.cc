@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "model/report/thresholds.h"
 #include "network_fit.h"
 #include "util/key_index.h"
 
@@ -276,10 +277,8 @@ std::optional<double> find_ack_latency(Workers& workers, const std::vector<Serie
     return brief_of(one, -level_of(one, resistant_slope(one.points), middle).value, 0);
   });
   const std::vector<double> latencies = cycle_latencies(briefs, hosts);
-  // A longer time is that of a sender which is slow to notice, and would be the estimate's error too.
-  constexpr double kLongestAck = 50 * kMicrosecond;
-  const bool acknowledged =
-      !latencies.empty() && std::ranges::min(latencies) > kStampNoise && std::ranges::max(latencies) < kLongestAck;
+  const bool acknowledged = !latencies.empty() && std::ranges::min(latencies) > kStampNoise &&
+                            std::ranges::max(latencies) < threshold::kLongestAck;
   const double latency = workers.broadcast(acknowledged ? std::ranges::max(latencies) : 0);
   return latency > 0 ? std::optional(latency) : std::nullopt;
 }

@@ -118,8 +118,7 @@ std::vector<Suspect> find_evenly_slow(const std::vector<const Account*>& account
   for (const Account* account : accounts) {
     const Histogram& sizes = account->first_messages;
     const Nanos size = sizes.quantile(0.4);
-    const Nanos least = to_nanos(threshold::kSlightDelayShare * as_real(account->excess.usual()));
-    if (sizes.count() < threshold::kFewestMessages || size < std::max(least, threshold::kSlightestDelay) ||
+    if (sizes.count() < threshold::kFewestMessages || !is_slower(size, account->excess.usual()) ||
         sizes.quantile(0.9) - size > std::max(size / 4, threshold::kSlightestDelay))
       continue;
     Suspect& suspect = found[account->link];

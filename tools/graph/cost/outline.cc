@@ -14,7 +14,7 @@ float lag_of(const TimedCall& timed, const Outcome& outcome, const Delay& delay)
 void split_at_prefetch(Outline::Kernel& kernel, const KernelNode& prefetch) {
   const Nanos ready = kernel.arrival - static_cast<Nanos>(kernel.age);
   if (!prefetch.stamped || !prefetch.finish_known || ready <= prefetch.finish) return;
-  kernel.work.lead = static_cast<float>(std::min(ready - prefetch.finish, (ready - prefetch.arrival) / 2));
+  kernel.lead = static_cast<float>(std::min(ready - prefetch.finish, (ready - prefetch.arrival) / 2));
   kernel.edges.base = kernel.edges.awaited = 1;
 }
 

@@ -102,7 +102,7 @@ bool Replay::advance(Index rank, std::uint32_t through, bool forced) {
     std::array<Nanos, kReadings> starts{};
     slot.ready_gain = base != nullptr || awaited != nullptr ? kAllUnbounded : Gains{};
     for (std::size_t reading = 0; reading < kReadings; ++reading) {
-      const Nanos led = base != nullptr ? base->ready[reading] + static_cast<Nanos>(work.lead) : 0;
+      const Nanos led = base != nullptr ? base->ready[reading] + static_cast<Nanos>(kernel.lead) : 0;
       Nanos start = base != nullptr ? led : awaited != nullptr ? awaited->finish : kernel.arrival;
       if (awaited != nullptr) start = std::max(start, awaited->finish);
       starts[reading] = start = std::min(start, kernel.arrival);

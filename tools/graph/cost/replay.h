@@ -35,6 +35,7 @@ struct Outline {
     bool queued = false;
     std::uint16_t meetings = 0;
     float weight = 1;
+    float lead = 0;  // of its work, what is done before a wait for the previous kernel
   };
   struct Run {
     Index rank = 0;

@@ -19,10 +19,14 @@ struct Delay {
   float head_start = 0;  // how much of its work that link had done before the last arrived
 };
 
+// Whether messages that all have this excess are slower than a sound link's may be.
+inline bool is_slower(Nanos excess, Nanos usual) {
+  return excess >= std::max(to_nanos(threshold::kSlightDelayShare * as_real(usual)), threshold::kSlightestDelay);
+}
+
 // Small messages take only microseconds, and an operation has many in a row.
 inline bool delays_a_message(Nanos excess, Nanos usual) {
-  return excess >= std::clamp(to_nanos(threshold::kSlightDelayShare * as_real(usual)), threshold::kSlightestDelay,
-                              threshold::kSmallestExcess);
+  return excess >= threshold::kSmallestExcess || is_slower(excess, usual);
 }
 
 struct NetworkState {

@@ -31,20 +31,20 @@ Nanos quickest_relay(std::uint64_t /*key*/, std::vector<Passage>& passages) {
 std::unordered_map<std::uint64_t, Nanos> find_relays(const Layout& layout, std::span<const Outcome> outcomes,
                                                      const Drags& drags) {
   Pool<Passage> passages;
-  std::vector<std::pair<std::uint64_t, Index>> visits;
+  std::vector<std::pair<std::uint64_t, Index>> receipts;
   for (const Wire& wire : layout.segment().wires) {
     const Operation& operation = layout.operations()[wire.operation];
     const std::uint64_t kind = kind_of(operation, outcomes[wire.operation]);
     if (!drags.contains(kind) || !wire.proves) continue;
     const auto key = [&](Index rank) { return hash_of(operation.id(), wire.channel, layout.job().ranks[rank].host); };
     passages.add(key(wire.from), {wire.ready, true});
-    visits.emplace_back(kind, passages.add(key(wire.to), {wire.arrived, false}));
+    receipts.emplace_back(kind, passages.add(key(wire.to), {wire.arrived, false}));
   }
   const std::vector<Nanos> quickest = passages.settle(layout.workers(), quickest_relay);
 
   Pool<Nanos> by_kind;
   for (const auto& [kind, drag] : drags) by_kind.ask(kind);
-  for (const auto& [kind, place] : visits) {
+  for (const auto& [kind, place] : receipts) {
     if (quickest[place] != kMaxTime) by_kind.add(kind, quickest[place]);
   }
   // Where steps are sampled, or several are in flight, many a pair is of two unrelated messages.

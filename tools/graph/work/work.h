@@ -22,7 +22,6 @@ struct Work {
   float sure_excess = 0;          // at the least
   float role = 0;                 // its share of what its stage works longer than the others
   float network = 0;              // what is really the end of a slow transfer
-  float lead = 0;                 // what is done before a wait for the previous kernel, midway
   Origin origin = Origin::kNone;  // of the sure excess
   bool hidden = false;
   bool bounded = false;  // its excess may be anything up to its length

@@ -29,6 +29,10 @@ inline constexpr Nanos kIdleOrHung = 10 * kSecond;
 // Fewer collectives cannot tell a habit from chance.
 inline constexpr std::uint64_t kEnoughToJudge = 20;
 
+// ---- The graph
+// A queued kernel starts within this of the previous one's end.
+inline constexpr Nanos kLaunchGap = 30 * kMicrosecond;
+
 // ---- Outliers
 // Twice can be chance, and a rate must be a multiple of the others' to be more than a heavier tail.
 inline constexpr double kFewestRecurrences = 3;
@@ -173,6 +177,8 @@ inline constexpr std::array<double, 4> kClockFactors{500, 50, 20, 8};
 // itself can suggest only a gross error.
 inline constexpr double kDoubts = 4;
 inline constexpr Nanos kGrossClockError = kSecond;
+// A later acknowledgement is that of a sender which is slow to notice, and its delay would be the estimate's error.
+inline constexpr double kLongestAck = 50 * kMicrosecond;
 // One sighting may be a bad fit at a segment's end.
 inline constexpr int kFewestSightings = 2;
 // An offset this near to 37 s is TAI against UTC.

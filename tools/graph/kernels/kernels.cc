@@ -7,7 +7,7 @@ namespace {
 // scale.
 float slack_after(const TimedCall& timed) {
   const Nanos transfer = std::max<Nanos>(timed.finish - timed.release, 0) + timed.descent;
-  return static_cast<float>(std::min(transfer / 8, std::max(kLaunchGap, transfer / 64)));
+  return static_cast<float>(std::min(transfer / 8, std::max(threshold::kLaunchGap, transfer / 64)));
 }
 
 KernelNode node_of(const Job& job, const Call& call, Chain& chain) {

@@ -71,16 +71,17 @@ void Programs::learn(ByRank<Chain>& chains) {
   for (auto& [role, lesson] : lessons_) {
     std::size_t size = 0;
     for (const auto& [rank, kernels] : lesson.samples) size = std::max(size, kernels.size());
+    std::size_t step = of(role).positions().size();
     if (size > lesson.learned_from + lesson.learned_from / 2) {
       lesson.learned_from = size;
       std::vector<std::vector<KernelNode>> samples;
       for (const auto& [rank, kernels] : lesson.samples) samples.push_back(kernels);
       if (Program program = learn_program(samples); !program.positions().empty()) {
-        lesson.step = program.positions().size();
+        step = program.positions().size();
         learned.emplace_back(role, std::move(program));
       }
     }
-    const std::size_t step = lesson.step > 0 ? lesson.step : kMostKernels;
+    if (step == 0) step = kMostKernels;
     enough = enough && size >= std::clamp(kEnoughSteps * step, kFewestKernels, kMostKernels);
   }
   for (auto& [role, program] : workers.broadcast(std::move(learned))) {

@@ -6,15 +6,13 @@
 //   finish  = the latest of the arrivals that it needs + transfer
 #pragma once
 
+#include "model/report/thresholds.h"
 #include "timed_calls.h"
 
 namespace nccl_skew {
 
 // How many kernels back a dependency may lie, plus one.
 inline constexpr std::size_t kReach = 8;
-
-// A queued kernel starts within this of the previous one's end.
-inline constexpr Nanos kLaunchGap = 30 * kMicrosecond;
 
 // A kernel's edges, as numbers of kernels back in its rank's program. 0 is none.
 struct Edges {
@@ -71,7 +69,7 @@ struct KernelNode {
   bool holds_up(const KernelNode& later, float latency) const {
     // Beside a long transfer of another lane, steady compute may end at about the same time in every step.
     const bool same_lane = communicator == later.communicator || (stream != 0 && stream == later.stream);
-    const float near = same_lane ? slack : std::min(slack, static_cast<float>(kLaunchGap));
+    const float near = same_lane ? slack : std::min(slack, static_cast<float>(threshold::kLaunchGap));
     const auto gap = static_cast<float>(later.arrival - finish);
     return stamped && later.launch < finish && gap >= -near &&
            gap <= std::max(near + descent, later.launched_ahead ? latency : 0);

@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "kernels.h"
+#include "graph/kernels/kernels.h"
 
 namespace nccl_skew {
 

@@ -21,7 +21,6 @@ class Programs {
   struct Lesson {
     std::map<Index, std::vector<KernelNode>> samples;
     std::size_t learned_from = 0;
-    std::size_t step = 0;  // in kernels
   };
 
   void choose_samples(const TimedCalls& timed_calls);
