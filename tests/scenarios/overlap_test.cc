@@ -210,7 +210,7 @@ TEST(SlowNetwork, IsPricedWhereItsRingsMembersLeaveFarApart) {
 }
 
 TEST(SlowNetwork, IsPricedWhereItHidesAllButTwoLayers) {
-  for (const std::uint64_t seed : {4000051, 4000064, 4000099})
+  for (const std::uint64_t seed : {4000051, 4000064, 4000099, 7000034, 7000166})
     expect_right(sim::draw_overlapping_job(Shape::kFsdp, seed));
 }
 
@@ -257,6 +257,10 @@ TEST(Microseconds, OnEveryLayerOfAServerAreNamed) {
 
 TEST(Experts, WaitForTheirAllToAllsAndForTheLastBucket) {
   for (const std::uint64_t seed : {3000035, 4000078}) expect_right(sim::draw_overlapping_job(Shape::kExperts, seed));
+}
+
+TEST(Experts, ABucketThatIsSlowToStartHasStillQueued) {
+  for (const std::uint64_t seed : {3500034, 3500162}) expect_right(sim::draw_overlapping_job(Shape::kExperts, seed));
 }
 
 TEST(Chores, AreToldAmongVeryUnevenBatches) {

@@ -64,6 +64,15 @@ bool prune_edges(std::span<KernelNode> kernels, std::size_t index) {
   return sound;
 }
 
+// Now and then a queued kernel is slow to start. The gap is then still tiny beside the time for which it stood there.
+bool started_slowly(std::span<const KernelNode> kernels, std::size_t index) {
+  const KernelNode& kernel = kernels[index];
+  const KernelNode& ahead = kernels[index - kernel.edges.behind];
+  return kernel.edges.behind != 0 && kernel.launch < ahead.finish &&
+         kernel.arrival - ahead.finish <
+             std::min((ahead.finish - kernel.start) / threshold::kStoodPerGap, threshold::kLongestLaunchGap);
+}
+
 void link(std::span<KernelNode> kernels, std::size_t index, const Program& program, const Call& call) {
   KernelNode& kernel = kernels[index];
   // An operation that is not part of the step moves all the earlier ones back.
@@ -82,6 +91,7 @@ void link(std::span<KernelNode> kernels, std::size_t index, const Program& progr
   skip_out_of_turn(kernels, index, edges.awaited);
   const bool sound = prune_edges(kernels, index);
   kernel.start = start_of(kernels, index);
+  kernel.queued = kernel.queued || (!input_known && started_slowly(kernels, index));
   if (edges.awaited == edges.behind && !input_known) kernel.queued = false;  // the gap is its work, however short
   if (!sound) {
     kernel.sight = Sight::kNone;

@@ -75,8 +75,11 @@ class Learner {
       intervals.push_back(static_cast<float>(one.back(0).launch - one.back(1).launch));
     }
     sightings_[position] = {
-        kernel.is_large() ? kernel.function : Function::kUnknown, static_cast<float>(usual_length(position, edges)),
-        median(launches), median(intervals),
+        kernel.is_large() ? kernel.function : Function::kUnknown,
+        static_cast<float>(usual_length(position, edges)),
+        static_cast<float>(usual_length(position, kAfterPrevious)),
+        median(launches),
+        median(intervals),
         2 * std::ranges::count(instances_[position], false, &Instance::queued) > std::ssize(instances_[position])};
   }
 

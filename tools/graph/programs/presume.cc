@@ -33,9 +33,7 @@ class Step {
   void presume_layers() const {
     float layer = 0;
     for (std::ptrdiff_t i = 0; i < size(); ++i) {
-      if (gathers(i) && !hidden(i) && gathers(i - 1) && hidden(i - 1))
-        layer =
-            std::max(layer, sightings_[wrapped(i)].work / (at(i).edges.awaited == 2 && turns_back(i) ? 2.0F : 1.0F));
+      if (gathers(i) && !hidden(i) && gathers(i - 1) && hidden(i - 1)) layer = std::max(layer, layer_before(i));
       at(i).follows_two_layers = turns_back(i);
     }
     for (std::ptrdiff_t i = 0; i < size() && layer > 0; ++i) {
@@ -59,6 +57,12 @@ class Step {
   bool turns_back(std::ptrdiff_t i) const {
     return gathers(i - 1) && gathers(i) && !hidden(i) && gathers(i + 1) && hidden(i + 1) &&
            function(i + 2) == Function::kReduceScatter;
+  }
+
+  // Where it follows two layers, a wait for the last prefetch may lie between them.
+  float layer_before(std::ptrdiff_t i) const {
+    const Sighting& seen = sightings_[wrapped(i)];
+    return at(i).edges.awaited == 2 && turns_back(i) ? std::min(seen.work / 2, seen.since_previous) : seen.work;
   }
 
   std::span<const Sighting> sightings_;

@@ -11,6 +11,7 @@ namespace nccl_skew {
 struct Sighting {
   Function function = Function::kUnknown;
   float work = 0;
+  float since_previous = 0;  // kernel's finish
   float launch = 0;          // how long after that work's start it is launched
   float since_launch = 0;    // and how long after the previous kernel
   bool mostly_seen = false;  // else only the slowest ranks show it

@@ -5,6 +5,22 @@
 
 namespace nccl_skew {
 
+// A forward pass may be hidden from its start, and the optimiser before it says nothing of its batch. So hidden work
+// takes its pace from the next measured piece of its step, where that is much longer than the last.
+void WorkMeter::look_ahead_for_pace(Pass& pass, Index rank) const {
+  const std::vector<KernelNode>& kernels = graph_.chain(rank).kernels;
+  std::vector<Gap>& gaps = pass.gaps[rank];
+  for (std::size_t next = 0, last = 0; next < gaps.size(); ++next) {
+    if (!gaps[next].sets_pace) continue;
+    for (std::size_t i = last + 1; i < next && gaps[next].usual > 2 * gaps[last].usual; ++i) {
+      const KernelNode& kernel = kernels[gaps[i].kernel];
+      if (kernel.sight == KernelNode::Sight::kHidden && kernel.step == kernels[gaps[next].kernel].step)
+        gaps[i].pace = gaps[next].pace;
+    }
+    last = next;
+  }
+}
+
 // Where most ranks queue behind a slow one, only its work is seen. That is put back to the usual pace, which the
 // rank's latest measured work gives, and stands for the others'.
 void WorkMeter::estimate_hidden(Pass& pass) {

@@ -35,6 +35,8 @@ Nanos excuse_backlog(std::span<const KernelNode> kernels, std::size_t index, con
                      Nanos excess) {
   const KernelNode& previous = kernels[index - 1];
   if (previous.function != Function::kAllGather || previous.edges.awaited != 2) return 0;
+  // A prefetch that queued, and then took longer than a layer, leaves none.
+  if (previous.queued && previous.finish - previous.arrival > twins.usual + excess) return 0;
   const Nanos backlog = excess - to_nanos(as_real(kernels[index].ready - previous.ready) * std::max(1 - 1 / pace, 0.0));
   return backlog > 0 && backlog < twins.usual ? backlog : 0;
 }
@@ -155,6 +157,7 @@ void WorkMeter::charge(Pass& pass, Index rank, Gap& gap) {
     rank_work.pace += (1 + as_real(excess) / usual - rank_work.pace) * std::min(8 * usual / rank_work.typical, 1.0) *
                       (usual > 0.02 * rank_work.typical ? 1 : 0);
     gap.pace = static_cast<float>(rank_work.pace);
+    gap.sets_pace = true;
   }
   // A rank that stalls in every step may show no pace at all, and an old one must not stand for ever.
   if (origin == Origin::kHost && excess >= threshold::kShortestStall && 4 * excess > twins.usual) rank_work.pace = 1;
@@ -233,6 +236,7 @@ Workload WorkMeter::measure(const Layout& layout, std::span<const Outcome> outco
           accounts_[site.account].excess.prefetch();
       }
       for (Gap& gap : pass.gaps[rank]) charge(pass, rank, gap);
+      look_ahead_for_pace(pass, rank);
     }
     compare_in_groups(pass, host);
   }

@@ -92,6 +92,7 @@ class WorkMeter {
     Nanos excess;
     float usual;
     float pace;
+    bool sets_pace;
     float discount;   // from the excess, for what may be the end of the previous operation
     float slow_tail;  // the most that a slow link added to the end of an all-to-all before it
   };
@@ -103,6 +104,7 @@ class WorkMeter {
   void discount_tails(Pass& pass, Index host) const;
   void charge(Pass& pass, Index rank, Gap& gap);
   void compare_in_groups(Pass& pass, Index host);
+  void look_ahead_for_pace(Pass& pass, Index rank) const;
   void estimate_hidden(Pass& pass);
   void compare_roles(Pass& pass);
   Speed& speed_of(Index rank) { return speeds_[shard_.workers().leads() ? rank : shard_.slot_of(rank)]; }

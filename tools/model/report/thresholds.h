@@ -32,6 +32,9 @@ inline constexpr std::uint64_t kEnoughToJudge = 20;
 // ---- The graph
 // A queued kernel starts within this of the previous one's end.
 inline constexpr Nanos kLaunchGap = 30 * kMicrosecond;
+// A longer gap, up to the first, is its start too if the lane was busy for so many times as long before it.
+inline constexpr Nanos kLongestLaunchGap = 250 * kMicrosecond;
+inline constexpr Nanos kStoodPerGap = 64;
 
 // ---- Outliers
 // Twice can be chance, and a rate must be a multiple of the others' to be more than a heavier tail.
