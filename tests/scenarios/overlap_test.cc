@@ -287,10 +287,13 @@ TEST(SlowGpu, IsPricedWhereUnevenLayersQueueTheirAllGathers) {
   expect_right(sim::draw_overlapping_job(Shape::kFsdp, 4100147));
 }
 
-TEST(Cost, CountsHiddenBucketsOnce) { expect_right(sim::draw_overlapping_job(Shape::kDdp, 4100051)); }
+TEST(Cost, CountsEachHiddenBucketOnce) {
+  for (const std::uint64_t seed : {4100051, 3600100, 3600231})
+    expect_right(sim::draw_overlapping_job(Shape::kDdp, seed));
+}
 
 TEST(FewTwins, ASlowGpusTensorGroupIsNotBlamedForItsBatches) {
-  for (const std::uint64_t seed : {4000056, 7000144, 4100130})
+  for (const std::uint64_t seed : {4000056, 7000144, 4100130, 3600203, 3600373})
     expect_right(sim::draw_overlapping_job(Shape::kPipeline, seed));
 }
 

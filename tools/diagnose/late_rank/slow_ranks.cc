@@ -109,12 +109,21 @@ std::map<Index, double> find_steadily_slow(const Job& job, const Roles& roles, c
   return slow;
 }
 
-// Where few twins have batches of their own, one slow GPU shifts their median, and its group's long batches stand out.
-// Work that swings both ways by as much is judged by its mean alone.
-bool swings_with_batches(const Suspect& suspect, const Speed& speed) {
-  const double swing = std::sqrt(speed.moments(Speed::kRole).variance()) * as_real(suspect.excess.usual());
-  return suspect.shortfall_rate() > threshold::kTwoSided &&
-         as_real(suspect.outlier.size) < threshold::kSwingSigmas * swing;
+// A tensor group shares its batches, so its ranks are not the independent samples that a test of rates needs. What
+// such batches can explain is judged by its mean alone.
+bool swings_with_batches(const Suspect& suspect, const Speed& speed, double swing) {
+  const Speed::Moments in_group = speed.moments(Speed::kGroup);
+  return in_group.steps >= threshold::kFewestSteps &&
+         threshold::kSharedSwing * in_group.variance() <= speed.moments(Speed::kRole).variance() &&
+         as_real(suspect.outlier.size) < threshold::kSwingSigmas * swing * as_real(suspect.excess.usual());
+}
+
+// The standard deviation of a typical rank's steps.
+double usual_swing(const std::vector<Speed>& speeds) {
+  std::vector<double> variances;
+  variances.reserve(speeds.size());
+  for (const Speed& speed : speeds) variances.push_back(speed.moments(Speed::kRole).variance());
+  return std::sqrt(median(variances));
 }
 
 // It is described by the site at which it loses the most.
@@ -169,9 +178,10 @@ SlowRanks find_slow_ranks(const Job& job, const Accounts& accounts, const Roles&
   std::map<Index, double> slow = find_steadily_slow(job, roles, speeds, Speed::kRole);
   slow.merge(find_steadily_slow(job, roles, speeds, Speed::kGroup));
   for (const auto& [rank, share] : slow) found.slow_on_average.insert(rank);
+  const double swing = usual_swing(speeds);
   std::erase_if(found.suspects, [&](const Suspect& suspect) {
     const Index rank = suspect.accounts.front()->subject;
-    return !slow.contains(rank) && swings_with_batches(suspect, speeds[rank]);
+    return !slow.contains(rank) && swings_with_batches(suspect, speeds[rank], swing);
   });
   for (const Suspect& suspect : found.suspects) slow.erase(suspect.accounts.front()->subject);
   for (const auto& [rank, share] : slow) {

@@ -25,7 +25,11 @@ bool within_tolerance(const Suspect& suspect, double tolerance) {
 }
 
 // Of two replicas, the one that holds the median shows no unevenness, and the other shows it to both sides.
-bool falls_short_as_often(const Suspect& suspect) { return threshold::kTimesAsOften * suspect.shortfall_rate() > 1; }
+bool falls_short_as_often(const Suspect& suspect) {
+  const Histogram& sizes = suspect.excess.sizes();
+  const std::uint64_t shorter = sizes.count() - sizes.count_from(Histogram::bucket_of(-suspect.outlier.threshold));
+  return threshold::kTimesAsOften * as_real(shorter) > as_real(suspect.outlier.count);
+}
 
 // Those of the candidates that stand out in their pool.
 std::vector<Suspect> examine(const Pools& pools, const Comparison& comparison, bool allow_gross) {
@@ -63,11 +67,6 @@ std::vector<Suspect> examine(const Pools& pools, const Comparison& comparison, b
 double weight_of(const Suspect& suspect) { return as_real(suspect.outlier.count) * as_real(suspect.outlier.size); }
 
 }  // namespace
-
-double Suspect::shortfall_rate() const {
-  const Histogram& sizes = excess.sizes();
-  return as_real(sizes.count() - sizes.count_from(Histogram::bucket_of(-outlier.threshold))) / as_real(outlier.count);
-}
 
 std::vector<Suspect> find_suspects(std::vector<const Account*> all, const Comparison& comparison) {
   std::erase_if(all, [](const Account* account) { return account->excess.sizes().count() == 0; });

@@ -16,9 +16,6 @@ struct Suspect {
   Outlier outlier;
   bool steady = false;              // on average, whatever its single occurrences look like
   Nanos last_elsewhere = kMinTime;  // when it last stood out at a site that costs less
-
-  // How often it fell short by as much, for each time that it stood out.
-  double shortfall_rate() const;
 };
 
 // Compares the accounts within each pool, then each subject's accounts together. One suspect at most for a subject.

@@ -26,6 +26,15 @@ void WorkMeter::look_ahead_for_pace(Pass& pass, Index rank) const {
 void WorkMeter::estimate_hidden(Pass& pass) {
   using Sight = KernelNode::Sight;
   constexpr float kSlow = 1.02F;
+  const auto presumed = [&](Index rank, const KernelNode& kernel) {
+    return kernel.position != kNobody ? graph_.program(rank).positions()[kernel.position].presumed : 0;
+  };
+  // Work that is seen after a kernel that queued holds that one's too.
+  const auto stands_alone = [&](Index rank, const KernelNode& kernel) {
+    const KernelNode& previous = (&kernel)[-1];
+    return kernel.sight == Sight::kExact &&
+           !(previous.sight == Sight::kHidden && previous.start == kernel.start && presumed(rank, previous) > 0);
+  };
   const auto for_each_gap = [&](auto each) {
     for (const Index rank : shard_.ranks()) {
       const Chain& chain = graph_.chain(rank);
@@ -44,7 +53,7 @@ void WorkMeter::estimate_hidden(Pass& pass) {
     const bool stray = kernel.edges.always_queued && !twins.fair && gap.pace < kSlow && kernel.edges.behind != 0 &&
                        4 * as_real(free) < length;
     work.hidden = kernel.sight == Sight::kHidden || stray;
-    gap.base = kernel.sight == Sight::kExact && !stray && !twins.gated
+    gap.base = stands_alone(rank, kernel) && !stray && !twins.gated
                    ? pass.bases.add(key, length / std::max(gap.pace, 0.1F))
                    : pass.bases.ask(key);
   });
@@ -53,26 +62,16 @@ void WorkMeter::estimate_hidden(Pass& pass) {
         float& known = bases_.try_emplace(key, -1).first->second;
         return known = lengths.empty() ? known : quantile(lengths, 0.5);
       });
-  const KernelNode* last_hidden = nullptr;
-  float presumed_so_far = 0;
   for_each_gap([&](Index rank, const Gap& gap, const KernelNode& kernel, const Twins& twins, Work& work) {
     const float base = bases[gap.base];
-    // Work that is seen after kernels that always queue holds theirs too, which has been presumed already.
-    const KernelNode& previous = (&kernel)[-1];
-    const bool goes_on = &previous == last_hidden && previous.edges.always_queued && previous.start == kernel.start;
-    presumed_so_far = goes_on ? presumed_so_far : 0;
     if (work.hidden) {
-      const float presumed =
-          kernel.position != kNobody ? graph_.program(rank).positions()[kernel.position].presumed : 0;
       work.most = static_cast<float>(twins.shortest);
       // The few steps in which it showed may be odd ones, as at start-up. No twin's work can exceed its bound by much.
-      const float usual = base >= 0 ? std::max(base - presumed_so_far, 0.0F) : presumed;
+      const float usual = base >= 0 ? base : presumed(rank, kernel);
       work.likely = (usual > 2 * work.most ? work.most : usual) * gap.pace;
-      presumed_so_far += work.likely / std::max(gap.pace, 0.1F);
-      last_hidden = &kernel;
       const bool in_time = pass.outcomes[pass.timed(graph_, rank, gap).operation].in_time;
       work.excess = in_time ? work.likely * std::max(1 - 1 / gap.pace, 0.0F) : 0;
-    } else if (work.bounded && kernel.sight == Sight::kExact && base >= 0) {
+    } else if (work.bounded && stands_alone(rank, kernel) && base >= 0) {
       const float excess =
           std::max(static_cast<float>(kernel.ready - kernel.start) - base - work.network, work.sure_excess);
       speed_of(rank).excess += to_nanos(excess - std::exchange(work.excess, excess));

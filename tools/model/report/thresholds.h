@@ -60,10 +60,10 @@ inline constexpr double kModeOverValley = 3;
 inline constexpr std::uint64_t kFewestSteps = 8;
 // At least this share of healthy GPUs is taken to be as slow as kSurelyOrdinary allows.
 inline constexpr double kNearTheLimit = 0.1;
-// An excess is the batches' own if shortfalls come this often beside it, and it is within so many of the steps'
-// standard deviations.
-inline constexpr double kTwoSided = 0.1;
-inline constexpr double kSwingSigmas = 2;
+// A rank shares its batches with its group if its steps' variance is this many times smaller within that. Of two
+// groups, one's batch exceeds the other's by up to so many of a typical rank's standard deviations.
+inline constexpr double kSharedSwing = 4;
+inline constexpr double kSwingSigmas = 4.5;
 // Logging in every step costs less than this share of the run. A dearer stall of rank 0 is a finding.
 inline constexpr double kDearestLogging = 0.05;
 // Rank 0's chores are regular if most gaps are near the period, or near twice it, as when a checkpoint takes a turn.
