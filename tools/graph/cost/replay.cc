@@ -173,9 +173,11 @@ void Replay::meet(const Outline::Meeting& meeting, std::span<const Outline::Memb
     Track& track = tracks_[member.rank];
     if (track.find(member.kernel) == nullptr) continue;
     Gains arrival = arrival_gain(track, member.kernel);
-    // A link that stays slow needs the time in which it worked while its members waited.
+    // A link that stays slow needs the time in which it worked while its members waited. That is an estimate, which
+    // the upper bound does without.
     if (const float busy = std::min(meeting.delay.head_start, member.wait); busy > 0) {
-      for (Row& row : arrival) mend(row, static_cast<Lanes>(~mends_->network), -meeting.weight * busy);
+      for (const Reading reading : {kLikely, kLower})
+        mend(arrival[reading], static_cast<Lanes>(~mends_->network), -meeting.weight * busy);
     }
     limit(gain, arrival, meeting.weight * member.wait);
   }
