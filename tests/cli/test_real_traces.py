@@ -85,4 +85,4 @@ def test_overlapping_jobs_in_version_1_traces(tool, tmp_path, name, culprits, lo
     ]
     assert excluded == [f"node{ranks[0] // 4}" for ranks, _ in culprits]
     if name.startswith("ddp"):
-        assert (report["steps"]["count"], report["steps"]["operations"]) == (39, 7)  # between 40 starts
+        assert [report["steps"][key] for key in ("seen", "count", "operations")] == [40, 39, 7]

@@ -1,4 +1,4 @@
-skew_test(test-collect THREADED SOURCES health_test.cc monitor_test.cc regroup_test.cc sharing_test.cc store_test.cc streaming_test.cc
+skew_test(test-collect THREADED SOURCES finding_log_test.cc health_test.cc monitor_test.cc regroup_test.cc sharing_test.cc store_test.cc streaming_test.cc
   LIBRARIES skew_pipeline skew_collect skew_recording skew_sim)
 
 add_executable(send-traces send_traces.cc)

@@ -67,7 +67,8 @@ double Fabric::carry(const Hop& hop, double ready, double free) {
   *wire.fastest = std::min(*wire.fastest, time);
   if (plan_.network_events) {
     const double arrived = begin + time;
-    const double completed = plan_.rdma ? arrived + wire.latency : begin + kRelay;
+    const double polling = plan_.host_of(link.from) == 0 ? plan_.first_hosts_polling : 0;
+    const double completed = (plan_.rdma ? arrived + wire.latency : begin + kRelay) + polling;
     const auto channel = static_cast<std::uint8_t>(hop.channel);
     hop.from->act->packets.push_back(
         {position(*hop.to), channel, true, hop.index, hop.count, hop.bytes, ready, completed});

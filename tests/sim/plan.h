@@ -95,6 +95,7 @@ struct Plan {
   int nccl_version = 22809;  // before 23100 a tree's stops are thread 0's
   bool network_events = true;
   bool rdma = true;  // a send completes when it is acknowledged; else, as on a socket, when it has been handed over
+  double first_hosts_polling = 0;  // how much later it sees that
   bool graphs = false;
   bool checkpoints = false;
   double idle_gap = 0;         // halfway through

@@ -18,6 +18,7 @@ class StepLog {
   void add(const Beat& beat) {
     broken_ = broken_ || beat.follows_hole;
     if (beat.signature != cadence_.signature || ++seen_ % cadence_.every != 0) return;
+    ended_ += beat.timed && options_->wants_time(beat.time) ? 1 : 0;
     if (!last_) {
       step_ = from_start_ ? 0 : beat.sequence / cadence_.stride;
     } else if (broken_) {
@@ -36,6 +37,7 @@ class StepLog {
     if (durations_.count() < kFewestSteps) return std::nullopt;
     Steps steps{durations_.count(),       rows_.front().step,        cadence_.operations,
                 durations_.quantile(0.5), durations_.quantile(0.99), mean(0, rows_.size())};
+    steps.seen = ended_;
     std::vector<double> values;
     values.reserve(rows_.size());
     for (const Row& row : rows_) values.push_back(row.duration / row.weight);
@@ -107,6 +109,7 @@ class StepLog {
   std::optional<Beat> last_;
   bool broken_ = false;
   std::uint64_t step_ = 0;
+  std::uint64_t ended_ = 0;
   std::uint64_t width_ = 1;
   std::vector<Row> rows_;
   Histogram durations_;

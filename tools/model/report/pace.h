@@ -34,6 +34,7 @@ struct Steps {
   Nanos p99 = 0;
   StepTime mean;
   bool early_stops = false;  // much of the transfer hides in compute, since stop stamps came early
+  std::uint64_t seen = 0;    // to end, timed or not
   std::vector<StepChange> changes;
   std::vector<std::pair<std::uint64_t, Stretch>> times;  // of each step, until they are too many
 };

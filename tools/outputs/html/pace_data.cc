@@ -42,7 +42,7 @@ void write_baseline(JsonWriter& json, const BaselineComparison& baseline) {
 void write_pace(JsonWriter& json, const Report& report) {
   if (report.baseline) json.key("baseline").object([&] { write_baseline(json, *report.baseline); });
   if (!report.steps) return;
-  json.field("count", report.steps->count);
+  json.field("count", report.steps->seen);
   json.field("median", report.steps->median);
   json.field("p99", report.steps->p99);
   json.field("earlyStops", report.steps->early_stops);

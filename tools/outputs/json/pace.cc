@@ -20,6 +20,7 @@ void write_step_time(JsonWriter& json, std::string_view name, const std::optiona
 }
 
 void write_steps(JsonWriter& json, const Report& report, const Steps& steps) {
+  json.field("seen", steps.seen);
   json.field("count", steps.count);
   json.field("first", steps.first);
   json.field("operations", steps.operations);

@@ -44,7 +44,7 @@ std::array<std::string, 2> describe_bandwidth(const std::optional<Bandwidth>& ba
 void write_steps(std::ostream& out, const Report& report) {
   if (!report.steps) return;
   const Steps& steps = *report.steps;
-  std::string text = fmt::format("{} of {}, {} each: {}.", steps.count, format_count(steps.operations, "operation"),
+  std::string text = fmt::format("{} of {}, {} each: {}.", steps.seen, format_count(steps.operations, "operation"),
                                  format_duration(steps.mean.total()), describe_parts(steps.mean));
   for (const StepChange& change : steps.changes) {
     const std::string when = describe_utc(report, change.time, change.time);
