@@ -33,7 +33,7 @@ void WorkMeter::estimate_hidden(Pass& pass) {
   const auto stands_alone = [&](Index rank, const KernelNode& kernel) {
     const KernelNode& previous = (&kernel)[-1];
     return kernel.sight == Sight::kExact &&
-           !(previous.sight == Sight::kHidden && previous.start == kernel.start && presumed(rank, previous) > 0);
+           (previous.sight != Sight::kHidden || previous.start != kernel.start || presumed(rank, previous) <= 0);
   };
   const auto for_each_gap = [&](auto each) {
     for (const Index rank : shard_.ranks()) {
