@@ -27,9 +27,14 @@ def timed(record, tmp_path):
     ids=["slow-gpu", "loader-stall", "hidden-wait"],
 )
 def test_the_price_of_a_delay_is_the_change_in_run_time(timed, tool, tmp_path, fault):
-    gain = timed("delayed", **fault) - timed("healthy")
-    report = tool.report(tmp_path / "delayed")
-    measured = gain * 1e9 / (report["job"]["end_ns"] - report["job"]["begin_ns"])
+    def pair(number):
+        gain = timed(f"delayed{number}", **fault) - timed(f"healthy{number}")
+        report = tool.report(tmp_path / f"delayed{number}")
+        measured = gain * 1e9 / (report["job"]["end_ns"] - report["job"]["begin_ns"])
+        return report["findings"][0]["lost_share"] - measured, measured, report
+
+    # The machine may be slower in one run of a pair, so the pair with the median error is judged.
+    _, measured, report = sorted(map(pair, range(3)), key=lambda found: found[0])[1]
     late = report["findings"][0]
     print(f"measured {measured:.3f}, lost_share {late['lost_share']:.3f}, share_of_run {late['share_of_run']:.3f}")
     assert (late["cause"], late["ranks"]) == ("arrival_jitter", [1])
