@@ -104,7 +104,7 @@ skew_folder(collect USES sources/telemetry collect/server collect/live history t
 skew_folder(doctor USES timesync/gather timesync/assess PRIVATE ${CMAKE_DL_LIBS})
 
 # ---- Commands, which join a source, the analysis and an output
-skew_folder(cli/options OPEN USES parallel)
+skew_folder(cli/options OPEN USES parallel PRIVATE CLI11::CLI11)
 skew_folder(cli/output OPEN USES cli/options sources/inputs terminal)
 
 # Tests and benchmarks may look into any folder.
@@ -116,16 +116,15 @@ endif()
 
 skew_sources(sources cli)
 add_executable(nccl-skew ${sources})
-target_link_libraries(nccl-skew PRIVATE ${SKEW_FOLDERS} CLI11::CLI11)
-target_compile_definitions(nccl-skew PRIVATE NCCL_SKEW_VERSION="${PROJECT_VERSION}")
+target_link_libraries(nccl-skew PRIVATE ${SKEW_FOLDERS})
+target_compile_definitions(skew_cli_options PRIVATE NCCL_SKEW_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(skew_history_weigh PRIVATE NCCL_SKEW_VERSION="${PROJECT_VERSION}")
 install(TARGETS nccl-skew RUNTIME DESTINATION bin)
 
 # The command with `report` alone, for scripts/demo.
 add_executable(report-only EXCLUDE_FROM_ALL cli/main.cc cli/report.cc cli/ticket.cc)
 target_link_libraries(report-only PRIVATE skew_cli_output skew_parallel_mpi skew_sources skew_sources_slurm skew_sources_telemetry skew_analysis
-  skew_outputs_explain skew_outputs_html skew_outputs_json skew_outputs_ticket CLI11::CLI11)
-target_compile_definitions(report-only PRIVATE NCCL_SKEW_VERSION="${PROJECT_VERSION}")
+  skew_outputs_explain skew_outputs_html skew_outputs_json skew_outputs_ticket)
 set_target_properties(report-only PROPERTIES OUTPUT_NAME nccl-skew RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/report-only)
 
 include(outputs/html/assets/Embed.cmake)

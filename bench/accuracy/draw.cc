@@ -113,7 +113,7 @@ bool is_clock(const Fault& fault) { return fault.type >= FaultType::kClockOffset
 
 // Two faults of one cause on the same culprit are one fault. With two of few clocks wrong, there is no majority.
 bool clashes(const Plan& plan, const Fault& fault) {
-  return std::any_of(plan.faults.begin(), plan.faults.end(), [&](const Fault& other) {
+  return std::ranges::any_of(plan.faults, [&](const Fault& other) {
     const auto shares = [](const auto& a, const auto& b) {
       return std::find_first_of(a.begin(), a.end(), b.begin(), b.end()) != a.end();
     };
@@ -138,7 +138,7 @@ Plan draw_job(std::uint64_t seed) {
     }
   }
   // Under NTP an error of a millisecond is no fault, so wrong clocks are set among good ones.
-  if (std::any_of(plan.faults.begin(), plan.faults.end(), is_clock)) plan.ntp = false;
+  if (std::ranges::any_of(plan.faults, is_clock)) plan.ntp = false;
   return plan;
 }
 

@@ -87,7 +87,7 @@ void print_rates(const std::vector<Trial>& trials) {
     const auto is_clock = [](const FaultScore& one) { return one.cause == Cause::kClockError; };
     if (score.faults.empty()) {
       rates["Healthy jobs with a finding"].add(!trial.findings.empty());
-    } else if (std::all_of(score.faults.begin(), score.faults.end(), is_clock)) {
+    } else if (std::ranges::all_of(score.faults, is_clock)) {
       rates["Jobs with only clock faults in which a rank is blamed"].add(score.rank_blamed);
     }
     rates["Jobs with a true clock or timer offset outside its bounds"].add(score.offsets_outside > 0);
@@ -109,8 +109,8 @@ void print_rates(const std::vector<Trial>& trials) {
 
 void print_misses(const std::vector<Trial>& trials) {
   for (const auto& [plan, score, findings] : trials) {
-    const bool missed = std::any_of(score.faults.begin(), score.faults.end(),
-                                    [](const FaultScore& one) { return !one.right && large(one.fault); });
+    const bool missed =
+        std::ranges::any_of(score.faults, [](const FaultScore& one) { return !one.right && large(one.fault); });
     if (!missed && score.innocents.empty() && score.offsets_outside == 0) continue;
     fmt::print("seed {}: tp{} dp{} pp{} x{} piece {:.0f} µs{}{}{}{}{}{}, {} outside\n", plan.seed, plan.tensor,
                plan.data, plan.pipeline, plan.gpus_per_host, plan.piece / sim::kUs, plan.tree ? " tree" : "",

@@ -29,26 +29,25 @@ bool concerns(const Finding& finding, const Fault& fault) {
   if ((finding.kind == Kind::kGroup) != (fault.type == FaultType::kSlowGroup)) return false;
   if (finding.kind == Kind::kMoving) return true;
   if (!fault.links.empty())
-    return std::any_of(finding.links.begin(), finding.links.end(),
-                       [&](const auto& l) { return has(fault.links, link_of(l)); });
-  return std::any_of(fault.ranks.begin(), fault.ranks.end(),
-                     [&](int rank) { return has(finding.ranks, static_cast<nccl_skew::Index>(rank)); });
+    return std::ranges::any_of(finding.links, [&](const auto& l) { return has(fault.links, link_of(l)); });
+  return std::ranges::any_of(fault.ranks,
+                             [&](int rank) { return has(finding.ranks, static_cast<nccl_skew::Index>(rank)); });
 }
 
 bool names_an_innocent(const sim::Plan& plan, const Finding& finding) {
   const auto guilty = [&](auto test) {
-    return std::any_of(plan.faults.begin(), plan.faults.end(),
-                       [&](const Fault& fault) { return concerns(finding, fault) && test(fault); });
+    return std::ranges::any_of(plan.faults,
+                               [&](const Fault& fault) { return concerns(finding, fault) && test(fault); });
   };
   // Of two hosts, all that can be said is that they disagree.
   if (finding.kind == Kind::kMoving || (finding.cause == Cause::kClockError && plan.hosts() == 2))
     return !guilty([](const Fault&) { return true; });
   if (!finding.links.empty()) {
-    return !std::all_of(finding.links.begin(), finding.links.end(), [&](const auto& link) {
+    return !std::ranges::all_of(finding.links, [&](const auto& link) {
       return guilty([&](const Fault& f) { return has(f.links, link_of(link)); });
     });
   }
-  return !std::all_of(finding.ranks.begin(), finding.ranks.end(), [&](auto rank) {
+  return !std::ranges::all_of(finding.ranks, [&](auto rank) {
     return guilty([&](const Fault& f) { return has(f.ranks, static_cast<int>(rank)); });
   });
 }
@@ -60,8 +59,7 @@ std::vector<int> last_to_arrive(const sim::Plan& plan, const sim::Truth& truth) 
   for (auto arrivals : truth.history.arrivals) {
     if (arrivals[0].second < truth.history.step_starts[1]) continue;
     for (auto& [rank, time] : arrivals) time += truth.clocks.wall_error(plan.host_of(rank), time);
-    const auto last = *std::max_element(arrivals.begin(), arrivals.end(),
-                                        [](const auto& a, const auto& b) { return a.second < b.second; });
+    const auto last = *std::ranges::max_element(arrivals, {}, [](const auto& one) { return one.second; });
     for (const auto& [rank, time] : arrivals)
       blamed[last.first] = {blamed[last.first].first + last.second - time, last.first};
   }
@@ -129,12 +127,11 @@ JobScore score(const sim::Plan& plan, const sim::Truth& truth, const nccl_skew::
   const std::vector<int> naive = last_to_arrive(plan, truth);
   for (const Fault& fault : plan.faults) {
     FaultScore one{fault, cause_of(fault.type)};
-    const bool named = std::any_of(report.findings.begin(), report.findings.end(),
-                                   [&](const Finding& f) { return concerns(f, fault); });
+    const bool named = std::ranges::any_of(report.findings, [&](const Finding& f) { return concerns(f, fault); });
     if (named || !out.innocents.empty()) one.verdict = named ? one.cause : out.innocents.front();
     one.right = named && out.innocents.empty();
     one.naive_right = one.cause == Cause::kArrivalJitter &&
-                      std::any_of(naive.begin(), naive.end(), [&](int rank) { return has(fault.ranks, rank); });
+                      std::ranges::any_of(naive, [&](int rank) { return has(fault.ranks, rank); });
     for (const Finding& finding : report.findings) {
       if (fault.type > FaultType::kLateHost || !concerns(finding, fault)) continue;
       one.origin_right =

@@ -32,7 +32,7 @@ void print_parts(const sim::Month& month, const scenario::MonthScore& score) {
 }
 
 void print_times(const sim::Month& month, const std::string& history) {
-  const std::string tool = std::filesystem::canonical("/proc/self/exe").replace_filename("nccl-skew");
+  const std::string tool = scale::tool_path();
   const auto best = [](const std::vector<std::string>& command) {
     double seconds = scale::run_child(command).seconds;
     for (int again = 0; again < 4; ++again) seconds = std::min(seconds, scale::run_child(command).seconds);

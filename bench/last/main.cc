@@ -51,7 +51,7 @@ int main() {
   for (std::size_t i = 0; i < names.size(); ++i) {
     const double ratio = as_real(median(times[i])) / as_real(median(times[0]));
     fmt::print("{:8} {:6.1f} MB  {} collectives read  {} of CPU  ratio {:.2f}\n", names[i],
-               megabytes(scratch.path() / names[i]), collectives[i], format_duration(as_real(median(times[i]))), ratio);
+               megabytes(scratch.path() / names[i]), collectives[i], format_duration(median(times[i])), ratio);
     met = met && ratio <= 2;
   }
 
@@ -59,8 +59,7 @@ int main() {
   if (rotated.history.empty()) return 1;
   const Period& first = rotated.history.front();
   fmt::print("rotated: detail for {} of {}; the first period is {} from {}, with {} operations\n",
-             format_duration(as_real(rotated.covered())), format_duration(as_real(rotated.history.back().end)),
-             format_duration(as_real(first.end - first.begin)), format_duration(as_real(first.begin)),
-             first.operations);
+             format_duration(rotated.covered()), format_duration(rotated.history.back().end),
+             format_duration(first.end - first.begin), format_duration(first.begin), first.operations);
   return met && first.begin < kSecond && first.operations > 0 ? 0 : 1;
 }

@@ -1,6 +1,6 @@
 add_executable(bench-collector collector.cc load.cc)
 target_include_directories(bench-collector PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(bench-collector PRIVATE skew_wire fmt::fmt)
+target_link_libraries(bench-collector PRIVATE skew_wire skew_util)
 add_dependencies(bench-collector nccl-skew)
 
 add_executable(bench-live-findings findings.cc ../accuracy/draw.cc)

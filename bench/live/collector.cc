@@ -15,7 +15,9 @@
 #include "collect/chunks.h"
 #include "load.h"
 #include "nccl_skew/trace/codec.h"
+#include "scale/child.h"
 #include "sim/scratch.h"
+#include "util/argv.h"
 
 namespace {
 
@@ -27,16 +29,9 @@ double seconds(Nanos time) { return static_cast<double>(time) / 1e9; }
 class Collector {
  public:
   Collector(const fs::path& folder, const std::vector<std::string>& options) : log_(folder.string() + ".log") {
-    std::vector<std::string> words{fs::read_symlink("/proc/self/exe").replace_filename("nccl-skew"),
-                                   "collect",
-                                   "--dir",
-                                   folder,
-                                   "--window",
-                                   "10s"};
+    std::vector<std::string> words{scale::tool_path(), "collect", "--dir", folder, "--window", "10s"};
     words.insert(words.end(), options.begin(), options.end());
-    std::vector<char*> arguments;
-    for (std::string& word : words) arguments.push_back(word.data());
-    arguments.push_back(nullptr);
+    const std::vector<char*> arguments = pointers_to(words);
     std::fflush(stdout);
     pid_ = fork();
     if (pid_ == 0) {

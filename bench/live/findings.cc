@@ -78,7 +78,7 @@ int main(int argc, char** argv) {
     compare(slowed(plan), tally);
     ++done;
   }
-  const auto prompt = std::count_if(tally.delays.begin(), tally.delays.end(), [](double delay) { return delay < 3; });
+  const auto prompt = std::ranges::count_if(tally.delays, [](double delay) { return delay < 3; });
   std::printf("\n%zu of the reports' %d findings also began live, %td of them within 3 s (median %.1f s)\n",
               tally.delays.size(), tally.reported, prompt, median(tally.delays));
   std::printf("%d began only live; %d of the %d healthy jobs had such a one\n", tally.extra, tally.false_alarms,

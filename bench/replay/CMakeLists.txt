@@ -4,7 +4,7 @@ add_library(nccl-profiler-empty MODULE empty.cc)
 set_target_properties(nccl-profiler-empty PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
 add_executable(bench-replay main.cc measure.cc replay.cc)
-target_link_libraries(bench-replay PRIVATE skew_lib fmt::fmt ${CMAKE_DL_LIBS})
+target_link_libraries(bench-replay PRIVATE skew_cli_options ${CMAKE_DL_LIBS})
 target_compile_definitions(bench-replay PRIVATE
   PROFILER_LIBRARY="$<TARGET_FILE:nccl-profiler-skew>" EMPTY_LIBRARY="$<TARGET_FILE:nccl-profiler-empty>")
 add_dependencies(bench-replay nccl-profiler-skew nccl-profiler-empty)

@@ -1,46 +1,31 @@
-// What profiler plugins cost, beside an empty one in the same run. docs/method/plugin-cost.md has the method.
+// docs/method/plugin-cost.md has the method.
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
-#include <map>
 
+#include "cli/options/command.h"
 #include "nccl_skew/time.h"
 #include "replay/measure.h"
 
 namespace nccl_skew::bench {
 namespace {
 
-constexpr const char* kUsage = R"(usage: bench-replay [TABLE] [--NAME NUMBER]... [PLUGIN.so]...
-
-Measures nccl-skew's plugin and each one named. TABLE is one of:
-  loads    2 to 32 channels, with and without network events, and from several threads (the default)
-  target   16 channels at 20,000 collectives a second, with ratios to each plugin named
-  network  16 channels with 384 network steps, at 2,000 a second, with ratios likewise
-  steps    a network step's callbacks, sampled and not (nccl-skew only)
-  soak     memory over a long run, and CPU when idle (nccl-skew only)
-
-  --milliseconds 2000  --rounds 3       of each measurement; the median is shown
-  --collectives 50000000  --communicators 10000  --rate 200000       for soak
-)";
-
 struct Arguments {
-  std::string table = "loads";
-  std::vector<std::string> plugins{PROFILER_LIBRARY};
-  std::map<std::string, int> numbers{{"--milliseconds", 2000},
-                                     {"--rounds", 3},
-                                     {"--collectives", 50'000'000},
-                                     {"--communicators", 10'000},
-                                     {"--rate", 200'000}};
+  std::vector<std::string> plugins;  // ours first
+  int milliseconds = 2000;
+  int rounds = 3;
+  int collectives = 50'000'000;
+  int communicators = 10'000;
+  int rate = 200'000;
 };
 
 // Each figure's median over the rounds, for each plugin. Plugins alternate, so that a busy spell meets them all.
 std::vector<Cost> compare(const Arguments& arguments, const Load& load) {
   std::vector<std::vector<Cost>> rounds(arguments.plugins.size());
-  for (int round = 0; round < arguments.numbers.at("--rounds"); ++round) {
+  for (int round = 0; round < arguments.rounds; ++round) {
     for (std::size_t i = 0; i < rounds.size(); ++i)
-      rounds[i].push_back(measure(arguments.plugins[i], load, arguments.numbers.at("--milliseconds") / 1000.0));
+      rounds[i].push_back(measure(arguments.plugins[i], load, arguments.milliseconds / 1000.0));
   }
   std::vector<Cost> medians;
   for (std::vector<Cost>& costs : rounds) {
@@ -103,60 +88,38 @@ void print_steps(Arguments arguments) {
   fmt::print("\nA clock read takes {:.1f} ns.\n", clock_read_ns());
 }
 
-bool parse(const std::vector<std::string>& words, Arguments& arguments) {
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    if (const auto option = arguments.numbers.find(words[i]); option != arguments.numbers.end()) {
-      if (++i == words.size()) return false;
-      const char* end = words[i].data() + words[i].size();
-      const auto [last, error] = std::from_chars(words[i].data(), end, option->second);
-      if (error != std::errc() || last != end || option->second <= 0) return false;
-    } else if (words[i].find(".so") != std::string::npos) {
-      arguments.plugins.push_back(std::filesystem::absolute(words[i]));
-    } else if (i == 0) {
-      arguments.table = words[i];
-    } else {
-      return false;
-    }
-  }
-  return true;
-}
-
-bool run(const Arguments& arguments) {
-  if (arguments.table == "loads") {
-    print_loads(arguments, {{{2, 0}},
-                            {{16, 0}},
-                            {{32, 0}},
-                            {{16, 0}, 4},
-                            {{2, 12}, 1, 2000},
-                            {{16, 12}, 1, 2000},
-                            {{32, 12}, 1, 2000},
-                            {{16, 12}, 4, 2000}});
-  } else if (arguments.table == "target") {
-    print_ratios(arguments, {});
-  } else if (arguments.table == "network") {
-    print_ratios(arguments, {{16, 12}, 1, 2000});
-  } else if (arguments.table == "steps") {
-    print_steps(arguments);
-  } else if (arguments.table == "soak") {
-    const auto& numbers = arguments.numbers;
-    soak(PROFILER_LIBRARY, numbers.at("--collectives"), numbers.at("--communicators"), numbers.at("--rate"));
-  } else {
-    return false;
-  }
-  return true;
-}
-
 }  // namespace
 }  // namespace nccl_skew::bench
 
 int main(int argc, char** argv) {
-  using namespace nccl_skew::bench;
-  try {
-    if (Arguments arguments; parse({argv + 1, argv + argc}, arguments) && run(arguments)) return 0;
-    std::fputs(kUsage, stderr);
-    return 2;
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "bench-replay: {}\n", error.what());
-    return 1;
-  }
+  using namespace nccl_skew;
+  using namespace bench;
+  Arguments asked;
+  const std::vector<cli::Option> options{{"PLUGIN", &asked.plugins, "Others to measure beside nccl-skew's"},
+                                         {"--milliseconds", &asked.milliseconds, "Of each measurement (default: 2000)"},
+                                         {"--rounds", &asked.rounds, "Their median is shown (default: 3)"},
+                                         {"--collectives", &asked.collectives, "For soak, as are the next two"},
+                                         {"--communicators", &asked.communicators},
+                                         {"--rate", &asked.rate}};
+  const auto table = [&](const char* name, const char* help, const std::function<void()>& print) {
+    return cli::Command{name, help, options, [&asked, print] {
+                          for (std::string& plugin : asked.plugins) plugin = std::filesystem::absolute(plugin);
+                          asked.plugins.emplace(asked.plugins.begin(), PROFILER_LIBRARY);
+                          print();
+                          return cli::kDone;
+                        }};
+  };
+  const std::vector<Load> loads{{{2, 0}},           {{16, 0}},           {{32, 0}},           {{16, 0}, 4},
+                                {{2, 12}, 1, 2000}, {{16, 12}, 1, 2000}, {{32, 12}, 1, 2000}, {{16, 12}, 4, 2000}};
+  return cli::run_program({"bench-replay", "What profiler plugins cost, beside an empty one in the same run"}, argc,
+                          argv,
+                          {table("loads", "2 to 32 channels, with and without network events, and from several threads",
+                                 [&] { print_loads(asked, loads); }),
+                           table("target", "16 channels at 20,000 collectives a second, with ratios",
+                                 [&] { print_ratios(asked, loads[1]); }),
+                           table("network", "16 channels with 384 network steps, at 2,000 a second",
+                                 [&] { print_ratios(asked, loads[5]); }),
+                           table("steps", "A network step's callbacks, sampled and not", [&] { print_steps(asked); }),
+                           table("soak", "Memory over a long run, and CPU when idle",
+                                 [&] { soak(PROFILER_LIBRARY, asked.collectives, asked.communicators, asked.rate); })});
 }

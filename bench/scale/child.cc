@@ -10,6 +10,7 @@
 #include <chrono>
 
 #include "nccl_skew/file.h"
+#include "util/argv.h"
 
 namespace scale {
 namespace {
@@ -32,10 +33,8 @@ std::string content_of(const FileDescriptor& file) {
 
 }  // namespace
 
-Run run_child(std::vector<std::string> command) {
-  std::vector<char*> words;
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
+Run run_child(const std::vector<std::string>& command) {
+  const std::vector<char*> words = nccl_skew::pointers_to(command);
   const FileDescriptor out(memfd_create("out", MFD_CLOEXEC));
   const FileDescriptor errors(memfd_create("errors", MFD_CLOEXEC));
   require(out && errors, "keep a child's output");

@@ -19,7 +19,10 @@ struct Run {
 };
 
 // The child may have kOpenFiles open, and cannot raise that. Throws unless it exits with 0.
-Run run_child(std::vector<std::string> command);
+Run run_child(const std::vector<std::string>& command);
+
+// The nccl-skew that was built with this program.
+inline std::string tool_path() { return std::filesystem::read_symlink("/proc/self/exe").replace_filename("nccl-skew"); }
 
 // Takes the folder's files out of the page cache. Gives their size.
 double evict(const std::filesystem::path& folder);

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "scale/child.h"
+#include "text/format.h"
 
 namespace scale {
 namespace {
@@ -44,7 +45,7 @@ void measure(const Setup& setup, std::vector<Case>& cases) {
     }
   }
   for (std::size_t i = 0; i < cases.size(); ++i) {
-    std::sort(runs[i].begin(), runs[i].end(), [](const Run& a, const Run& b) { return a.seconds < b.seconds; });
+    std::ranges::sort(runs[i], {}, &Run::seconds);
     cases[i].run = runs[i][runs[i].size() / 2];
   }
 }
@@ -87,7 +88,7 @@ std::vector<Share> shares_of(const Run& run, std::size_t processes) {
     if (std::smatch found; std::regex_search(line, found, pattern))
       shares.at(std::stoul(found[1])) = {std::stod(found[2]), std::stod(found[3]), std::stod(found[4])};
   }
-  if (std::any_of(shares.begin(), shares.end(), [](const Share& share) { return share.peak_bytes == 0; }))
+  if (std::ranges::any_of(shares, [](const Share& share) { return share.peak_bytes == 0; }))
     throw std::runtime_error("not every process gave its statistics\n" + run.errors);
   return shares;
 }
@@ -132,7 +133,7 @@ bool print_one_machine(const Setup& setup) {
     figures.insert(figures.begin() + 1, {"The same, without network events", millions_a_second(cases.back()), 2, true});
     figures.push_back({"Time, with network events against without", large.seconds / cases.back().run.seconds});
   }
-  return print_figures(figures) && std::all_of(cases.begin(), cases.end(), [](const Case& one) { return one.right; });
+  return print_figures(figures) && std::ranges::all_of(cases, [](const Case& one) { return one.right; });
 }
 
 bool print_processes(const Setup& setup) {
@@ -158,10 +159,9 @@ bool print_processes(const Setup& setup) {
   for (const Case& one : cases) {
     const std::vector<Share> shares = shares_of(one.run, std::stoul(one.launcher.back()));
     const auto each = [&](double Share::*field, double unit, int decimals) {
-      std::string list;
-      for (const Share& share : shares)
-        list += fmt::format("{}{:.{}f}", list.empty() ? "" : ", ", share.*field / unit, decimals);
-      return list;
+      return nccl_skew::list_some(shares, shares.size(), ", ", "", [&](const Share& share) {
+        return fmt::format("{:.{}f}", share.*field / unit, decimals);
+      });
     };
     double sent = 0;
     double largest = 0;

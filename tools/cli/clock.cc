@@ -62,7 +62,7 @@ std::atomic<bool> g_interrupted{false};
 Gathered watch(Nanos duration, bool probe_gpus, const Policy& policy) {
   const auto before = std::signal(SIGINT, [](int) { g_interrupted = true; });
   if (isatty(STDERR_FILENO) != 0)
-    complain(fmt::format("watching for {}; Ctrl-C ends it early", format_duration(as_real(duration))));
+    complain(fmt::format("watching for {}; Ctrl-C ends it early", format_duration(duration)));
 
   auto readings = std::async(std::launch::async, [&] {
     std::vector<Reading> taken;
@@ -130,8 +130,8 @@ Command describe_clock() {
        {"--duration", &arguments->duration, "With no PATH, how long to watch this machine (default: 10s)", "TIME"},
        {"--no-gpus", &arguments->no_gpus, "Do not probe GPU timers, which pauses a job that is running on them"},
        {"--job", &arguments->job, "Which job, of several (default: the newest)", "ID"},
-       {.names = "--format", .value = &arguments->format, .choices = {"text", "json", "html"}},
-       {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
+       format_option(arguments->format, {"text", "json", "html"}),
+       output_option(arguments->output),
        {"--all", &arguments->all, "Show every clock and event in full"}},
       [arguments] { return run_clock(*arguments); }};
 }

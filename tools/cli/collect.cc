@@ -9,7 +9,7 @@
 
 #include "cli/options/command.h"
 #include "cli/options/values.h"
-#include "nccl_skew/wire/keys.h"
+#include "connection.h"
 #include "parallel/threads.h"
 #include "signals.h"
 #include "sources/slurm/slurm.h"
@@ -23,7 +23,7 @@ struct CollectArguments {
   std::string directory = "nccl-skew-traces";
   std::string key_file;
   std::vector<std::string> peers;
-  std::optional<double> threads;
+  int threads = 0;
   std::string metrics;
   std::string metrics_token_file;
   std::optional<double> keep_gb;
@@ -48,19 +48,15 @@ Nanos parse_at_least(std::string_view option, std::string_view text, Nanos least
 
 collect::CollectorSettings parse_settings(const CollectArguments& arguments) {
   collect::CollectorSettings settings{arguments.directory};
-  try {
-    settings.server.address = wire::Address::parse(arguments.listen);
-    for (const std::string& peer : arguments.peers) settings.peers.push_back(wire::Address::parse(peer));
-    if (!arguments.metrics.empty())
-      settings.metrics = {wire::Address::parse(arguments.metrics), arguments.metrics_token_file};
-  } catch (const wire::WireError& error) {
-    throw UsageError(error.what());
-  }
+  settings.server.address = parse_address("--listen", arguments.listen);
+  for (const std::string& peer : arguments.peers) settings.peers.push_back(parse_address("--peers", peer));
+  if (!arguments.metrics.empty())
+    settings.metrics = {parse_address("--metrics", arguments.metrics), arguments.metrics_token_file};
   if (!settings.metrics && !arguments.metrics_token_file.empty())
     throw UsageError("--metrics-token-file needs --metrics");
   constexpr std::size_t kMostPeers = 256;
   if (settings.peers.size() > kMostPeers) throw UsageError("--peers: at most 256 collectors can share jobs");
-  use_threads(arguments.threads);
+  if (arguments.threads > 0) set_thread_count(static_cast<std::size_t>(arguments.threads));
   settings.monitor.live.threads = thread_count();
   if (arguments.keep_gb == 0) throw UsageError("--keep-gb: 0 would keep nothing");
   if (arguments.keep_gb) settings.retention.bytes = static_cast<std::uint64_t>(*arguments.keep_gb * 1e9);
@@ -137,7 +133,7 @@ Command describe_collect() {
         .help = "All the collectors that a job may be spread over; one of them then analyses all of it",
         .type = "HOST:PORT,...",
         .commas = true},
-       {"--threads", &arguments->threads, "For live analysis (default: one for each core)", "N"},
+       threads_option(arguments->threads, "For live analysis"),
        {"--metrics", &arguments->metrics, "Serve Prometheus metrics here", "HOST:PORT"},
        {"--metrics-token-file", &arguments->metrics_token_file,
         "The bearer token for them (default beyond loopback: a private one)", "FILE"},

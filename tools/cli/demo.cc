@@ -28,8 +28,7 @@ int demo(DemoArguments arguments) {
     const std::string name = fmt::format("/example-rank{}.skew", rank++);
     const std::string path =
         arguments.directory.empty() ? files.emplace_back(scratch.path() + name).path() : arguments.directory + name;
-    if (!(std::ofstream(path, std::ios::binary) << trace << std::flush))
-      throw Error(fmt::format("cannot write {}: {}", path, error_text(errno)));
+    if (!(std::ofstream(path, std::ios::binary) << trace << std::flush)) throw cannot("write", path);
     arguments.report.selection.paths.push_back(path);
   }
   complain(
@@ -43,7 +42,7 @@ Command describe_demo() {
   const auto arguments = std::make_shared<DemoArguments>();
   return {"demo",
           "Report on an example job; no GPU is needed",
-          {{.names = "--format", .value = &arguments->report.format, .choices = {"text", "json", "html"}},
+          {format_option(arguments->report.format, {"text", "json", "html"}),
            {"-o,--output", &arguments->report.output, "Write here instead of to standard output, such as demo.html",
             "FILE"},
            {"--dir", &arguments->directory, "Keep the example's traces here, to try other commands on", "DIR"}},

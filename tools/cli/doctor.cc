@@ -7,6 +7,7 @@
 #include "cli/output/output.h"
 #include "launch.h"
 #include "util/error.h"
+#include "util/numbers.h"
 
 namespace nccl_skew::cli {
 namespace {
@@ -17,7 +18,7 @@ struct DoctorArguments {
   std::string python;
   std::string nccl;
   std::string directory;
-  std::optional<double> ranks;
+  int ranks = 0;
   std::string format;
   std::string output;
   std::string fail_on;
@@ -33,10 +34,6 @@ std::string installed_plugin() {
 }
 
 int run_doctor(const DoctorArguments& arguments) {
-  std::optional<int> ranks;
-  if (arguments.ranks) ranks = static_cast<int>(*arguments.ranks);
-  if (ranks && (*ranks < 1 || *ranks > 4096 || *ranks != *arguments.ranks))
-    throw UsageError("--ranks: give a whole number from 1 to 4096");
   if (!arguments.python.empty() && !arguments.nccl.empty()) throw UsageError("give --python or --nccl, and not both");
 
   const std::string format = choose_format(arguments.format, arguments.output, false);
@@ -45,7 +42,7 @@ int run_doctor(const DoctorArguments& arguments) {
   check_nccl_bugs(nccl, checks);
   check_plugin(nccl, installed_plugin(), checks);
   check_shared_memory(checks);
-  check_cpus(nccl, ranks, checks);
+  check_cpus(nccl, only_if(arguments.ranks > 0, arguments.ranks), checks);
   check_folder(arguments.directory, checks);
   check_clocks(checks);
 
@@ -53,8 +50,7 @@ int run_doctor(const DoctorArguments& arguments) {
   format == "json" ? write_json(output.stream(), nccl, checks) : write_text(output.stream(), checks);
   output.commit();
   const Status limit = arguments.fail_on == "warning" ? Status::kWarning : Status::kFault;
-  const bool reached =
-      std::any_of(checks.begin(), checks.end(), [&](const Check& check) { return check.status >= limit; });
+  const bool reached = std::ranges::any_of(checks, [&](const Check& check) { return check.status >= limit; });
   return reached && !arguments.fail_on.empty() ? kLimitExceeded : kDone;
 }
 
@@ -66,13 +62,17 @@ Command describe_doctor() {
             "PROGRAM"},
            {"--nccl", &arguments->nccl, "Check this libnccl.so.2 instead", "FILE"},
            {"--dir", &arguments->directory, "Where traces would go (default: as the plugin chooses)", "DIR"},
-           {"--ranks", &arguments->ranks, "How many ranks will run on this host (default: one for each GPU)", "N"},
+           {.names = "--ranks",
+            .value = &arguments->ranks,
+            .help = "How many ranks will run on this host (default: one for each GPU)",
+            .type = "N",
+            .most = 4096},
            {.names = "--fail-on",
             .value = &arguments->fail_on,
             .help = "Exit with 3 on this or worse",
             .choices = {"fault", "warning"}},
-           {.names = "--format", .value = &arguments->format, .choices = {"text", "json"}},
-           {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"}},
+           format_option(arguments->format, {"text", "json"}),
+           output_option(arguments->output)},
           [arguments] { return run_doctor(*arguments); },
           "Run it where the job will run: in its container, with its variables and its Python."};
 }

@@ -30,7 +30,7 @@ struct ExportArguments {
   std::string format;
   std::string table;
   std::string output;
-  std::optional<double> worst;
+  int worst = 0;
   std::string around;
   std::string merge;
   std::string nsight;
@@ -102,7 +102,7 @@ class Export {
       const Temporary text = nsight.working_file(".nvtxt");
       std::ofstream file(text.path());
       write_nvtxt(file);
-      if (!file.flush()) throw Error(fmt::format("cannot write {}: {}", text.path(), error_text(errno)));
+      if (!file.flush()) throw cannot("write", text.path());
       nsight.convert(text.path(), span_.end - span_.begin, output.stream());
     } else {
       write_nvtxt(output.stream());
@@ -132,16 +132,12 @@ class Export {
   void narrow() {
     if (line_up_) {
       pass([&](const Segment& segment, const Alignment& alignment) { line_up_->observe(segment, alignment); });
-      try {
-        line_up_->settle();
-      } catch (const Error& error) {
-        throw Error(fmt::format("cannot line up with {}: {}", arguments_.merge, error.what()));
-      }
+      naming("cannot line up with " + arguments_.merge, [&] { line_up_->settle(); });
       cut_.room = line_up_->room();
       complain("lined up by " + line_up_->basis());
     }
-    if (!arguments_.worst) return;
-    WorstStalls worst(static_cast<std::size_t>(*arguments_.worst));
+    if (arguments_.worst == 0) return;
+    WorstStalls worst(static_cast<std::size_t>(arguments_.worst));
     pass([&](const Segment& segment, const Alignment&) {
       for (const Operation& operation : segment.operations) {
         if (cut_.keeps(operation)) worst.add(operation);
@@ -198,7 +194,7 @@ class Export {
   std::optional<LineUp> line_up_;
   Report report_;
   Skipped skipped_;
-  Span span_;
+  Stretch span_;
   Nanos shift_ = 0;
 };
 
@@ -221,9 +217,7 @@ int run_export(const ExportArguments& arguments) {
   const bool for_nsight = format == "nsight" || format == "nvtxt";
   if (!for_nsight && !(arguments.merge.empty() && arguments.nsight.empty()))
     throw UsageError("--merge and --nsight go with --format nsight or nvtxt");
-  if (!arguments.around.empty() && !arguments.worst) throw UsageError("--around goes with --worst");
-  if (arguments.worst && (*arguments.worst < 1 || *arguments.worst != std::floor(*arguments.worst)))
-    throw UsageError("--worst takes a whole number from 1 up");
+  if (!arguments.around.empty() && arguments.worst == 0) throw UsageError("--around goes with --worst");
   if (format == "nsight" && (arguments.output.empty() || arguments.output == "-"))
     throw UsageError("--format nsight needs a file, as in -o job.nsys-rep");
   if (format == "perfetto" && arguments.output.empty())
@@ -256,7 +250,7 @@ Command describe_export() {
        .value = &arguments->table,
        .help = "Only this table (default: operations, or all in a folder)",
        .choices = {"operations", "ranks", "links"}},
-      {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
+      output_option(arguments->output),
       {"--worst", &arguments->worst, "Only the neighbourhoods of this many of the worst stalls", "COUNT"},
       {"--around", &arguments->around, "How much to keep on either side of a stall (default: twice its length)",
        "TIME"},

@@ -5,8 +5,8 @@
 #include "cli/options/values.h"
 #include "cli/output/output.h"
 #include "collect/collect.h"
+#include "connection.h"
 #include "history_options.h"
-#include "nccl_skew/wire/keys.h"
 #include "policy.h"
 #include "text/host_list.h"
 #include "timesync/faults/faults.h"
@@ -25,7 +25,7 @@ struct HealthArguments {
   std::string jitter = "100us";
   std::string drained;
   std::string policy;
-  std::optional<double> pick;
+  int pick = 0;
   std::vector<std::string> fail_on;
   std::string hosts;
 
@@ -35,8 +35,7 @@ struct HealthArguments {
 };
 
 health::Evidence ask_collector(const wire::Address& address, const std::string& key_file) {
-  const std::optional<wire::Key> given = wire::given_key(key_file);
-  const wire::Key key = given ? *given : wire::derive_key(wire::PrivateSecret().read());
+  const wire::Key key = client_key(key_file);
   constexpr std::size_t kMaxAnswerBytes = std::size_t{1} << 30;
   try {
     wire::Client client(address, key, 20 * kSecond);
@@ -115,16 +114,10 @@ void check_matches(const health::Health& result, const health::Evidence& evidenc
               (known.empty() ? "" : "; the hosts that were seen are " + compress_hosts(known).substr(0, 500)));
 }
 
-void check_pick(const HealthArguments& arguments) {
-  if (!arguments.pick) return;
-  if (*arguments.pick < 1 || *arguments.pick != std::floor(*arguments.pick))
-    throw UsageError("--pick must be a whole number from 1");
-  if (arguments.format == "scontrol" || arguments.format == "kubectl" || arguments.format == "prometheus")
-    throw UsageError("--pick goes with the formats text, json, slurm and kubernetes");
-}
-
 int run_health(const HealthArguments& arguments) {
-  check_pick(arguments);
+  if (arguments.pick > 0 &&
+      (arguments.format == "scontrol" || arguments.format == "kubectl" || arguments.format == "prometheus"))
+    throw UsageError("--pick goes with the formats text, json, slurm and kubernetes");
   if (arguments.jobs.empty() == arguments.collector.empty())
     throw UsageError("health needs either traces or --collector HOST:PORT");
   const history::Window window = parse_window(arguments.jobs);
@@ -138,12 +131,7 @@ int run_health(const HealthArguments& arguments) {
   if (!arguments.drained.empty()) limits.drained = parse_share("--most-drained", arguments.drained);
   const std::vector<std::string> hosts = parse_hosts(arguments.hosts);
   std::optional<wire::Address> collector;
-  try {
-    if (!arguments.collector.empty()) collector = wire::Address::parse(arguments.collector);
-  } catch (const std::runtime_error& error) {
-    throw UsageError(error.what());
-  }
-
+  if (!arguments.collector.empty()) collector = parse_address("--collector", arguments.collector);
   const std::string format = choose_format(arguments.format, arguments.output, false);
   std::vector<std::string> inputs = arguments.jobs.paths;
   inputs.insert(inputs.end(),
@@ -162,7 +150,7 @@ int run_health(const HealthArguments& arguments) {
   if (evidence.hosts.empty()) complain("warning: the collector has seen no job");
   health::Health result = health::judge(evidence, limits, hosts);
   if (!hosts.empty()) check_matches(result, evidence);
-  if (arguments.pick) health::pick(result, static_cast<std::size_t>(*arguments.pick));
+  if (arguments.pick > 0) health::pick(result, static_cast<std::size_t>(arguments.pick));
   const health::LeftOut left_out = write_answer(output.stream(), format, result, arguments.all);
   output.commit();
   for (const std::string& name : left_out) {
@@ -182,15 +170,13 @@ Command describe_health() {
               arguments->jobs, true,
               {{"--job", &arguments->job, "Judge by this job alone", "ID"},
                {"--collector", &arguments->collector, "Ask a running collector instead", "HOST:PORT"},
-               {"--key-file", &arguments->key_file,
-                "Its key (default: NCCL_SKEW_KEY_FILE, NCCL_SKEW_KEY, or the private one)", "FILE"},
+               key_option(arguments->key_file),
                {"--clock", &arguments->clock, "The limit on a clock's error, such as 500ns (default: 10us)", "TIME"},
                {"--policy", &arguments->policy, "Exclude hosts whose time breaks this, and exit with 3", "FILE"},
                {"--jitter", &arguments->jitter, "The limit on a link's 99th percentile (default: 100us)", "TIME"},
                {"--hosts", &arguments->hosts, "Answer for exactly these, such as node[01-64]", "LIST"},
-               {.names = "--format",
-                .value = &arguments->format,
-                .choices = {"text", "json", "slurm", "kubernetes", "scontrol", "kubectl", "prometheus"}},
+               format_option(arguments->format,
+                             {"text", "json", "slurm", "kubernetes", "scontrol", "kubectl", "prometheus"}),
                {"--pick", &arguments->pick, "Answer with only the best so many hosts, as for sbatch --nodelist", "N"},
                {"--most-drained", &arguments->drained,
                 "More hosts than this with one kind of fault share a cause (default: 10%)", "SHARE"},
@@ -199,7 +185,7 @@ Command describe_health() {
                 .help = "Exit with 3 if a host is so, or worse",
                 .choices = {"drain", "excluded", "outside", "probation", "unknown", "worsening"},
                 .commas = true},
-               {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
+               output_option(arguments->output),
                {"--all", &arguments->all, "Show every host and link"}}),
           [arguments] { return run_health(*arguments); },
           "It only prints, as for: sbatch --exclude=\"$(nccl-skew health DIR --format slurm)\" job.sh"};

@@ -83,7 +83,7 @@ Command describe_jobs() {
   return {"jobs", "List jobs by the GPU-hours that they lost",
           history_options(
               arguments->jobs, true,
-              {{.names = "--format", .value = &arguments->format, .choices = {"text", "json", "html"}},
+              {format_option(arguments->format, {"text", "json", "html"}),
                {"-o,--output", &arguments->output, "Write here; the page's links lead to a folder beside it", "FILE"},
                {"--all", &arguments->all, "Show every job, and make every job's page"}}),
           [arguments] { return list_jobs(*arguments); }};
@@ -142,7 +142,7 @@ Command describe_repair() {
                             .required = true},
                            {"--note", &arguments->note, "What was done", "TEXT"},
                            {"--at", &arguments->at, "When, in UTC (default: now)", "TIME"},
-                           {.names = "--format", .value = &arguments->format, .choices = {"scontrol", "kubectl"}}}),
+                           format_option(arguments->format, {"scontrol", "kubectl"})}),
           [arguments] { return record_repair(*arguments); }};
 }
 const Registration kRepair(75, describe_repair);

@@ -11,12 +11,11 @@
 #include <atomic>
 #include <csignal>
 #include <filesystem>
-#include <set>
 
 #include "cli/output/output.h"
+#include "connection.h"
 #include "nccl_skew/file.h"
 #include "nccl_skew/nccl_faults.h"
-#include "nccl_skew/wire/client.h"
 #include "net_variables.h"
 #include "report.h"
 #include "text/format.h"
@@ -35,15 +34,6 @@ void warn_of_other_profiler() {
         fmt::format("warning: this replaces NCCL_PROFILER_PLUGIN={0}, since NCCL loads one profiler; to keep it, set "
                     "NCCL_SKEW_CHAIN={0}",
                     other));
-}
-
-std::set<std::string> traces_in(const std::string& directory) {
-  std::set<std::string> traces;
-  std::error_code error;
-  for (fs::directory_iterator at(directory, error); !error && at != fs::directory_iterator(); at.increment(error)) {
-    if (at->path().extension() == ".skew") traces.insert(at->path());
-  }
-  return traces;
 }
 
 std::atomic<pid_t> g_child{0};
@@ -111,12 +101,8 @@ struct RunArguments {
 int env(const EnvArguments& arguments) {
   const std::string& directory = arguments.directory;
   Variables more = net_variables(arguments.net);
-  try {
-    if (!arguments.collector.empty())
-      more.emplace_back("NCCL_SKEW_COLLECTOR", wire::Address::parse(arguments.collector).text());
-  } catch (const wire::WireError& error) {
-    throw UsageError(std::string("--collector: ") + error.what());
-  }
+  if (!arguments.collector.empty())
+    more.emplace_back("NCCL_SKEW_COLLECTOR", parse_address("--collector", arguments.collector).text());
   Output output("");
   warn_of_other_profiler();
   output.stream() << fmt::format("export LD_LIBRARY_PATH={}\"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}\"\n",
@@ -144,13 +130,14 @@ int run(const RunArguments& arguments) {
   for (const auto& [name, value] : net_variables(arguments.net)) setenv(name.c_str(), value.c_str(), 1);
   if (arguments.all_ranks) setenv(kBroadcastVariable, "0", 0);
 
-  const std::set<std::string> old_traces = traces_in(directory);
+  const std::vector<std::string> old_files = list_directory(directory);
   const int status = execute(arguments.command);
   if (status < 0) return -status;
 
   ReportArguments own;
-  for (const std::string& path : traces_in(directory)) {
-    if (!old_traces.contains(path)) own.selection.paths.push_back(path);
+  for (const std::string& name : list_directory(directory)) {
+    if (name.ends_with(".skew") && !std::ranges::binary_search(old_files, name))
+      own.selection.paths.push_back(fs::path(directory) / name);
   }
   try {
     if (own.selection.paths.empty()) {

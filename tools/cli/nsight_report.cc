@@ -66,7 +66,7 @@ NsightSession NsightReport::read_session(const std::string& report) const {
 }
 
 NsightSession NsightReport::read_session() const {
-  if (!std::ifstream(merge_)) throw Error(fmt::format("cannot read {}: {}", merge_, error_text(errno)));
+  if (!std::ifstream(merge_)) throw cannot("read", merge_);
   if (read_small_file(merge_).starts_with("SQLite"))
     throw Error(merge_ + ": this is a report's SQLite export; --merge needs the .nsys-rep itself");
   if (nsight_.nsys.empty()) throw Error("--merge needs nsys to read the report; put it on the PATH, or give --nsight");
@@ -89,7 +89,7 @@ void NsightReport::convert(const std::string& nvtxt, Nanos length, std::ostream&
     complain(
         fmt::format("this Nsight has no ImportNvtxt, so the timeline is replayed under nsys. That takes as long as "
                     "the timeline lasts, {}, and a little more; --from and --to shorten it",
-                    format_duration(as_real(length))));
+                    format_duration(length)));
     const Temporary stream = working_file(".qdstrm");  // which nsys leaves when it cannot finish a report
     run_nsight(replay_command(nsight_.nsys, fs::read_symlink("/proc/self/exe"), nvtxt, report.path()), report.path(),
                Sight::kOwnProcesses);
@@ -119,13 +119,8 @@ int replay(const std::string& path) {
   if (!exporting::can_replay())
     throw Error("this build cannot replay: it was made without the NVTX headers of CUDA 13");
   std::ifstream in(path);
-  if (!in) throw Error(fmt::format("cannot read {}: {}", path, error_text(errno)));
-  std::vector<exporting::NvtxtRow> rows;
-  try {
-    rows = exporting::read_nvtxt(in);
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", path, error.what()));
-  }
+  if (!in) throw cannot("read", path);
+  const std::vector<exporting::NvtxtRow> rows = naming(path, [&] { return exporting::read_nvtxt(in); });
   if (environment("NVTX_INJECTION64_PATH").empty())
     throw Error("nothing is listening; run this under `nsys profile --trace=nvtx`");
   exporting::replay(rows);

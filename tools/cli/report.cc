@@ -181,10 +181,10 @@ int report_as_launched(ReportArguments arguments) {
 Command describe_report() {
   const auto arguments = std::make_shared<ReportArguments>();
   const std::vector<Option> options{
-      {.names = "--format", .value = &arguments->format, .choices = {"text", "json", "html", "markdown"}},
+      format_option(arguments->format, {"text", "json", "html", "markdown"}),
       {"--finding", &arguments->finding, "Only this finding, by its id or number, as Markdown for a ticket", "ID"},
       {"--bundle", &arguments->bundle, "Also write its evidence here, as a file that `report` reads", "FILE"},
-      {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"},
+      output_option(arguments->output),
       {"--all", &arguments->all, "Show every finding, rank, communicator and link"},
       {"--last", &arguments->last, "Read only this much of the run's end, such as 10m", "TIME"},
       {"--baseline", &arguments->baseline, "A good run's traces, to explain the change in step time", "PATH"},

@@ -54,7 +54,7 @@ void write_evidence(const ReportArguments& arguments, const Report& report, cons
     const Stretch time{finding.begin - length / 2, finding.begin + length};
     std::ofstream file(draft.path(), std::ios::binary);
     write_bundle(file, arguments.selection.paths, report.job.id, time);
-    if (!file.flush()) throw Error(fmt::format("cannot write {}: {}", draft.path(), error_text(errno)));
+    if (!file.flush()) throw cannot("write", draft.path());
     if (gives(draft.path(), report, finding)) break;
     if (time.begin > whole.begin || time.end < whole.end) continue;
     complain("warning: the bundle has the whole job, and gives this finding only with the same options");

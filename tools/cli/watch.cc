@@ -7,7 +7,7 @@
 #include "cli/options/command.h"
 #include "cli/options/values.h"
 #include "cli/output/output.h"
-#include "nccl_skew/wire/keys.h"
+#include "connection.h"
 #include "signals.h"
 #include "text/format.h"
 #include "text/host_list.h"
@@ -37,9 +37,8 @@ std::string own_host_name() {
 
 std::unique_ptr<timesync::Uplink> open_uplink(const WatchArguments& arguments, const timesync::HostRecord& record) {
   if (arguments.collector.empty()) return nullptr;
-  const std::optional<wire::Key> given = wire::given_key(arguments.key_file);
-  return std::make_unique<timesync::Uplink>(record, wire::Address::parse(arguments.collector),
-                                            given ? *given : wire::derive_key(wire::PrivateSecret().read()));
+  return std::make_unique<timesync::Uplink>(record, parse_address("--collector", arguments.collector),
+                                            client_key(arguments.key_file));
 }
 
 int watch_host(const WatchArguments& arguments) {
@@ -91,8 +90,7 @@ Command describe_watch() {
           {{"--dir", &arguments->directory, "Where the record goes (default: /var/lib/nccl-skew)", "DIR"},
            {"--policy", &arguments->policy, "Where the time may come from, in TOML", "FILE"},
            {"--collector", &arguments->collector, "Send a copy of the record here", "HOST:PORT"},
-           {"--key-file", &arguments->key_file,
-            "Its key (default: NCCL_SKEW_KEY_FILE, NCCL_SKEW_KEY, or the private one)", "FILE"},
+           key_option(arguments->key_file),
            {"--keep-for", &arguments->keep_for, "Remove older parts of the record (default: 30d)", "TIME"},
            {"--duration", &arguments->duration, "Stop after this long", "TIME"},
            {"--rotate-key", &arguments->rotate, "Only replace this host's signing key; its watcher must be stopped"}},
@@ -159,8 +157,8 @@ Command describe_audit() {
        {"--policy", &arguments->policy, "Time from a source that this forbids is not within the limit", "FILE"},
        {"--from", &arguments->from, "The period's start, in UTC", "TIME"},
        {"--to", &arguments->to, "Its end", "TIME"},
-       {.names = "--format", .value = &arguments->format, .choices = {"text", "json"}},
-       {"-o,--output", &arguments->output, "Write here instead of to standard output", "FILE"}},
+       format_option(arguments->format, {"text", "json"}),
+       output_option(arguments->output)},
       [arguments] { return audit_records(*arguments); },
       "It exits with 3 if a record is altered, missing or reordered."};
 }

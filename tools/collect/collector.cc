@@ -12,37 +12,35 @@
 namespace nccl_skew::collect {
 
 Collector::Collector(const CollectorSettings& settings)
-    : hook_(settings.on_finding, [this](std::string line) { log(std::move(line)); }),
-      shares_(!settings.peers.empty()),
+    : hook_(settings.on_finding, log_),
       lending_(number_),
       feed_(settings.telemetry.empty()
                 ? nullptr
                 : TelemetryFeed::follow(settings.telemetry, settings.monitor.live.window + Monitor::kMaxLag)),
       store_(settings.directory, settings.retention),
-      timekeeper_(settings.directory, settings.policy, settings.time_kept,
-                  [this](std::string line) { log(std::move(line)); }),
+      timekeeper_(settings.directory, settings.policy, settings.time_kept, log_),
       server_(settings.server, store_, hooks()),
-      historian_(settings.directory, [this](std::string line) { log(std::move(line)); }),
+      historian_(settings.directory, log_),
       monitor_(connect_monitor(settings), [this](std::string line) { said_.push_back(std::move(line)); }),
       overview_(monitor_.overview()) {
   if (settings.metrics) {
     metrics_.emplace(
         *settings.metrics, [this] { return metrics_page(overview(), health::judge(evidence(), {}), counts()); },
         [this] { return is_alive(); });
-    serving_ = start("metrics", [this] { metrics_->run(); });
+    start("metrics", [this] { metrics_->run(); });
   }
   const Borrower self{number_, host_name() + ":" + std::to_string(address().port)};
   for (const wire::Address& peer : settings.peers) {
     peers_.emplace_back(
         peer, settings.server.key, self, peers_.size() + 1, [this](Arrival arrival) { post(std::move(arrival)); },
-        [this](std::string line) { log(std::move(line)); });
+        log_);
   }
-  for (Borrowing& peer : peers_) borrowing_.push_back(start("peer", [this, &peer] { peer.run(stopping_); }));
-  storing_ = start("sockets", [this] { server_.run(); });
-  analysing_ = start("analyse", [this] { analyse(); });
-  recording_ = start("history", [this] { historian_.run(stopping_); });
-  if (!settings.on_finding.empty()) hooking_ = start("hook", [this] { hook_.run(stopping_); });
-  if (feed_) following_ = start("switches", [this] { follow_switches(); });
+  for (Borrowing& peer : peers_) start("peer", [this, &peer] { peer.run(stopping_); });
+  start("sockets", [this] { server_.run(); });
+  start("analyse", [this] { analyse(); });
+  start("history", [this] { historian_.run(stopping_); });
+  if (!settings.on_finding.empty()) start("hook", [this] { hook_.run(stopping_); });
+  if (feed_) start("switches", [this] { follow_switches(); });
 }
 
 Collector::~Collector() {
@@ -51,8 +49,8 @@ Collector::~Collector() {
   if (metrics_) metrics_->stop();
 }
 
-std::jthread Collector::start(const char* name, std::function<void()> body) {
-  return std::jthread([this, name, body = std::move(body)] {
+void Collector::start(const char* name, std::function<void()> body) {
+  threads_.emplace_back([this, name, body = std::move(body)] {
     pthread_setname_np(pthread_self(), name);
     try {
       body();
@@ -90,11 +88,11 @@ void Collector::follow_switches() {
     if (began < due) continue;
     try {
       auto latest = feed_->poll();
-      if (!std::exchange(problem, {}).empty()) log("the switches' telemetry is read again");
+      if (!std::exchange(problem, {}).empty()) log_("the switches' telemetry is read again");
       const std::lock_guard lock(mutex_);
       switches_.swap(latest);
     } catch (const Error& error) {
-      if (std::exchange(problem, error.what()).empty()) log("no switch port can be named: " + problem);
+      if (std::exchange(problem, error.what()).empty()) log_("no switch port can be named: " + problem);
     }
     due = raw_now() + std::clamp(9 * (raw_now() - began), kSecond / 2, 30 * kSecond);
   }
@@ -111,7 +109,7 @@ void Collector::post(Arrival arrival) {
 std::string Collector::answer(std::string_view question) {
   if (question.starts_with(timesync::kRecordQuestion)) return timekeeper_.answer(question);
   if (question.starts_with(kPeerQuestion)) {
-    if (!shares_) throw wire::WireError("it asks to share jobs, and this collector has no --peers");
+    if (peers_.empty()) throw wire::WireError("it asks to share jobs, and this collector has no --peers");
     return lending_.answer(question, read_clock(CLOCK_MONOTONIC));
   }
   if (question != health::kEncoding) throw wire::WireError("its question is from another version");
@@ -129,7 +127,7 @@ ServerHooks Collector::hooks() {
                 historian_.stream_closed();
               },
           .answer = [this](std::string_view question) { return answer(question); },
-          .log = [this](std::string line) { log(std::move(line)); }};
+          .log = log_};
 }
 
 void Collector::rebind(std::uint64_t stream, wire::Move move) {
@@ -168,13 +166,13 @@ void Collector::analyse() {
     const Nanos now = read_clock(CLOCK_MONOTONIC);
     for (Arrival& arrival : arrivals) monitor_.feeds().take(std::move(arrival), now);
     const bool more = monitor_.step(now);
-    if (shares_) share(now);
+    if (!peers_.empty()) share(now);
     Overview latest = monitor_.overview();
     {
       const std::lock_guard lock(mutex_);
       std::swap(overview_, latest);
     }
-    for (std::string& line : std::exchange(said_, {})) log(std::move(line));
+    for (std::string& line : std::exchange(said_, {})) log_(std::move(line));
     if (!more) std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
 }

@@ -54,19 +54,20 @@ class Collector {
   void rebind(std::uint64_t stream, wire::Move move);
   ServerHooks hooks();
   MonitorSettings connect_monitor(const CollectorSettings& settings);
-  void log(std::string line) { events_.post({system_now(), std::move(line)}); }
   void share(Nanos now);
   void analyse();
   void follow_switches();
   health::Evidence evidence() const;
   bool is_alive() const;
-  std::jthread start(const char* name, std::function<void()> body);
+  void start(const char* name, std::function<void()> body);
 
   Mailbox<Event> events_{10'000};
   Mailbox<Arrival> arrivals_{kMaxWaitingBytes};
+  const std::function<void(std::string)> log_ = [this](std::string line) {
+    events_.post({system_now(), std::move(line)});
+  };
   Hook hook_;
   const std::uint64_t number_ = random_number();  // by which it knows itself among its peers
-  const bool shares_;
   Lending lending_;
   std::deque<Borrowing> peers_;
   const std::unique_ptr<TelemetryFeed> feed_;
@@ -83,13 +84,7 @@ class Collector {
   std::string failure_;
   std::optional<MetricsServer> metrics_;
   std::atomic<bool> stopping_{false};
-  std::jthread storing_;
-  std::jthread analysing_;
-  std::jthread serving_;
-  std::jthread recording_;
-  std::jthread hooking_;
-  std::jthread following_;
-  std::vector<std::jthread> borrowing_;
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace nccl_skew::collect

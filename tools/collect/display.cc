@@ -48,9 +48,8 @@ void write_ranks(std::ostream& out, const JobView& job) {
     const Index host = report.job.ranks[rank].host;
     const auto& offset = report.hosts[host].clock_offset;
     table.push_back({std::to_string(report.job.ranks[rank].number), report.job.hosts[host].name,
-                     format_duration(as_real(row.caused)), format_duration(as_real(row.skew.quantile(0.5))),
-                     format_duration(as_real(row.skew.quantile(0.99))),
-                     offset ? format_duration(as_real(offset->estimate)) : "-"});
+                     format_duration(row.caused), format_duration(row.skew.quantile(0.5)),
+                     format_duration(row.skew.quantile(0.99)), offset ? format_duration(offset->estimate) : "-"});
   }
   write_table(out, std::move(table), 2);
 }
@@ -82,9 +81,8 @@ std::vector<std::string> status_lines(const Overview& overview) {
 std::string draw(Screen screen, const std::string& heading, const Overview& overview, const ServerCounts& counts,
                  const std::deque<Event>& events) {
   Views jobs = overview.jobs;
-  std::stable_sort(jobs.begin(), jobs.end(), [](const auto& a, const auto& b) {
-    return std::pair(a->running, a->window.findings.size()) > std::pair(b->running, b->window.findings.size());
-  });
+  std::ranges::stable_sort(jobs, std::greater(),
+                           [](const auto& one) { return std::pair(one->running, one->window.findings.size()); });
   std::stringstream page;
   page << printable(heading) << '\n'
        << fmt::format("{}, {:.1f} MB stored, {} lost\n\n", format_count(counts.streams, "stream"),

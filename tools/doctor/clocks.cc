@@ -75,7 +75,7 @@ Check check_claim(const trace::SyncStatus& status, bool leads) {
                           status.daemon == "device" ? status.device : status.daemon,
                           status.grandmaster.empty() ? "" : " to " + status.grandmaster,
                           timesync::format_offset(as_real(status.offset_ns)),
-                          status.bound_ns >= 0 ? " and a bound of " + format_duration(as_real(status.bound_ns)) : "")};
+                          status.bound_ns >= 0 ? " and a bound of " + format_duration(status.bound_ns) : "")};
   // What each protocol holds on a sound network, with room to spare.
   if (std::abs(as_real(status.offset_ns)) >
       as_real(ptp && status.source == trace::ClockSource::kPhc ? 10 * kMicrosecond : 5 * kMillisecond)) {

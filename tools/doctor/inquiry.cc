@@ -70,11 +70,11 @@ void say(std::string_view name, std::string_view value) {
 Answer ask_child(Nanos patience, const auto& work) {
   constexpr std::size_t kKeptOutput = 1 << 20;
   int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) throw Error("cannot make a pipe: " + error_text(errno));
+  if (pipe2(ends, O_CLOEXEC) != 0) throw cannot("make", "a pipe");
   const FileDescriptor from_child(ends[0]);
   FileDescriptor to_parent(ends[1]);
   const pid_t child = fork();
-  if (child < 0) throw Error("cannot start a process: " + error_text(errno));
+  if (child < 0) throw cannot("start", "a process");
   if (child == 0) {
     const rlimit no_core{};
     setrlimit(RLIMIT_CORE, &no_core);

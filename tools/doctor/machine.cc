@@ -11,6 +11,7 @@
 #include "inquiry.h"
 #include "mounts.h"
 #include "nccl_skew/file.h"
+#include "nccl_skew/number.h"
 #include "nccl_skew/vocabulary.h"
 #include "text/format.h"
 #include "util/numbers.h"
@@ -73,14 +74,9 @@ int allowed_cpus() {
 int visible_gpus() {
   if (const std::string list = environment("CUDA_VISIBLE_DEVICES"); !list.empty() && list != "all")
     return 1 + static_cast<int>(std::count(list.begin(), list.end(), ','));
-  int count = 0;
-  std::error_code error;
-  for (fs::directory_iterator at("/dev", error); !error && at != fs::directory_iterator(); at.increment(error)) {
-    const std::string name = at->path().filename();
-    if (name.size() > 6 && name.starts_with("nvidia") && name.find_first_not_of("0123456789", 6) == std::string::npos)
-      ++count;
-  }
-  return count;
+  return static_cast<int>(std::ranges::count_if(list_directory("/dev"), [](const std::string& name) {
+    return name.starts_with("nvidia") && parse_number<unsigned>(name.substr(6));
+  }));
 }
 
 bool in_container() {

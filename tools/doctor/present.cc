@@ -14,7 +14,7 @@ std::string_view name_of(Status status) {
 
 std::uint64_t count(const Checks& checks, Status status) {
   return static_cast<std::uint64_t>(
-      std::count_if(checks.begin(), checks.end(), [&](const Check& check) { return check.status == status; }));
+      std::ranges::count_if(checks, [&](const Check& check) { return check.status == status; }));
 }
 
 }  // namespace
@@ -31,9 +31,7 @@ void write_text(std::ostream& out, const Checks& checks) {
 }
 
 void write_json(std::ostream& out, const Nccl& nccl, const Checks& checks) {
-  JsonWriter json(out, 3);
-  json.object([&] {
-    json.field("schema_version", 1);
+  write_document(out, 3, [&](JsonWriter& json) {
     json.field("faults", count(checks, Status::kFault));
     json.field("warnings", count(checks, Status::kWarning));
     json.key("nccl").object([&] {
@@ -48,7 +46,6 @@ void write_json(std::ostream& out, const Nccl& nccl, const Checks& checks) {
       json.text_or_null("mend", check.mend);
     });
   });
-  out << '\n';
 }
 
 }  // namespace nccl_skew::doctor

@@ -45,8 +45,8 @@ bool is_all_to_all(std::size_t size, const std::vector<Index>& messages, const s
     if (const Side& send = sides[message][0]; send.present && !send.to_self) peers[send.rank].insert(send.peer);
   }
   const std::size_t needed = std::max<std::size_t>(size / 2, std::min<std::size_t>(size - 1, 3));
-  const auto dense = static_cast<std::size_t>(
-      std::count_if(peers.begin(), peers.end(), [&](const auto& p) { return p.second.size() >= needed; }));
+  const auto dense =
+      static_cast<std::size_t>(std::ranges::count_if(peers, [&](const auto& p) { return p.second.size() >= needed; }));
   return (declared || size >= 3) && 2 * dense > batches.size();
 }
 

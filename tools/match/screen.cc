@@ -27,8 +27,7 @@ void describe_batch(const Job& job, const Capabilities& sees, Calls batch) {
     receives = receives || call->function == Function::kRecv;
   }
   // In a ring of exchanges the peers differ, and which of them has the higher number means nothing.
-  const bool one_peer =
-      std::all_of(batch.begin(), batch.end(), [&](const Call* v) { return v->peer == batch.front()->peer; });
+  const bool one_peer = std::ranges::all_of(batch, [&](const Call* v) { return v->peer == batch.front()->peer; });
   std::uint64_t signature = 0;
   std::uint64_t turn = 0;
   for (const Call* call : batch) {

@@ -63,7 +63,7 @@ struct Alignment {
 inline std::size_t median_position(const std::vector<double>& values) {
   std::vector<std::size_t> order(values.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) { return values[a] < values[b]; });
+  std::ranges::stable_sort(order, {}, [&](std::size_t one) { return values[one]; });
   const std::size_t low = (values.size() - 1) / 2;
   if (values.size() == 2) return 0;
   if (values.size() % 2 == 1) return order[low];

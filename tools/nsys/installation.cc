@@ -22,9 +22,8 @@ bool runnable(const fs::path& path) {
 // The entries whose names start so, the newest version first.
 std::vector<fs::path> entries(const fs::path& folder, std::string_view start) {
   std::vector<fs::path> found;
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator(); at.increment(error)) {
-    if (at->path().filename().string().starts_with(start)) found.push_back(at->path());
+  for (const std::string& name : list_directory(folder)) {
+    if (name.starts_with(start)) found.push_back(folder / name);
   }
   std::ranges::sort(found, [](const fs::path& a, const fs::path& b) { return strverscmp(a.c_str(), b.c_str()) > 0; });
   return found;

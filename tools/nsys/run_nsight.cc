@@ -88,7 +88,7 @@ bool can_hide_processes() {
 
 void run_nsight(const std::vector<std::string>& command, const std::string& product, Sight sight) {
   int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) throw Error("cannot make a pipe: " + error_text(errno));
+  if (pipe2(ends, O_CLOEXEC) != 0) throw cannot("make", "a pipe");
   const FileDescriptor from_child(ends[0]);
   FileDescriptor to_parent(ends[1]);
   const FileDescriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
@@ -102,7 +102,7 @@ void run_nsight(const std::vector<std::string>& command, const std::string& prod
     constexpr std::string_view kWhy = "this machine cannot run it";
     return write(STDERR_FILENO, kWhy.data(), kWhy.size()) < 0 ? 126 : 127;
   });
-  if (child < 0) throw Error(fmt::format("cannot run {}: {}", command.front(), error_text(errno)));
+  if (child < 0) throw cannot("run", command.front());
   to_parent = FileDescriptor();
 
   const std::string said = read_tail(from_child.get());

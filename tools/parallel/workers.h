@@ -12,8 +12,8 @@
 #include <span>
 #include <vector>
 
-#include "pack.h"
 #include "transport.h"
+#include "util/pack.h"
 
 namespace nccl_skew {
 

@@ -26,10 +26,9 @@ std::vector<Capture> captures_in(const InputFile& file, RankListPool& rank_lists
   std::vector<Capture> captures;
   if (file.kind != FileKind::kJson) return captures;
   auto capture = read_pytorch_trace(file.path, rank_lists);
-  if (!capture && file.named)
-    throw Error(file.path + ": JSON, but not a PyTorch profiler trace: it has no \"traceEvents\"");
+  if (!capture && file.named) throw Error("JSON, but not a PyTorch profiler trace: it has no \"traceEvents\"");
   if (capture && capture->kernels.empty())
-    throw Error(file.path + ": this trace has no NCCL kernels; profile with ProfilerActivity.CUDA");
+    throw Error("this trace has no NCCL kernels; profile with ProfilerActivity.CUDA");
   if (capture) captures.push_back(std::move(*capture));
   return captures;
 }
@@ -57,7 +56,7 @@ std::vector<Capture> read_captures(const std::vector<InputFile>& files, std::vec
       if (!exported.contains(file.path)) outcomes[index].captures = captures_in(file, rank_lists);
     } catch (const Error& error) {
       const bool likely_trace = file.kind != FileKind::kJson || file.path.find(".json") != std::string::npos;
-      if (file.named || likely_trace) outcomes[index].problem = error.what();
+      if (file.named || likely_trace) outcomes[index].problem = file.path + ": " + error.what();
     }
     if (file.kind != FileKind::kJson && file.kind != FileKind::kInspector) g_progress.done += size_of(file);
   });

@@ -23,11 +23,10 @@ std::string list_jobs(const std::vector<RecordedJob>& jobs) {
 OpenedJob open_recorded(std::vector<RecordedJob> jobs, TraceIndex traces, const JobChoice& choice,
                         std::optional<Nanos> last, std::vector<std::string> warnings) {
   const std::string& id = choice.id;
-  std::ranges::sort(warnings);
-  warnings.erase(std::unique(warnings.begin(), warnings.end()), warnings.end());
+  sort_unique(warnings);
   Skipped skipped;
   skipped[Skip::kFiles] = warnings.size();
-  const auto find = [&](auto matches) { return std::find_if(jobs.begin(), jobs.end(), matches); };
+  const auto find = [&](auto matches) { return std::ranges::find_if(jobs, matches); };
   // A process that made only a communicator of its own is no job to report on.
   const auto is_wanted = [&](const RecordedJob& job) {
     return id.empty() ? job.job.communicators.front().members.size() > 1 || job.job.communicators.size() > 1

@@ -9,9 +9,8 @@
 
 namespace nccl_skew {
 
-namespace {
-
-std::unique_ptr<sqlite3, int (*)(sqlite3*)> open_file(const std::string& path, const char* parameters, int flags) {
+std::unique_ptr<sqlite3, int (*)(sqlite3*)> Database::open(const std::string& path, const char* parameters,
+                                                           int flags) const {
   constexpr int kPatienceMs = 120'000;
   std::string uri = "file:";
   for (const char c : path.empty() ? "none" : std::filesystem::absolute(path).string())
@@ -22,7 +21,7 @@ std::unique_ptr<sqlite3, int (*)(sqlite3*)> open_file(const std::string& path, c
   const int status =
       sqlite3_open_v2((uri + parameters).c_str(), &opened, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, nullptr);
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle(opened, sqlite3_close);
-  if (status != SQLITE_OK) throw Error(sqlite3_errstr(status));
+  if (status != SQLITE_OK) throw Error(prefix_ + sqlite3_errstr(status));
   for (const int feature :
        {SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_ENABLE_TRIGGER, SQLITE_DBCONFIG_TRUSTED_SCHEMA})
     sqlite3_db_config(opened, feature, 0, nullptr);
@@ -30,28 +29,27 @@ std::unique_ptr<sqlite3, int (*)(sqlite3*)> open_file(const std::string& path, c
   return handle;
 }
 
-}  // namespace
-
-Database::Database(const std::string& path, Access access) : handle_(nullptr, sqlite3_close) {
+Database::Database(const std::string& path, Access access, std::string prefix)
+    : prefix_(std::move(prefix)), handle_(nullptr, sqlite3_close) {
   if (access == kImmutable) {
-    handle_ = open_file(path, "?immutable=1", SQLITE_OPEN_READONLY);
+    handle_ = open(path, "?immutable=1", SQLITE_OPEN_READONLY);
     sqlite3_limit(handle_.get(), SQLITE_LIMIT_LENGTH, 16 << 20);
     return;
   }
-  handle_ = open_file(path, access == kMemory ? "?mode=memory" : "", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+  handle_ = open(path, access == kMemory ? "?mode=memory" : "", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
   if (std::error_code error; access == kShared || !std::filesystem::exists(path, error)) return;
-  const auto file = open_file(path, "", SQLITE_OPEN_READONLY);
+  const auto file = open(path, "", SQLITE_OPEN_READONLY);
   sqlite3_backup* copy = sqlite3_backup_init(handle_.get(), "main", file.get(), "main");
   const int status = copy != nullptr ? sqlite3_backup_step(copy, -1) : SQLITE_ERROR;
   sqlite3_backup_finish(copy);
-  if (status != SQLITE_DONE) throw Error(sqlite3_errstr(status));
+  if (status != SQLITE_DONE) throw Error(prefix_ + sqlite3_errstr(status));
 }
 
 void Database::fail() const {
   const int code = sqlite3_errcode(handle_.get());
   const bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_TOOBIG;
-  throw Error(
-      fmt::format("{}{}", damaged ? "the database is truncated or damaged: " : "", sqlite3_errmsg(handle_.get())));
+  throw Error(fmt::format("{}{}{}", prefix_, damaged ? "the database is truncated or damaged: " : "",
+                          sqlite3_errmsg(handle_.get())));
 }
 
 sqlite3_stmt* Database::prepare(const std::string& sql, bool required) {

@@ -14,7 +14,7 @@ struct sqlite3_stmt;
 
 namespace nccl_skew {
 
-// Everything throws Error, without the file's name.
+// Everything throws Error.
 class Database {
  public:
   enum Access {
@@ -22,7 +22,8 @@ class Database {
     kShared,     // with other readers and writers. It is made if need be.
     kMemory,     // a copy of the file, if there is one
   };
-  Database(const std::string& path, Access access);
+  // Its errors start with `prefix`.
+  Database(const std::string& path, Access access, std::string prefix = "");
 
   class Row {
    public:
@@ -110,7 +111,9 @@ class Database {
   sqlite3_stmt* prepare(const std::string& sql, bool required);
   void step_through(sqlite3_stmt* statement, const Each& each);
   [[noreturn]] void fail() const;
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> open(const std::string& path, const char* parameters, int flags) const;
 
+  std::string prefix_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
   std::map<std::string, std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>> statements_;
 };

@@ -18,7 +18,7 @@ std::array<std::atomic<const char*>, 256> g_unfinished{};
 
 std::string make_folder() {
   std::string path = std::filesystem::temp_directory_path() / "nccl-skew-XXXXXX";
-  if (mkdtemp(path.data()) == nullptr) throw Error(fmt::format("cannot make {}: {}", path, error_text(errno)));
+  if (mkdtemp(path.data()) == nullptr) throw cannot("make", path);
   return path;
 }
 

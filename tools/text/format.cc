@@ -139,7 +139,7 @@ std::string shell_quoted(std::string_view text) {
     return c < 128 &&
            (std::isalnum(c) != 0 || std::string_view("/._-+,").find(static_cast<char>(c)) != std::string_view::npos);
   };
-  if (std::all_of(text.begin(), text.end(), plain)) return std::string(text);
+  if (std::ranges::all_of(text, plain)) return std::string(text);
   std::string quoted = "'";
   for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
   return quoted + "'";

@@ -16,6 +16,7 @@ namespace nccl_skew {
 
 // Three significant digits and a unit: "41.2 ms".
 std::string format_duration(double nanoseconds);
+std::string format_duration(auto nanoseconds) { return format_duration(static_cast<double>(nanoseconds)); }
 // "79.8 to 80.3 ms"; an open end gives "at least" or "at most".
 std::string format_span(double lower, double upper);
 std::string format_share(double fraction);

@@ -85,8 +85,7 @@ std::vector<std::string> numbered(const std::vector<std::string>& stems, const s
 bool is_plain_name(std::string_view name) {
   const auto alphanumeric = [](unsigned char c) { return c < 128 && std::isalnum(c) != 0; };
   return !name.empty() && name.size() <= 253 && alphanumeric(name.front()) &&
-         std::all_of(name.begin(), name.end(),
-                     [&](char c) { return alphanumeric(c) || c == '.' || c == '-' || c == '_'; });
+         std::ranges::all_of(name, [&](char c) { return alphanumeric(c) || c == '.' || c == '-' || c == '_'; });
 }
 
 std::string host_name() {

@@ -80,4 +80,13 @@ void JsonWriter::real(double number) { literal(std::isfinite(number) ? fmt::form
 
 void JsonWriter::text(std::string_view item) { literal(inert_string(item)); }
 
+void write_document(std::ostream& out, int open_depth, const std::function<void(JsonWriter&)>& members) {
+  JsonWriter json(out, open_depth);
+  json.object([&] {
+    json.field("schema_version", 1);
+    members(json);
+  });
+  out << '\n';
+}
+
 }  // namespace nccl_skew

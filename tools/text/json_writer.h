@@ -1,6 +1,7 @@
 // Writes JSON as it goes, through RapidJSON.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <ostream>
@@ -39,16 +40,25 @@ class JsonWriter {
     item ? value(*item) : null();
   }
   void field(std::string_view name, const auto& item) { key(name).value(item); }
-  // An array with an object for each item.
-  void objects(std::string_view name, const auto& items, const auto& members) {
+  // An array of these values.
+  void row(const auto&... items) {
+    array([&] { (value(items), ...); });
+  }
+  // An array with what `write` writes of each item.
+  void list(std::string_view name, const auto& items, const auto& write) {
     key(name).array([&] {
-      for (const auto& item : items) object([&] { members(item); });
+      for (const auto& item : items) write(item);
     });
   }
-  void values(std::string_view name, const auto& items) {
-    key(name).array([&] {
-      for (const auto& item : items) value(item);
-    });
+  void objects(std::string_view name, const auto& items, const auto& members) {
+    list(name, items, [&](const auto& item) { object([&] { members(item); }); });
+  }
+  template <class Project = std::identity>
+  void values(std::string_view name, const auto& items, Project project = {}) {
+    list(name, items, [&](const auto& item) { value(project(item)); });
+  }
+  void object_or_null(std::string_view name, const auto& item, const auto& members) {
+    item ? key(name).object([&] { members(*item); }) : key(name).null();
   }
   // Empty text is unknown.
   void text_or_null(std::string_view name, std::string_view item) {
@@ -73,5 +83,8 @@ class JsonWriter {
   struct Writers;
   std::unique_ptr<Writers> writers_;
 };
+
+// A command's answer: one object, which starts with the version of its schema.
+void write_document(std::ostream& out, int open_depth, const std::function<void(JsonWriter&)>& members);
 
 }  // namespace nccl_skew

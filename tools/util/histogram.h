@@ -41,6 +41,7 @@ class Histogram {
   Nanos quantile(double share) const {
     return nth(static_cast<std::uint64_t>(std::llround(share * as_real(count_ == 0 ? 0 : count_ - 1))));
   }
+  std::optional<Nanos> percentile(double share) const { return only_if(count_ > 0, quantile(share)); }
   Nanos median_from(int bucket) const;
   auto members() { return std::tie(buckets_, count_, max_); }
 

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <limits>
 #include <numeric>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "nccl_skew/time.h"
@@ -61,6 +63,27 @@ T median_deviation(std::vector<T> values) {
   const T centre = quantile(values, 0.5);
   for (T& value : values) value = std::abs(value - centre);
   return values.empty() ? T{} : quantile(values, 0.5 + 0.5 / as_real(values.size()));
+}
+
+template <class T>
+std::optional<T> only_if(bool known, T value) {
+  return known ? std::optional(value) : std::nullopt;
+}
+
+auto at_most(const auto& items, std::size_t most) { return std::span(items).first(std::min(items.size(), most)); }
+
+void sort_unique(auto& items) {
+  std::sort(items.begin(), items.end());
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+}
+
+// The indices below `size` that are wanted.
+std::vector<Index> indices(std::size_t size, const auto& wanted) {
+  std::vector<Index> found;
+  for (Index i = 0; i < size; ++i) {
+    if (wanted(i)) found.push_back(i);
+  }
+  return found;
 }
 
 // The indices below `size` with the highest weights, highest first. A negative weight leaves one out.

@@ -3,7 +3,6 @@
 #include <strings.h>
 
 #include <filesystem>
-#include <set>
 
 #include "nccl_skew/file.h"
 
@@ -12,19 +11,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::set<fs::path> entries_of(const fs::path& folder) {
-  std::set<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator(); at.increment(error))
-    entries.insert(at->path());
-  return entries;
-}
-
 // NCCL tells no plugin which network it chose. But every RDMA transport keeps its devices open.
 bool holds_an_rdma_device() {
-  for (const fs::path& descriptor : entries_of("/proc/self/fd")) {
+  for (const std::string& descriptor : list_directory("/proc/self/fd")) {
     std::error_code error;
-    if (fs::read_symlink(descriptor, error).string().starts_with("/dev/infiniband/uverbs")) return true;
+    if (fs::read_symlink("/proc/self/fd/" + descriptor, error).string().starts_with("/dev/infiniband/uverbs"))
+      return true;
   }
   return false;
 }
@@ -32,9 +24,10 @@ bool holds_an_rdma_device() {
 }  // namespace
 
 std::string active_rdma_device() {
-  for (const fs::path& device : entries_of("/sys/class/infiniband")) {
-    for (const fs::path& port : entries_of(device / "ports")) {
-      if (read_small_file(port / "state").ends_with(": ACTIVE")) return device.filename();
+  const fs::path devices = "/sys/class/infiniband";
+  for (const std::string& device : list_directory(devices)) {
+    for (const std::string& port : list_directory(devices / device / "ports")) {
+      if (read_small_file(devices / device / "ports" / port / "state").ends_with(": ACTIVE")) return device;
     }
   }
   return {};

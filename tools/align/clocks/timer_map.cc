@@ -91,7 +91,7 @@ std::vector<TimerPiece> split_at_steps(std::vector<TimerSample> samples, Nanos t
   // A piece of a sample or two is a wrong stamp that happened to come first.
   std::erase_if(pieces, [&](const TimerPiece& piece) {
     return (pieces.size() > 1 && piece.samples.size() < 3) ||
-           std::none_of(piece.samples.begin(), piece.samples.end(), [](const TimerSample& s) { return bool(s.after); });
+           std::ranges::none_of(piece.samples, [](const TimerSample& s) { return bool(s.after); });
   });
   for (std::size_t i = 1; i < pieces.size(); ++i) {
     const auto offset = [&](const TimerPiece& piece) {
@@ -136,7 +136,7 @@ TimerMap::TimerMap(std::span<const TimerSample> samples, Nanos tick) {
   line_ = line_between(floor, ceiling, kCrystals.drift);
   line_.value += std::min(room_above(line_, ceiling) / 2, kLeastPollingDelay);
   corridor_ = Corridor(std::move(floor), std::move(ceiling), kCrystals);
-  if (std::any_of(samples.begin(), samples.end(), is_probed)) follow_probe(samples);
+  if (std::ranges::any_of(samples, is_probed)) follow_probe(samples);
 }
 
 Point TimerMap::point(GpuTime stamp, RawTime host) const {

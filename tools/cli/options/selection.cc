@@ -15,7 +15,7 @@ std::vector<Option> selection_options(Selection& selection, const std::vector<Op
       {"--comm", &selection.communicators, "Only this communicator, by name or start of id; may be repeated", "NAME"},
       {"--clock-tolerance", &selection.clock_tolerance, "A clock within this is never a finding (default: 10us)",
        "TIME"},
-      {"--threads", &selection.threads, "Use this many threads (default: one for each core)", "N"}};
+      threads_option(selection.threads, "Use this many threads")};
   options.insert(options.end(), others.begin(), others.end());
   return options;
 }

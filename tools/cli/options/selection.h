@@ -13,8 +13,16 @@ struct Selection {
   std::string ranks;
   std::vector<std::string> communicators;
   std::string clock_tolerance = "10us";
-  std::optional<double> threads;
+  int threads = 0;
 };
+
+inline Option threads_option(int& threads, const std::string& help) {
+  return {.names = "--threads",
+          .value = &threads,
+          .help = help + " (default: one for each core)",
+          .type = "N",
+          .most = 1024};
+}
 
 // The options that fill in `selection`, and then `others`.
 std::vector<Option> selection_options(Selection& selection, const std::vector<Option>& others);

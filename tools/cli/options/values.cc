@@ -71,14 +71,6 @@ double parse_drift(std::string_view option, std::string_view text) {
   throw UsageError(fmt::format("{}: \"{}\" is not a drift such as 100ppb or 2ppm", option, text));
 }
 
-void use_threads(std::optional<double> threads) {
-  constexpr double kMostThreads = 1024;
-  if (!threads) return;
-  if (*threads < 1 || *threads > kMostThreads || *threads != std::floor(*threads))
-    throw UsageError("--threads must be a whole number from 1 to 1024");
-  set_thread_count(static_cast<std::size_t>(*threads));
-}
-
 Options parse_options(const Selection& selection) {
   Options options;
   options.clock_tolerance = parse_duration("--clock-tolerance", selection.clock_tolerance);
@@ -88,7 +80,7 @@ Options parse_options(const Selection& selection) {
       parse_utc(selection.from).value_or(WallTime{}) > parse_utc(selection.to).value_or(WallTime{kMaxTime}))
     throw UsageError("--from is after --to");
   parse_ranges(selection.ranks);
-  use_threads(selection.threads);
+  if (selection.threads > 0) set_thread_count(static_cast<std::size_t>(selection.threads));
   return options;
 }
 
@@ -97,9 +89,8 @@ void choose_members(const Selection& selection, const Job& job, Options& options
   place_utc_window(selection, job, options);
   if (const auto ranges = parse_ranges(selection.ranks); !ranges.empty()) {
     for (const Rank& rank : job.ranks) {
-      options.ranks.push_back(std::any_of(ranges.begin(), ranges.end(), [&](const auto& r) {
-        return rank.number >= r.first && rank.number <= r.second;
-      }));
+      options.ranks.push_back(std::ranges::any_of(
+          ranges, [&](const auto& r) { return rank.number >= r.first && rank.number <= r.second; }));
     }
     if (std::count(options.ranks.begin(), options.ranks.end(), true) == 0)
       throw Error(fmt::format("--ranks: job {} has none of {}", job.id, selection.ranks));
@@ -167,15 +158,13 @@ std::string Limit::check(const Report& report) const {
   } else if (subject_ == "wait") {
     const double share = report.share_of_run(report.waits.total());
     if (share_ ? 100 * share > *share_ : report.waits.total() > *duration_) {
-      found =
-          fmt::format("wait is {}, {} of the run", format_duration(as_real(report.waits.total())), format_share(share));
+      found = fmt::format("wait is {}, {} of the run", format_duration(report.waits.total()), format_share(share));
     }
   } else if (subject_ == "skew") {
     for (Index rank = 0; rank < report.ranks.size() && found.empty(); ++rank) {
       const Nanos skew = report.ranks[rank].skew.quantile(0.99);
       if (report.options.wants_rank(rank) && skew > *duration_)
-        found =
-            fmt::format("the p99 skew of {} is {}", describe_rank(report.job, rank), format_duration(as_real(skew)));
+        found = fmt::format("the p99 skew of {} is {}", describe_rank(report.job, rank), format_duration(skew));
     }
   } else {
     for (const Finding& finding : report.findings) {

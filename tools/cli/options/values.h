@@ -16,8 +16,6 @@ Nanos parse_duration(std::string_view option, std::string_view text);
 // In parts per billion.
 double parse_drift(std::string_view option, std::string_view text);
 
-void use_threads(std::optional<double> threads);
-
 // What needs no job, so that a mistake is caught before any trace is read.
 Options parse_options(const Selection& selection);
 JobChoice choose_job(const Selection& selection);

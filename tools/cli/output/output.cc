@@ -21,19 +21,19 @@ Output::Output(std::string path, const std::vector<std::string>& inputs) : path_
   std::error_code error;
   const bool replaces = fs::is_regular_file(path_, error);
   if (replaces) {
-    const bool named = std::any_of(inputs.begin(), inputs.end(),
-                                   [&](const std::string& input) { return fs::equivalent(input, path_, error); });
+    const bool named =
+        std::ranges::any_of(inputs, [&](const std::string& input) { return fs::equivalent(input, path_, error); });
     if (named) throw Error(path_ + ": this is an input, and would be overwritten");
     if (looks_like_trace(head_of(path_)) || (path_.ends_with(".skew") && !fs::is_empty(path_, error)))
       throw Error(path_ + ": this is a trace, and would be overwritten");
     if (access(path_.c_str(), W_OK) != 0 || stat(path_.c_str(), &replaced_.emplace()) != 0)
-      throw Error(fmt::format("cannot write {}: {}", path_, error_text(errno)));
+      throw cannot("write", path_);
     umask(S_IRWXG | S_IRWXO);  // for this and every other working file
     if (const fs::path target = fs::canonical(path_, error); !error) path_ = target;
   }
   if (replaces || !fs::exists(fs::symlink_status(path_, error))) temporary_.emplace(path_);
   file_.open(temporary_ ? temporary_->path() : path_, std::ios::binary);
-  if (!file_) throw Error(fmt::format("cannot write {}: {}", path_, error_text(errno)));
+  if (!file_) throw cannot("write", path_);
 }
 
 std::ostream& Output::stream() { return path_.empty() ? std::cout : file_; }
@@ -48,7 +48,7 @@ void Output::commit() {
     chmod(draft, replaced_->st_mode & (same_group ? 0777 : 0707));
   }
   if (!stream() || (temporary_ && std::rename(temporary_->path().c_str(), path_.c_str()) != 0)) {
-    throw Error(fmt::format("cannot write {}: {}", path_.empty() ? "standard output" : path_, error_text(errno)));
+    throw cannot("write", path_.empty() ? "standard output" : path_);
   }
 }
 

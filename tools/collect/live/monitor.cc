@@ -16,12 +16,12 @@ Nanos paced(const auto& work) {
 }
 
 bool is_complete(const Job& job) {
-  return std::all_of(job.communicators.begin(), job.communicators.end(),
-                     [](const Communicator& c) { return c.present == std::ssize(c.members); });
+  return std::ranges::all_of(job.communicators,
+                             [](const Communicator& c) { return c.present == std::ssize(c.members); });
 }
 
 bool any_of(const std::vector<Feed*>& feeds, const auto& holds) {
-  return std::any_of(feeds.begin(), feeds.end(), [&](const Feed* feed) { return holds(*feed); });
+  return std::ranges::any_of(feeds, [&](const Feed* feed) { return holds(*feed); });
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ void Monitor::start(RecordedJob recorded, const std::vector<Feed*>& feeds) {
     const std::string name = recorded.job.id.substr(0, 128);
     std::erase_if(jobs_, [&](const Entry& old) { return !old.live && old.id == name; });
     entry.id = name;
-    for (int use = 2; std::any_of(jobs_.begin(), jobs_.end(), [&](const Entry& e) { return e.id == entry.id; }); ++use)
+    for (int use = 2; std::ranges::any_of(jobs_, [&](const Entry& e) { return e.id == entry.id; }); ++use)
       entry.id = fmt::format("{}-{}", name, use);
     say(entry, {fmt::format("started, with {} on {}", format_count(recorded.job.ranks.size(), "rank"),
                             format_count(recorded.job.hosts.size(), "host"))});
@@ -142,8 +142,7 @@ bool Monitor::review(Entry& entry, Nanos now) {
   LiveJob& live = *entry.live;
   const std::vector<Feed*>& feeds = live.feeds();
   if (live.lag() > kMaxLag) {
-    say(entry,
-        {fmt::format("the analysis skips {} to catch up; all of it is stored", format_duration(as_real(live.lag())))});
+    say(entry, {fmt::format("the analysis skips {} to catch up; all of it is stored", format_duration(live.lag()))});
     for (Feed* feed : feeds) Feeds::interrupt(*feed, now);
     return false;
   }
@@ -190,7 +189,7 @@ bool Monitor::step(Nanos now) {
   if (now >= placing_due_ && feeds_.is_catalog_outdated()) placing_due_ = now + paced([&] { place_feeds(now); });
   const bool more = take_turns(now);
   constexpr std::ptrdiff_t kMaxEnded = 16;
-  auto ended = std::count_if(jobs_.begin(), jobs_.end(), [](const Entry& entry) { return !entry.live; });
+  auto ended = std::ranges::count_if(jobs_, [](const Entry& entry) { return !entry.live; });
   std::erase_if(jobs_, [&](const Entry& entry) { return !entry.live && (ended-- > kMaxEnded || now >= entry.due); });
   feeds_.sweep();
   return more;

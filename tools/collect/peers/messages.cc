@@ -41,9 +41,7 @@ std::uint64_t random_number() {
 }
 
 std::string encode(const Request& request) {
-  const auto limited = [](const auto& items) {
-    return std::span(items).first(std::min(items.size(), Request::kMostItems));
-  };
+  const auto limited = [](const auto& items) { return at_most(items, Request::kMostItems); };
   const std::string name = request.borrower.name.substr(0, Request::kLongestName);
   std::string out(kPeerQuestion);
   put(out, request.borrower.number, request.loan, request.first, name.size());

@@ -101,7 +101,7 @@ class Server::Loop {
     if (clients_.size() <= most_clients_) return;
     // Strangers cannot crowd out a job. The oldest of them goes, which may be this one.
     const ClientPointer stranger =
-        std::find_if(clients_.begin(), clients_.end(), [](const auto& c) { return !c.second->introduced; })->second;
+        std::ranges::find_if(clients_, [](const auto& c) { return !c.second->introduced; })->second;
     drop(stranger, "full", fmt::format("the open-file limit allows {} clients", most_clients_));
   }
 

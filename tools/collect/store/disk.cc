@@ -1,20 +1,13 @@
 #include "disk.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <set>
 
-#include "util/error.h"
-
 namespace nccl_skew::collect {
 
 namespace fs = std::filesystem;
-
-void fail(std::string_view doing, const std::string& path, int error) {
-  throw Error(fmt::format("cannot {} {}: {}", doing, path, error_text(error)));
-}
 
 int write_at(int file, std::string_view bytes, std::uint64_t offset) {
   while (!bytes.empty()) {

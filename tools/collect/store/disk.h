@@ -22,7 +22,4 @@ int sync_to_disk(const std::vector<Unsynced>& group);
 // After a failed sync the kernel may show bytes that it will never write.
 void take_back(const std::vector<Unsynced>& group);
 
-// Throws Error.
-[[noreturn]] void fail(std::string_view doing, const std::string& path, int error);
-
 }  // namespace nccl_skew::collect

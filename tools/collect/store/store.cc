@@ -43,9 +43,9 @@ Store::Store(const std::string& directory, Retention retention)
     : directory_(fs::absolute(directory)), retention_(retention) {
   std::error_code error;
   const bool created = fs::create_directories(directory_, error);
-  if (error) fail("create", directory, error.value());
+  if (error) throw cannot("create", directory, error.value());
   lock_ = FileDescriptor(open((directory_ / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  if (!lock_) fail("write in", directory, errno);
+  if (!lock_) throw cannot("write in", directory);
   if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     throw Error(fmt::format("another collector is using {}", directory));
   if (created) syncfs(lock_.get());
@@ -108,7 +108,7 @@ void Store::sweep() {
   for (File& file : files) {
     if (!runs(file)) file.changed = job_changed.at(file.path.parent_path());
   }
-  std::sort(files.begin(), files.end(), [](const File& a, const File& b) { return a.changed < b.changed; });
+  std::ranges::sort(files, {}, &File::changed);
   std::stable_partition(files.begin(), files.end(), std::not_fn(runs));
 
   const std::uint64_t goal = full() ? retention_.bytes / 10 * 9 : retention_.bytes;

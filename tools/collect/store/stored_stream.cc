@@ -9,6 +9,7 @@
 #include "nccl_skew/trace/codec.h"
 #include "sources/records/records.h"
 #include "store.h"
+#include "util/error.h"
 
 namespace nccl_skew::collect {
 namespace {
@@ -52,7 +53,7 @@ std::string path_of(const std::string& stem, std::uint64_t part) {
 std::string read_at(int file, std::size_t size, std::uint64_t offset) {
   std::string bytes(size, '\0');
   const ssize_t got = pread(file, bytes.data(), size, static_cast<off_t>(offset));
-  if (got < 0) fail("read", "a stored trace", errno);
+  if (got < 0) throw cannot("read", "a stored trace");
   bytes.resize(static_cast<std::size_t>(got));
   return bytes;
 }
@@ -95,7 +96,7 @@ bool StoredStream::resume(std::uint64_t part) {
   FileDescriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW));
   struct stat status {};
   if (!file && errno == ENOENT) return false;
-  if (!file || fstat(file.get(), &status) != 0) fail("open", path, errno);
+  if (!file || fstat(file.get(), &status) != 0) throw cannot("open", path);
   const auto end = static_cast<std::uint64_t>(status.st_size);
   bool more_than_identities = false;
   std::uint64_t reach = 0;
@@ -118,7 +119,7 @@ bool StoredStream::resume(std::uint64_t part) {
   } catch (const FormatError&) {
     if (end - reach > kMaxUnsyncedBytes) return true;  // older damage is the reader's to report, and a new part begins
   }
-  if (size_ < end && ftruncate(file.get(), static_cast<off_t>(size_)) != 0) fail("repair", path, errno);
+  if (size_ < end && ftruncate(file.get(), static_cast<off_t>(size_)) != 0) throw cannot("repair", path);
   file_ = std::make_shared<FileDescriptor>(std::move(file));
   unsynced_ = {file_, size_, fs::path(path).parent_path()};  // the collector that wrote it may have been killed
   return more_than_identities;
@@ -135,18 +136,19 @@ void StoredStream::start_part(std::string_view bytes) {
   std::uint64_t part = store_.last_parts_.contains(id_) ? part_ + 1 : 0;
   // The folder's last listing may have failed, and nobody else writes here.
   for (struct stat status{}; lstat(path_of(stem_, part).c_str(), &status) == 0;) ++part;
-  if (errno != ENOENT) fail("create", path_of(stem_, part), errno);
+  if (errno != ENOENT) throw cannot("create", path_of(stem_, part));
   const fs::path path = path_of(stem_, part);
   const fs::path draft = store_.directory_ / ".draft";
   std::string content;
   for (const std::string& identity : identities_) content += identity;
   content += bytes;
-  if (mkdir(path.parent_path().c_str(), 0777) != 0 && errno != EEXIST) fail("create", path.parent_path(), errno);
+  if (mkdir(path.parent_path().c_str(), 0777) != 0 && errno != EEXIST)
+    throw cannot("create", path.parent_path().string());
   unlink(draft.c_str());
   FileDescriptor file(open(draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file) fail("create", draft, errno);
-  if (const int error = write_at(file.get(), content, 0)) fail("write", draft, error);
-  if (rename(draft.c_str(), path.c_str()) != 0) fail("create", path, errno);
+  if (!file) throw cannot("create", draft.string());
+  if (const int error = write_at(file.get(), content, 0)) throw cannot("write", draft.string(), error);
+  if (rename(draft.c_str(), path.c_str()) != 0) throw cannot("create", path.string());
   file_ = std::make_shared<FileDescriptor>(std::move(file));
   unsynced_ = {file_, 0, path.parent_path()};
   part_ = part;
@@ -192,7 +194,7 @@ std::optional<ChunkHeader> StoredStream::append(std::string_view chunk) {
     start_part(bytes);
   } else if (const int error = write_at(file_->get(), bytes, size_)) {
     std::ignore = ftruncate(file_->get(), static_cast<off_t>(size_));
-    fail("write", path_of(stem_, part_), error);
+    throw cannot("write", path_of(stem_, part_), error);
   } else {
     if (!unsynced_) unsynced_ = {file_, size_};
     size_ += bytes.size();

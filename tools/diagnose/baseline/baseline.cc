@@ -105,9 +105,8 @@ BaselineComparison compare_with_baseline(const Report& report, const Report& goo
     result.summary += ": about the same.";
     return result;
   }
-  result.explained_by = std::max_element(parts.begin(), parts.end(), [&](const auto& a, const auto& b) {
-                          return a.first * change < b.first * change;
-                        })->second;
+  result.explained_by =
+      std::ranges::max_element(parts, {}, [&](const auto& one) { return one.first * change; })->second;
   result.summary +=
       fmt::format(": {} {}, mostly in {} (compute {}, wait {}, transfer {}).",
                   format_share(std::abs(change) / then.total()), change > 0 ? "longer" : "shorter", result.explained_by,

@@ -156,7 +156,7 @@ void ClockJudge::observe(const Alignment& alignment, const Capabilities& sees) {
 Index ClockJudge::likelier_culprit(Index host) const {
   const auto evidence = [&](Index one) {
     const Record& record = hosts_[one];
-    const bool stepped = std::any_of(record.steps.begin(), record.steps.end(), [&](const ClockStep& step) {
+    const bool stepped = std::ranges::any_of(record.steps, [&](const ClockStep& step) {
       return std::abs(as_real(step.size)) > std::abs(hosts_[host].largest.offset) / 2;
     });
     return (stepped ? 2 : 0) + (record.status && record.status->state > SyncState::kLocked ? 1 : 0);
@@ -206,8 +206,8 @@ Finding ClockJudge::host_finding(Index host, const std::vector<std::vector<Index
     std::ranges::sort(finding.ranks);
   }
   const char* clock = on_phc ? "PHC" : "clock";
-  const auto step = std::find_if(record.steps.begin(), record.steps.end(),
-                                 [&](const ClockStep& s) { return as_real(s.size) * offset > offset * offset / 2; });
+  const auto step = std::ranges::find_if(
+      record.steps, [&](const ClockStep& s) { return as_real(s.size) * offset > offset * offset / 2; });
   const double moved = seen.last.offset - seen.first.offset;
   std::string how;
   finding.advice = fmt::format(
@@ -232,7 +232,7 @@ Finding ClockJudge::host_finding(Index host, const std::vector<std::vector<Index
     finding.kind = Kind::kStep;
     if (step != record.steps.end()) finding.begin = step->time;
     const std::string size = step != record.steps.end() ? " of " + format_step(step->size) : "";
-    how = fmt::format(" since a step{} at {}", size, format_duration(as_real(finding.begin)));
+    how = fmt::format(" since a step{} at {}", size, format_duration(finding.begin));
   }
   finding.summary =
       culprit == kNobody
@@ -321,7 +321,7 @@ void ClockJudge::warn_of_steps(Report& report) const {
   report.warnings.push_back(fmt::format(
       "{}'s {} stepped {} by {} at {}{}; times are corrected for it", job_.hosts[host].name,
       hosts_[host].source == ClockSource::kPhc ? "PHC" : "clock", step.size > 0 ? "ahead" : "back",
-      format_step(step.size), format_duration(as_real(std::max<Nanos>(step.time, 0))),
+      format_step(step.size), format_duration(std::max<Nanos>(step.time, 0)),
       stepped.size() > 1 ? fmt::format(", and {} stepped too", format_count(stepped.size() - 1, "other host")) : ""));
 }
 

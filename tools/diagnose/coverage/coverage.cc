@@ -42,9 +42,8 @@ void warn_of_gaps(const Losses& losses, Report& report) {
     report.warnings.push_back(
         fmt::format("the job made {} of {} in all between bursts of stamps, the longest {} at {}; it may have been "
                     "idle or stalled; {}",
-                    format_count(pauses.count, "pause"), format_duration(as_real(pauses.total)),
-                    format_duration(as_real(pauses.longest)),
-                    format_duration(as_real(std::max<Nanos>(pauses.longest_at, 0))), kRemedy));
+                    format_count(pauses.count, "pause"), format_duration(pauses.total), format_duration(pauses.longest),
+                    format_duration(std::max<Nanos>(pauses.longest_at, 0)), kRemedy));
   }
   Nanos silence = 0;
   for (const RankStatus& status : losses.statuses) {
@@ -56,7 +55,7 @@ void warn_of_gaps(const Losses& losses, Report& report) {
     report.warnings.push_back(
         fmt::format("there has been no call for {}, and the last ones fell between bursts of stamps, so the job may be "
                     "idle or hung; {}",
-                    format_duration(as_real(silence)), kRemedy));
+                    format_duration(silence), kRemedy));
   }
 }
 

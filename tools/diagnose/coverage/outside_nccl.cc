@@ -10,8 +10,7 @@ namespace {
 // A hang has its own finding, and start-up is quiet in any job.
 std::string describe_silence(const Traffic& traffic, const Report& report) {
   const Job& job = report.job;
-  const bool hangs = std::any_of(report.findings.begin(), report.findings.end(),
-                                 [](const Finding& f) { return f.cause == Cause::kHang; });
+  const bool hangs = std::ranges::any_of(report.findings, [](const Finding& f) { return f.cause == Cause::kHang; });
   if (!report.last_heard || hangs || job.ranks.size() < 2) return {};
   const Nanos begin = job.detail.empty() ? 0 : std::max<Nanos>(job.detail.back().begin, 0);
   const Nanos length = *report.last_heard - begin;
@@ -20,12 +19,12 @@ std::string describe_silence(const Traffic& traffic, const Report& report) {
   if (as_real(traffic.calls) < threshold::kFewestCalls * seconds &&
       as_real(traffic.bytes) < threshold::kFewestBytes * seconds) {
     return fmt::format("the communicators were nearly silent, with {} a rank in {}",
-                       format_count(traffic.calls / job.ranks.size(), "operation"), format_duration(as_real(length)));
+                       format_count(traffic.calls / job.ranks.size(), "operation"), format_duration(length));
   }
   const Nanos quiet = *report.last_heard - std::max(traffic.last, begin);
   if (quiet < threshold::kShortestSilence || quiet < length / 5 * 4) return {};
-  return fmt::format("the communicators were silent for the last {} of {}", format_duration(as_real(quiet)),
-                     format_duration(as_real(length)));
+  return fmt::format("the communicators were silent for the last {} of {}", format_duration(quiet),
+                     format_duration(length));
 }
 
 }  // namespace

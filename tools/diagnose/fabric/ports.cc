@@ -89,7 +89,7 @@ class PortFindings {
                         ? format_count(finding.links.size(), "link")
                         : fmt::format("the link from {} to {}", describe_rank(report_.job, finding.links[0].from),
                                       describe_rank(report_.job, finding.links[0].to)),
-                    format_duration(as_real(finding.size)));
+                    format_duration(finding.size));
     finding.advice = advise(first, report_.job);
   }
 

@@ -3,26 +3,24 @@
 #include <deque>
 
 #include "text/format.h"
+#include "text/host_list.h"
 
 namespace nccl_skew {
 
 namespace {
 
 // LLDP, Slurm and the hosts themselves differ in case, and in whether they give the domain.
-std::string short_name(std::string_view name) {
-  const bool address = name.find_first_not_of("0123456789.") == std::string_view::npos;
-  return lower_case(address ? name : name.substr(0, name.find('.')));
-}
+std::string bare_name(std::string_view name) { return lower_case(short_name(std::string(name))); }
 
 Index index_in(const std::map<std::string, Index>& known, std::string_view name) {
   auto found = known.find(lower_case(name));
-  if (found == known.end()) found = known.find(short_name(name));
+  if (found == known.end()) found = known.find(bare_name(name));
   return found != known.end() ? found->second : kNobody;
 }
 
 // A short name that two share stands for neither.
 void enter(std::map<std::string, Index>& known, const std::string& name, Index index) {
-  if (const auto [other, fresh] = known.emplace(short_name(name), index); !fresh) other->second = kNobody;
+  if (const auto [other, fresh] = known.emplace(bare_name(name), index); !fresh) other->second = kNobody;
   known[lower_case(name)] = index;
 }
 
@@ -37,7 +35,7 @@ Routes::Routes(const Job& job, const Topology& topology, const SwitchTelemetry& 
   }
   neighbours_.resize(names_.size());
   for (const auto& [node, leaves] : topology.leaves) {
-    nodes_.insert(short_name(node));
+    nodes_.insert(bare_name(node));
     for (const std::string& leaf : find_host(node) != kNobody ? leaves : std::vector<std::string>())
       leaves_[find_host(node)].insert(add(leaf));
   }
@@ -48,7 +46,7 @@ Routes::Routes(const Job& job, const Topology& topology, const SwitchTelemetry& 
     for (const auto& [interface, port] : ports) {
       if (const Index host = find_host(port.peer); host != kNobody) {
         leaves_[host].insert(find(name));
-      } else if (!port.peer.empty() && !nodes_.contains(short_name(port.peer))) {
+      } else if (!port.peer.empty() && !nodes_.contains(bare_name(port.peer))) {
         connect(find(name), add(port.peer));
       }
     }
@@ -61,7 +59,7 @@ Index Routes::find_host(std::string_view name) const { return name.empty() ? kNo
 Index Routes::add(const std::string& name) {
   // Two that both have a domain are the same only if that is.
   const Index known = find(name);
-  const auto has_domain = [](const std::string& text) { return short_name(text).size() < text.size(); };
+  const auto has_domain = [](const std::string& text) { return bare_name(text).size() < text.size(); };
   if (known != kNobody && (!has_domain(name) || !has_domain(names_[known]) || devices_.contains(lower_case(name))))
     return known;
   const auto device = static_cast<Index>(names_.size());

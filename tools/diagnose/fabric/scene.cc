@@ -92,7 +92,7 @@ void Scene::correct_clocks(const SwitchTelemetry& telemetry, std::vector<std::st
       if (std::abs(error) >= kSecond)
         warnings.push_back(
             fmt::format("the clock of switch {} is {} {}, by when it counted the job's traffic; that is corrected",
-                        ports->first, format_duration(as_real(std::abs(error))), error > 0 ? "ahead" : "behind"));
+                        ports->first, format_duration(std::abs(error)), error > 0 ? "ahead" : "behind"));
     }
     std::map<Index, Series> above;
     for (const PortRef& port : ports_) {

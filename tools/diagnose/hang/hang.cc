@@ -26,17 +26,11 @@ Kind kind_of(RankState state) {
 
 // All but the largest party; everyone, if there is no largest.
 std::vector<Index> minority(std::vector<std::vector<Index>> parties) {
-  std::stable_sort(parties.begin(), parties.end(), [](const auto& a, const auto& b) { return a.size() > b.size(); });
+  std::ranges::stable_sort(parties, std::greater(), [](const auto& one) { return one.size(); });
   std::vector<Index> ranks;
   for (std::size_t i = parties.size() > 1 && parties[0].size() > parties[1].size() ? 1 : 0; i < parties.size(); ++i)
     ranks.insert(ranks.end(), parties[i].begin(), parties[i].end());
   return ranks;
-}
-
-template <class Item>
-void sort_unique(std::vector<Item>& items) {
-  std::sort(items.begin(), items.end());
-  items.erase(std::unique(items.begin(), items.end()), items.end());
 }
 
 // Roots are sought from the most telling to the least. Each claims the stuck operations that lead to it.
@@ -74,12 +68,9 @@ class RootSearch {
 
  private:
   std::vector<Index> unclaimed(const auto& fits) const {
-    std::vector<Index> found;
-    for (Index i = 0; i < graph_.stuck_ops.size(); ++i) {
-      if (!claimed_[i] && fits(graph_.stuck_ops[i])) found.push_back(i);
-    }
-    std::stable_sort(found.begin(), found.end(),
-                     [&](Index a, Index b) { return graph_.stuck_ops[a].since < graph_.stuck_ops[b].since; });
+    std::vector<Index> found =
+        indices(claimed_.size(), [&](Index i) { return !claimed_[i] && fits(graph_.stuck_ops[i]); });
+    std::ranges::stable_sort(found, {}, [&](Index one) { return graph_.stuck_ops[one].since; });
     return found;
   }
 
@@ -142,7 +133,7 @@ class RootSearch {
     sort_unique(finding.ranks);
     sort_unique(finding.links);
     trace_chain(finding);
-    std::sort(finding.stuck.begin(), finding.stuck.end(), [](const auto& a, const auto& b) { return a.rank < b.rank; });
+    std::ranges::sort(finding.stuck, {}, [](const auto& one) { return one.rank; });
     std::vector<const StuckOperation*> stuck_ops;
     std::set<Index> others;
     for (const auto& [stuck_op, waits_for] : roots) {
@@ -173,7 +164,7 @@ class RootSearch {
     bool read_from_start = true;
     Nanos longest = 0;
     for (const Index index :
-         unclaimed([&](const StuckOperation& k) { return std::any_of(k.absent.begin(), k.absent.end(), is_root); })) {
+         unclaimed([&](const StuckOperation& k) { return std::ranges::any_of(k.absent, is_root); })) {
       const StuckOperation& stuck_op = graph_.stuck_ops[index];
       longest = std::max(longest, stuck_op.until - stuck_op.since);
       for (const Absentee& absentee : stuck_op.absent) {
@@ -300,8 +291,7 @@ class RootSearch {
     const auto fits = [&](const StuckOperation& stuck_op) {
       // NCCL can lose a stop stamp. A rank that then ends in good order, its peers having finished, did not hang.
       const auto closed = [&](const auto& entry) { return statuses_[entry.first].closed; };
-      if (stuck_op.finished_elsewhere && std::all_of(stuck_op.inside.begin(), stuck_op.inside.end(), closed))
-        return false;
+      if (stuck_op.finished_elsewhere && std::ranges::all_of(stuck_op.inside, closed)) return false;
       return stuck_op.absent.empty() && stuck_op.untraced.empty() == (kind == Kind::kGroup);
     };
     Finding finding{.kind = kind};
@@ -350,12 +340,12 @@ class RootSearch {
 
 std::vector<Finding> find_overdue(const Job& job, const std::vector<RankStatus>& statuses, Nanos timeout) {
   const auto overdue = [&](const RankStatus& status) {
-    return std::any_of(status.unfinished.begin(), status.unfinished.end(), [&](const Unfinished& entry) {
+    return std::ranges::any_of(status.unfinished, [&](const Unfinished& entry) {
       const Stretch time = stillness(status, entry);
       return time.end - time.begin >= timeout;
     });
   };
-  if (std::none_of(statuses.begin(), statuses.end(), overdue)) return {};
+  if (std::ranges::none_of(statuses, overdue)) return {};
   return RootSearch(job, statuses, timeout).findings();
 }
 
@@ -391,7 +381,7 @@ std::vector<Finding> find_hangs(const Job& job, const Options& options, const st
   if (findings.empty()) findings = find_aborted(job, statuses);
   std::erase_if(findings, [&](const Finding& finding) {
     return finding.begin > options.to || finding.end < options.from ||
-           std::none_of(finding.stuck.begin(), finding.stuck.end(), [&](const StuckRank& stuck) {
+           std::ranges::none_of(finding.stuck, [&](const StuckRank& stuck) {
              return options.wants_rank(stuck.rank) &&
                     (options.communicators.empty() || options.communicators[stuck.communicator]);
            });

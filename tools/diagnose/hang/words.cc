@@ -37,24 +37,16 @@ std::string list(const auto& items, const auto& describe) {
 
 std::string describe_mismatch(const Job& job, const std::vector<const StuckOperation*>& stuck_ops) {
   const StuckOperation& stuck_op = *stuck_ops.front();
-  if (stuck_op.types.size() > 1) {
-    return fmt::format("ranks disagree on the type of {}: {}", place_operation(job, stuck_op),
-                       list(stuck_op.types, [&](const auto& t) {
-                         return fmt::format("{} gave {}", describe_ranks(job, t.second), t.first);
-                       }));
-  }
-  if (stuck_op.sizes.size() > 1) {
-    return fmt::format("ranks disagree on the size of {}: {}", place_operation(job, stuck_op),
-                       list(stuck_op.sizes, [&](const auto& s) {
-                         return fmt::format("{} gave {} bytes", describe_ranks(job, s.second), s.first);
-                       }));
-  }
-  if (stuck_op.roots.size() > 1) {
-    return fmt::format("ranks disagree on the root of {}: {}", place_operation(job, stuck_op),
-                       list(stuck_op.roots, [&](const auto& r) {
-                         return fmt::format("{} gave {}", describe_ranks(job, r.second), r.first);
-                       }));
-  }
+  const auto disagree = [&](const char* subject, const auto& parties, const char* unit) {
+    const auto gave = [&](const auto& party) {
+      return fmt::format("{} gave {}{}", describe_ranks(job, party.second), party.first, unit);
+    };
+    return fmt::format("ranks disagree on the {} of {}: {}", subject, place_operation(job, stuck_op),
+                       list(parties, gave));
+  };
+  if (stuck_op.types.size() > 1) return disagree("type", stuck_op.types, "");
+  if (stuck_op.sizes.size() > 1) return disagree("size", stuck_op.sizes, " bytes");
+  if (stuck_op.roots.size() > 1) return disagree("root", stuck_op.roots, "");
   return fmt::format("ranks disagree on the function to call in communicator {}: {}",
                      describe_communicator(job, stuck_op.communicator), list(stuck_ops, [&](const StuckOperation* one) {
                        return fmt::format("{} called {}", describe_ranks(job, ranks_inside(*one)),
@@ -112,8 +104,8 @@ void name_sites(const Job& job, const std::vector<const StuckOperation*>& stuck_
 
 void explain_links(const Job& job, const std::string& operation, Finding& finding) {
   const Link& link = finding.links.front();
-  const bool one_pair = std::all_of(finding.links.begin(), finding.links.end(),
-                                    [&](const Link& other) { return other.from == link.from && other.to == link.to; });
+  const bool one_pair = std::ranges::all_of(
+      finding.links, [&](const Link& other) { return other.from == link.from && other.to == link.to; });
   const std::string ends = fmt::format("{} to {}", describe_rank(job, link.from), describe_rank(job, link.to));
   finding.summary =
       fmt::format("{} stopped moving in {}",
@@ -187,10 +179,10 @@ void explain_hang(const Job& job, const std::vector<RankStatus>& statuses,
     default:
       explain_ranks(job, statuses[finding.ranks.front()], operation, finding);
   }
-  const auto waiting = static_cast<std::uint64_t>(std::count_if(
-      finding.stuck.begin(), finding.stuck.end(), [](const StuckRank& r) { return r.state == RankState::kStarted; }));
+  const auto waiting = static_cast<std::uint64_t>(
+      std::ranges::count_if(finding.stuck, [](const StuckRank& r) { return r.state == RankState::kStarted; }));
   finding.summary += "; " + (waiting > 0 ? format_count(waiting, "rank") + " hung" : "nothing moved");
-  if (finding.size > 0) finding.summary += " for " + format_duration(as_real(finding.size));
+  if (finding.size > 0) finding.summary += " for " + format_duration(finding.size);
   name_sites(job, stuck_ops, finding);
 }
 

@@ -53,8 +53,7 @@ class Quoter {
     std::vector<std::string> quotes;
     if (finding.cause != Cause::kNetworkJitter || finding.kind == Kind::kGroup) {
       for (const Index rank : finding.ranks) quote_gpu(rank, window, typical_mhz, quotes);
-      const bool sampled =
-          std::all_of(finding.ranks.begin(), finding.ranks.end(), [&](Index rank) { return gpus_.contains(rank); });
+      const bool sampled = std::ranges::all_of(finding.ranks, [&](Index rank) { return gpus_.contains(rank); });
       if (quotes.empty() && sampled && finding.origin == Origin::kGpu)
         quotes.emplace_back("NVML showed no throttling at the time.");
     }

@@ -40,7 +40,7 @@ Finding link_finding(const Suspects& suspects, Kind kind, const std::string& sub
   }
   std::sort(finding.links.begin(), finding.links.end());
   finding.ranks.assign(ranks.begin(), ranks.end());
-  const bool steady = 2 * std::count_if(suspects.begin(), suspects.end(), steadily_slow) > std::ssize(suspects);
+  const bool steady = 2 * std::ranges::count_if(suspects, steadily_slow) > std::ssize(suspects);
   if (!steady && finding.pattern == Pattern::kSteady) finding.pattern = Pattern::kIntermittent;
   if (steady) finding.pattern = Pattern::kSteady;
   finding.summary = fmt::format("{} {} {}, adding {}", subject, suspects.size() == 1 ? "is" : "are",
@@ -89,8 +89,8 @@ bool slow_together(const Suspect& a, const Suspect& b) {
   // The time between two of the link's operations, slow or not.
   const double spacing = as_real(first.back().time - first.front().time) /
                          std::max(std::abs(as_real(first.back().ordinal) - as_real(first.front().ordinal)), 1.0);
-  const auto near = std::count_if(first.begin(), first.end(), [&](const Occurrence& one) {
-    return std::any_of(second.begin(), second.end(), [&](const Occurrence& other) {
+  const auto near = std::ranges::count_if(first, [&](const Occurrence& one) {
+    return std::ranges::any_of(second, [&](const Occurrence& other) {
       return as_real(std::abs(one.time - other.time)) < threshold::kSameMoment * spacing;
     });
   });
@@ -155,8 +155,7 @@ void add_evenly_slow_host(const Accounts& accounts, const Report& report, std::v
 // It goes on from what the job has set already.
 std::string advise_on_shared_path(const Job& job) {
   const auto setting = [&](std::string_view name) {
-    const auto found =
-        std::find_if(job.settings.begin(), job.settings.end(), [&](const auto& s) { return s.name == name; });
+    const auto found = std::ranges::find_if(job.settings, [&](const auto& s) { return s.name == name; });
     return found != job.settings.end() ? found->value : "";
   };
   const long pairs = std::clamp(std::strtol(setting("NCCL_IB_QPS_PER_CONNECTION").c_str(), nullptr, 10), 1L, 64L);
@@ -188,16 +187,15 @@ void add_path_findings(const Job& job, const Suspects& rest, std::vector<Finding
     const Link& link = link_of(links.front());
     const auto between = hosts(links.front());
     const std::string ends = fmt::format("{} and {}", job.hosts[between.first].name, job.hosts[between.second].name);
-    if (std::any_of(links.begin(), links.end(), [&](const Suspect* s) { return hosts(s) != between; })) {
+    if (std::ranges::any_of(links, [&](const Suspect* s) { return hosts(s) != between; })) {
       findings.push_back(
           link_finding(links, Kind::kSharedPath,
                        fmt::format("{} links between different hosts slow down together: they", links.size()),
                        advise_on_shared_path(job)));
       continue;
     }
-    const bool one_pair = std::all_of(links.begin(), links.end(), [&](const Suspect* s) {
-      return link_of(s).from == link.from && link_of(s).to == link.to;
-    });
+    const bool one_pair = std::ranges::all_of(
+        links, [&](const Suspect* s) { return link_of(s).from == link.from && link_of(s).to == link.to; });
     const std::string subject =
         links.size() == 1 ? fmt::format("the link from {} (channel {})", describe_link(job, link), link.channel)
         : one_pair        ? fmt::format("{} channels from {}", links.size(), describe_link(job, link))
@@ -272,7 +270,7 @@ std::vector<Finding> find_slow_network(const Attribution& measured, const Report
        .headroom = threshold::kLinkHeadroom});
   Suspects rest;
   for (const Suspect& suspect : links) rest.push_back(&suspect);
-  std::sort(rest.begin(), rest.end(), [](const Suspect* a, const Suspect* b) { return link_of(a) < link_of(b); });
+  std::ranges::sort(rest, {}, [](const Suspect* one) { return link_of(one); });
   std::vector<Finding> findings;
   for (const auto& [host, own] : take_sharing(job, rest)) findings.push_back(host_finding(job, host, own));
   add_path_findings(job, rest, findings);

@@ -156,7 +156,7 @@ Finding summarise(Cause cause, const std::vector<const Suspect*>& suspects) {
 }
 
 std::string describe_size(const Finding& finding) {
-  const std::string size = format_duration(as_real(finding.size));
+  const std::string size = format_duration(finding.size);
   // A pattern is broken at every gap between bursts.
   if (finding.is_sampled() && finding.pattern != Pattern::kSteady)
     return fmt::format("{} on about {:.0f} occasions, of which {} stamped", size,

@@ -32,8 +32,7 @@ std::uint64_t find_period(const std::vector<Occurrence>& occurrences, double mea
   const auto guess = static_cast<std::uint64_t>(std::lround(mean_distance));
   for (const std::uint64_t period : {median(all), guess}) {
     if (all.size() < 2 || period < 2 || (all.size() == 2 && all[0] != all[1])) continue;
-    const auto fitting =
-        std::count_if(all.begin(), all.end(), [&](std::uint64_t distance) { return distance % period == 0; });
+    const auto fitting = std::ranges::count_if(all, [&](std::uint64_t distance) { return distance % period == 0; });
     if (as_real(fitting) >= 0.8 * as_real(all.size())) return period;
   }
   return 0;

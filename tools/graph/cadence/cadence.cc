@@ -31,7 +31,7 @@ double irregularity(std::span<const std::size_t> places, std::size_t every) {
 std::optional<Candidate> fit(std::span<const Beat> beats, const Sightings& seen) {
   constexpr std::size_t kMostPerStep = 512;
   constexpr std::size_t kMostTried = 2048;
-  const auto places = std::span(seen.places).first(std::min(seen.places.size(), kMostTried));
+  const auto places = at_most(seen.places, kMostTried);
   const auto usual = [&](std::size_t every, auto measure) {
     std::vector<decltype(measure(0))> differences;
     for (std::size_t i = every; i < places.size(); i += every)

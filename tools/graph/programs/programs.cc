@@ -48,8 +48,7 @@ void Programs::choose_samples(const TimedCalls& timed_calls) {
     for (std::size_t i = 0; i < count; ++i) sampled_.push_back(ranks[i * ranks.size() / count]);
     if (latest.contains(role)) sampled_.push_back(latest[role].second);
   }
-  std::ranges::sort(sampled_);
-  sampled_.erase(std::unique(sampled_.begin(), sampled_.end()), sampled_.end());
+  sort_unique(sampled_);
   lessons_.clear();
 }
 

@@ -105,8 +105,7 @@ void WorkMeter::compare_twins(Pass& pass) {
     if (twins.last.position != kNobody) peers.back() = usuals.add(hash_of(place, twins.last.position), usual);
   }
   const auto ordinary = usuals.settle(shard_.workers(), [](std::uint64_t, std::vector<Usual>& values) {
-    std::ranges::sort(values);
-    values.erase(std::unique(values.begin(), values.end()), values.end());
+    sort_unique(values);
     return quantile(values, 0.75).first;
   });
   for (std::size_t i = 0; i < pass.twins.size(); ++i) pass.twins[i].ordinary = ordinary[peers[i]];

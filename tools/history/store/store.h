@@ -5,6 +5,7 @@
 
 #include "job_record.h"
 #include "sqlite/sqlite.h"
+#include "util/error.h"
 
 namespace nccl_skew::history {
 
@@ -66,7 +67,7 @@ class Store {
   std::string remember(std::string_view version, const std::function<std::string()>& make);
 
  private:
-  auto named(const auto& work) -> decltype(work());
+  Error error(std::string_view why) const { return Error(fmt::format("{}: {}", path_, why)); }
   void open(bool on_disk);
   void prepare();
   void insert_parts(std::int64_t number, const JobRecord& job);

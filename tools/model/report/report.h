@@ -36,16 +36,16 @@ struct Options {
   bool wants_rank(Index rank) const { return ranks.empty() || ranks[rank]; }
   bool wants_time(Nanos time) const {
     const auto holds = [&](const Stretch& stretch) { return time >= stretch.begin && time <= stretch.end; };
-    return time >= from && time <= to && (stretches.empty() || std::any_of(stretches.begin(), stretches.end(), holds));
+    return time >= from && time <= to && (stretches.empty() || std::ranges::any_of(stretches, holds));
   }
   bool wants_communicator(Index communicator) const { return communicators.empty() || communicators[communicator]; }
   // For an observer, which has all of its calls.
   bool wants(const Operation& operation) const {
     const auto& calls = operation.calls;
-    const auto usable = std::find_if(calls.begin(), calls.end(), [](const Call& v) { return v.usable(); });
+    const auto usable = std::ranges::find_if(calls, [](const Call& v) { return v.usable(); });
     return wants_time(usable != calls.end() ? usable->arrival : operation.seen) &&
            wants_communicator(operation.communicator) &&
-           std::any_of(calls.begin(), calls.end(), [&](const Call& v) { return wants_rank(v.rank); });
+           std::ranges::any_of(calls, [&](const Call& v) { return wants_rank(v.rank); });
   }
 };
 

@@ -49,17 +49,7 @@ void write_text(std::ostream& out, const std::vector<JobRecord>& jobs, bool ever
 }
 
 void write_json(std::ostream& out, const std::vector<JobRecord>& jobs) {
-  JsonWriter json(out, 2);
-  const auto write_finding = [&](const history::FindingRecord& finding) {
-    json.field("id", finding.id);
-    json.field("cause", finding.cause);
-    json.field("confidence", finding.proven ? "proven" : "likely");
-    json.field("lost_share", finding.lost_share);
-    json.field("gpu_hours", finding.lost_share ? std::optional(finding.gpu_hours) : std::nullopt);
-    json.field("summary", finding.summary);
-  };
-  json.object([&] {
-    json.field("schema_version", 1);
+  write_document(out, 2, [&](JsonWriter& json) {
     json.objects("jobs", by_cost(jobs), [&](const JobRecord* job) {
       json.field("id", job->id);
       write_submitter(json, job->submitter);
@@ -70,10 +60,16 @@ void write_json(std::ostream& out, const std::vector<JobRecord>& jobs) {
       json.field("collectives", job->collectives);
       json.field("lost_share", job->lost_share);
       json.field("gpu_hours", job->lost_share ? std::optional(job->gpu_hours) : std::nullopt);
-      json.objects("findings", job->findings, write_finding);
+      json.objects("findings", job->findings, [&](const history::FindingRecord& finding) {
+        json.field("id", finding.id);
+        json.field("cause", finding.cause);
+        json.field("confidence", finding.proven ? "proven" : "likely");
+        json.field("lost_share", finding.lost_share);
+        json.field("gpu_hours", finding.lost_share ? std::optional(finding.gpu_hours) : std::nullopt);
+        json.field("summary", finding.summary);
+      });
     });
   });
-  out << '\n';
 }
 
 }  // namespace nccl_skew::cluster

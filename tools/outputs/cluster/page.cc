@@ -41,9 +41,7 @@ Weeks sum_weeks(const std::vector<JobRecord>& jobs) {
 
 void write_jobs(JsonWriter& json, const std::vector<JobRecord>& jobs,
                 const std::map<std::int64_t, std::string>& pages) {
-  std::vector<const JobRecord*> shown = by_cost(jobs);
-  shown.resize(std::min(shown.size(), kMostJobs));
-  json.objects("jobs", shown, [&](const JobRecord* job) {
+  json.objects("jobs", at_most(by_cost(jobs), kMostJobs), [&](const JobRecord* job) {
     write_name(json, "id", job->id);
     write_name(json, "user", job->submitter.name());
     write_name(json, "account", job->submitter.account);
@@ -70,8 +68,7 @@ void write_hosts(JsonWriter& json, const std::vector<JobRecord>& jobs, const hea
     return std::pair(host->status == health::Status::kUnknown ? health::Status::kHealthy : host->status,
                      host->evidence.record.gpu_hours);
   });
-  hosts.resize(std::min(hosts.size(), kMostHosts));
-  json.objects("hosts", hosts, [&](const health::HostHealth* host) {
+  json.objects("hosts", at_most(hosts, kMostHosts), [&](const health::HostHealth* host) {
     write_name(json, "name", host->evidence.name);
     json.field("status", name_of(host->status));
     json.field("drain", host->drain);
@@ -81,11 +78,7 @@ void write_hosts(JsonWriter& json, const std::vector<JobRecord>& jobs, const hea
     json.key("weeks").array([&] {
       for (std::int64_t number = first; number <= last; ++number) {
         const Week& week = weeks[host->evidence.name][number];
-        json.array([&] {
-          json.value(week.jobs);
-          json.value(week.at_fault);
-          json.value(week.gpu_hours);
-        });
+        json.row(week.jobs, week.at_fault, week.gpu_hours);
       }
     });
   });

@@ -37,29 +37,27 @@ const Operation& Explanation::chosen() const {
 void Explanation::write_text(std::ostream& out, const Job& job) const {
   const Operation& operation = chosen();
   const Call& any = operation.calls.front();
-  write_paragraph(
-      out, "",
-      fmt::format("{}:{} in communicator {}, {} bytes, {} {}, at {}. The ranks waited {} in all.",
-                  name_of(operation.function), operation.sequence, describe_communicator(job, operation.communicator),
-                  any.bytes, name_of(any.algorithm), name_of(any.protocol), format_duration(as_real(first_arrival_)),
-                  format_duration(as_real(wait_))));
+  write_paragraph(out, "",
+                  fmt::format("{}:{} in communicator {}, {} bytes, {} {}, at {}. The ranks waited {} in all.",
+                              name_of(operation.function), operation.sequence,
+                              describe_communicator(job, operation.communicator), any.bytes, name_of(any.algorithm),
+                              name_of(any.protocol), format_duration(first_arrival_), format_duration(wait_)));
   if (function_ && candidates_ > 1)
     write_paragraph(
         out, "",
         fmt::format("It has the most wait of {} with that number; --comm or --ranks chooses another.", candidates_));
-  const auto duration = [](Nanos value) { return format_duration(as_real(value)); };
   const auto rank = [&](Index index) { return index == kNobody ? "" : std::to_string(job.ranks[index].number); };
   Table table{{"rank", "host", "arrived", "bound", "wait", "transfer", "waited on", "root", "cause"}};
   for (std::size_t i = 0; i < operation.calls.size(); ++i) {
     const Call& call = operation.calls[i];
     std::vector<std::string> row{rank(call.rank), job.hosts[job.ranks[call.rank].host].name, name_of(call.flaw)};
     if (call.usable()) {
-      row.back() = "+" + duration(call.arrival - first_arrival_);
-      row.insert(
-          row.end(),
-          {errors_[i].finite() ? "±" + format_duration(std::max(errors_[i].upper, -errors_[i].lower)) : "none",
-           duration(call.release - call.arrival), call.true_stop ? duration(call.leave - call.release) : "unknown",
-           rank(call.blame.waited_for), rank(call.blame.culprit), main_cause(call.blame)});
+      row.back() = "+" + format_duration(call.arrival - first_arrival_);
+      row.insert(row.end(),
+                 {errors_[i].finite() ? "±" + format_duration(std::max(errors_[i].upper, -errors_[i].lower)) : "none",
+                  format_duration(call.release - call.arrival),
+                  call.true_stop ? format_duration(call.leave - call.release) : "unknown", rank(call.blame.waited_for),
+                  rank(call.blame.culprit), main_cause(call.blame)});
     }
     table.push_back(std::move(row));
   }
@@ -69,26 +67,22 @@ void Explanation::write_text(std::ostream& out, const Job& job) const {
 
 void Explanation::write_json(std::ostream& out, const Job& job) const {
   const Operation& operation = chosen();
-  JsonWriter json(out, 2);
-  const auto write_call = [&](const Call& call) {
-    json.field("rank", job.ranks[call.rank].number);
-    json.text_or_null("set_aside", name_of(call.flaw));
-    if (!call.usable()) return;
-    json.field("arrival_ns", call.arrival);
-    json.field("wait_ns", call.release - call.arrival);
-    json.field("transfer_ns", call.true_stop ? std::optional(call.leave - call.release) : std::nullopt);
-    json.field("waited_on", rank_number(job, call.blame.waited_for));
-    json.field("root", rank_number(job, call.blame.culprit));
-    json.text_or_null("cause", main_cause(call.blame));
-  };
-  json.object([&] {
-    json.field("schema_version", 1);
+  write_document(out, 2, [&](JsonWriter& json) {
     json.field("function", name_of(operation.function));
     json.field("sequence", operation.sequence);
     json.field("communicator", fmt::format("{:016x}", job.communicators[operation.communicator].id));
-    json.objects("ranks", operation.calls, [&](const Call& call) { write_call(call); });
+    json.objects("ranks", operation.calls, [&](const Call& call) {
+      json.field("rank", job.ranks[call.rank].number);
+      json.text_or_null("set_aside", name_of(call.flaw));
+      if (!call.usable()) return;
+      json.field("arrival_ns", call.arrival);
+      json.field("wait_ns", call.release - call.arrival);
+      json.field("transfer_ns", call.true_stop ? std::optional(call.leave - call.release) : std::nullopt);
+      json.field("waited_on", rank_number(job, call.blame.waited_for));
+      json.field("root", rank_number(job, call.blame.culprit));
+      json.text_or_null("cause", main_cause(call.blame));
+    });
   });
-  out << '\n';
 }
 
 }  // namespace nccl_skew

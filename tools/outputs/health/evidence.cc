@@ -7,6 +7,7 @@
 #include "outputs/words/words.h"
 #include "text/format.h"
 #include "util/error.h"
+#include "util/pack.h"
 
 namespace nccl_skew::health {
 namespace {
@@ -36,50 +37,6 @@ void bound_reference(Index reference, std::vector<HostEvidence>& hosts) {
   }
   hosts[reference].bounds = {-tightest, tightest};
 }
-
-struct Writer {
-  std::string bytes;
-
-  void operator()(const auto&... values) { (put(values), ...); }
-  template <class T>
-  void put(const T& value) {
-    bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
-  }
-  void put(const std::string& text) {
-    put(text.size());
-    bytes += text;
-  }
-  template <class Item>
-  void put(const std::vector<Item>& items) {
-    put(items.size());
-    for (const Item& item : items) Item::fields(item, *this);
-  }
-};
-
-struct Reader {
-  std::string_view rest;
-
-  std::string_view take(std::size_t size) {
-    if (size > rest.size()) throw Error("the collector's answer is cut short");
-    return std::exchange(rest, rest.substr(size)).substr(0, size);
-  }
-  std::size_t count() {
-    std::size_t value = 0;
-    get(value);
-    return value;
-  }
-  void operator()(auto&... values) { (get(values), ...); }
-  template <class T>
-  void get(T& value) {
-    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
-  }
-  void get(bool& value) { value = take(1).front() != 0; }
-  void get(std::string& text) { text = take(count()); }
-  template <class Item>
-  void get(std::vector<Item>& items) {
-    for (std::size_t left = count(); left > 0; --left) Item::fields(items.emplace_back(), *this);
-  }
-};
 
 }  // namespace
 
@@ -189,16 +146,17 @@ void Evidence::update(Evidence newer) {
   for (auto& [name, host] : by_name) hosts.push_back(std::move(host));
 }
 
-std::string encode(const Evidence& evidence) {
-  Writer writer;
-  Evidence::fields(evidence, writer);
-  return std::move(writer.bytes);
+std::string encode(Evidence evidence) {
+  std::string bytes;
+  packing::Writer writer{bytes};
+  packing::carry(writer, evidence);
+  return bytes;
 }
 
 Evidence decode(std::string_view bytes) {
-  Reader reader{bytes};
+  packing::Reader reader{bytes};
   Evidence evidence;
-  Evidence::fields(evidence, reader);
+  packing::carry(reader, evidence);
   for (const HostEvidence& host : evidence.hosts) {
     if (host.state > trace::SyncState::kHoldover || host.record.follows > Follows::kUser)
       throw Error("the collector's answer is from another version");

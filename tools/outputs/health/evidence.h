@@ -21,10 +21,6 @@ struct Fault {
 
   // Against its host's record.
   bool counts() const { return follows_host && (cause != Cause::kClockError || size > Options().clock_tolerance); }
-  static void fields(auto& self, auto& call) {
-    call(self.id, self.cause, self.size, self.follows_host, self.summary, self.at, self.other_end, self.gpu_hours,
-         self.of_source);
-  }
 };
 
 enum class Follows : std::uint8_t { kUnknown, kGpu, kHost, kRank, kUser };
@@ -47,10 +43,6 @@ struct TrackRecord {
   std::uint32_t probation = 0;  // clean jobs that it still needs
 
   bool convicted() const { return follows == Follows::kGpu || follows == Follows::kHost; }
-  static void fields(auto& self, auto& call) {
-    call(self.jobs_seen, self.jobs_at_fault, self.gpu_hours, self.follows, self.cause, self.sure, self.contradicted,
-         self.gpu_uuid, self.gpu_pci, self.worsening, self.repaired, self.repair_note, self.probation);
-  }
 };
 
 // Lateness that goes with a user's jobs from host to host.
@@ -59,8 +51,6 @@ struct CodeFault {
   std::int64_t rank = -1;  // if it is always this one
   std::uint64_t jobs_seen = 0;
   std::uint64_t jobs_at_fault = 0;
-
-  static void fields(auto& self, auto& call) { call(self.user, self.rank, self.jobs_seen, self.jobs_at_fault); }
 };
 
 struct HostEvidence {
@@ -77,12 +67,6 @@ struct HostEvidence {
   std::vector<Fault> faults;
   bool made_up = false;  // its name
   TrackRecord record;
-
-  static void fields(auto& self, auto& call) {
-    call(self.name, self.job, self.at, self.compared, self.offset, self.bounds, self.daemon, self.state,
-         self.claimed_offset, self.claimed_bound, self.faults, self.made_up);
-    TrackRecord::fields(self.record, call);
-  }
 };
 
 // All channels from one rank to another on another host.
@@ -97,11 +81,6 @@ struct LinkEvidence {
   std::uint64_t messages = 0;
   Nanos jitter_p50 = 0;
   Nanos jitter_p99 = 0;
-
-  static void fields(auto& self, auto& call) {
-    call(self.from_host, self.to_host, self.from_rank, self.to_rank, self.from_nic, self.to_nic, self.at, self.messages,
-         self.jitter_p50, self.jitter_p99);
-  }
 };
 
 struct Evidence {
@@ -113,7 +92,6 @@ struct Evidence {
 
   WallTime began;  // of one job's
   std::vector<CodeFault> code_faults;
-  static void fields(auto& self, auto& call) { call(self.hosts, self.links, self.code_faults); }
 };
 
 // A second host of the same name, as after a reboot, is "name#2" in a report.
@@ -127,8 +105,8 @@ Evidence gather(const Report& report, const std::string& job);
 std::vector<LinkRow> merge_channels(const std::vector<LinkRow>& rows);
 
 // It changes with the structures above.
-inline constexpr std::string_view kEncoding = "health 3";
-std::string encode(const Evidence& evidence);
+inline constexpr std::string_view kEncoding = "health 4";
+std::string encode(Evidence evidence);
 // Throws Error.
 Evidence decode(std::string_view bytes);
 

@@ -12,7 +12,7 @@ namespace {
 std::string score_of(const Mark& mark, const char* unknown) {
   return mark.score ? std::to_string(*mark.score) : unknown;
 }
-std::string value_of(const Mark& mark) { return mark.value ? format_duration(as_real(*mark.value)) : "unknown"; }
+std::string value_of(const Mark& mark) { return mark.value ? format_duration(*mark.value) : "unknown"; }
 
 std::string end_of(const std::string& host, std::int64_t rank, const std::string& nic) {
   return fmt::format("{} rank {}{}{}", host, rank, nic.empty() ? "" : " ", nic);
@@ -109,13 +109,13 @@ void write_text(std::ostream& out, const Health& health, bool everything) {
       list_item(counts, fmt::format("{} {}{}", count, status == Status::kProbation ? "on " : "", name_of(status)));
   }
   write_paragraph(out, "",
-                  fmt::format("Within ±{} and under {} of jitter: {}.", format_duration(as_real(health.limits.clock)),
-                              format_duration(as_real(health.limits.jitter)), counts));
+                  fmt::format("Within ±{} and under {} of jitter: {}.", format_duration(health.limits.clock),
+                              format_duration(health.limits.jitter), counts));
   if (health.hosts.empty()) return;
 
   std::vector<const HostHealth*> hosts;
   for (const HostHealth& host : health.hosts) hosts.push_back(&host);
-  std::stable_sort(hosts.begin(), hosts.end(), [](const auto* a, const auto* b) { return a->status > b->status; });
+  std::ranges::stable_sort(hosts, std::greater(), [](const auto* one) { return one->status; });
   if (!everything) hosts.resize(std::min(hosts.size(), kMostHosts));
   Table table{{"host", "status", "clock basis", "clock error", "score", "jitter p99", "score", "jobs", "at fault"}};
   std::vector<std::pair<std::string, std::vector<std::string>>> reasons;  // and the hosts that share each
@@ -126,7 +126,7 @@ void write_text(std::ostream& out, const Health& health, bool everything) {
                      std::to_string(host->evidence.record.jobs_at_fault)});
     std::string reason;
     for (const std::string& part : host->reasons) list_item(reason, part, "; ");
-    const auto same = std::find_if(reasons.begin(), reasons.end(), [&](const auto& r) { return r.first == reason; });
+    const auto same = std::ranges::find_if(reasons, [&](const auto& r) { return r.first == reason; });
     if (!reason.empty())
       (same != reasons.end() ? *same : reasons.emplace_back(reason, 0)).second.push_back(host->evidence.name);
   }
@@ -145,34 +145,27 @@ void write_text(std::ostream& out, const Health& health, bool everything) {
     const LinkEvidence& seen = link.evidence;
     table.push_back({end_of(seen.from_host, seen.from_rank, seen.from_nic),
                      end_of(seen.to_host, seen.to_rank, seen.to_nic), std::to_string(seen.messages),
-                     format_duration(as_real(seen.jitter_p50)), value_of(link.jitter), score_of(link.jitter, "-")});
+                     format_duration(seen.jitter_p50), value_of(link.jitter), score_of(link.jitter, "-")});
   }
   out << '\n';
   write_table(out, std::move(table), 2);
 }
 
 void write_json(std::ostream& out, const Health& health) {
-  JsonWriter json(out, 2);
-  json.object([&] {
-    json.field("schema_version", 1);
+  write_document(out, 2, [&](JsonWriter& json) {
     json.key("limits").object([&] {
       json.field("clock_ns", health.limits.clock);
       json.field("jitter_ns", health.limits.jitter);
       json.field("drained_share", health.limits.drained);
     });
     for (const Status status : kStatuses) {
-      json.key(name_of(status)).array([&] {
-        for (const HostHealth& host : health.hosts) {
-          if (host.status == status) json.value(host.evidence.name);
-        }
+      json.list(name_of(status), health.hosts, [&](const HostHealth& host) {
+        if (host.status == status) json.value(host.evidence.name);
       });
     }
     json.objects("hosts", health.hosts, [&](const HostHealth& host) { write_host(json, host); });
     json.objects("bad_links", health.bad_links, [&](const BadLink& link) {
-      json.key("hosts").array([&] {
-        json.value(link.host);
-        json.value(link.fault.other_end);
-      });
+      json.key("hosts").row(link.host, link.fault.other_end);
       json.field("id", link.fault.id);
       json.field("summary", link.fault.summary);
     });
@@ -185,7 +178,6 @@ void write_json(std::ostream& out, const Health& health) {
     json.values("warnings", health.warnings);
     json.objects("links", health.links, [&](const LinkHealth& link) { write_link(json, link); });
   });
-  out << '\n';
 }
 
 }  // namespace nccl_skew::health

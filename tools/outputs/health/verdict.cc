@@ -24,9 +24,8 @@ void judge_clock(HostHealth& host, Nanos limit) {
   const double size = std::abs(as_real(seen.offset));
   const double farthest = std::max(-seen.bounds.lower, seen.bounds.upper);
   const double claimed = seen.claimed_bound >= 0 ? as_real(seen.claimed_bound) : std::abs(as_real(seen.claimed_offset));
-  const bool named = std::any_of(seen.faults.begin(), seen.faults.end(), [](const Fault& fault) {
-    return fault.cause == Cause::kClockError && fault.follows_host;
-  });
+  const bool named = std::ranges::any_of(
+      seen.faults, [](const Fault& fault) { return fault.cause == Cause::kClockError && fault.follows_host; });
   const auto decide = [&](double value, const char* basis) {
     host.clock = mark(value, limit);
     host.clock_basis = basis;
@@ -90,7 +89,7 @@ void exclude_stray_clocks(Hosts& hosts) {
     if (proven && host.status != Status::kExcluded &&
         host.evidence.bounds.clearance() > threshold::kHostStandsOut * usual)
       exclude(host, Cause::kClockError,
-              fmt::format("its clock is {} off, unlike the others", format_duration(as_real(*host.clock.value))));
+              fmt::format("its clock is {} off, unlike the others", format_duration(*host.clock.value)));
   }
 }
 
@@ -228,8 +227,7 @@ Health judge(const Evidence& evidence, const Limits& limits, const std::vector<s
   for (const LinkEvidence& link : evidence.links)
     health.links.push_back(
         {link, link.messages < threshold::kFewestMessages ? Mark{} : mark(as_real(link.jitter_p99), limits.jitter)});
-  std::stable_sort(health.links.begin(), health.links.end(),
-                   [](const LinkHealth& a, const LinkHealth& b) { return a.jitter.value > b.jitter.value; });
+  std::ranges::stable_sort(health.links, std::greater(), [](const LinkHealth& one) { return one.jitter.value; });
   Hosts hosts;
   for (const HostEvidence& seen : evidence.hosts) {
     HostHealth& host = hosts[seen.name] = {seen};

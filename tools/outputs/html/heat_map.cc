@@ -64,7 +64,7 @@ std::size_t HeatMap::column_at(Nanos time) {
 
 void HeatMap::add(const Operation& operation, const Alignment& alignment) {
   const auto& calls = operation.calls;
-  const bool usable = std::all_of(calls.begin(), calls.end(), [](const Call& v) { return v.usable(); });
+  const bool usable = std::ranges::all_of(calls, [](const Call& v) { return v.usable(); });
   if (operation.first || operation.mismatched || calls.size() < 2 || !usable) return;
   std::array<std::vector<double>, 2> arrivals;
   for (const Call& call : calls) {
@@ -86,7 +86,7 @@ void HeatMap::write(JsonWriter& json, Nanos step) const {
   Grid grid = grid_;
   // Columns narrower than the job's step would show stripes or gaps.
   const auto gappy = [&] {
-    const auto empty = std::count_if(grid.columns.begin(), grid.columns.end(), [](auto& c) { return c.empty(); });
+    const auto empty = std::ranges::count_if(grid.columns, [](auto& c) { return c.empty(); });
     return grid.columns.size() >= 2 * kFewestColumns && (grid.width < step || 10 * empty > std::ssize(grid.columns));
   };
   while (grid.columns.size() > kMaxColumns / 2 || grid.columns.size() * rows_ > kMaxCells || gappy()) grid.widen();
@@ -104,12 +104,9 @@ void HeatMap::write(JsonWriter& json, Nanos step) const {
   json.field("width", grid.width);
   json.field("columns", grid.columns.size());
   json.field("ranksPerRow", ranks_per_row_);
-  json.key("rows").array([&] {
-    for (std::size_t i = 0; i < ranks_.size(); i += ranks_per_row_) json.value(job_.ranks[ranks_[i]].number);
-  });
-  json.key("hosts").array([&] {
-    for (std::size_t i = 0; i < ranks_.size(); i += ranks_per_row_) json.value(job_.ranks[ranks_[i]].host);
-  });
+  const std::vector<Index> firsts = indices(ranks_.size(), [&](Index i) { return i % ranks_per_row_ == 0; });
+  json.values("rows", firsts, [&](Index i) { return job_.ranks[ranks_[i]].number; });
+  json.values("hosts", firsts, [&](Index i) { return job_.ranks[ranks_[i]].host; });
   for (std::size_t layer = 0; layer < 2; ++layer) {
     std::string cells;
     for (std::size_t row = 0; row < rows_; ++row) {

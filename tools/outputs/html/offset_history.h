@@ -31,12 +31,7 @@ class OffsetHistory {
   // [time, estimate, lower, upper]
   void write(JsonWriter& json, Index host) const {
     for (const Point& point : hosts_[host].points) {
-      json.array([&] {
-        json.value(point.time);
-        json.value(point.offset.estimate);
-        json.value(point.offset.bounds().lower);
-        json.value(point.offset.bounds().upper);
-      });
+      json.row(point.time, point.offset.estimate, point.offset.bounds().lower, point.offset.bounds().upper);
     }
   }
 

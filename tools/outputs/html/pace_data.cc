@@ -9,10 +9,7 @@ namespace {
 void write_bars(JsonWriter& json, const Report& report) {
   constexpr std::size_t kMaxChanges = 8;
   const auto bar = [&](const std::string& label, const StepTime& time) {
-    json.array([&] {
-      json.value(label);
-      for (const double part : {time.compute, time.wait, time.transfer}) json.value(part);
-    });
+    json.row(label, time.compute, time.wait, time.transfer);
   };
   if (report.baseline && report.baseline->step) bar("Baseline", *report.baseline->step);
   bar("This run", report.steps->mean);
@@ -26,14 +23,8 @@ void write_bars(JsonWriter& json, const Report& report) {
 void write_baseline(JsonWriter& json, const BaselineComparison& baseline) {
   constexpr std::size_t kMaxDifferences = 100;
   write_sentence(json, "summary", baseline.summary);
-  json.key("differences").array([&] {
-    for (std::size_t i = 0; i < std::min(baseline.differences.size(), kMaxDifferences); ++i) {
-      const Difference& difference = baseline.differences[i];
-      json.array([&] {
-        for (const std::string* text : {&difference.subject, &difference.baseline, &difference.now})
-          json.value(clipped(*text, 200));
-      });
-    }
+  json.list("differences", at_most(baseline.differences, kMaxDifferences), [&](const Difference& difference) {
+    json.row(clipped(difference.subject, 200), clipped(difference.baseline, 200), clipped(difference.now, 200));
   });
 }
 

@@ -43,8 +43,7 @@ void write_sentence(JsonWriter& json, std::string_view key, std::string_view sen
 void write_sentences(JsonWriter& json, std::string_view key, const std::vector<std::string>& sentences) {
   constexpr std::size_t kMost = 50;
   json.key(key).array([&] {
-    for (std::size_t i = 0; i < std::min(sentences.size(), kMost); ++i)
-      json.value(clipped(sentences[i], kLongestSentence));
+    for (const std::string& sentence : at_most(sentences, kMost)) json.value(clipped(sentence, kLongestSentence));
     if (sentences.size() > kMost) json.value("and " + std::to_string(sentences.size() - kMost) + " more");
   });
 }

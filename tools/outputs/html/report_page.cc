@@ -32,10 +32,7 @@ constexpr std::size_t kMaxHistories = 32;
 constexpr std::size_t kMaxCommunicators = 200;
 constexpr std::size_t kMaxLinks = 60;
 constexpr std::size_t kMaxPorts = 16;
-
-std::optional<Nanos> percentile(const Histogram& values, double share) {
-  return values.count() > 0 ? std::optional(values.quantile(share)) : std::nullopt;
-}
+constexpr std::size_t kMaxStuck = 4096;
 
 void write_job(JsonWriter& json, const Report& report) {
   const Job& job = report.job;
@@ -88,10 +85,7 @@ void write_runs(JsonWriter& json, const Job& job, const std::vector<Index>& rank
   int runs = 0;
   for (std::size_t first = 0, last = 0; first < numbers.size() && runs++ < kMaxRuns; first = ++last) {
     while (last + 1 < numbers.size() && numbers[last + 1] <= numbers[last] + 1) ++last;
-    json.array([&] {
-      json.value(numbers[first]);
-      json.value(numbers[last]);
-    });
+    json.row(numbers[first], numbers[last]);
   }
 }
 
@@ -100,13 +94,9 @@ bool names(const Finding& finding, const Link& link) {
 }
 
 void write_stuck(JsonWriter& json, const Job& job, const StuckRank& stuck) {
-  json.value(job.ranks[stuck.rank].number);
-  json.value(job.ranks[stuck.rank].host);
-  json.value(name_of(stuck.state));
-  json.value(job.communicators[stuck.communicator].forming ? kForming : operation_name(stuck.function, stuck.sequence));
-  json.value(clipped(communicator_name(job, stuck.communicator), 32));
-  json.value(stuck.bytes);
-  json.value(rank_number(job, stuck.waits_for));
+  json.row(job.ranks[stuck.rank].number, job.ranks[stuck.rank].host, name_of(stuck.state),
+           job.communicators[stuck.communicator].forming ? kForming : operation_name(stuck.function, stuck.sequence),
+           clipped(communicator_name(job, stuck.communicator), 32), stuck.bytes, rank_number(job, stuck.waits_for));
 }
 
 void write_finding(JsonWriter& json, const Report& report, const Finding& finding, const Stalls& stalls,
@@ -125,36 +115,19 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   json.field("wait", finding.wait);
   json.field("share", report.share_of_run(finding.wait));
   json.field("falseSkew", finding.false_skew);
-  json.key("ports").array([&] {
-    for (const Index i : heaviest(finding.ports.size(), kMaxPorts, [](Index) { return 0; })) {
-      const PortBlame& port = finding.ports[i];
-      json.array([&] {
-        for (const std::string& name : {port.switch_name, port.interface, port.queue, port.peer})
-          json.value(clipped(name, 64));
-        json.value(name_of(port.cause));
-        json.value(port.proven ? "proven" : "likely");
-      });
-    }
+  json.list("ports", at_most(finding.ports, kMaxPorts), [&](const PortBlame& port) {
+    json.row(clipped(port.switch_name, 64), clipped(port.interface, 64), clipped(port.queue, 64),
+             clipped(port.peer, 64), name_of(port.cause), port.proven ? "proven" : "likely");
   });
   json.key("ranks").array([&] { write_runs(json, job, finding.ranks); });
-  json.key("chain").array([&] {
-    for (const Index rank : finding.chain) json.value(rank_number(job, rank));
-  });
-  json.key("stuck").array([&] {
-    constexpr std::size_t kMaxStuck = 4096;
-    const bool first = &finding == &report.findings.front();
-    for (std::size_t i = 0; i < std::min(finding.stuck.size(), first ? kMaxStuck : 64); ++i)
-      json.array([&] { write_stuck(json, job, finding.stuck[i]); });
-  });
+  json.values("chain", finding.chain, [&](Index rank) { return rank_number(job, rank); });
+  json.list("stuck", at_most(finding.stuck, &finding == &report.findings.front() ? kMaxStuck : 64),
+            [&](const StuckRank& stuck) { write_stuck(json, job, stuck); });
   const bool placed = !finding.ranks.empty() && finding.ranks.front() != kNobody;
   json.field("host", placed ? std::optional(job.ranks[finding.ranks.front()].host) : std::nullopt);
   const auto stall = std::ranges::find_if(stalls, [&](auto* one) { return WorstOperations::shows(*one, finding); });
   json.field("stall", stall != stalls.end() ? std::optional(stall - stalls.begin()) : std::nullopt);
-  json.key("links").array([&] {
-    for (std::size_t i = 0; i < links.size(); ++i) {
-      if (names(finding, report.links[links[i]].link)) json.value(i);
-    }
-  });
+  json.values("links", indices(links.size(), [&](Index i) { return names(finding, report.links[links[i]].link); }));
 }
 
 // [lower edge, upper edge, count], by half octave.
@@ -163,14 +136,8 @@ void write_histogram(JsonWriter& json, std::string_view key, const Histogram& va
   std::map<int, std::uint64_t> counts;
   for (const Histogram::Bucket& bucket : values.buckets())
     counts[std::max<int>(bucket.index, 0) / kStep] += bucket.count;
-  json.key(key).array([&] {
-    for (const auto& [bin, count] : counts) {
-      json.array([&, bin = bin, count = count] {
-        json.value(Histogram::lower_edge(bin * kStep));
-        json.value(Histogram::lower_edge((bin + 1) * kStep));
-        json.value(count);
-      });
-    }
+  json.list(key, counts, [&](const auto& bin) {
+    json.row(Histogram::lower_edge(bin.first * kStep), Histogram::lower_edge((bin.first + 1) * kStep), bin.second);
   });
 }
 
@@ -183,9 +150,9 @@ void write_link(JsonWriter& json, const Job& job, const LinkRow& row) {
   write_name(json, "fromNic", row.from_nic);
   write_name(json, "toNic", row.to_nic);
   json.field("samples", row.one_way.count());
-  json.field("oneWay", percentile(row.one_way, 0.5));
-  json.field("p50", percentile(row.jitter, 0.5));
-  json.field("p99", percentile(row.jitter, 0.99));
+  json.field("oneWay", row.one_way.percentile(0.5));
+  json.field("p50", row.jitter.percentile(0.5));
+  json.field("p99", row.jitter.percentile(0.99));
   write_histogram(json, "jitter", row.jitter);
 }
 
@@ -200,15 +167,9 @@ std::vector<Index> choose_links(const Report& report) {
 
 void write_switches(JsonWriter& json, const Report& report) {
   const auto& rows = report.switches;
-  json.key("switches").array([&] {
-    for (const Index i : heaviest(rows.size(), kMaxLinks, [&](Index row) { return as_real(rows[row].slow.size()); })) {
-      json.array([&] {
-        json.value(clipped(rows[i].name, 64));
-        json.value(rows[i].links);
-        json.value(rows[i].slow.size());
-      });
-    }
-  });
+  const auto weight = [&](Index i) { return rows[i].slow.size(); };
+  json.list("switches", heaviest(rows.size(), kMaxLinks, weight),
+            [&](Index i) { json.row(clipped(rows[i].name, 64), rows[i].links, rows[i].slow.size()); });
 }
 
 void write_fabric(JsonWriter& json, const Report& report) {
@@ -255,19 +216,10 @@ void write_hosts(JsonWriter& json, const Report& report, const OffsetHistory& hi
 // Rows are arrays, as there are thousands.
 void write_ranks(JsonWriter& json, const Report& report) {
   const auto weight = [&](Index i) { return report.options.wants_rank(i) ? as_real(report.ranks[i].caused) : -1; };
-  json.key("ranks").array([&] {
-    for (const Index rank : heaviest(report.ranks.size(), kMaxRanks, weight)) {
-      const RankRow& row = report.ranks[rank];
-      json.array([&] {
-        json.value(report.job.ranks[rank].number);
-        json.value(report.job.ranks[rank].host);
-        json.value(percentile(row.skew, 0.5));
-        json.value(percentile(row.skew, 0.99));
-        json.value(row.last);
-        json.value(row.waits.total());
-        json.value(row.caused);
-      });
-    }
+  json.list("ranks", heaviest(report.ranks.size(), kMaxRanks, weight), [&](Index rank) {
+    const RankRow& row = report.ranks[rank];
+    json.row(report.job.ranks[rank].number, report.job.ranks[rank].host, row.skew.percentile(0.5),
+             row.skew.percentile(0.99), row.last, row.waits.total(), row.caused);
   });
 }
 
@@ -276,17 +228,9 @@ void write_communicators(JsonWriter& json, const Report& report) {
   const auto weight = [&](Index i) {
     return rows[i].collectives + rows[i].incomplete > 0 ? as_real(rows[i].waits.total()) : -1;
   };
-  json.key("communicators").array([&] {
-    for (const Index i : heaviest(rows.size(), kMaxCommunicators, weight)) {
-      json.array([&] {
-        json.value(clipped(describe_communicator(report.job, i), 160));
-        json.value(rows[i].collectives);
-        json.value(rows[i].incomplete);
-        json.value(percentile(rows[i].skew, 0.5));
-        json.value(percentile(rows[i].skew, 0.99));
-        json.value(rows[i].waits.total());
-      });
-    }
+  json.list("communicators", heaviest(rows.size(), kMaxCommunicators, weight), [&](Index i) {
+    json.row(clipped(describe_communicator(report.job, i), 160), rows[i].collectives, rows[i].incomplete,
+             rows[i].skew.percentile(0.5), rows[i].skew.percentile(0.99), rows[i].waits.total());
   });
 }
 
@@ -316,8 +260,8 @@ void ReportPage::write(std::ostream& out, const Report& report) const {
     json.key("job").object([&] { write_job(json, report); });
     json.field("text", plain);
     json.key("pace").object([&] { write_pace(json, report); });
-    json.objects("findings", heaviest(report.findings.size(), kMaxFindings, [](Index) { return 0; }),
-                 [&](Index i) { write_finding(json, report, report.findings[i], stalls, links); });
+    json.objects("findings", at_most(report.findings, kMaxFindings),
+                 [&](const Finding& finding) { write_finding(json, report, finding, stalls, links); });
     json.key("heat").object([&] { seen_->heat_map.write(json, report.steps ? report.steps->median : 0); });
     json.objects("stalls", stalls, [&](const auto* stall) { WorstOperations::write(json, report.job, *stall); });
     json.objects("links", links, [&](Index i) { write_link(json, report.job, report.links[i]); });

@@ -19,7 +19,7 @@ std::vector<const Call*> drawn_calls(const Operation& operation) {
     if (call.usable()) calls.push_back(&call);
   }
   if (calls.size() <= kDrawn) return calls;
-  std::stable_sort(calls.begin(), calls.end(), [](auto* a, auto* b) { return a->arrival < b->arrival; });
+  std::ranges::stable_sort(calls, {}, [](auto* one) { return one->arrival; });
   constexpr std::size_t kHalf = kDrawn / 2;
   std::vector<const Call*> drawn;
   for (std::size_t i = 0; i < kHalf; ++i) drawn.push_back(calls[i * (calls.size() - kHalf) / kHalf]);
@@ -42,7 +42,7 @@ Index most_blamed(const Operation& operation) {
   std::map<Index, Total> blamed;
   for (const Call& call : operation.calls)
     blamed[call.blame.culprit] += call.blame.arrival_jitter + call.blame.network_jitter;
-  return std::max_element(blamed.begin(), blamed.end(), [](auto& a, auto& b) { return a.second < b.second; })->first;
+  return std::ranges::max_element(blamed, {}, [](auto& one) { return one.second; })->first;
 }
 
 }  // namespace
@@ -90,7 +90,7 @@ std::vector<const Stall*> WorstOperations::choose(const Report& report) const {
     }
     if (best != nullptr) chosen.push_back(best);
   }
-  std::stable_sort(chosen.begin(), chosen.end(), [](auto* a, auto* b) { return a->wait > b->wait; });
+  std::ranges::stable_sort(chosen, std::greater(), [](auto* one) { return one->wait; });
   return chosen;
 }
 
@@ -106,26 +106,22 @@ void WorstOperations::write(JsonWriter& json, const Job& job, const Stall& stall
   json.field("members", stall.members);
   json.field("cause", name_of(stall.cause));
   json.field("culprit", rank_number(job, stall.culprit));
-  json.key("visits").array([&] {
-    for (std::size_t i = 0; i < operation.calls.size(); ++i) {
-      const Call& call = operation.calls[i];
-      json.object([&] {
-        json.field("rank", job.ranks[call.rank].number);
-        write_name(json, "host", job.hosts[job.ranks[call.rank].host].name);
-        json.field("arrival", call.arrival - stall.first_arrival);
-        json.field("release", call.release - stall.first_arrival);
-        json.field("leave", call.leave - stall.first_arrival);
-        json.field("trueStop", call.true_stop);
-        // The error is the estimate minus the truth.
-        json.field("earlier", stall.errors[i].upper);
-        json.field("later", -stall.errors[i].lower);
-        json.field("arrival_jitter", call.blame.arrival_jitter);
-        json.field("network_jitter", call.blame.network_jitter);
-        json.field("cause", main_cause(call.blame));
-        json.field("waitedOn", rank_number(job, call.blame.waited_for));
-        json.field("culprit", rank_number(job, call.blame.culprit));
-      });
-    }
+  auto error = stall.errors.begin();
+  json.objects("visits", operation.calls, [&](const Call& call) {
+    json.field("rank", job.ranks[call.rank].number);
+    write_name(json, "host", job.hosts[job.ranks[call.rank].host].name);
+    json.field("arrival", call.arrival - stall.first_arrival);
+    json.field("release", call.release - stall.first_arrival);
+    json.field("leave", call.leave - stall.first_arrival);
+    json.field("trueStop", call.true_stop);
+    // The error is the estimate minus the truth.
+    json.field("earlier", error->upper);
+    json.field("later", -(error++)->lower);
+    json.field("arrival_jitter", call.blame.arrival_jitter);
+    json.field("network_jitter", call.blame.network_jitter);
+    json.field("cause", main_cause(call.blame));
+    json.field("waitedOn", rank_number(job, call.blame.waited_for));
+    json.field("culprit", rank_number(job, call.blame.culprit));
   });
 }
 

@@ -1,5 +1,7 @@
 #include "pace.h"
 
+#include "outputs/words/words.h"
+
 namespace nccl_skew {
 
 namespace {
@@ -8,14 +10,12 @@ StepTime minus(const StepTime& a, const StepTime& b) {
   return {a.compute - b.compute, a.wait - b.wait, a.transfer - b.transfer};
 }
 
-void write_step_time(JsonWriter& json, std::string_view name, const std::optional<StepTime>& time) {
-  json.key(name);
-  if (!time) return json.null();
-  json.object([&] {
-    json.field("total", to_nanos(time->compute) + to_nanos(time->wait) + to_nanos(time->transfer));
-    json.field("compute", to_nanos(time->compute));
-    json.field("wait", to_nanos(time->wait));
-    json.field("transfer", to_nanos(time->transfer));
+void write_step_time(JsonWriter& json, std::string_view name, const std::optional<StepTime>& step) {
+  json.object_or_null(name, step, [&](const StepTime& time) {
+    json.field("total", to_nanos(time.compute) + to_nanos(time.wait) + to_nanos(time.transfer));
+    json.field("compute", to_nanos(time.compute));
+    json.field("wait", to_nanos(time.wait));
+    json.field("transfer", to_nanos(time.transfer));
   });
 }
 
@@ -58,8 +58,7 @@ void write_period(JsonWriter& json, const Report& report, const Period& period) 
   json.field("operations", period.operations);
   json.field("bytes", static_cast<Total>(period.bytes));
   json.field("share_in_nccl", period.busy);
-  json.field("least_in_nccl",
-             period.least_busy != kNobody ? std::optional(report.job.ranks[period.least_busy].number) : std::nullopt);
+  json.field("least_in_nccl", rank_number(report.job, period.least_busy));
   json.field("longest_stall_ns", period.stall);
   json.field("longest_stall_end_ns", period.stall > 0 ? std::optional(period.stall_end) : std::nullopt);
 }
@@ -71,23 +70,19 @@ void write_utc(JsonWriter& json, std::string_view name, const Report& report, Na
   json.field(name, utc ? std::optional(utc.ns) : std::nullopt);
 }
 
-void write_bandwidth(JsonWriter& json, std::string_view name, const std::optional<Bandwidth>& bandwidth) {
-  json.key(name);
-  if (!bandwidth) return json.null();
-  json.object([&] {
-    json.field("bytes_per_s", to_nanos(bandwidth->rate));
+void write_bandwidth(JsonWriter& json, std::string_view name, const std::optional<Bandwidth>& measured) {
+  json.object_or_null(name, measured, [&](const Bandwidth& bandwidth) {
+    json.field("bytes_per_s", to_nanos(bandwidth.rate));
     json.field("comparable_bytes_per_s",
-               bandwidth->comparable ? std::optional(to_nanos(*bandwidth->comparable)) : std::nullopt);
-    json.field("function", name_of(bandwidth->function));
-    json.field("bytes", bandwidth->bytes);
+               bandwidth.comparable ? std::optional(to_nanos(*bandwidth.comparable)) : std::nullopt);
+    json.field("function", name_of(bandwidth.function));
+    json.field("bytes", bandwidth.bytes);
   });
 }
 
 void write_pace_members(JsonWriter& json, const Report& report) {
-  json.key("steps");
-  report.steps ? json.object([&] { write_steps(json, report, *report.steps); }) : json.null();
-  json.key("baseline");
-  report.baseline ? json.object([&] { write_baseline(json, report, *report.baseline); }) : json.null();
+  json.object_or_null("steps", report.steps, [&](const Steps& steps) { write_steps(json, report, steps); });
+  json.object_or_null("baseline", report.baseline, [&](const auto& good) { write_baseline(json, report, good); });
   json.objects("history", report.history, [&](const Period& period) { write_period(json, report, period); });
 }
 

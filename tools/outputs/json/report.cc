@@ -20,11 +20,10 @@ void write_offset(JsonWriter& json, std::string_view name, const std::optional<O
 }
 
 void write_percentiles(JsonWriter& json, std::string_view name, const Histogram& values) {
-  const auto known = [&](Nanos value) { return values.count() > 0 ? std::optional(value) : std::nullopt; };
   json.key(name).object([&] {
-    json.field("p50", known(values.quantile(0.5)));
-    json.field("p99", known(values.quantile(0.99)));
-    json.field("max", known(values.max()));
+    json.field("p50", values.percentile(0.5));
+    json.field("p99", values.percentile(0.99));
+    json.field("max", only_if(values.count() > 0, values.max()));
   });
 }
 
@@ -39,9 +38,7 @@ void write_waits(JsonWriter& json, const Waits& waits) {
 }
 
 void write_ranks(JsonWriter& json, std::string_view name, const Job& job, const std::vector<Index>& ranks) {
-  json.key(name).array([&] {
-    for (const Index rank : ranks) rank == kNobody ? json.null() : json.value(job.ranks[rank].number);
-  });
+  json.values(name, ranks, [&](Index rank) { return rank_number(job, rank); });
 }
 
 void write_link_ends(JsonWriter& json, const Report& report, const Link& link) {
@@ -199,8 +196,7 @@ void write_host(JsonWriter& json, const Report& report, Index index) {
   json.field("clock", !report.sees.gpu_timers ? "imported" : row.source == trace::ClockSource::kPhc ? "phc" : "system");
   write_offset(json, "clock_offset_ns", row.clock_offset);
   json.field("false_skew_ns", row.false_skew);
-  json.key("status");
-  row.status ? json.object([&] { write_status(json, *row.status); }) : json.null();
+  json.object_or_null("status", row.status, [&](const trace::SyncStatus& status) { write_status(json, status); });
   json.objects("nics", row.nics, [&](const NicRow& nic) { write_nic(json, nic); });
 }
 
@@ -250,7 +246,7 @@ void write_stuck(JsonWriter& json, const Job& job, const StuckRank& stuck) {
   json.field("function", job.communicators[stuck.communicator].forming ? kForming : name_of(stuck.function));
   json.field("sequence", stuck.sequence);
   json.field("bytes", stuck.bytes);
-  json.field("waits_for", stuck.waits_for != kNobody ? std::optional(job.ranks[stuck.waits_for].number) : std::nullopt);
+  json.field("waits_for", rank_number(job, stuck.waits_for));
 }
 
 void write_switch(JsonWriter& json, const Report& report, const SwitchRow& row) {
@@ -260,35 +256,26 @@ void write_switch(JsonWriter& json, const Report& report, const SwitchRow& row) 
 }
 
 void write_json_members(JsonWriter& json, const Report& report) {
-  const auto list = [&](std::string_view name, std::size_t size, auto wanted, auto write) {
-    json.key(name).array([&] {
-      for (Index i = 0; i < size; ++i) {
-        if (wanted(i)) json.object([&] { write(i); });
-      }
-    });
-  };
-  const auto all = [](Index) { return true; };
-  json.field("schema_version", 1);
+  const Options& options = report.options;
+  const auto wants_rank = [&](Index i) { return options.wants_rank(i); };
+  const auto wants_communicator = [&](Index i) { return options.communicators.empty() || options.communicators[i]; };
   json.key("job").object([&] { write_job(json, report); });
   write_waits(json, report.waits);
   json.field("false_skew_ns", report.false_skew);
   json.field("startup_wait_ns", report.startup_wait);
-  list("findings", report.findings.size(), all, [&](Index i) { write_finding(json, report, report.findings[i]); });
+  json.objects("findings", report.findings, [&](const Finding& finding) { write_finding(json, report, finding); });
   json.values("warnings", report.warnings);
   json.key("clocks").object([&] {
     json.field("summary", report.clock_summary);
     json.field("reference_host", report.job.hosts[report.reference_host].name);
   });
-  list(
-      "ranks", report.ranks.size(), [&](Index i) { return report.options.wants_rank(i); },
-      [&](Index i) { write_rank(json, report, i); });
-  list("hosts", report.hosts.size(), all, [&](Index i) { write_host(json, report, i); });
-  list(
-      "communicators", report.communicators.size(),
-      [&](Index i) { return report.options.communicators.empty() || report.options.communicators[i]; },
-      [&](Index i) { write_communicator(json, report, i); });
-  list("links", report.links.size(), all, [&](Index i) { write_link(json, report, report.links[i]); });
-  list("switches", report.switches.size(), all, [&](Index i) { write_switch(json, report, report.switches[i]); });
+  json.objects("ranks", indices(report.ranks.size(), wants_rank), [&](Index i) { write_rank(json, report, i); });
+  Index host = 0;
+  json.objects("hosts", report.hosts, [&](const HostRow&) { write_host(json, report, host++); });
+  json.objects("communicators", indices(report.communicators.size(), wants_communicator),
+               [&](Index i) { write_communicator(json, report, i); });
+  json.objects("links", report.links, [&](const LinkRow& row) { write_link(json, report, row); });
+  json.objects("switches", report.switches, [&](const SwitchRow& row) { write_switch(json, report, row); });
   write_pace_members(json, report);
 }
 
@@ -362,9 +349,7 @@ void write_skipped(JsonWriter& json, const Skipped& skipped) {
 }
 
 void write_json(std::ostream& out, const Report& report) {
-  JsonWriter json(out, 2);
-  json.object([&] { write_json_members(json, report); });
-  out << '\n';
+  write_document(out, 2, [&](JsonWriter& json) { write_json_members(json, report); });
 }
 
 }  // namespace nccl_skew

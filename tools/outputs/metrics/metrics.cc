@@ -152,8 +152,8 @@ void add_links(Page& page, const Labels& job, const JobView& view) {
 
 void add_findings(Page& page, const Labels& job, const Report& report) {
   for (const Cause cause : {Cause::kArrivalJitter, Cause::kNetworkJitter, Cause::kClockError, Cause::kHang}) {
-    const auto count = std::count_if(report.findings.begin(), report.findings.end(),
-                                     [&](const Finding& finding) { return finding.cause == cause; });
+    const auto count =
+        std::ranges::count_if(report.findings, [&](const Finding& finding) { return finding.cause == cause; });
     page.gauge("findings", "Findings that go on.", with(job, {{"cause", name_of(cause)}}), as_real(count));
   }
   std::set<std::string> given;

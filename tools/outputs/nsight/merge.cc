@@ -88,7 +88,7 @@ Nanos LineUp::place(Nanos job_time) const {
 }
 
 // ImportNvtxt skips an event outside the session, which would leave half a range.
-Span LineUp::room() const {
+Stretch LineUp::room() const {
   const auto job_time = [&](Nanos time) {
     Nanos guess = time - knots_.front().offset;
     for (int round = 0; round < 4; ++round) guess += time - place(guess);

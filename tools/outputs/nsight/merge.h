@@ -22,7 +22,7 @@ class LineUp {
 
   Nanos place(Nanos job_time) const;
   // The job time that the report covers.
-  Span room() const;
+  Stretch room() const;
   // "812 marks of node3"
   const std::string& basis() const { return basis_; }
 

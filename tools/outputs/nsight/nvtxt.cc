@@ -146,11 +146,7 @@ std::vector<NvtxtRow> read_nvtxt(std::istream& in) {
     line.erase(line.find_last_not_of(" \t\r") + 1);
     if (++number == 1 && !line.ends_with(kFirstLine)) throw Error("this is not a timeline that nccl-skew exported");
     if (number == 1 || line.empty() || line[0] == '#' || line[0] == '@') continue;
-    try {
-      reader.take(Fields(line));
-    } catch (const Error& error) {
-      throw Error(fmt::format("line {}: {}", number, error.what()));
-    }
+    naming(fmt::format("line {}", number), [&] { reader.take(Fields(line)); });
   }
   if (std::ranges::any_of(reader.open, [](const auto& row) { return !row.second.empty(); }))
     throw Error("it is cut short: a range never ends");

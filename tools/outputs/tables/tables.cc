@@ -71,11 +71,6 @@ constexpr Column kLinkColumns[] = {{"from"},
                                    {"jitter_max_ns"},
                                    {"bytes_per_second", Column::kReal}};
 
-template <class T>
-std::optional<T> only_if(bool known, T value) {
-  return known ? std::optional(value) : std::nullopt;
-}
-
 void write_times(TableWriter& row, const Job& job, const Call& call, Nanos first_arrival, const Alignment& alignment) {
   const Interval error = alignment.ranks[call.rank].error;  // the estimate minus the truth
   row << only_if(bool(call.launched), call.launch) << call.arrival
@@ -106,7 +101,7 @@ void OperationsTable::observe(const Segment& segment, const Alignment& alignment
   for (const Operation& operation : segment.operations) {
     const std::uint64_t number = operations_++;
     if (!cut_.keeps(operation)) continue;
-    const std::optional<Span> span = span_of(operation);
+    const std::optional<Stretch> span = span_of(operation);
     const auto& [id, name] = communicators_[operation.communicator];
     for (const Call& call : operation.calls) {
       if (!cut_.options.wants_rank(call.rank)) continue;

@@ -25,8 +25,7 @@ std::string describe_detail(const Report& report) {
   for (const Stretch& stretch : report.job.detail) {
     const Nanos end = std::min(stretch.end, report.last_heard.value_or(report.end));
     const Nanos begin = std::max<Nanos>(stretch.begin, 0);
-    if (end > begin)
-      list_item(text, format_duration(as_real(end - begin)) + " from " + format_utc(report.utc_at(begin)));
+    if (end > begin) list_item(text, format_duration(end - begin) + " from " + format_utc(report.utc_at(begin)));
   }
   return text.empty() ? "none of the run" : text;
 }
@@ -48,10 +47,9 @@ void write_steps(std::ostream& out, const Report& report) {
                                  format_duration(steps.mean.total()), describe_parts(steps.mean));
   for (const StepChange& change : steps.changes) {
     const std::string when = describe_utc(report, change.time, change.time);
-    text +=
-        fmt::format(" At step {} ({}) it went from {} to {}: {}.", change.step,
-                    when.empty() ? format_duration(as_real(change.time)) : when, format_duration(change.before.total()),
-                    format_duration(change.after.total()), describe_parts(change.after));
+    text += fmt::format(" At step {} ({}) it went from {} to {}: {}.", change.step,
+                        when.empty() ? format_duration(change.time) : when, format_duration(change.before.total()),
+                        format_duration(change.after.total()), describe_parts(change.after));
   }
   write_paragraph(out, "Steps   ", text);
 }
@@ -83,18 +81,18 @@ void write_history(std::ostream& out, const Report& report, bool everything) {
   std::vector<std::size_t> rows(history.size());
   std::iota(rows.begin(), rows.end(), 0);
   const auto weight = [&](std::size_t i) { return std::pair(i == 0 || i + 1 == history.size(), history[i].stall); };
-  std::stable_sort(rows.begin(), rows.end(), [&](std::size_t a, std::size_t b) { return weight(a) > weight(b); });
+  std::ranges::stable_sort(rows, std::greater(), [&](std::size_t one) { return weight(one); });
   if (!everything) rows.resize(std::min(rows.size(), kShown));
   std::sort(rows.begin(), rows.end());
   Table table{{"period from", "length", "operations/s", "data", "in NCCL", "least", "longest stall", "ending"}};
   for (const std::size_t row : rows) {
     const Period& period = history[row];
     const double seconds = as_real(period.end - period.begin) / as_real(kSecond) * as_real(report.job.ranks.size());
-    table.push_back({format_utc(report.utc_at(period.begin)), format_duration(as_real(period.end - period.begin)),
+    table.push_back({format_utc(report.utc_at(period.begin)), format_duration(period.end - period.begin),
                      fmt::format("{:.1f}", as_real(period.operations) / seconds), describe_rate(period.bytes / seconds),
                      format_share(period.busy),
                      period.least_busy != kNobody ? describe_ranks(report.job, {period.least_busy}) : "-",
-                     format_duration(as_real(period.stall)),
+                     format_duration(period.stall),
                      period.stall > 0 ? format_utc(report.utc_at(period.stall_end)).substr(11, 8) : "-"});
   }
   out << '\n';

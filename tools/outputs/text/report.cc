@@ -11,9 +11,8 @@
 namespace nccl_skew {
 namespace {
 
-std::string duration(auto value) { return format_duration(as_real(value)); }
 std::string percentile(const Histogram& values, double share) {
-  return values.count() > 0 ? duration(values.quantile(share)) : "-";
+  return values.count() > 0 ? format_duration(values.quantile(share)) : "-";
 }
 
 class TextReport {
@@ -35,7 +34,7 @@ class TextReport {
 
  private:
   std::string describe_wait(Total wait) const {
-    return fmt::format("{} of GPU time ({} of it all)", duration(wait),
+    return fmt::format("{} of GPU time ({} of it all)", format_duration(wait),
                        format_share(std::min(report_.share_of_run(wait), 1.0)));
   }
 
@@ -45,7 +44,7 @@ class TextReport {
     write_paragraph(out_, lead, finding.summary);
     if (const std::string cost = describe_cost(report_, finding); !cost.empty()) write_paragraph(out_, indent, cost);
     std::string facts = fmt::format("{}, {}, {} to {}.", name_of(finding.cause), finding.proven ? "proven" : "likely",
-                                    duration(finding.begin), duration(finding.end));
+                                    format_duration(finding.begin), format_duration(finding.end));
     if (const std::string when = describe_utc(report_, finding.begin, finding.end); !when.empty())
       facts.insert(facts.size() - 1, " (" + when + ")");
     if (finding.cause != Cause::kClockError && finding.cause != Cause::kHang)
@@ -97,22 +96,23 @@ class TextReport {
   void write_totals() {
     const Waits& waits = report_.waits;
     out_ << '\n';
-    write_paragraph(
-        out_, "Job     ",
-        fmt::format("{}: {} on {}, {}{}", job_.id, format_count(job_.ranks.size(), "rank"),
-                    format_count(job_.hosts.size(), "host"), duration(report_.end - report_.begin + report_.hung),
-                    job_.started ? " from " + format_utc(report_.utc_at(report_.begin)) : ""));
+    write_paragraph(out_, "Job     ",
+                    fmt::format("{}: {} on {}, {}{}", job_.id, format_count(job_.ranks.size(), "rank"),
+                                format_count(job_.hosts.size(), "host"),
+                                format_duration(report_.end - report_.begin + report_.hung),
+                                job_.started ? " from " + format_utc(report_.utc_at(report_.begin)) : ""));
     if (const std::string cost = describe_job_cost(report_); !cost.empty()) write_paragraph(out_, "Lost    ", cost);
-    std::string text = fmt::format("{}: arrival {}, network {}, unresolved {}{}.", describe_wait(waits.total()),
-                                   duration(waits.arrival_jitter), duration(waits.network_jitter),
-                                   duration(waits.unresolved), waits.hang > 0 ? ", hung " + duration(waits.hang) : "");
+    std::string text =
+        fmt::format("{}: arrival {}, network {}, unresolved {}{}.", describe_wait(waits.total()),
+                    format_duration(waits.arrival_jitter), format_duration(waits.network_jitter),
+                    format_duration(waits.unresolved), waits.hang > 0 ? ", hung " + format_duration(waits.hang) : "");
     if (10 * report_.startup_wait > waits.total())
-      text += fmt::format(" Start-up is {} of it.", duration(report_.startup_wait));
+      text += fmt::format(" Start-up is {} of it.", format_duration(report_.startup_wait));
     write_paragraph(out_, "Wait    ", text + " A wait that overlaps compute loses nothing.");
     write_steps(out_, report_);
-    write_paragraph(
-        out_, "Clocks  ",
-        report_.clock_summary + (report_.false_skew > 0 ? " False skew: " + duration(report_.false_skew) + "." : ""));
+    write_paragraph(out_, "Clocks  ",
+                    report_.clock_summary +
+                        (report_.false_skew > 0 ? " False skew: " + format_duration(report_.false_skew) + "." : ""));
   }
 
   // Shows the rows of highest weight, in their own order.
@@ -120,7 +120,7 @@ class TextReport {
                   const auto& cells) {
     if (rows.empty()) return;
     const std::size_t hidden = everything_ ? 0 : rows.size() - std::min(rows.size(), limit);
-    std::stable_sort(rows.begin(), rows.end(), [&](Index a, Index b) { return weight(a) > weight(b); });
+    std::ranges::stable_sort(rows, std::greater(), [&](Index one) { return weight(one); });
     rows.resize(rows.size() - hidden);
     std::sort(rows.begin(), rows.end());
     Table table = heading;
@@ -128,14 +128,6 @@ class TextReport {
     out_ << '\n';
     write_table(out_, table, heading.front()[1] == "host" ? 2 : 1);
     if (hidden > 0) out_ << fmt::format("  ... and {} more with less; --all shows them\n", hidden);
-  }
-
-  static std::vector<Index> indices(std::size_t size, const auto& wanted) {
-    std::vector<Index> found;
-    for (Index i = 0; i < size; ++i) {
-      if (wanted(i)) found.push_back(i);
-    }
-    return found;
   }
 
   void write_ranks() {
@@ -150,11 +142,11 @@ class TextReport {
                   job_.hosts[job_.ranks[i].host].name,
                   percentile(row.skew, 0.5),
                   percentile(row.skew, 0.99),
-                  row.skew.count() > 0 ? duration(row.skew.max()) : "-",
+                  row.skew.count() > 0 ? format_duration(row.skew.max()) : "-",
                   std::to_string(row.last),
-                  duration(row.waits.total()),
-                  duration(row.caused),
-                  offset ? duration(offset->estimate) : "-"};
+                  format_duration(row.waits.total()),
+                  format_duration(row.caused),
+                  offset ? format_duration(offset->estimate) : "-"};
         });
   }
 
@@ -171,7 +163,7 @@ class TextReport {
                   std::to_string(rows[i].collectives),
                   percentile(rows[i].skew, 0.5),
                   percentile(rows[i].skew, 0.99),
-                  duration(rows[i].waits.total()),
+                  format_duration(rows[i].waits.total()),
                   bandwidth[0],
                   bandwidth[1]};
         });
@@ -180,12 +172,12 @@ class TextReport {
   void write_links() {
     const auto& findings = report_.findings;
     const bool relevant =
-        everything_ || std::any_of(findings.begin(), findings.end(), [](const Finding& f) { return !f.links.empty(); });
+        everything_ || std::ranges::any_of(findings, [](const Finding& f) { return !f.links.empty(); });
     const auto& rows = report_.links;
     const auto has_nic = [](const LinkRow& row) { return !row.from_nic.empty() || !row.to_nic.empty(); };
     write_rows(
         {{"link", "samples", "one way p50", "p99", "jitter p50", "p99", "bandwidth", "of peers",
-          std::any_of(rows.begin(), rows.end(), has_nic) ? "NICs" : ""}},
+          std::ranges::any_of(rows, has_nic) ? "NICs" : ""}},
         indices(rows.size(), [&](Index) { return relevant; }), 4,
         [&](Index i) { return rows[i].one_way.quantile(0.9); },
         [&](Index i) -> std::vector<std::string> {

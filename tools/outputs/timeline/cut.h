@@ -10,8 +10,8 @@ namespace nccl_skew::exporting {
 
 struct Cut {
   Options options;
-  std::optional<std::vector<Span>> neighbourhoods;  // an operation must touch one of them
-  std::optional<Span> room;                         // and lie wholly within this
+  std::optional<std::vector<Stretch>> neighbourhoods;  // an operation must touch one of them
+  std::optional<Stretch> room;                         // and lie wholly within this
 
   bool keeps(const Operation& operation) const;
 };
@@ -22,11 +22,11 @@ class WorstStalls {
   explicit WorstStalls(std::size_t count) : count_(count) {}
   void add(const Operation& operation);
   // With no margin given, each gets twice its own length on either side.
-  std::vector<Span> neighbourhoods(std::optional<Nanos> margin) const;
+  std::vector<Stretch> neighbourhoods(std::optional<Nanos> margin) const;
 
  private:
   std::size_t count_;
-  std::multimap<Total, Span> worst_;
+  std::multimap<Total, Stretch> worst_;
 };
 
 }  // namespace nccl_skew::exporting

@@ -7,7 +7,7 @@
 namespace nccl_skew::exporting {
 
 struct Piece {
-  Span span;
+  Stretch span;
   Event event;
 };
 

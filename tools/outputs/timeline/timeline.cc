@@ -12,13 +12,13 @@ constexpr Nanos kNever = std::numeric_limits<Nanos>::min();
 
 // The sampled messages of one operation from one rank to another.
 struct Sending {
-  Span span;
+  Stretch span;
   const Wire* slowest = nullptr;
   std::int64_t messages = 0;
 
   void add(const Wire& wire) {
-    span = messages++ == 0 ? Span{wire.begin, wire.end}
-                           : Span{std::min(span.begin, wire.begin), std::max(span.end, wire.end)};
+    span = messages++ == 0 ? Stretch{wire.begin, wire.end}
+                           : Stretch{std::min(span.begin, wire.begin), std::max(span.end, wire.end)};
     if (slowest == nullptr || wire.end - wire.begin > slowest->end - slowest->begin) slowest = &wire;
   }
 };
@@ -47,7 +47,7 @@ Row Timeline::row_of(Index rank, Track track, std::uint32_t lane) {
   return row;
 }
 
-std::optional<Row> Timeline::find_lane(Index rank, Track track, std::uint32_t lanes, Span span) {
+std::optional<Row> Timeline::find_lane(Index rank, Track track, std::uint32_t lanes, Stretch span) {
   for (std::uint32_t lane = 0; lane < lanes; ++lane) {
     const Row row = row_of(rank, track, lane);
     if (Nanos& until = busy_until_[row]; until <= span.begin) {
@@ -59,7 +59,7 @@ std::optional<Row> Timeline::find_lane(Index rank, Track track, std::uint32_t la
 }
 
 void Timeline::widen(Nanos time) {
-  span_ = span_ ? Span{std::min(span_->begin, time), std::max(span_->end, time)} : Span{time, time};
+  span_ = span_ ? Stretch{std::min(span_->begin, time), std::max(span_->end, time)} : Stretch{time, time};
 }
 
 void Timeline::push(Row row, Nanos time, const Event& event) {
@@ -194,7 +194,7 @@ void Timeline::observe(const Segment& segment, const Alignment& alignment) {
     kept.push_back(cut_.keeps(operation));
     if (!kept.back()) continue;
     plan_arrows(operation, arrows);
-    const std::optional<Span> span = span_of(operation);
+    const std::optional<Stretch> span = span_of(operation);
     for (const Call& call : operation.calls) {
       if (!cut_.options.wants_rank(call.rank)) continue;
       if (call.usable()) {
@@ -219,7 +219,7 @@ void Timeline::observe(const Segment& segment, const Alignment& alignment) {
 void Timeline::add_findings(const Report& report) {
   constexpr std::size_t kLongestSentence = 600;
   if (!span_) return;
-  const Span drawn = *span_;
+  const Stretch drawn = *span_;
   std::uint32_t thread = 0;
   for (const Finding& finding : report.findings) {
     // A hang begins after all that is drawn.

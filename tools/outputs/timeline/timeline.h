@@ -21,7 +21,7 @@ class Timeline {
   std::uint64_t events() const { return events_; }
   std::uint64_t crowded_out() const { return crowded_out_; }
   // Of what has been drawn, in job time.
-  std::optional<Span> span() const { return span_; }
+  std::optional<Stretch> span() const { return span_; }
 
  private:
   // Ranges that overlap go on further lanes of their track.
@@ -44,7 +44,7 @@ class Timeline {
 
   std::uint32_t process_of(Index host);
   Row row_of(Index rank, Track track, std::uint32_t lane);
-  std::optional<Row> find_lane(Index rank, Track track, std::uint32_t lanes, Span span);
+  std::optional<Row> find_lane(Index rank, Track track, std::uint32_t lanes, Stretch span);
   void push(Row row, Nanos time, const Event& event);
   void mark(Row row, Nanos time, const Event& event);
   void draw(Row row, const Piece& piece, const std::vector<Piece>& inside = {});
@@ -62,7 +62,7 @@ class Timeline {
   std::vector<std::uint32_t> seats_;  // each rank's place among its host's
   std::set<std::uint32_t> named_processes_;
   std::map<Row, Nanos> busy_until_;  // of the rows that have been named
-  std::optional<Span> span_;
+  std::optional<Stretch> span_;
   std::uint64_t arrows_ = 0;
   std::uint64_t events_ = 0;
   std::uint64_t crowded_out_ = 0;

@@ -20,12 +20,12 @@ Waits waits_of(const Operation& operation) {
   return waits;
 }
 
-std::optional<Span> span_of(const Operation& operation) {
-  std::optional<Span> span;
+std::optional<Stretch> span_of(const Operation& operation) {
+  std::optional<Stretch> span;
   for (const Call& call : operation.calls) {
     if (!call.usable()) continue;
     const Nanos end = std::max(call.leave, call.release);
-    span = span ? Span{std::min(span->begin, call.arrival), std::max(span->end, end)} : Span{call.arrival, end};
+    span = span ? Stretch{std::min(span->begin, call.arrival), std::max(span->end, end)} : Stretch{call.arrival, end};
   }
   return span;
 }

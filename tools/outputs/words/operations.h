@@ -12,12 +12,8 @@ const char* main_cause(const Blame& blame);
 
 Waits waits_of(const Operation& operation);
 
-struct Span {
-  Nanos begin = 0;
-  Nanos end = 0;
-};
 // From the first arrival to the last leaving. Nothing if no call has usable stamps.
-std::optional<Span> span_of(const Operation& operation);
+std::optional<Stretch> span_of(const Operation& operation);
 
 // The host's clock minus the reference host's, between the alignment's instants. Nothing if it took no part.
 std::optional<Nanos> clock_offset_at(const Alignment& alignment, Index host, Nanos time);

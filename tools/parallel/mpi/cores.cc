@@ -40,9 +40,7 @@ std::size_t share_of_cores(const std::vector<std::string>& seats, std::size_t me
   for (const std::string& description : seats) {
     if (Seat seat(description); seat.machine == mine.machine) neighbours.push_back(std::move(seat));
   }
-  const auto count = [&](const auto& test) {
-    return static_cast<double>(std::count_if(neighbours.begin(), neighbours.end(), test));
-  };
+  const auto count = [&](const auto& test) { return static_cast<double>(std::ranges::count_if(neighbours, test)); };
   double share = 0;
   std::size_t allowed = 0;
   for (std::size_t core = 0; core < mine.cores.size(); ++core) {

@@ -49,7 +49,7 @@ std::vector<std::string> usual_libraries(const Launch& launch, Kind kind) {
 // Without one of these, MPI_Init either aborts or makes each task a world of its own.
 bool has_rendezvous() {
   constexpr std::array kSigns{"PMIX_RANK", "PMI_RANK", "PMI_CONTROL_PORT", "PALS_RANKID", "I_MPI_PMI_LIBRARY"};
-  return std::any_of(kSigns.begin(), kSigns.end(), is_set);
+  return std::ranges::any_of(kSigns, is_set);
 }
 
 Seconds find_timeout(const Launch& launch) {
@@ -74,8 +74,7 @@ void Launch::say(std::string_view message) const {
 
 std::optional<Launch> find_launch() {
   const std::string chosen = environment("NCCL_SKEW_MPI");
-  const auto launcher =
-      std::find_if(kLaunchers.begin(), kLaunchers.end(), [](const Launcher& one) { return is_set(one.size); });
+  const auto launcher = std::ranges::find_if(kLaunchers, [](const Launcher& one) { return is_set(one.size); });
   if (chosen == "off" || launcher == kLaunchers.end()) return std::nullopt;
   const auto size = parse_number<std::size_t>(environment(launcher->size));
   const auto me = parse_number<std::size_t>(environment(launcher->rank));

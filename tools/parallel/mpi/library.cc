@@ -140,8 +140,7 @@ std::unique_ptr<Library> bind(const Loaded& library) {
   constexpr std::array kFamily{"MPICH", "MVAPICH", "Intel(R) MPI"};
   // MPI 5's standard interface is a third one, and its libraries have the same versions' texts.
   if (library.name.find("mpi_abi") != std::string::npos ||
-      std::none_of(kFamily.begin(), kFamily.end(),
-                   [&](const char* name) { return version.find(name) != version.npos; })) {
+      std::ranges::none_of(kFamily, [&](const char* name) { return version.find(name) != version.npos; })) {
     throw Error(fmt::format("{} ({}) has neither Open MPI's binary interface nor MPICH's", library.name,
                             version.substr(0, version.find('\n'))));
   }

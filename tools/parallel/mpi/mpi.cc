@@ -44,7 +44,7 @@ class MpiTransport final : public Transport {
   // Heartbeats go on while this waits, so process 0 may take as long as it likes over the output.
   ~MpiTransport() override {
     const std::vector<Label> labels = swap_labels(std::vector<Label>(size(), {.bytes = Label::kLeaving}));
-    if (std::any_of(labels.begin(), labels.end(), [](const Label& label) { return label.bytes != Label::kLeaving; }))
+    if (std::ranges::any_of(labels, [](const Label& label) { return label.bytes != Label::kLeaving; }))
       abandon("it ended while the others were still at work", 1);
     if (environment("NCCL_SKEW_MPI_STATS") != "1") return;
     session_.launch().say(fmt::format(

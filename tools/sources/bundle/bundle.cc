@@ -91,8 +91,7 @@ struct Unpacked {
       if (size == 0 || size > rest.size()) throw Error("the bundle is cut short or damaged");
       if (files.size() == kMostTraces) throw Error("it has more than the limit of 262,144 traces");
       const std::string& path = files.emplace_back(fmt::format("{}/{}", folder.path(), files.size()), ".skew").path();
-      if (!(std::ofstream(path, std::ios::binary) << rest.substr(0, size) << std::flush))
-        throw Error("cannot unpack it: " + error_text(errno));
+      if (!(std::ofstream(path, std::ios::binary) << rest.substr(0, size) << std::flush)) throw cannot("unpack", "it");
       rest.remove_prefix(size);
     }
   }
@@ -123,11 +122,7 @@ std::shared_ptr<void> unpack_bundles(std::vector<InputFile>& files) {
   if (std::ranges::count(files, FileKind::kBundle, &InputFile::kind) != std::ssize(files)) return nullptr;
   auto unpacked = std::make_shared<Unpacked>();
   for (const InputFile& bundle : std::exchange(files, {})) {
-    try {
-      unpacked->add(bundle.path);
-    } catch (const Error& error) {
-      throw Error(fmt::format("{}: {}", bundle.path, error.what()));
-    }
+    naming(bundle.path, [&] { unpacked->add(bundle.path); });
   }
   for (const Temporary& file : unpacked->files) files.push_back({file.path(), FileKind::kTrace, false});
   return unpacked;

@@ -42,7 +42,7 @@ void number_by_largest_group(std::vector<Capture>& captures) {
 void number_ranks(std::vector<Capture>& captures, std::vector<std::string>& warnings) {
   const auto stated = [](const Capture& c) { return c.rank && *c.rank >= 0 && *c.rank < kMaxRanks; };
   if (std::ranges::none_of(captures, stated)) number_by_largest_group(captures);
-  if (std::any_of(captures.begin(), captures.end(), stated)) {
+  if (std::ranges::any_of(captures, stated)) {
     std::erase_if(captures, [&](const Capture& capture) {
       if (!stated(capture))
         warnings.push_back(capture.path + ": left out, since it states no rank and the other files do");
@@ -191,8 +191,7 @@ CapturedJob assemble_job(std::vector<Capture> captures, std::vector<std::string>
                              [&](const Kernel& k) { return std::pair(launches ? k.correlation : 0, k.start); });
   }
   const auto order = [](const Capture& c) { return std::pair(*c.rank, c.kernels.front().start); };
-  std::stable_sort(captures.begin(), captures.end(),
-                   [&](const Capture& a, const Capture& b) { return order(a) < order(b); });
+  std::ranges::stable_sort(captures, {}, [&](const Capture& one) { return order(one); });
 
   const std::int64_t world_size = set_other_runs_aside(captures, warnings);
   Job& job = out.job;

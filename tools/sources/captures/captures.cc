@@ -128,8 +128,7 @@ class CaptureSource : public Source {
 
   void number(const Lane& lane, Members& members) {
     const auto every = [&](auto has) {
-      return std::all_of(members.begin(), members.end(),
-                         [&](const auto& m) { return std::all_of(m.second.begin(), m.second.end(), has); });
+      return std::ranges::all_of(members, [&](const auto& m) { return std::ranges::all_of(m.second, has); });
     };
     const auto accept = [&](const Entry& entry, std::uint64_t sequence) {
       entry.call->communicator = lane.communicator;
@@ -148,9 +147,8 @@ class CaptureSource : public Source {
       return;
     }
 
-    const bool stepped = std::all_of(members.begin(), members.end(), [](const auto& member) {
-      return std::any_of(member.second.begin(), member.second.end(),
-                         [](const Entry& e) { return e.placed->kernel.step.has_value(); });
+    const bool stepped = std::ranges::all_of(members, [](const auto& member) {
+      return std::ranges::any_of(member.second, [](const Entry& e) { return e.placed->kernel.step.has_value(); });
     });
     std::map<std::pair<bool, std::int64_t>, Members> parts;  // by step, else by window
     for (auto& [rank, entries] : members) {
@@ -178,7 +176,7 @@ class CaptureSource : public Source {
   // that keep about the same distance on every rank, whatever the clocks say.
   static bool in_agreement(const Lane& lane, const Members& ranks) {
     const auto& first = ranks.begin()->second;
-    return std::all_of(ranks.begin(), ranks.end(), [&](const auto& member) {
+    return std::ranges::all_of(ranks, [&](const auto& member) {
       const auto& own = member.second;
       if (own.size() != first.size()) return false;
       std::size_t misfits = 0;

@@ -7,6 +7,7 @@
 #include "nccl_skew/number.h"
 #include "text/format.h"
 #include "text/text_file.h"
+#include "util/numbers.h"
 
 namespace nccl_skew::flight_recorder {
 
@@ -62,7 +63,7 @@ std::optional<std::uint64_t> bytes_of(const Value& sizes, const Value& types) {
 
 // The innermost frame that is not PyTorch's.
 std::string site_of(const Value& frames) {
-  for (const Value* frame : std::span(frames.items).first(std::min(frames.items.size(), kMaxItems))) {
+  for (const Value* frame : at_most(frames.items, kMaxItems)) {
     if (frame->items.size() > kMaxItems) break;
     const std::string_view whole = (*frame)["filename"].text;
     const std::string_view file = whole.substr(whole.size() - std::min(whole.size(), kLongestText));

@@ -147,13 +147,9 @@ class Log {
 }  // namespace
 
 std::vector<Capture> read_inspector_log(const std::string& path) {
-  try {
-    Log log(path);
-    TextFile(path).for_each_line(kLongestRecord, [&](std::string_view line) { log.take_line(line); });
-    return log.finish();
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", path, error.what()));
-  }
+  Log log(path);
+  TextFile(path).for_each_line(kLongestRecord, [&](std::string_view line) { log.take_line(line); });
+  return log.finish();
 }
 
 }  // namespace nccl_skew

@@ -136,29 +136,19 @@ NsightSession read_nsight_session(const std::string& path) {
   return session;
 }
 
-std::vector<Capture> read_nsight_export(const std::string& path) {
-  try {
-    return read_export(path, path);
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", path, error.what()));
-  }
-}
+std::vector<Capture> read_nsight_export(const std::string& path) { return read_export(path, path); }
 
 std::vector<Capture> read_nsight_report(const std::string& path) {
-  try {
-    const std::string nsys = find_nsight("").nsys;
-    if (nsys.empty())
-      throw Error(
-          "an Nsight report needs nsys on the PATH; or export it first with `nsys export --type sqlite --include-json "
-          "true`");
-    // An export holds the profiled processes' environments.
-    const TemporaryFolder folder;
-    const Temporary database(folder.path() + "/export", ".sqlite");
-    export_report(nsys, path, database.path());
-    return read_export(database.path(), path);
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", path, error.what()));
-  }
+  const std::string nsys = find_nsight("").nsys;
+  if (nsys.empty())
+    throw Error(
+        "an Nsight report needs nsys on the PATH; or export it first with `nsys export --type sqlite --include-json "
+        "true`");
+  // An export holds the profiled processes' environments.
+  const TemporaryFolder folder;
+  const Temporary database(folder.path() + "/export", ".sqlite");
+  export_report(nsys, path, database.path());
+  return read_export(database.path(), path);
 }
 
 }  // namespace nccl_skew

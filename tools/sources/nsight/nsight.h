@@ -1,4 +1,4 @@
-// Nsight Systems' SQLite exports. Both throw Error, which names the file.
+// Nsight Systems' SQLite exports. Both throw Error, without the file's name.
 #pragma once
 
 #include "model/nsight_session.h"

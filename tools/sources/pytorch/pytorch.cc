@@ -253,8 +253,10 @@ class TraceReader {
   std::map<std::string, RankList> groups_;
 };
 
+}  // namespace
+
 // PyTorch copies names into its JSON unescaped, so one event may be no JSON. The file is then read again, more slowly.
-std::optional<Capture> read_trace(const std::string& path, RankListPool& rank_lists) {
+std::optional<Capture> read_pytorch_trace(const std::string& path, RankListPool& rank_lists) {
   std::string cause;
   try {
     TextFile text(path);
@@ -272,16 +274,6 @@ std::optional<Capture> read_trace(const std::string& path, RankListPool& rank_li
   if (capture.kernels.empty()) throw Error(cause);
   capture.damage = cause;
   return capture;
-}
-
-}  // namespace
-
-std::optional<Capture> read_pytorch_trace(const std::string& path, RankListPool& rank_lists) {
-  try {
-    return read_trace(path, rank_lists);
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", path, error.what()));
-  }
 }
 
 }  // namespace nccl_skew

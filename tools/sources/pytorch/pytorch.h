@@ -14,7 +14,7 @@ std::vector<std::int64_t> ranks_in_text(std::string_view text);
 
 }  // namespace pytorch
 
-// A JSON file that is no profiler trace gives nothing. Throws Error, which names the file.
+// A JSON file that is no profiler trace gives nothing. Throws Error, without the file's name.
 std::optional<Capture> read_pytorch_trace(const std::string& path, RankListPool& rank_lists);
 
 }  // namespace nccl_skew

@@ -22,8 +22,7 @@ using Claims = std::vector<Claim>;
 
 bool has_repeats(const Claims& claims) {
   std::set<std::int32_t> positions;
-  return !std::all_of(claims.begin(), claims.end(),
-                      [&](const Claim& c) { return positions.insert(c.record->rank).second; });
+  return !std::ranges::all_of(claims, [&](const Claim& c) { return positions.insert(c.record->rank).second; });
 }
 
 // A file of another run may fill the place of one that is missing. Members make a communicator together, so one
@@ -59,9 +58,7 @@ std::vector<Claims> separate(Claims claims, const std::vector<Identity>& identit
     const trace::Process& process = identities[claim.identity].process;
     return std::tuple(process.job, process.restart, claim.record->nodes == 1 ? process.host : "");
   };
-  std::sort(claims.begin(), claims.end(), [&](const Claim& a, const Claim& b) {
-    return std::pair(attempt(a), a.record->created_utc) < std::pair(attempt(b), b.record->created_utc);
-  });
+  std::ranges::sort(claims, {}, [&](const Claim& one) { return std::pair(attempt(one), one.record->created_utc); });
   std::vector<Claims> separated;
   std::set<std::int32_t> taken;
   for (const Claim& claim : claims) {
@@ -80,9 +77,7 @@ class JobBuilder {
   JobBuilder(const std::vector<Identity>& identities, std::vector<Claims> communicators)
       : identities_(identities), communicators_(std::move(communicators)) {
     // A process numbers its communicators in the order in which it makes them.
-    std::stable_sort(communicators_.begin(), communicators_.end(), [](const Claims& a, const Claims& b) {
-      return a.front().record->index < b.front().record->index;
-    });
+    std::ranges::stable_sort(communicators_, {}, [](const Claims& one) { return one.front().record->index; });
   }
 
   RecordedJob build() {
@@ -106,8 +101,7 @@ class JobBuilder {
 
   static bool unique(const Numbers& numbers) {
     std::set<std::int64_t> seen;
-    return std::all_of(numbers.begin(), numbers.end(),
-                       [&](const auto& n) { return n.second >= 0 && seen.insert(n.second).second; });
+    return std::ranges::all_of(numbers, [&](const auto& n) { return n.second >= 0 && seen.insert(n.second).second; });
   }
 
   // The launcher's numbers where those are unique, else those of a communicator that spans all, else by host and GPU.
@@ -197,7 +191,7 @@ class JobBuilder {
     origin(first) = first.record->created;
     for (bool progress = true; std::exchange(progress, false);) {
       for (const Claims& claims : communicators_) {
-        const auto placed = std::find_if(claims.begin(), claims.end(), [&](const Claim& c) { return bool(origin(c)); });
+        const auto placed = std::ranges::find_if(claims, [&](const Claim& c) { return bool(origin(c)); });
         if (placed == claims.end()) continue;
         const Nanos made = placed->record->created - origin(*placed);
         for (const Claim& claim : claims) {
@@ -254,8 +248,7 @@ std::vector<RecordedJob> catalog_jobs(const std::vector<Identity>& identities) {
   DisjointSets connected(identities.size());
   for (auto& [id, all] : by_id) {
     for (Claims& claims : separate(std::move(all), identities)) {
-      std::sort(claims.begin(), claims.end(),
-                [](const Claim& a, const Claim& b) { return a.record->rank < b.record->rank; });
+      std::ranges::sort(claims, {}, [](const Claim& one) { return one.record->rank; });
       for (const Claim& claim : claims) connected.join(claim.identity, claims.front().identity);
       communicators.push_back(std::move(claims));
     }
@@ -267,8 +260,7 @@ std::vector<RecordedJob> catalog_jobs(const std::vector<Identity>& identities) {
   jobs.reserve(by_job.size());
   for (auto& [first, own] : by_job) jobs.push_back(JobBuilder(identities, std::move(own)).build());
   // Oldest first while naming, so that a job's id does not change when another joins the folder.
-  std::stable_sort(jobs.begin(), jobs.end(),
-                   [](const RecordedJob& a, const RecordedJob& b) { return a.job.started < b.job.started; });
+  std::ranges::stable_sort(jobs, {}, [](const RecordedJob& one) { return one.job.started; });
   std::map<std::string, int> uses;
   for (RecordedJob& recorded : jobs) {
     if (const int use = ++uses[recorded.job.id]; use > 1) recorded.job.id += fmt::format("-{}", use);

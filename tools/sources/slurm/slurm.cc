@@ -22,13 +22,8 @@ namespace {
 constexpr std::size_t kMaxBytes = std::size_t{16} << 20;
 
 std::string read_text(const std::string& path) {
-  std::string text;
-  try {
-    text = TextFile(path).read_all(kMaxBytes);
-    if (text.find('\0') != std::string::npos) throw Error("not text");
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", path, error.what()));
-  }
+  std::string text = naming(path, [&] { return TextFile(path).read_all(kMaxBytes); });
+  if (text.find('\0') != std::string::npos) throw Error(path + ": not text");
   // A line that was pasted from a web page may have no-break spaces.
   for (std::size_t at = 0; (at = text.find("\xc2\xa0", at)) != std::string::npos;) text[at] = text[at + 1] = ' ';
   if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
@@ -74,14 +69,12 @@ class ConfReader {
         pending.pop_back();
         continue;
       }
-      try {
+      naming(fmt::format("{}: line {}", path, number), [&] {
         std::string word;
         std::string name;
         std::istringstream(pending) >> word >> name;
         lower_case(word) == "include" ? include(name, depth + 1) : take_setting(pending, switches_);
-      } catch (const Error& error) {
-        throw Error(fmt::format("{}: line {}: {}", path, number, error.what()));
-      }
+      });
       pending.clear();
     }
   }
@@ -139,12 +132,8 @@ void Switches::add(const std::string& name, const std::string& nodes, const std:
 Topology read_topology(const std::string& path) {
   const std::string text = read_text(path);
   Switches switches;
-  try {
-    if (is_yaml(text)) read_topology_yaml(text, switches);
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", path, error.what()));
-  }
-  if (!is_yaml(text)) ConfReader(path, switches).read(path, text, 0);
+  is_yaml(text) ? naming(path, [&] { read_topology_yaml(text, switches); })
+                : ConfReader(path, switches).read(path, text, 0);
   Topology topology = std::move(switches).result();
   if (topology.leaves.empty())
     throw Error(path + ": no switch has Nodes; is this Slurm's topology.conf or topology.yaml?");

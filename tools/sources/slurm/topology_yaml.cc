@@ -103,13 +103,11 @@ void read_topology_yaml(const std::string& text, Switches& switches) {
     if (is_default) break;
   }
   for (const YamlNode& part : chosen.items()) {
-    try {
+    naming(fmt::format("line {}", part.node->start_mark.line + 1), [&] {
       const std::string name = part["switch"].scalar() + part["block"].scalar();
       if (name.empty()) throw Error("this has no `switch` or `block`");
       switches.add(name, part["nodes"].hosts(), part["children"].hosts());
-    } catch (const Error& error) {
-      throw Error(fmt::format("line {}: {}", part.node->start_mark.line + 1, error.what()));
-    }
+    });
   }
 }
 

@@ -54,7 +54,7 @@ std::string fetch(const std::string& url, const std::vector<std::string>& parame
   };
   const std::unique_ptr<pid_t, decltype(end_child)> running(error == 0 ? &child : nullptr);
   TextFile answer(ends[0]);
-  if (error != 0) throw Error("cannot run curl: " + error_text(error));
+  if (error != 0) throw cannot("run", "curl", error);
   return answer.read_all(kLargestAnswer);
 }
 

@@ -130,7 +130,7 @@ SwitchTelemetry Samples::digest() {
     if (error != 0)
       telemetry.warnings.push_back(
           fmt::format("the clock of switch {} is {} {}, by when its counters came; that is corrected", name_of(source),
-                      format_duration(as_real(std::abs(error))), error > 0 ? "ahead" : "behind"));
+                      format_duration(std::abs(error)), error > 0 ? "ahead" : "behind"));
   }
   if (unreadable_ > 0)
     telemetry.warnings.push_back(

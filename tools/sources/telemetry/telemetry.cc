@@ -25,11 +25,7 @@ namespace fs = std::filesystem;
 constexpr Nanos kMargin = 120 * kSecond;
 
 auto named(const std::string& place, const auto& work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", is_url(place) ? shown_url(place) : place, error.what()));
-  }
+  return naming(is_url(place) ? shown_url(place) : place, work);
 }
 
 std::vector<std::string> files_in(const std::string& place) {

@@ -67,8 +67,7 @@ std::optional<RawTime> last_activity(const std::vector<Part>& process_files) {
   const auto& last = process_files.back().last;
   if (!last) return std::nullopt;
   const auto quiet = [&](const SeekPoint& point) { return point.heartbeat.operations >= last->heartbeat.operations; };
-  const auto part =
-      std::find_if(process_files.begin(), process_files.end(), [&](const Part& v) { return v.last && quiet(*v.last); });
+  const auto part = std::ranges::find_if(process_files, [&](const Part& v) { return v.last && quiet(*v.last); });
   const auto point = first_seek_point({part->body.path, seek(part->body, quiet)});
   return point ? std::optional(point->header.end) : std::nullopt;
 }
@@ -88,7 +87,7 @@ std::vector<PlannedRead> reads_since(const std::vector<Part>& process_files, Raw
 }
 
 std::vector<Stretch> outside(std::vector<Stretch> holes) {
-  std::sort(holes.begin(), holes.end(), [](const Stretch& a, const Stretch& b) { return a.begin < b.begin; });
+  std::ranges::sort(holes, {}, &Stretch::begin);
   std::vector<Stretch> rest;
   Nanos from = -kEver;
   for (const Stretch& hole : holes) {

@@ -162,7 +162,7 @@ std::shared_ptr<void> copy_strays(Workers& workers, const std::vector<Stray>& st
     }
     for (const auto& [i, piece] : workers.route(std::move(pieces))) {
       if (!std::ofstream(path_of(i), std::ios::binary | std::ios::app).write(piece.data(), std::ssize(piece)).flush())
-        throw Error(fmt::format("cannot write {}: {}", path_of(i), error_text(errno)));
+        throw cannot("write", path_of(i));
     }
   }
   return folder;

@@ -59,11 +59,11 @@ Judgement judge_offset(const Samples& samples, const ClockResult& clock, Nanos l
     if (widest == nullptr || reach(sample) > reach(*widest)) widest = &sample;
   }
   if (counted == 0) return {Verdict::kNotJudged, "There are no offsets to judge."};
-  const std::string allowed = "±" + format_duration(as_real(limit));
+  const std::string allowed = "±" + format_duration(limit);
   if (beyond > 0) {
     const bool exact = surest->below == 0 && surest->above == 0;
     const std::string size =
-        surest->summary() ? format_duration(as_real(surest->offset)) : format_offset(as_real(surest->offset));
+        surest->summary() ? format_duration(surest->offset) : format_offset(as_real(surest->offset));
     const std::string bounds = exact ? "" : " (" + format_span(surest->bounds().lower, surest->bounds().upper) + ")";
     return {Verdict::kExceeded,
             fmt::format("The offset reached {}{} at {}. It was beyond {} in {} of {}.", size, bounds,
@@ -81,7 +81,7 @@ Judgement judge_offset(const Samples& samples, const ClockResult& clock, Nanos l
 Judgement explain(const DriftVerdict& drift, const ClockResult& clock, double limit) {
   if (!drift.worst) return {Verdict::kNotJudged, "There are too few signed offsets to give a drift."};
   const std::string size = describe(*drift.worst);
-  const std::string window = format_duration(as_real(drift.worst->window));
+  const std::string window = format_duration(drift.worst->window);
   if (drift.verdict == Verdict::kWithin)
     return {drift.verdict, fmt::format("In its worst {} the drift was {}.", window, size)};
   if (drift.verdict == Verdict::kExceeded) {
@@ -93,7 +93,7 @@ Judgement explain(const DriftVerdict& drift, const ClockResult& clock, double li
 }
 
 void draw(const Samples& samples, ClockResult& clock) {
-  const auto first = std::find_if(samples.begin(), samples.end(), [](const Sample& sample) { return sample.counted; });
+  const auto first = std::ranges::find_if(samples, [](const Sample& sample) { return sample.counted; });
   if (!is_judged(clock.basis) && !samples.empty())
     clock.plot_origin = (first != samples.end() ? *first : samples.front()).offset;
   const Nanos width = clock.duration / static_cast<Nanos>(kMaxPlotPoints - 1) + 1;
@@ -121,7 +121,7 @@ void count_from_start(Series& series) {
 
 void add_notes(const Series& series, ClockResult& clock) {
   const auto locked = [](const Sample& sample) { return sample.lock != Lock::kUnlocked; };
-  if (!series.samples.empty() && std::none_of(series.samples.begin(), series.samples.end(), locked))
+  if (!series.samples.empty() && std::ranges::none_of(series.samples, locked))
     clock.notes.emplace_back("The daemon never locked, so these are the figures of a clock that it was not steering.");
   if (clock.offset && clock.offset->magnitudes) {
     clock.notes.emplace_back(
@@ -174,8 +174,7 @@ ClockResult assess(Series series, const Limits& limits) {
     clock.offset_judgement = judge_offset(samples, clock, limits.offset);
     clock.drift_judgement = explain(drift, clock, limits.drift_ppb);
     const auto holds = [](const Event& event) { return event.kind == EventKind::kHoldover && event.open; };
-    if (clock.offset_judgement.verdict == Verdict::kWithin &&
-        std::any_of(series.events.begin(), series.events.end(), holds)) {
+    if (clock.offset_judgement.verdict == Verdict::kWithin && std::ranges::any_of(series.events, holds)) {
       clock.offset_judgement.verdict = Verdict::kTooCoarse;
       clock.offset_judgement.reason += " But the clock then went into holdover, and its offset since is unknown.";
     }
@@ -204,15 +203,14 @@ ClockReport assess(Gathered gathered, const Limits& limits) {
   }
   distrust_across_daemons(report.clocks, from_path);
   const auto concern = [](const ClockResult& clock) {
-    const bool eventful = std::any_of(clock.events.begin(), clock.events.end(),
-                                      [](const Event& event) { return event.kind != EventKind::kSource; });
+    const bool eventful =
+        std::ranges::any_of(clock.events, [](const Event& event) { return event.kind != EventKind::kSource; });
     const bool exceeded = clock.verdict() == Verdict::kExceeded;
     return std::tuple(exceeded, exceeded ? std::abs(as_real(clock.offset->worst)) : 0,
                       clock.verdict() == Verdict::kUntrusted, eventful, clock.verdict(),
                       -static_cast<int>(clock.basis));
   };
-  std::stable_sort(report.clocks.begin(), report.clocks.end(),
-                   [&](const ClockResult& a, const ClockResult& b) { return concern(a) > concern(b); });
+  std::ranges::stable_sort(report.clocks, std::greater(), [&](const ClockResult& one) { return concern(one); });
   return report;
 }
 

@@ -21,7 +21,7 @@ std::string_view origin_of(Reading::Number time_source) {
 
 std::string describe(const Route& route) {
   const Reading& way = route.first;
-  std::string text = fmt::format("{} by {} from {}", format_duration(as_real(route.time)), way.daemon,
+  std::string text = fmt::format("{} by {} from {}", format_duration(route.time), way.daemon,
                                  way.source.empty() ? "its device" : way.source);
   if (way.steps_removed)
     text += fmt::format(", {} away", format_count(static_cast<std::uint64_t>(*way.steps_removed), "step"));
@@ -35,9 +35,9 @@ std::string describe(const Route& route) {
 }
 
 std::string describe(const Period& period) {
-  return fmt::format(
-      "{} for {}: {}{}", format_utc(period.begin), format_duration(as_real(period.end - period.begin)), period.why,
-      period.worst ? fmt::format(", with an error of up to {}", format_duration(as_real(*period.worst))) : "");
+  return fmt::format("{} for {}: {}{}", format_utc(period.begin), format_duration(period.end - period.begin),
+                     period.why,
+                     period.worst ? fmt::format(", with an error of up to {}", format_duration(*period.worst)) : "");
 }
 
 double share_within(const Audit& audit, const HostAudit& host) {
@@ -55,12 +55,12 @@ void write_text(std::ostream& out, const Audit& audit) {
                   failed > 0 ? fmt::format("NOT VERIFIED: the records of {} of {}.", failed,
                                            format_count(audit.hosts.size(), "host"))
                              : fmt::format("The records of {} are verified.", format_count(audit.hosts.size(), "host")),
-                  format_utc(audit.from), format_utc(audit.to), format_duration(as_real(audit.settings.limit))));
+                  format_utc(audit.from), format_utc(audit.to), format_duration(audit.settings.limit)));
   Table table{{"host", "record", "entries", "watched", "within", "of the period", "excursions", "gaps"}};
   for (const HostAudit& host : audit.hosts) {
     // Rounded down, so that an excursion never shows as 100%.
     table.push_back({host.host, host.faults.empty() ? "verified" : "FAILED", std::to_string(host.entries),
-                     format_duration(as_real(host.watched)), format_duration(as_real(host.within)),
+                     format_duration(host.watched), format_duration(host.within),
                      fmt::format("{:.3f}%", std::floor(1e5 * share_within(audit, host)) / 1e3),
                      std::to_string(host.excursions.size()), std::to_string(host.gaps.size())});
   }
@@ -78,15 +78,13 @@ void write_text(std::ostream& out, const Audit& audit) {
 }
 
 void write_json(std::ostream& out, const Audit& audit) {
-  JsonWriter json(out, 3);
-  const auto write_period = [&](const Period& period) {
-    json.field("begin_utc_ns", period.begin.ns);
-    json.field("end_utc_ns", period.end.ns);
-    json.field("why", period.why);
-    json.field("worst_ns", period.worst);
-  };
-  json.object([&] {
-    json.field("schema_version", 1);
+  write_document(out, 3, [&](JsonWriter& json) {
+    const auto write_period = [&](const Period& period) {
+      json.field("begin_utc_ns", period.begin.ns);
+      json.field("end_utc_ns", period.end.ns);
+      json.field("why", period.why);
+      json.field("worst_ns", period.worst);
+    };
     json.field("verified", audit.verified());
     json.field("limit_ns", audit.settings.limit);
     json.field("from_utc_ns", audit.from.ns);
@@ -115,7 +113,6 @@ void write_json(std::ostream& out, const Audit& audit) {
     });
     json.values("warnings", audit.warnings);
   });
-  out << '\n';
 }
 
 }  // namespace nccl_skew::timesync

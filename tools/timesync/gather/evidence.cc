@@ -53,7 +53,7 @@ std::vector<Sample> ThinnedSamples::best_of_each_stretch(double slope) const {
 }
 
 void ThinnedSamples::thin() {
-  std::stable_sort(samples_.begin(), samples_.end(), [](const Sample& a, const Sample& b) { return a.time < b.time; });
+  std::ranges::stable_sort(samples_, {}, &Sample::time);
   for (;; stretch_ *= 2, outgrown_ = true) {
     std::vector<Sample> kept = best_of_each_stretch(0);
     if (kept.size() > room_) continue;
@@ -74,7 +74,7 @@ void ThinnedSamples::move_to(Series& series) {
   series.samples = std::move(samples_);
   if (outgrown_)
     series.result.notes.push_back(
-        fmt::format("To fit in memory, the samples are thinned to one every {}.", format_duration(as_real(stretch_))));
+        fmt::format("To fit in memory, the samples are thinned to one every {}.", format_duration(stretch_)));
 }
 
 HostEvidence::Reading& HostEvidence::reading_of(const std::string& device) {
@@ -129,7 +129,7 @@ void HostEvidence::add(const trace::SyncStatus& status) {
 
 void HostEvidence::add(const trace::TimerSample& sample, const std::string& gpu, Nanos tick) {
   if (!sample.after || !sample.stamp) return;
-  auto timer = std::find_if(timers_.begin(), timers_.end(), [&](const Timer& known) { return known.name == gpu; });
+  auto timer = std::ranges::find_if(timers_, [&](const Timer& known) { return known.name == gpu; });
   if (timer == timers_.end())
     timer = timers_.insert(
         timer, {gpu, {Keep::kNarrowest, kClockStretch, room_}, {Keep::kHighest, 2 * kClockStretch, room_}, tick});

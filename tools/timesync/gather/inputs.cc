@@ -24,7 +24,7 @@ bool is_trace(const std::string& head) { return looks_like_trace(head) || head.s
 bool is_binary(std::string head) {
   if (head.empty()) return false;
   std::erase(head, '\0');
-  const auto odd = std::count_if(head.begin(), head.end(), [](unsigned char c) { return c < '\t' || c >= 0x7f; });
+  const auto odd = std::ranges::count_if(head, [](unsigned char c) { return c < '\t' || c >= 0x7f; });
   return odd * 4 >= std::ssize(head) || head.starts_with("PK\3\4");
 }
 

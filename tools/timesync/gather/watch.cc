@@ -63,7 +63,7 @@ class Watcher {
     if (!out_.ptp4l) return;
     trace::SyncStatus status = out_.ptp4l->status;
     const auto steered = [&](const clock::PhcWatch& phc) { return phc.info().index == out_.ptp4l->phc_index; };
-    if (std::any_of(phcs_.begin(), phcs_.end(), steered)) return;
+    if (std::ranges::any_of(phcs_, steered)) return;
     if (status.source == trace::ClockSource::kPhc) {
       status.device = "ptp4l's PHC";
       status.problem = "it is not among the clocks that this process can see";
@@ -73,8 +73,7 @@ class Watcher {
 
   bool undecided() {
     note_phcs();
-    return std::any_of(out_.phcs.begin(), out_.phcs.end(),
-                       [](const auto& status) { return status.phc == PhcState::kUnknown; });
+    return std::ranges::any_of(out_.phcs, [](const auto& status) { return status.phc == PhcState::kUnknown; });
   }
 
   Watched finish() && {

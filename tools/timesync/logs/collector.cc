@@ -155,7 +155,7 @@ Gathered LogCollector::finish() && {
   for (auto& [key, stretches] : stretches_) {
     if (key.from_path) paths.insert(key.host);
     const auto silent = [](const Stretch& stretch) { return stretch.samples.empty(); };
-    if (std::all_of(stretches.begin(), stretches.end(), silent) && !clocks_under(key).empty()) stretches.clear();
+    if (std::ranges::all_of(stretches, silent) && !clocks_under(key).empty()) stretches.clear();
   }
   const std::size_t folder = paths.empty() ? 0 : common_folder(paths);
   for (auto& [key, stretches] : stretches_) {

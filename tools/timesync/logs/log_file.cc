@@ -46,8 +46,7 @@ void LineSplitter::add(std::string_view bytes) {
   if (!std::exchange(started_, true)) refuse_other_kinds(bytes);
   while (!bytes.empty()) {
     // A crash leaves zeros in a log.
-    const auto* const end =
-        std::find_if(bytes.begin(), bytes.end(), [](char c) { return c == '\n' || c == '\r' || c == 0; });
+    const auto* const end = std::ranges::find_if(bytes, [](char c) { return c == '\n' || c == '\r' || c == 0; });
     if (line_.size() <= kMaxLogLine) line_.append(bytes.begin(), end);
     if (end != bytes.begin()) after_return_ = false;
     if (end == bytes.end()) return;

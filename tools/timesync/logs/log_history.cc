@@ -108,18 +108,17 @@ void describe(const LogCollector::Key& key, Series& series) {
 
 std::vector<Series> join_stretches(const LogCollector::Key& key, std::vector<Stretch> stretches) {
   std::erase_if(stretches, [](const Stretch& s) { return s.samples.empty() && s.events.empty(); });
-  const bool dated =
-      std::all_of(stretches.begin(), stretches.end(), [](const Stretch& s) { return s.epoch.has_value(); });
+  const bool dated = std::ranges::all_of(stretches, [](const Stretch& s) { return s.epoch.has_value(); });
   std::stable_sort(stretches.begin(), stretches.end(), [&](const Stretch& a, const Stretch& b) {
     return dated ? *a.epoch + a.first < *b.epoch + b.first : std::pair(-a.age, a.file) < std::pair(-b.age, b.file);
   });
   constexpr std::size_t kSideBySide = 64;
   std::vector<History> histories;
   for (Stretch& next : stretches) {
-    auto home = std::find_if(histories.begin(), histories.end(),
-                             [&](const History& h) { return !next.pid.empty() && h.latest->pid == next.pid; });
+    auto home = std::ranges::find_if(histories,
+                                     [&](const History& h) { return !next.pid.empty() && h.latest->pid == next.pid; });
     if (home == histories.end()) {
-      home = std::find_if(histories.begin(), histories.end(), [&](const History& h) {
+      home = std::ranges::find_if(histories, [&](const History& h) {
         const Stretch& before = *h.latest;
         return !other_process(before, next) || next.first >= before.last || (dated && !same_boot(before, next));
       });

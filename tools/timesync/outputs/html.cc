@@ -24,36 +24,18 @@ void write_judgement(JsonWriter& json, std::string_view key, const Judgement& ju
 }
 
 void write_facts(JsonWriter& json, const ClockResult& clock) {
-  const auto fact = [&](std::string_view label, const std::string& value) {
-    json.array([&] {
-      json.value(label);
-      json.value(value);
-    });
-  };
-  fact("Samples", fmt::format("{} over {}", clock.samples, format_duration(as_real(clock.duration))));
-  if (clock.ahead_of_system) fact("From the system clock", format_offset(as_real(*clock.ahead_of_system)));
+  json.row("Samples", fmt::format("{} over {}", clock.samples, format_duration(clock.duration)));
+  if (clock.ahead_of_system) json.row("From the system clock", format_offset(as_real(*clock.ahead_of_system)));
   if (const auto& offset = clock.offset; offset && is_judged(clock.basis)) {
-    if (!offset->magnitudes) fact("Last offset", format_offset(as_real(offset->last)));
-    fact("RMS offset", format_duration(offset->rms));
-    fact("Worst offset", format_offset(as_real(offset->worst)));
+    if (!offset->magnitudes) json.row("Last offset", format_offset(as_real(offset->last)));
+    json.row("RMS offset", format_duration(offset->rms));
+    json.row("Worst offset", format_offset(as_real(offset->worst)));
   }
-  if (clock.drift) fact("Drift", describe(*clock.drift));
-  if (clock.resolution_ns) fact("Resolution", "±" + format_duration(*clock.resolution_ns));
-  if (clock.tick) fact("Tick", format_duration(as_real(*clock.tick)));
-  if (clock.path_delay_ns) fact("Path delay", format_duration(*clock.path_delay_ns));
-  if (clock.correction_ppb) fact("Frequency correction", format_ppb(*clock.correction_ppb) + " ppb");
-}
-
-void write_events(JsonWriter& json, const ClockResult& clock) {
-  for (std::size_t i = 0; i < std::min(clock.events.size(), kMaxEvents); ++i) {
-    const Event& event = clock.events[i];
-    json.object([&] {
-      json.field("time", event.time);
-      json.field("duration", event.duration);
-      json.field("when", describe_time(clock, event.time));
-      json.field("what", clipped(describe(event), 200));
-    });
-  }
+  if (clock.drift) json.row("Drift", describe(*clock.drift));
+  if (clock.resolution_ns) json.row("Resolution", "±" + format_duration(*clock.resolution_ns));
+  if (clock.tick) json.row("Tick", format_duration(*clock.tick));
+  if (clock.path_delay_ns) json.row("Path delay", format_duration(*clock.path_delay_ns));
+  if (clock.correction_ppb) json.row("Frequency correction", format_ppb(*clock.correction_ppb) + " ppb");
 }
 
 void write_detail(JsonWriter& json, const ClockResult& clock) {
@@ -64,20 +46,17 @@ void write_detail(JsonWriter& json, const ClockResult& clock) {
   write_judgement(json, "drift", clock.drift_judgement);
   write_sentences(json, "notes", clock.notes);
   json.key("facts").array([&] { write_facts(json, clock); });
-  json.key("events").array([&] { write_events(json, clock); });
+  json.objects("events", at_most(clock.events, kMaxEvents), [&](const Event& event) {
+    json.field("time", event.time);
+    json.field("duration", event.duration);
+    json.field("when", describe_time(clock, event.time));
+    json.field("what", clipped(describe(event), 200));
+  });
   json.field("moreEvents", clock.events.size() - std::min(clock.events.size(), kMaxEvents));
   json.text_or_null("origin", clock.plot_origin != 0 ? format_offset(as_real(clock.plot_origin)) : "");
   json.field("originNs", clock.plot_origin);
-  json.key("plot").array([&] {
-    for (const PlotPoint& point : clock.plot) {
-      json.array([&] {
-        json.value(point.time);
-        json.value(point.lowest);
-        json.value(point.highest);
-        json.value(point.counted ? 1 : 0);
-      });
-    }
-  });
+  json.list("plot", clock.plot,
+            [&](const PlotPoint& point) { json.row(point.time, point.lowest, point.highest, point.counted ? 1 : 0); });
   json.objects("stability", clock.stability, [&](const StabilityPoint& point) {
     json.field("tau", point.tau);
     json.field("mtie", point.mtie_ns);
@@ -109,11 +88,7 @@ void write_mask(JsonWriter& json, const Mask& mask) {
     json.key(key).array([&, limit = limit] {
       for (int tenth = -10; tenth <= 30; ++tenth) {
         const double tau = std::pow(10, tenth / 10.0);
-        if (!limit(tau)) continue;
-        json.array([&] {
-          json.value(tau);
-          json.value(limit(tau));
-        });
+        if (limit(tau)) json.row(tau, limit(tau));
       }
     });
   }
@@ -129,8 +104,7 @@ void write_html(std::ostream& out, const ClockReport& report) {
     json.field("limit", report.limits.offset);
     json.field("caveat", kMaskCaveat);
     std::vector<std::string> remarks = report.hops.empty() ? std::vector<std::string>() : describe_synce(report);
-    for (std::size_t i = 0; i < std::min(report.findings.size(), kMaxEvents); ++i)
-      remarks.push_back(describe(report.findings[i]));
+    for (const TimeFinding& finding : at_most(report.findings, kMaxEvents)) remarks.push_back(describe(finding));
     for (std::size_t i = 0; i < std::min<std::size_t>(report.clocks.size(), 4); ++i) {
       if (const auto& holdover = report.clocks[i].holdover)
         remarks.push_back(title_of(report.clocks[i]) + ": " + describe(*holdover, report.limits.offset));
@@ -144,15 +118,12 @@ void write_html(std::ostream& out, const ClockReport& report) {
         json.field(name_of(one), describe(one));
     });
     json.field("clockCount", report.clocks.size());
-    json.key("clocks").array([&] {
-      for (std::size_t i = 0; i < std::min(report.clocks.size(), kMaxListed); ++i)
-        json.object([&] { write_clock(json, report.clocks[i], i < kMaxDetailed); });
-    });
+    std::size_t written = 0;
+    json.objects("clocks", at_most(report.clocks, kMaxListed),
+                 [&](const ClockResult& clock) { write_clock(json, clock, written++ < kMaxDetailed); });
     json.field("deviceCount", report.devices.size());
-    json.key("devices").array([&] {
-      for (std::size_t i = 0; i < std::min(report.devices.size(), kMaxDevices); ++i)
-        json.array([&] { write_device(json, report.devices[i]); });
-    });
+    json.list("devices", at_most(report.devices, kMaxDevices),
+              [&](const Device& device) { json.array([&] { write_device(json, device); }); });
     json.objects("masks", kMasks, [&](const Mask& mask) { write_mask(json, mask); });
   };
   write_page(out, {"nccl-skew clock: " + report.subject, verdict, {"clock.js"}, members});

@@ -63,7 +63,7 @@ void write_overview(std::ostream& out, const std::vector<ClockResult>& clocks, b
   const std::size_t shown = all ? clocks.size() : std::min(clocks.size(), kRows);
   Table rows{{"clock", "against", "verdict", "offset", "drift, ppb", "steps", "holdover"}};
   const auto listed = std::span(clocks).first(shown);
-  const bool ticks = std::any_of(listed.begin(), listed.end(), [](const ClockResult& clock) { return clock.tick; });
+  const bool ticks = std::ranges::any_of(listed, [](const ClockResult& clock) { return clock.tick.has_value(); });
   if (ticks) rows[0].emplace_back("tick");
   for (const ClockResult& clock : listed) {
     std::size_t steps = 0;
@@ -85,7 +85,7 @@ void write_overview(std::ostream& out, const std::vector<ClockResult>& clocks, b
   write_table(out, rows, 3);
   write_rest(out, shown, clocks.size());
   out << "  Offsets are the worst"
-      << (std::any_of(listed.begin(), listed.end(), [](const ClockResult& clock) { return clock.ahead_of_system; })
+      << (std::ranges::any_of(listed, [](const ClockResult& clock) { return clock.ahead_of_system.has_value(); })
               ? "; for a PHC or a GPU, the last from the system clock.\n"
               : ".\n");
 }
@@ -135,11 +135,10 @@ void write_clock(std::ostream& out, const ClockResult& clock, Nanos limit, bool 
   };
   out << '\n';
   write_paragraph(out, "", fmt::format("{}, against {}", title_of(clock), clock.reference));
-  std::string samples = fmt::format("{} in {}", clock.samples, format_duration(as_real(clock.duration)));
+  std::string samples = fmt::format("{} in {}", clock.samples, format_duration(clock.duration));
   if (clock.started) samples += " from " + describe_time(clock, 0);
-  if (clock.interval > 0) samples += ", every " + format_duration(as_real(clock.interval));
-  if (clock.start_up > 0)
-    samples += fmt::format("; {} of start-up is left out", format_duration(as_real(clock.start_up)));
+  if (clock.interval > 0) samples += ", every " + format_duration(clock.interval);
+  if (clock.start_up > 0) samples += fmt::format("; {} of start-up is left out", format_duration(clock.start_up));
   line("samples", samples);
   if (const auto& offset = clock.offset; offset && !is_judged(clock.basis)) {
     if (clock.ahead_of_system)

@@ -32,11 +32,7 @@ Place first_in(const std::string& path) {
 }
 
 std::string text_of(const std::string& path) {
-  try {
-    return access(path.c_str(), F_OK) == 0 ? TextFile(path).read_all(kLargestFile) : "";
-  } catch (const Error& error) {
-    throw Error(path + ": " + error.what());
-  }
+  return naming(path, [&] { return access(path.c_str(), F_OK) == 0 ? TextFile(path).read_all(kLargestFile) : ""; });
 }
 
 void write_to(const std::string& path, int flags, std::string_view text, bool sync) {
@@ -71,8 +67,7 @@ std::vector<HostRecord> HostRecord::all_in(const std::string& root, const std::s
   for (const std::string& name : list_directory(keys_folder.empty() ? top + "/time-keys" : keys_folder)) {
     if (name.ends_with(".pub")) hosts.push_back(name.substr(0, name.size() - 4));
   }
-  std::ranges::sort(hosts);
-  hosts.erase(std::unique(hosts.begin(), hosts.end()), hosts.end());
+  sort_unique(hosts);
   std::vector<HostRecord> records;
   for (const std::string& host : hosts) {
     if (!is_plain_name(host) || host.starts_with('.') || host.size() > 250) continue;
@@ -91,16 +86,14 @@ std::string HostRecord::rotations() const { return text_of(folder() + "/rotation
 Keyring HostRecord::keyring(std::string_view rotations) const {
   const std::string enrolled = text_of(keys_path());
   const std::string known = this->rotations();
-  try {
+  return naming(keys_path(), [&] {
     Keyring keys(host_, enrolled, known + std::string(rotations));
     const std::size_t before =
         rotations.empty() ? keys.rotations().size() : Keyring(host_, enrolled, known).rotations().size();
     if (keys.rotations().size() > before)
       write_to(folder() + "/rotations", O_APPEND, keys.rotations().substr(before), true);
     return keys;
-  } catch (const Error& error) {
-    throw Error(keys_path() + ": " + error.what());
-  }
+  });
 }
 
 std::vector<std::string> HostRecord::files() const {

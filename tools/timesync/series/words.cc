@@ -15,7 +15,7 @@ std::string_view describe(Verdict verdict) {
 
 std::string describe(const Event& event) {
   const std::string detail = event.detail.empty() ? "" : " (" + event.detail + ")";
-  std::string lasting = format_duration(as_real(event.duration));
+  std::string lasting = format_duration(event.duration);
   if (event.open) lasting = event.duration > 0 ? "for the last " + lasting : "from here on";
   if (!event.open) lasting = "for " + lasting;
   const std::string back = event.size ? ", and came back at " + format_offset(as_real(*event.size)) : "";
@@ -62,19 +62,18 @@ std::string describe(const TimeFinding& finding) {
                                : fmt::format("{:.0f} s", as_real(finding.begin.ns) / kSecond);
   return fmt::format("{}{}{} from {}{}: {}", finding.host.empty() ? "" : finding.host + ": ", name_of(finding.kind),
                      finding.proven ? "" : " (likely)", from,
-                     finding.open ? "" : " for " + format_duration(as_real(finding.end - finding.begin)),
-                     finding.summary);
+                     finding.open ? "" : " for " + format_duration(finding.end - finding.begin), finding.summary);
 }
 
 std::string describe(const Holdover& holdover, Nanos limit) {
-  const std::string within = "within ±" + format_duration(as_real(limit));
+  const std::string within = "within ±" + format_duration(limit);
   if (holdover.left)
     return *holdover.left > 0 ? fmt::format("It has no source, and should stay {} for {} more.", within,
-                                            format_duration(as_real(*holdover.left)))
+                                            format_duration(*holdover.left))
                               : fmt::format("It has no source, and may no longer be {}.", within);
   if (holdover.lasts == 0) return fmt::format("With no source, it cannot be counted on to stay {} at all.", within);
   return fmt::format("With no source, it should stay {} for {}{}.", within, holdover.at_least ? "at least " : "",
-                     format_duration(as_real(holdover.lasts)));
+                     format_duration(holdover.lasts));
 }
 
 std::string describe(const Warmth& warmth) {
@@ -103,11 +102,10 @@ std::vector<std::string> describe_synce(const ClockReport& report) {
 std::string headline(const ClockReport& report) {
   const auto count = [&](Verdict verdict) {
     return static_cast<std::uint64_t>(
-        std::count_if(report.clocks.begin(), report.clocks.end(),
-                      [&](const ClockResult& clock) { return clock.verdict() == verdict; }));
+        std::ranges::count_if(report.clocks, [&](const ClockResult& clock) { return clock.verdict() == verdict; }));
   };
   const std::string limits =
-      fmt::format("±{} and ±{:g} ppb", format_duration(as_real(report.limits.offset)), report.limits.drift_ppb);
+      fmt::format("±{} and ±{:g} ppb", format_duration(report.limits.offset), report.limits.drift_ppb);
   std::string counts;
   for (const auto& [verdict, words] : {std::pair{Verdict::kExceeded, "beyond them"},
                                        {Verdict::kUntrusted, "whose time cannot be trusted"},

@@ -38,7 +38,7 @@ std::size_t settling_samples(std::span<const Sample> locked) {
 
 // `life` is one run of the daemon. Returns how many of its samples belong to its start-up.
 std::size_t start_up_samples(std::span<const Sample> life, bool start_seen, bool ever_locks) {
-  const auto lock = std::find_if(life.begin(), life.end(), [](const Sample& s) { return s.lock == Lock::kLocked; });
+  const auto lock = std::ranges::find_if(life, [](const Sample& s) { return s.lock == Lock::kLocked; });
   if (lock == life.end())
     return ever_locks && !life.empty() && life.back().time - life.front().time < kLongestSettling ? life.size() : 0;
   if (lock == life.begin() && !start_seen) return 0;
@@ -47,8 +47,7 @@ std::size_t start_up_samples(std::span<const Sample> life, bool start_seen, bool
 
 Nanos leave_out_start_ups(Series& series) {
   Samples& samples = series.samples;
-  const bool ever_locks =
-      std::any_of(samples.begin(), samples.end(), [](const Sample& s) { return s.lock == Lock::kLocked; });
+  const bool ever_locks = std::ranges::any_of(samples, [](const Sample& s) { return s.lock == Lock::kLocked; });
   Nanos first = 0;
   auto begin = samples.begin();
   bool start_seen = false;
@@ -208,9 +207,7 @@ void add_steps(const Samples& samples, std::vector<Event>& events) {
   }
 }
 
-void sort_by_time(std::vector<Event>& events) {
-  std::stable_sort(events.begin(), events.end(), [](const Event& a, const Event& b) { return a.time < b.time; });
-}
+void sort_by_time(std::vector<Event>& events) { std::ranges::stable_sort(events, {}, &Event::time); }
 
 // The first start and the first source are no news, and nor is a source that is named again.
 void drop_repeats(const Series& series, std::vector<Event>& events) {

@@ -21,8 +21,7 @@ Place Uplink::send(Place written) {
   const auto ask = [&](const std::string& lines) {
     client.send(wire::MessageType::kQuestion, fmt::format("{}{}\n{}", kRecordQuestion, record_.host(), lines));
     Place wanted;
-    std::istringstream(client.receive(wire::MessageType::kAnswer)) >> wanted.chain >> wanted.number;
-    client.receive(wire::MessageType::kAnswer);
+    std::istringstream(client.receive_answer(kBatchBytes)) >> wanted.chain >> wanted.number;
     return wanted;
   };
   const Place wanted = ask("");

@@ -1,4 +1,4 @@
-// Values to bytes and back, between processes of the same build. Nothing is stored in this form.
+// Values to bytes and back, between processes that have the same structures. Only caches are stored in this form.
 //
 // It takes plain data, the standard containers, aggregates of those, and classes whose `members()` ties their state.
 #pragma once
@@ -11,7 +11,7 @@
 #include <type_traits>
 #include <variant>
 
-#include "util/error.h"
+#include "error.h"
 
 namespace nccl_skew::packing {
 
@@ -72,8 +72,11 @@ struct Reader {
   static constexpr bool kReads = true;
   std::string_view rest;
 
-  void bytes(void* data, std::size_t size) {
+  void expect(std::size_t size) const {
     if (size > rest.size()) throw Error("the processes do not understand each other; are they all the same nccl-skew?");
+  }
+  void bytes(void* data, std::size_t size) {
+    expect(size);
     if (size > 0) std::memcpy(data, rest.data(), size);
     rest.remove_prefix(size);
   }
@@ -93,15 +96,14 @@ template <class Io, class T>
 void carry_container(Io& io, T& items) {
   std::size_t size = items.size();
   carry(io, size);
-  if constexpr (requires { items.resize(size); }) {
+  if constexpr (Plain<typename T::value_type> && requires { items.data(); }) {
+    if constexpr (Io::kReads) io.expect(size);
     items.resize(size);
-    if constexpr (Plain<typename T::value_type> && requires { items.data(); }) {
-      io.bytes(items.data(), size * sizeof(typename T::value_type));
-    } else {
-      for (auto& item : items) carry(io, item);
-    }
+    io.bytes(items.data(), size * sizeof(typename T::value_type));
   } else if constexpr (!Io::kReads) {
     for (auto& item : items) carry(io, item);
+  } else if constexpr (requires { items.emplace_back(); }) {
+    for (; size > 0; --size) carry(io, items.emplace_back());
   } else {
     for (; size > 0; --size) {
       typename T::key_type key{};
@@ -126,6 +128,10 @@ void carry(Io& io, T& value) {
     bool present = value.has_value();
     carry(io, present);
     if (present) carry(io, value ? *value : value.emplace(typename T::value_type{}));
+  } else if constexpr (std::is_same_v<T, bool>) {
+    char byte = value ? 1 : 0;
+    carry(io, byte);
+    value = byte != 0;
   } else if constexpr (Plain<T>) {
     io.bytes(&value, sizeof value);
   } else if constexpr (kIsA<T, std::variant>) {
