@@ -149,7 +149,7 @@ def test_an_importer_is_found_from_nsys_on_the_path_and_its_failure_loses_nothin
         ("--format perfetto", 2, "binary"),
         ("--format csv --merge a.nsys-rep", 2, "go with --format nsight"),
         ("--format csv --around 1s", 2, "goes with --worst"),
-        ("--format csv --worst 0", 2, "from 1 up"),
+        ("--format csv --worst 0", 2, "whole number from 1"),
         ("--format csv -o a.csv --from 1h", 1, "no operation"),
         ("--format perfetto -o a.pftrace --from 1h", 1, "no operation"),
         ("--format nvtxt --merge missing.nsys-rep", 1, "cannot read missing.nsys-rep"),
