@@ -12,7 +12,7 @@ from pathlib import Path
 
 sys.path.extend(str(Path(__file__).parents[1] / folder) for folder in (".", "rig"))
 from fabric import LEAVES, SPINES, Fabric
-from plant import Fault, Training, named_ports
+from plant import FAULTS, SMALL_MESSAGES, Fault, Training, named_ports
 from rig import Rig
 from tool import Tool, findings
 
@@ -24,13 +24,15 @@ def record(rig, folder, kind, seed):
     errors = {draw.choice(LEAVES + SPINES): draw.choice([-3600, -5, 37])} if draw.random() < 1 / 3 else {}
     calm_s = draw.choice([0, 1.5, 2.5])
     with Fabric(f"skew{os.getpid()}") as fabric:
-        training = Training(fabric, rig, folder)
+        training = Training(
+            fabric, rig, folder, SMALL_MESSAGES if kind.startswith("jitter") or kind == "quiet-small" else {}
+        )
         with training.running(form=draw.choice(["json", "event"]), clock_errors_s=errors):
             time.sleep(calm_s)
-            if kind != "quiet":
+            if not kind.startswith("quiet"):
                 training.plant(fault)
             time.sleep(6.5 - calm_s)
-    truth = [] if kind == "quiet" else [fault.truth]
+    truth = [] if kind.startswith("quiet") else [fault.truth]
     (folder / "truth.json").write_text(json.dumps({"from": training.began, "ports": truth}))
 
 
@@ -46,9 +48,9 @@ def score(tool, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build/release"))
-    parser.add_argument("--kinds", default="collision,neighbour,microbursts,lossy")
-    parser.add_argument("--each", type=int, default=25)
-    parser.add_argument("--seed", type=int, default=3000)
+    parser.add_argument("--kinds", default=",".join(FAULTS))
+    parser.add_argument("--each", type=int, default=15)
+    parser.add_argument("--seed", type=int, default=5000)
     parser.add_argument("--keep", type=Path, help="a folder for the cases; those that are there are only scored")
     arguments = parser.parse_args()
     rig, tool = Rig(arguments.build), Tool(arguments.build / "bin/nccl-skew")

@@ -137,7 +137,7 @@ class Fabric:
             details = dict(word.split(":", 1) for word in words if ":" in word)
             receiver = next(host for host in HOSTS if address(host) == far.split(":")[0])
             if (
-                int(details.get("bytes_acked", 0)) > 200_000
+                int(details.get("bytes_acked", 0)) > 50_000
                 and int(details.get("lastsnd", 0)) < 1500
                 and receiver in NODES
             ):
@@ -160,6 +160,23 @@ class Fabric:
                 return
         raise AssertionError("no seed hashes the flows so")
 
+    def hold_packets(self, switch, far, port):
+        """Datagrams to that UDP port go round through the switch's port for ever, so its queue is as long as they are.
+
+        No process could pace them finely enough. The port loses its burst allowance, under which nothing would wait.
+        """
+        near_port, far_port = port_to(far), port_to(switch)
+        self.run(switch, f"ip link add back mtu 9000 up type veth peer name loop mtu 9000 netns {self.namespace(far)}")
+        self.run(far, "ip link set loop up")
+        rule = f"protocol ip u32 match ip protocol 17 0xff match ip dport {port} 0xffff action mirred egress redirect"
+        for name, source, target in ((far, far_port, "loop"), (switch, "back", near_port)):
+            self.run(
+                name,
+                "tc -batch -",
+                [f"qdisc add dev {source} ingress", f"filter add dev {source} ingress {rule} dev {target}"],
+            )
+        self.run(switch, "tc -batch -", shapers("change", near_port, 1))
+
     def lose_packets(self, switch, far, share):
         """The cable from a switch garbles some, which its far end then counts and drops."""
         port = port_to(switch)
@@ -178,16 +195,21 @@ class Fabric:
         )
 
 
-def queues(port):
-    lines = [
-        f"qdisc add dev {port} root handle 1: htb default 10",
-        f"class add dev {port} parent 1: classid 1:1 htb rate {RATE} burst 20000 cburst 20000 quantum 9014",
-    ]
+def shapers(verb, port, burst):
+    shape = f"ceil {RATE} burst {burst} cburst {burst} quantum 9014"
+    lines = [f"class {verb} dev {port} parent 1: classid 1:1 htb rate {RATE} {shape}"]
     for handle, priority in ((0x10, 1), (0x13, 0)):
-        shape = f"rate {RATE // 50} ceil {RATE} burst 20000 cburst 20000 quantum 9014 prio {priority}"
-        lines.append(f"class add dev {port} parent 1:1 classid 1:{handle:x} htb {shape}")
-        lines.append(f"qdisc add dev {port} parent 1:{handle:x} handle {handle:x}: bfifo limit {QUEUE_BYTES}")
+        lines.append(
+            f"class {verb} dev {port} parent 1:1 classid 1:{handle:x} htb rate {RATE // 50} {shape} prio {priority}"
+        )
     return lines
+
+
+def queues(port):
+    buffers = [
+        f"qdisc add dev {port} parent 1:{handle:x} handle {handle:x}: bfifo limit {QUEUE_BYTES}" for handle in QUEUES
+    ]
+    return [f"qdisc add dev {port} root handle 1: htb default 10", *shapers("add", port, 20000), *buffers]
 
 
 def can_build():

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import shlex
+import socket
 import subprocess
 import sys
 import time
@@ -15,15 +16,18 @@ from fabric import HOSTS, LEAVES, NODES, RATE, SPINES, address, port_to
 from rig import Job
 
 SINK = 9000
+UDP_HEADERS = 42
+# Microseconds show only in a job that latency bounds.
+SMALL_MESSAGES = {"RIG_ELEMENTS": "64", "RIG_COMPUTE_US": "2000"}
 # What each is to be called.
 FAULTS = {
     "collision": "ecmp_collision",
     "neighbour": "noisy_neighbour",
     "microbursts": "microburst",
     "lossy": "bad_cable",
-    "jitter20": "microburst",
-    "jitter50": "microburst",
-    "jitter100": "microburst",
+    "jitter20": "noisy_neighbour",
+    "jitter50": "noisy_neighbour",
+    "jitter100": "noisy_neighbour",
 }
 
 
@@ -123,13 +127,18 @@ class Training:
             for p in itertools.count(20000)
             if self.fabric.spine_of(sender, receiver, p, SINK, protocol) == fault.spine
         )
+        if fault.kind.startswith("jitter"):
+            # A packet waits for the datagram that is queued, and for half of the one that is being sent.
+            size = RATE * int(fault.kind.removeprefix("jitter")) // 12_000_000 - UDP_HEADERS
+            self.fabric.hold_packets(fault.leaf, fault.spine, SINK)
+            with self.fabric.entered(sender), socket.socket(type=socket.SOCK_DGRAM) as datagram:
+                datagram.bind(("", next(ports)))
+                datagram.sendto(bytes(size), (address(receiver), SINK))
+            return
         while str(SINK) not in self.fabric.run(receiver, "ss -tlnH"):
             time.sleep(0.02)
         if fault.kind == "neighbour":
             words = ["bulk", address(receiver), SINK, *itertools.islice(ports, round(2 * fault.strength))]
-        elif fault.kind == "microbursts":
-            words = ["bursts", address(receiver), SINK, next(ports), int(400_000 * fault.strength), 0.15]
         else:
-            held_us = int(fault.kind.removeprefix("jitter"))
-            words = ["bursts", address(receiver), SINK, next(ports), RATE * held_us // 8_000_000, 0.002]
+            words = ["bursts", address(receiver), SINK, next(ports), int(400_000 * fault.strength), 0.15]
         self.fabric.start(sender, *program, *words, stderr=subprocess.DEVNULL)

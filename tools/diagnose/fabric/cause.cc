@@ -95,10 +95,10 @@ std::string describe_bytes(double bytes) {
                      std::array{"B", "kB", "MB", "GB", "TB", "PB"}.at(static_cast<std::size_t>(power)));
 }
 
-std::string describe_evidence(const PortBlame& port) {
+std::string describe_evidence(const PortBlame& port, const Trouble& trouble) {
   const PortBlame::Evidence& seen = port.evidence;
   std::string counts;
-  if (seen.peak_queue_bytes.value_or(0) >= threshold::kShallowestQueue)
+  if (trouble.depth > 0 || seen.peak_queue_bytes.value_or(0) >= threshold::kShallowestQueue)
     list_item(counts, "a queue of up to " + describe_bytes(seen.peak_queue_bytes.value_or(0)));
   for (const auto& [count, noun] : {std::pair(seen.errors, "error"),
                                     {seen.discards, "discard"},
@@ -158,7 +158,7 @@ PortBlame blame(const Scene& scene, const Case& found) {
   // What never ceases may be chance, unless the port is known to be on the way and more than one thing points to it.
   const bool placed = found.victims.front()->way.known() && (far != nullptr || port.hop.host != kNobody);
   blamed.proven = found.alone && (found.timed || (placed && found.victims.size() + trouble.signals.size() > 2));
-  blamed.summary = describe_evidence(blamed);
+  blamed.summary = describe_evidence(blamed, trouble);
   return blamed;
 }
 

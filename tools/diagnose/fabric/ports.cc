@@ -112,8 +112,13 @@ class PortFindings {
                     .begin = std::max(port.begin, report_.begin),
                     .end = std::min(port.end, report_.end)};
     LinkSeries::Cell total;
+    std::vector<float> delays;
     for (const Link& link : links) {
-      for (const std::size_t bin : found.trouble->bins) total.add(scene_.links().links.at(link)[bin]);
+      for (const std::size_t bin : found.trouble->bins) {
+        const LinkSeries::Cell& cell = scene_.links().links.at(link)[bin];
+        total.add(cell);
+        if (!std::isnan(cell.delay)) delays.push_back(cell.delay);
+      }
       for (auto [at, end] = accounts_.equal_range(link); at != end; ++at) {
         finding.wait += at->second->shown_wait;
         finding.whole_wait += at->second->wait;
@@ -123,7 +128,7 @@ class PortFindings {
     const Nanos excess = std::max<Nanos>(to_nanos(total.time - total.sound), 1);
     if (finding.delay == 0) finding.delay = excess;
     finding.occurrences = static_cast<std::uint64_t>(total.messages) / std::max<std::size_t>(links.size(), 1);
-    finding.size = to_nanos(as_real(excess) / std::max<double>(total.messages, 1));
+    finding.size = to_nanos(std::max<double>(as_real(excess) / std::max<double>(total.messages, 1), median(delays)));
     const bool unbroken = as_real(found.trouble->bins.size()) * as_real(scene_.links().width) >=
                           threshold::kSteadyShare * as_real(port.end - port.begin);
     finding.pattern = unbroken ? Pattern::kSteady : Pattern::kIntermittent;

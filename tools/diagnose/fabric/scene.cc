@@ -9,6 +9,8 @@ namespace {
 
 constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 
+}  // namespace
+
 std::vector<double> known_of(const Series& series, const Bins& bins) {
   std::vector<double> known;
   for (const std::size_t bin : bins) {
@@ -16,8 +18,6 @@ std::vector<double> known_of(const Series& series, const Bins& bins) {
   }
   return known;
 }
-
-}  // namespace
 
 std::optional<double> mean_of(const Series& series, const Bins& bins) {
   const std::vector<double> known = known_of(series, bins);

@@ -9,6 +9,7 @@ namespace nccl_skew {
 using Series = std::vector<double>;
 using Bins = std::vector<std::size_t>;
 
+std::vector<double> known_of(const Series& series, const Bins& bins);
 // Nothing if none of them is known.
 std::optional<double> sum_of(const Series& series, const Bins& bins);
 std::optional<double> mean_of(const Series& series, const Bins& bins);

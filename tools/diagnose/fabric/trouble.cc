@@ -45,9 +45,23 @@ Levels usual_levels(const Scene& scene) {
   return levels;
 }
 
+// For how long a queue holds each packet, which by Little's law is its mean depth over its rate. That mean is sampled,
+// so this is known only while the queue stands.
+Series queueing_times(const Scene& scene, const PortRef& port) {
+  const Series peaks = depths_of(scene, port);
+  const Series octets = scene.series(port, kOctetsOut);
+  Series times = scene.series(port, kMeanDepth);
+  for (const std::size_t bin : scene.all_bins()) {
+    const bool stands = octets[bin] > 0 && times[bin] >= threshold::kStandingDepth * peaks[bin];
+    times[bin] = stands ? times[bin] / octets[bin] * as_real(scene.links().width) : 0;
+  }
+  return times;
+}
+
 std::optional<Trouble> examine(const Scene& scene, const PortRef& port, Trouble::Kind kind, const Levels& usual) {
   enum State { kUnseen, kCalm, kTroubled };
   Trouble trouble{kind, &port};
+  const Series waits = kind == Trouble::kQueue ? queueing_times(scene, port) : Series();
   std::vector<State> states(scene.all_bins().size());
   for (std::size_t i = 0; i < kWatched.size(); ++i) {
     if (kind_of(kWatched[i]) != kind) continue;
@@ -55,9 +69,9 @@ std::optional<Trouble> examine(const Scene& scene, const PortRef& port, Trouble:
     const bool depth = is_depth(kWatched[i]);
     const double own =
         quantile_of(series, 0.95).value_or(0) * (depth ? threshold::kShareOfWorstDepth : threshold::kShareOfWorstCount);
-    const double limit =
-        std::max({threshold::kAboveOtherPorts * usual[i], own, depth ? threshold::kShallowestQueue : 0});
     for (const std::size_t bin : scene.all_bins()) {
+      const double least = depth && waits[bin] < threshold::kShortestQueueing ? threshold::kShallowestQueue : 0;
+      const double limit = std::max({threshold::kAboveOtherPorts * usual[i], own, least});
       if (series[bin] > limit) trouble.signals.insert(kWatched[i]);
       if (!std::isnan(series[bin])) states[bin] = std::max(states[bin], series[bin] > limit ? kTroubled : kCalm);
     }
@@ -68,6 +82,9 @@ std::optional<Trouble> examine(const Scene& scene, const PortRef& port, Trouble:
   }
   if (trouble.signals.contains(kPeakDepth)) {
     trouble.depth = mean_of(depths_of(scene, port), trouble.bins).value_or(0);
+    std::vector<double> own;
+    for (const std::size_t bin : trouble.bins) own.push_back(waits[bin]);
+    trouble.queueing = median(own);
   } else if (trouble.signals.size() == 1) {
     const double count = sum_of(watched(scene, port, *trouble.signals.begin()), trouble.bins).value_or(0);
     const double octets =

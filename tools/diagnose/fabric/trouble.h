@@ -13,6 +13,7 @@ struct Trouble {
   Bins calm;
   std::set<Signal> signals;  // that stand out
   double depth = 0;          // the queue's usual peak in those bins, or 0
+  double queueing = 0;       // for how long it then holds each packet, if it never empties; else 0
   bool faint = false;        // too little to explain a link that is always slow
 
   // Data and acknowledgements cross a cable in opposite directions, and the loss of either stalls a flow.

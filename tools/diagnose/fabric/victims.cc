@@ -8,6 +8,8 @@ namespace {
 struct Slowness {
   Series mean;
   Series worst;
+  Series delay;  // in nanoseconds
+  LinkSeries::Cell total;
 
   explicit Slowness(const std::vector<LinkSeries::Cell>& cells) {
     constexpr double kQuickest = 0.25;
@@ -15,6 +17,8 @@ struct Slowness {
       const bool timed = cell.timed();
       mean.push_back(timed ? std::log(std::max(cell.slowness(), kQuickest)) : NAN);
       worst.push_back(timed ? std::log1p(cell.worst * cell.messages / cell.sound) : NAN);
+      delay.push_back(cell.delay);
+      total.add(cell);
     }
   }
 };
@@ -63,6 +67,21 @@ bool span_alike(const Finding& finding, const Trouble& trouble, const Report& re
          threshold::kMostOfTheTime * as_real(std::max(end - begin, finding.end - finding.begin));
 }
 
+// A standing queue delays even the quickest message, by about as long as it holds a packet. Quantiles let the switch's
+// clock be off by a bin or two.
+Explanation explain_delay(const Slowness& link, const Trouble& trouble) {
+  std::vector<double> during = known_of(link.delay, trouble.bins);
+  const std::vector<double> calm = known_of(link.delay, trouble.calm);
+  if (trouble.queueing < threshold::kShortestQueueing || during.size() < threshold::kFewestBins) return {};
+  const bool timed = calm.size() >= threshold::kFewestBins;
+  const double rise = quantile(during, 0.25) - (timed ? median(calm) : 0);
+  const double least =
+      std::max({trouble.queueing / threshold::kQueueingSlack, threshold::kAgreementAlone * median_deviation(calm),
+                threshold::kNotableDelay * link.total.sound / link.total.messages});
+  if (rise < least || rise > threshold::kQueueingSlack * trouble.queueing) return {};
+  return {nullptr, timed ? threshold::kAgreementAlone : threshold::kUntimedScore, timed};
+}
+
 // `finding` is the one that names the link already, if any.
 Explanation explain(const Slowness& link, const Trouble& trouble, const Finding* finding, const Report& report) {
   const Moments during(link.mean, trouble.bins);
@@ -76,6 +95,7 @@ Explanation explain(const Slowness& link, const Trouble& trouble, const Finding*
   } else if (slow && during.mean - calm.mean >= slower && agreement >= threshold::kAgreementAlone) {
     return {nullptr, agreement, true};
   }
+  if (const Explanation delayed = explain_delay(link, trouble); delayed.score > 0) return delayed;
   const auto slow_bins = std::ranges::count_if(trouble.bins, [&](std::size_t bin) { return link.mean[bin] >= slower; });
   const bool ceaseless = slow && as_real(slow_bins) >= threshold::kMostOfTheTime * during.count &&
                          during.count >= threshold::kMostOfTheTime * (during.count + calm.count);
@@ -118,7 +138,10 @@ std::vector<Case> find_victims(const Scene& scene, const std::vector<Trouble>& t
   for (const Scene::Flow& flow : scene.flows()) {
     const Finding* finding = named[flow.link];
     const Slowness slowness(*flow.cells);
-    if (finding == nullptr && peak_of(slowness.mean, scene.all_bins()).value_or(0) < std::log(threshold::kSlowerAlone))
+    if (finding == nullptr &&
+        peak_of(slowness.mean, scene.all_bins()).value_or(0) < std::log(threshold::kSlowerAlone) &&
+        peak_of(slowness.delay, scene.all_bins()).value_or(0) <
+            threshold::kShortestQueueing / threshold::kQueueingSlack)
       continue;
     std::vector<Explanation> all;
     for (Case& one : cases) {

@@ -12,6 +12,11 @@ bool counts(const Layout& layout, std::span<const Outcome> outcomes, const Wire&
   return measurable(wire) && outcomes[wire.operation].in_time && !layout.operations()[wire.operation].first;
 }
 
+// Its receiver was ready first, so its time is the whole way. Otherwise part of the way was behind it by then.
+bool is_awaited(const Wire& wire) { return wire.end - wire.begin + kMicrosecond < wire.arrived - wire.free; }
+
+std::uint64_t floor_key(std::uint64_t site) { return hash_of(site, 1); }
+
 }  // namespace
 
 std::uint64_t kind_of(const Operation& operation, const Outcome& outcome) {
@@ -57,16 +62,26 @@ LinkSeries::Cell& LinkSeriesMeter::cell(const Link& link, Nanos time) {
 }
 
 // Messages that are in flight together are seen to arrive in clumps, so only a bin's mean says how fast a link is.
+// A queue that never empties shows in its quickest message, however noisy the hosts are.
 void LinkSeriesMeter::add_times(const Layout& layout, std::span<const Outcome> outcomes) {
-  std::map<std::tuple<std::uint64_t, Link, std::size_t>, std::pair<double, double>> sums;
+  struct Sum {
+    double time = 0;
+    double weight = 0;
+    Nanos quickest = kMaxTime;
+  };
+  std::map<std::tuple<std::uint64_t, Link, std::size_t>, Sum> sums;
   for (const Wire& wire : layout.segment().wires) {
     if (!counts(layout, outcomes, wire)) continue;
-    auto& [time, weight] = sums[{site_of(layout, wire), link_of(wire), bin_of(wire.end)}];
+    auto& [time, weight, quickest] = sums[{site_of(layout, wire), link_of(wire), bin_of(wire.end)}];
     time += as_real(wire.end - wire.begin);
     weight += weight_of(wire.bytes);
+    if (is_awaited(wire)) quickest = std::min(quickest, wire.end - wire.begin);
   }
   Pool<double> pool;
-  for (const auto& [key, sum] : sums) pool.add(std::get<0>(key), sum.first / sum.second);
+  for (const auto& [key, sum] : sums) {
+    pool.add(std::get<0>(key), sum.time / sum.weight);
+    if (sum.quickest != kMaxTime) pool.add(floor_key(std::get<0>(key)), as_real(std::max(sum.quickest, kMicrosecond)));
+  }
   const std::vector<double> paces = pool.settle(layout.workers(), [&](std::uint64_t site, std::vector<double>& all) {
     const double now = std::max(quantile(all, 0.3), 1e-6);
     double& known = paces_.emplace(site, now).first->second;
@@ -76,8 +91,11 @@ void LinkSeriesMeter::add_times(const Layout& layout, std::span<const Outcome> o
   for (const Wire& wire : layout.segment().wires) {
     if (!counts(layout, outcomes, wire)) continue;
     const auto time = static_cast<float>(wire.end - wire.begin);
-    const auto sound = static_cast<float>(paces[pool.find(site_of(layout, wire))] * weight_of(wire.bytes));
-    cell(link_of(wire), wire.end).add({1, time, sound, time - sound});
+    const std::uint64_t site = site_of(layout, wire);
+    const auto sound = static_cast<float>(paces[pool.find(site)] * weight_of(wire.bytes));
+    LinkSeries::Cell own{1, time, sound, time - sound};
+    if (is_awaited(wire)) own.delay = time - static_cast<float>(paces[pool.find(floor_key(site))]);
+    cell(link_of(wire), wire.end).add(own);
   }
 }
 

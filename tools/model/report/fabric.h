@@ -1,6 +1,8 @@
 // The job's links over time, and the switch ports that slowed them.
 #pragma once
 
+#include <cmath>
+#include <limits>
 #include <map>
 #include <optional>
 #include <string>
@@ -26,10 +28,12 @@ struct LinkSeries {
     float sound = 0;  // what they would have taken on a sound link
     float worst = 0;  // one message's excess
     float bytes = 0;  // of all messages, as estimated from those
+    // The least by which an awaited message took longer than the quickest on a sound link. NaN if none was awaited.
+    float delay = std::numeric_limits<float>::quiet_NaN();
 
     void add(const Cell& more) {
-      *this = {messages + more.messages, time + more.time, sound + more.sound, std::max(worst, more.worst),
-               bytes + more.bytes};
+      *this = {messages + more.messages,    time + more.time,   sound + more.sound,
+               std::max(worst, more.worst), bytes + more.bytes, std::fmin(delay, more.delay)};
     }
     bool timed() const { return sound > 0; }
     double slowness() const { return time / sound; }

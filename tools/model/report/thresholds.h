@@ -129,6 +129,14 @@ inline constexpr double kShareOfWorstDepth = 0.25;
 inline constexpr double kShareOfWorstCount = 0.05;
 // A few packets wait in any queue.
 inline constexpr double kShallowestQueue = 32 << 10;
+// A shallower one counts if it stands, with this share of its peak on average, and holds each packet this long.
+inline constexpr double kStandingDepth = 0.25;
+inline constexpr double kShortestQueueing = 5.0 * kMicrosecond;
+// A link's delay may be this many times more or less than that: the first packet of a message finds the queue at its
+// shortest, a port's queues share its rate, and its scheduler adds some.
+inline constexpr double kQueueingSlack = 4;
+// A smaller share of a sound message's time is not worth an operator's.
+inline constexpr double kNotableDelay = 0.05;
 // Errors that never cease explain a link only from so many, and at this rate for a byte.
 inline constexpr double kFewestErrors = 10;
 inline constexpr double kLowestErrorRate = 1e-10;
