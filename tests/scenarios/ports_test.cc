@@ -53,6 +53,49 @@ TEST(Ports, JitterOfSomeMicrosecondsLeadsToItsQueue) {
   }
 }
 
+// From half-way, the uplink of leaf0 to spine1 sends 1 Gb/s and holds each packet that long. No other port has a queue.
+Report with_standing_queue(const sim::Plan& plan, double queueing) {
+  constexpr double kBytesInANanosecond = 0.125;
+  const auto telemetry = [=](WallTime begin, WallTime end) {
+    SwitchTelemetry shallow = *count(begin, end, 0, 2);
+    for (auto& [name, ports] : shallow.switches) {
+      for (auto& [interface, port] : ports) {
+        Counter depth{Signal::kMeanDepth, "3", port.counters.front().spans};
+        Counter octets{Signal::kOctetsOut, "", depth.spans};
+        for (Counter::Span& span : octets.spans) span.value = kBytesInANanosecond * kSecond;
+        for (Counter::Span& span : depth.spans) {
+          const bool stands = name == "leaf0" && interface == "to-spine1" && span.end - begin > end - span.begin;
+          span.value = stands ? queueing * kBytesInANanosecond : 0;
+        }
+        port.counters = {depth, octets};
+      }
+    }
+    return std::make_shared<const SwitchTelemetry>(std::move(shallow));
+  };
+  return report_on(plan, {.fabric = std::make_shared<const FabricSources>(FabricSources{.telemetry = telemetry})});
+}
+
+TEST(Ports, AShallowQueueThatStandsIsNamedByTheQuickestMessages) {
+  for (const double delay : {8 * kUs, 20 * kUs, 100 * kUs}) {
+    const sim::Fault fault{kSlowLink, delay, {}, {{0, 2, 0}}, 100};
+    const Report report = with_standing_queue({.data = 16, .steps = 200, .piece = 20 * kMs, .faults = {fault}}, delay);
+    ASSERT_EQ(report.findings.size(), 1U) << delay << " " << verdict(report);
+    const Finding& finding = report.findings[0];
+    ASSERT_EQ(finding.ports.size(), 1U) << delay;
+    EXPECT_EQ(finding.ports[0].switch_name + " " + finding.ports[0].interface, "leaf0 to-spine1");
+    EXPECT_EQ(finding.links, (std::vector<Link>{{0, 2, 0}}));
+    EXPECT_NEAR(as_real(finding.size), delay, delay / 3);
+  }
+}
+
+TEST(Ports, AStandingQueueThatDelaysNoLinkAccusesNobody) {
+  for (std::uint64_t seed = 1; seed <= 12; ++seed) {
+    const sim::Plan plan{
+        .seed = seed, .data = 16, .steps = 200, .piece = 20 * kMs, .tree = seed % 2 == 0, .ntp = seed > 6};
+    EXPECT_EQ(verdict(with_standing_queue(plan, seed % 3 == 0 ? 50 * kUs : 6 * kUs)), "") << seed;
+  }
+}
+
 TEST(Ports, APortThatIsAlwaysBusyDoesNotClearABadNic) {
   const sim::Fault fault{kSlowNic, 200 * kUs, {}, {{0, 2, 0}, {2, 4, 0}, {0, 2, 1}, {2, 4, 1}}};
   const Report report = with_counters({.data = 16, .steps = 200, .piece = 20 * kMs, .faults = {fault}}, 100 * kUs, 0);
