@@ -31,13 +31,13 @@ def test_the_price_of_a_delay_is_the_change_in_run_time(timed, tool, tmp_path, f
         gain = timed(f"delayed{number}", **fault) - timed(f"healthy{number}")
         report = tool.report(tmp_path / f"delayed{number}")
         measured = gain * 1e9 / (report["job"]["end_ns"] - report["job"]["begin_ns"])
-        return report["findings"][0]["lost_share"] - measured, measured, report
+        late = report["findings"][0]
+        assert (late["cause"], late["ranks"]) == ("arrival_jitter", [1])
+        assert report["steps"]["operations"] == 4
+        return late["lost_share"] - measured, measured, late
 
     # The machine may be slower in one run of a pair, so the pair with the median error is judged.
-    _, measured, report = sorted(map(pair, range(3)), key=lambda found: found[0])[1]
-    late = report["findings"][0]
+    _, measured, late = sorted(map(pair, range(3)), key=lambda found: found[0])[1]
     print(f"measured {measured:.3f}, lost_share {late['lost_share']:.3f}, share_of_run {late['share_of_run']:.3f}")
-    assert (late["cause"], late["ranks"]) == ("arrival_jitter", [1])
     assert late["lost_share"] == pytest.approx(measured, abs=0.05)
     assert late["lost_share_lower"] <= measured <= late["lost_share_upper"]
-    assert report["steps"]["operations"] == 4

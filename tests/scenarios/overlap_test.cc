@@ -196,20 +196,24 @@ TEST(Acknowledgements, NameASlowHostInARingWhoseClocksAreOnNtp) {
   expect_right(plan);
 }
 
+void expect_no_offsets(const sim::Plan& plan) {
+  for (const auto& host : expect_right(plan).hosts) EXPECT_LT(std::abs(host.clock_offset.value().estimate), 2000);
+}
+
 // Taken for acknowledgements, they would turn the slow links' time into an offset.
 TEST(Acknowledgements, AreNotSeenInASocketsCompletions) {
   sim::Plan plan = plan_of(Shape::kDdp);
   plan.rdma = false;
   plan.model.reads_loss = false;
   plan.faults = {{.type = kSlowNetwork, .size = 2, .ranks = plan.ranks_on(2)}};
-  for (const auto& host : expect_right(plan).hosts) EXPECT_LT(std::abs(host.clock_offset.value().estimate), 2000);
+  expect_no_offsets(plan);
 }
 
 TEST(Acknowledgements, AreNotTrustedWhereOneHostIsSlowToNoticeThem) {
   sim::Plan plan = plan_of(Shape::kDdp);
   plan.model.reads_loss = false;
   plan.first_hosts_polling = 0.8 * kMs;
-  for (const auto& host : expect_right(plan).hosts) EXPECT_LT(std::abs(host.clock_offset.value().estimate), 2000);
+  expect_no_offsets(plan);
 }
 
 TEST(SlowNetwork, IsPricedWhereItsRingsMembersLeaveFarApart) {
