@@ -39,6 +39,13 @@ std::vector<std::string> list_directory(const std::string& path) {
   return names;
 }
 
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  for (std::size_t at = 0; at < text.size(); at += parts.back().size() + 1)
+    parts.emplace_back(text.substr(at, text.find(separator, at) - at));
+  return parts;
+}
+
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";

@@ -1,12 +1,9 @@
-// bench-overlap FIRST_SEED JOBS [--live] [--sockets] [--healthy] [--misses] [--shape NAME]
-//     scores so many jobs of each shape, as Markdown
-// bench-overlap --write SHAPE SEED DIR
-//     writes one of those jobs' traces
 #include <fmt/core.h>
 
 #include <future>
 
 #include "analysis/analysis.h"
+#include "cli/options/command.h"
 #include "collect/playback.h"
 #include "outputs/words/words.h"
 #include "parallel/threads.h"
@@ -154,35 +151,42 @@ std::string score_shape(sim::Shape shape, std::uint64_t first_seed, std::size_t 
   return misses;
 }
 
-void run(const std::vector<std::string>& words) {
-  const auto has = [&](const char* flag) { return std::ranges::count(words, flag) > 0; };
-  const Mode mode{has("--live"), has("--sockets"), has("--healthy")};
-  if (words.at(0) == "--write")
-    return void(sim::simulate(draw(shape_named(words.at(1)), std::stoull(words.at(2)), mode), words.at(3)));
-  const auto only = std::ranges::find(words, "--shape");
-  fmt::print(
-      "| Shape | Right cause and culprit, and no innocent named | Wrong clocks, likewise | Healthy jobs with a finding "
-      "| "
-      "`lost_share` within 0.02 | Truth within its bounds, ±0.005 |\n|---|---|---|---|---|---|\n");
-  std::string misses;
-  for (const std::string_view name : std::span(kShapes).subspan(1)) {
-    if (only == words.end() || shape_named(words.at(only - words.begin() + 1)) == shape_named(name))
-      misses += score_shape(shape_named(name), std::stoull(words.at(0)), std::stoul(words.at(1)), mode);
-  }
-  if (has("--misses")) fmt::print("{}", misses);
-}
-
 }  // namespace
 }  // namespace nccl_skew
 
 int main(int argc, char** argv) {
-  try {
-    nccl_skew::run({argv + 1, argv + argc});
-  } catch (const std::exception& error) {
-    fmt::print(stderr,
-               "{}\nusage: bench-overlap FIRST_SEED JOBS [--live] [--sockets] [--healthy] [--misses] [--shape NAME] | "
-               "--write SHAPE SEED DIR [--live]\n",
-               error.what());
-    return 2;
-  }
+  using namespace nccl_skew;
+  int seed = 0;
+  int jobs = 1;
+  Mode mode;
+  bool list = false;
+  std::string only;
+  std::string folder;
+  const std::vector<cli::Option> options{{.names = "SEED", .value = &seed, .help = "The first", .required = true},
+                                         {"JOBS", &jobs, "Of each shape"},
+                                         {"--live", &mode.live},
+                                         {"--sockets", &mode.sockets},
+                                         {"--healthy", &mode.healthy},
+                                         {"--misses", &list},
+                                         {"--shape", &only},
+                                         {"--write", &folder, "Write the traces of that one job of --shape here"}};
+  const auto run = [&] {
+    if (!folder.empty()) {
+      sim::simulate(draw(shape_named(only), seed, mode), folder);
+      return cli::kDone;
+    }
+    fmt::print(
+        "| Shape | Right cause and culprit, and no innocent named | Wrong clocks, likewise | "
+        "Healthy jobs with a finding | `lost_share` within 0.02 | Truth within its bounds, ±0.005 "
+        "|\n|---|---|---|---|---|---|\n");
+    std::string misses;
+    for (const std::string_view name : std::span(kShapes).subspan(1)) {
+      if (only.empty() || shape_named(only) == shape_named(name))
+        misses += score_shape(shape_named(name), seed, jobs, mode);
+    }
+    if (list) fmt::print("{}", misses);
+    return cli::kDone;
+  };
+  return cli::run_program({"bench-overlap", "Scores simulated jobs of each shape, as Markdown", options, run}, argc,
+                          argv);
 }

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <regex>
-#include <sstream>
 
+#include "nccl_skew/file.h"
 #include "scale/child.h"
 #include "text/format.h"
 
@@ -83,8 +83,7 @@ std::vector<Share> shares_of(const Run& run, std::size_t processes) {
   if (processes == 1) return {{0, run.peak_bytes, run.cpu_seconds}};
   std::vector<Share> shares(processes);
   const std::regex pattern(R"(process (\d+) of .* (\d+) bytes sent, (\d+) bytes of peak memory, ([\d.]+) s of CPU)");
-  std::istringstream lines(run.errors);
-  for (std::string line; std::getline(lines, line);) {
+  for (const std::string& line : nccl_skew::split(run.errors, '\n')) {
     if (std::smatch found; std::regex_search(line, found, pattern))
       shares.at(std::stoul(found[1])) = {std::stod(found[2]), std::stod(found[3]), std::stod(found[4])};
   }

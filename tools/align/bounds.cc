@@ -97,13 +97,12 @@ class Bounder {
   // An error is the estimate minus the truth, so it moves by as much as the estimates do, beside the clocks themselves.
   void allow_for_estimates() {
     Interval rates{0, 0};
-    const auto include = [&](double rate) { rates = {std::min(rates.lower, rate), std::max(rates.upper, rate)}; };
     for (const Index rank : shard_.ranks()) {
       const auto& timer = placement_.lines.gpus[rank].timer;
       if (!timer) continue;
       const Index host = job_.ranks[rank].host;
-      include(placement_.hosts[host].correction.slope);
-      include(placement_.hosts[host].correction.slope - timer->rate());
+      const double slope = placement_.hosts[host].correction.slope;
+      rates = rates.with(slope).with(slope - timer->rate());
       out_.bend = std::max(out_.bend, timer->bend(placement_.raw_time(host, placement_.begin),
                                                   placement_.raw_time(host, placement_.end)));
     }

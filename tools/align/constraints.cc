@@ -9,25 +9,22 @@ bool is_barrier(const Operation& operation) { return synchronises(operation.func
 
 // Of each communicator that this shard owners, the barriers that have usable stamps.
 std::vector<std::vector<Index>> barriers_by_communicator(const Layout& layout, const std::vector<Outcome>& outcomes) {
-  KeyIndex communicators;
-  std::vector<std::vector<Index>> found;
+  Keyed<std::vector<Index>> found;
   for (Index index = 0; index < outcomes.size(); ++index) {
     const Operation& operation = layout.operations()[index];
     if (!layout.owns(operation) || !is_barrier(operation) || !outcomes[index].last_to_arrive) continue;
-    const auto [place, fresh] = communicators.add(operation.communicator);
-    (fresh ? found.emplace_back() : found[place]).push_back(index);
+    found.at(operation.communicator).push_back(index);
   }
-  return found;
+  return std::move(found.values());
 }
 
 // The lowest, if there are several.
 Index commonest(std::vector<Index>& ranks) {
   std::ranges::sort(ranks);
   std::pair<std::size_t, Index> best{0, kNobody};
-  for (std::size_t begin = 0, end = 0; begin < ranks.size(); begin = end) {
-    while (end < ranks.size() && ranks[end] == ranks[begin]) ++end;
-    if (end - begin > best.first) best = {end - begin, ranks[begin]};
-  }
+  for_each_run(ranks, std::identity(), [&](auto same) {
+    if (same.size() > best.first) best = {same.size(), same.front()};
+  });
   return best.second;
 }
 

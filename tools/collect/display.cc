@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "nccl_skew/file.h"
 #include "text/format.h"
 #include "text/table.h"
 
@@ -101,8 +102,7 @@ std::string draw(Screen screen, const std::string& heading, const Overview& over
     }
   }
 
-  std::vector<std::string> lines;
-  for (std::string line; std::getline(page, line);) lines.push_back(line);
+  std::vector<std::string> lines = split(page.str(), '\n');
   const std::size_t height = std::max<std::size_t>(screen.rows, 2) - 1;
   lines.resize(std::min(lines.size(), height));
   const auto room = static_cast<std::ptrdiff_t>(std::min(events.size(), height - lines.size()));

@@ -28,8 +28,7 @@ Hook::Hook(const std::string& command, std::function<void(std::string)> log) : l
   if (words_.empty())
     throw Error(
         "--on-finding: no shell is run, so give a program and its arguments; put pipes and the like in a script");
-  std::istringstream path(words_[0].find('/') == std::string::npos ? environment("PATH") : ":");
-  for (std::string folder; std::getline(path, folder, ':');) {
+  for (const std::string& folder : split(words_[0].find('/') == std::string::npos ? environment("PATH") : ":", ':')) {
     if (access(((folder.empty() ? "" : folder + "/") + words_[0]).c_str(), X_OK) == 0) return;
   }
   throw Error(fmt::format("--on-finding: there is no program {}", words_[0]));

@@ -11,7 +11,6 @@
 
 #include <csignal>
 #include <cstring>
-#include <sstream>
 
 #include "nccl_skew/file.h"
 #include "nccl_skew/number.h"
@@ -114,8 +113,7 @@ Answer ask_child(Nanos patience, const auto& work) {
 }  // namespace
 
 Answer::Answer(const std::string& output, const std::string& ending) {
-  std::istringstream lines(output);
-  for (std::string line; std::getline(lines, line);) {
+  for (const std::string& line : split(output, '\n')) {
     const std::size_t space = line.find(' ', kMark.size());
     if (line.starts_with(kMark) && space != std::string::npos)
       facts_[line.substr(kMark.size(), space - kMark.size())] = line.substr(space + 1, 1024);
@@ -159,8 +157,7 @@ Variable configured_variable(const std::string& name) {
   const std::string named = environment("NCCL_CONF_FILE");
   for (const std::string& file :
        {named.empty() ? environment("HOME") + "/.nccl.conf" : named, std::string("/etc/nccl.conf")}) {
-    std::istringstream lines(read_small_file(file));
-    for (std::string line; std::getline(lines, line);) {
+    for (std::string& line : split(read_small_file(file), '\n')) {
       if (line.ends_with('\r')) line.pop_back();
       if (line.starts_with(name + "=")) return {line.substr(name.size() + 1), file, true};
     }

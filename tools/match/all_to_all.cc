@@ -77,17 +77,14 @@ std::vector<Fate> decide(const Layout& layout, const std::vector<Sides>& sides) 
   const auto& operations = layout.operations();
   std::vector<Fate> fates(operations.size());
   DisjointSets kernels(operations.size());
-  KeyIndex batches;
-  std::vector<Index> first_in_batch;
+  Keyed<Index> first_in_batch;
   std::vector<Index> paired;
   for (Index i = 0; i < operations.size(); ++i) {
     if (!layout.owns(operations[i])) continue;
     for (const Side& side : sides[i]) {
       fates[i].dropped = fates[i].dropped || side.to_self;
       if (!side.paired) continue;
-      const auto [batch, fresh] = batches.add(hash_of(operations[i].communicator, side.rank, side.batch));
-      if (fresh) first_in_batch.push_back(i);
-      kernels.join(i, first_in_batch[batch]);
+      kernels.join(i, first_in_batch.at(hash_of(operations[i].communicator, side.rank, side.batch), i));
     }
     if (sides[i][0].paired || sides[i][1].paired) paired.push_back(i);
   }

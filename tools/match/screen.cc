@@ -10,15 +10,6 @@ namespace {
 
 using Calls = std::span<Call*>;
 
-// Calls `each` with every run of calls that one kernel served.
-template <class Each>
-void for_each_batch(Calls calls, Each each) {
-  for (std::size_t begin = 0, end = 0; begin < calls.size(); begin = end) {
-    while (end < calls.size() && calls[end]->batch == calls[begin]->batch) ++end;
-    each(calls.subspan(begin, end - begin));
-  }
-}
-
 void describe_batch(const Job& job, const Capabilities& sees, Calls batch) {
   bool sends = false;
   bool receives = false;
@@ -62,7 +53,7 @@ void check_order(Calls calls) {
 
   std::vector<Calls> batches;
   batches.reserve(calls.size());
-  for_each_batch(calls, [&](Calls batch) { batches.push_back(batch); });
+  for_each_run(calls, &Call::batch, [&](Calls batch) { batches.push_back(batch); });
   const Call* next = nullptr;
   std::size_t since_next = 0;
   for (std::size_t i = batches.size(); i-- > 0;) {
@@ -100,7 +91,7 @@ void Screen::apply(const Layout& layout) {
     auto ahead = layout.look_ahead<Call::kTimes | Call::kWork | Call::kStamps>(refs.front().call->rank);
     calls.clear();
     for (const CallRef& ref : refs) calls.push_back(ref.call);
-    for_each_batch(calls, [&](Calls batch) {
+    for_each_run(calls, &Call::batch, [&](Calls batch) {
       ahead.step();
       describe_batch(job_, layout.sees(), batch);
       const bool hole = batch.front()->serial != last_serial_[process] + 1 || batch.front()->serial == 1;

@@ -132,8 +132,7 @@ void Wiring::sort_out(const Layout& layout, Index process, std::span<const CallR
       ref = &*std::ranges::lower_bound(refs, step.serial, {}, [](const CallRef& s) { return s.serial; });
     if (ref->serial != step.serial) return newest - step.serial >= kSerialsKept;
     const Operation& operation = layout.operations()[ref->operation];
-    const auto& members = layout.job().communicators[operation.communicator].members;
-    const Index peer = step.peer >= 0 && step.peer < std::ssize(members) ? members[step.peer] : kNobody;
+    const Index peer = layout.job().communicators[operation.communicator].member_at(step.peer);
     if (peer == kNobody || operation.mismatched) return true;
     const Index rank = ref->call->rank;
     End end{std::uint64_t{step.send ? rank : peer} << 8 | step.channel,

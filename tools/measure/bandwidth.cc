@@ -114,7 +114,7 @@ class BandwidthMeter : public Meter {
       networked_[operation.communicator] = 1;
       if (!wire.free || !wire.proves || wire.end <= wire.begin || operation.first || !outcomes[wire.operation].wanted)
         continue;
-      if (const Link own{wire.from, wire.to, wire.channel}; link == links_.end() || link->first != own)
+      if (const Link own = wire.link(); link == links_.end() || link->first != own)
         (link = links_.try_emplace(own).first)->second.prefetch();
       const std::uint64_t kind = hash_of(size_class(wire.bytes), operation.function == Function::kAllToAll);
       link->second.add(kind, as_real(wire.bytes), wire.end - wire.begin).sample = {.function = operation.function,

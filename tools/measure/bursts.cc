@@ -57,7 +57,7 @@ void Bursts::take(const std::vector<BurstGap>& gaps, std::vector<Telemetry>& tel
   std::erase_if(telemetry, [&](const Telemetry& item) {
     const auto* pause = std::get_if<trace::Pause>(&item.record);
     if (pause == nullptr) return false;
-    const Index rank = pause->gpu < item.ranks.size() ? item.ranks[pause->gpu] : kNobody;
+    const Index rank = item.rank_of(pause->gpu);
     if (rank == kNobody || pause->excess_ns <= 0 || !options_.wants_time(time_of(rank, pause->end))) return true;
     for (auto [at, end] = witnessed_.equal_range(rank); at != end; ++at) {
       Witness& witness = witnesses_.try_emplace(at->second, Witness{rank}).first->second;

@@ -25,7 +25,7 @@ void Counts::count_operation(const Operation& operation, const Outcome& outcome)
   if (outcome.measured) ++sums_.measured;
   if (operation.mismatched) ++sums_.mismatched;
   if (outcome.comparable) row.skew.add(outcome.last_to_arrive.time - outcome.first_arrival);
-  sums_.span = {std::min(sums_.span.begin, outcome.first_arrival), std::max(sums_.span.end, outcome.last_stop)};
+  sums_.span = sums_.span.with({outcome.first_arrival, outcome.last_stop});
 }
 
 void Counts::count_calls(const Layout& layout, std::span<const Outcome> outcomes, Index rank) {
@@ -120,7 +120,7 @@ void Counts::add(std::span<const BurstGap> gaps) {
     if (!options_.wants_communicator(communicator)) continue;
     communicators_[communicator].collectives += calls;
     communicators_[communicator].between_bursts += calls;
-    sums_.span = {std::min(sums_.span.begin, std::max(time.begin, options_.from)), std::max(sums_.span.end, time.end)};
+    sums_.span = sums_.span.with({std::max(time.begin, options_.from), time.end});
   }
 }
 
@@ -137,7 +137,7 @@ void Counts::hand_in() {
     }
   }
   for (const Sums& more : workers.to_leader(std::move(sums))) {
-    sums_.span = {std::min(sums_.span.begin, more.span.begin), std::max(sums_.span.end, more.span.end)};
+    sums_.span = sums_.span.with(more.span);
     sums_.measured += more.measured;
     sums_.mismatched += more.mismatched;
     std::ranges::transform(sums_.set_aside, more.set_aside, sums_.set_aside.begin(), std::plus());

@@ -30,8 +30,7 @@ void HardwareLog::take(const Job& job, const Telemetry& item) {
     return Episode{time - kSecond, time, amount};
   };
   if (const auto* gpu = std::get_if<trace::GpuState>(&item.record)) {
-    if (gpu->gpu < item.ranks.size() && item.ranks[gpu->gpu] != kNobody)
-      add(gpus[item.ranks[gpu->gpu]], *gpu, episode(gpu->at, 1));
+    if (const Index rank = item.rank_of(gpu->gpu); rank != kNobody) add(gpus[rank], *gpu, episode(gpu->at, 1));
   } else if (const auto* cpu = std::get_if<trace::CpuThrottling>(&item.record)) {
     hosts[item.host].throttled.add(episode(cpu->at, as_real(cpu->throttled_ns)));
   } else if (const auto* port = std::get_if<trace::PortChange>(&item.record)) {

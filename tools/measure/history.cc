@@ -12,7 +12,7 @@ class HistoryMeter : public Meter {
 
   void take(const Telemetry& item) override {
     const auto* summary = std::get_if<trace::Summary>(&item.record);
-    const Index rank = summary != nullptr && summary->gpu < item.ranks.size() ? item.ranks[summary->gpu] : kNobody;
+    const Index rank = summary != nullptr ? item.rank_of(summary->gpu) : kNobody;
     // The detail that is kept around a stall repeats some summaries.
     if (rank == kNobody || summary->begin < summed_until_[rank] || !options_.wants_rank(rank)) return;
     summed_until_[rank] = summary->end;

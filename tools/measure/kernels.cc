@@ -21,8 +21,8 @@ class KernelMeter final : public Meter {
                     position > 0 && position <= activity->names.size() ? activity->names[position - 1].text : "");
     };
     for (const trace::KernelRun& run : activity->runs) {
-      if (run.gpu < item.ranks.size() && item.ranks[run.gpu] != kNobody)
-        gpus_[item.ranks[run.gpu]].add({run, name(run.previous), name(run.longest)});
+      if (const Index rank = item.rank_of(run.gpu); rank != kNobody)
+        gpus_[rank].add({run, name(run.previous), name(run.longest)});
     }
   }
 

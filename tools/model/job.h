@@ -51,15 +51,29 @@ struct Communicator {
   Parallelism role = Parallelism::kUnknown;
   bool role_inferred = false;  // from its traffic, and not from its name
   std::string label;           // such as "tensor-parallel group 3"; empty if only its name or id is known
+
+  Index member_at(std::int64_t position) const {
+    return position >= 0 && position < std::ssize(members) ? members[static_cast<std::size_t>(position)] : kNobody;
+  }
 };
 
 // What stands for an operation's name in such a communicator.
 inline constexpr const char* kForming = "CommInit";
 
+struct Link {
+  Index from = 0;
+  Index to = 0;
+  int channel = 0;
+
+  auto operator<=>(const Link&) const = default;
+};
+
 // From the job's start.
 struct Stretch {
   Nanos begin = 0;
   Nanos end = 0;
+
+  Stretch with(Stretch more) const { return {std::min(begin, more.begin), std::max(end, more.end)}; }
 };
 
 // What the first host's system clock read at some time from the job's start.

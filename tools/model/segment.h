@@ -177,6 +177,8 @@ struct Wire {
   // From alignment, in job time.
   Nanos begin = 0;
   Nanos end = 0;
+
+  Link link() const { return {from, to, channel}; }
 };
 
 struct Segment {
@@ -198,6 +200,8 @@ struct Telemetry {
   Index host = 0;
   std::vector<Index> ranks;  // the process's, by its own number for each GPU; kNobody for a GPU outside the job
   trace::Record record;
+
+  Index rank_of(std::size_t gpu) const { return gpu < ranks.size() ? ranks[gpu] : kNobody; }
 };
 
 // Raw clock evidence from around the segment in hand.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
-#include <sstream>
 
 #include "nccl_skew/file.h"
 
@@ -57,8 +56,7 @@ void add_roots_of(fs::path program, std::vector<fs::path>& roots) {
 
 std::vector<fs::path> usual_roots() {
   std::vector<fs::path> roots;
-  std::istringstream path(environment("PATH"));
-  for (std::string folder; std::getline(path, folder, ':');) {
+  for (const std::string& folder : split(environment("PATH"), ':')) {
     for (const char* name : {"nsys", "nsys-ui", "ImportNvtxt"}) {
       if (!folder.empty() && runnable(fs::path(folder) / name)) add_roots_of(fs::path(folder) / name, roots);
     }

@@ -81,18 +81,13 @@ void Layout::for_each_process(const std::function<void(Index, std::span<const Ca
   std::vector<Index> ranks = shard_->ranks();
   std::ranges::stable_sort(ranks, {}, process_of);
   std::vector<CallRef> own;
-  for (std::size_t begin = 0, end = 0; begin < ranks.size(); begin = end) {
-    const Index process = process_of(ranks[begin]);
-    while (end < ranks.size() && process_of(ranks[end]) == process) ++end;
-    if (end - begin == 1) {
-      each(process, calls_of(ranks[begin]));
-      continue;
-    }
+  for_each_run(ranks, process_of, [&](auto mates) {
+    if (mates.size() == 1) return each(process_of(mates[0]), calls_of(mates[0]));
     own.clear();
-    for (std::size_t i = begin; i < end; ++i) std::ranges::copy(calls_of(ranks[i]), std::back_inserter(own));
-    std::ranges::stable_sort(own, {}, [](const CallRef& ref) { return ref.serial; });
-    each(process, own);
-  }
+    for (const Index rank : mates) std::ranges::copy(calls_of(rank), std::back_inserter(own));
+    std::ranges::stable_sort(own, {}, &CallRef::serial);
+    each(process_of(mates[0]), own);
+  });
 }
 
 std::span<Wire> Layout::wires_to(Index rank) const {
@@ -105,9 +100,7 @@ Stretch span_of(const Layout& layout) {
   return layout.workers().reduce(
       operations.empty() ? Stretch{kMaxTime, kMinTime}
                          : Stretch{operations[layout.by_turn().front()].seen, operations[layout.by_turn().back()].seen},
-      [](Stretch a, Stretch b) {
-        return Stretch{std::min(a.begin, b.begin), std::max(a.end, b.end)};
-      });
+      std::mem_fn(&Stretch::with));
 }
 
 std::vector<Outcome> survey(const Layout& layout, const Options& options) {

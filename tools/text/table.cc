@@ -56,4 +56,8 @@ void write_table(std::ostream& out, Table rows, std::size_t left_columns) {
   }
 }
 
+void write_rest(std::ostream& out, std::size_t hidden, std::string_view words) {
+  if (hidden > 0) out << fmt::format(fmt::runtime(words), hidden) << "; --all shows them\n";
+}
+
 }  // namespace nccl_skew

@@ -16,4 +16,7 @@ void write_paragraph(std::ostream& out, std::string_view lead, std::string_view 
 using Table = std::vector<std::vector<std::string>>;
 void write_table(std::ostream& out, Table rows, std::size_t left_columns);
 
+// Says how many are left out, if any. `words` have {} for their number.
+void write_rest(std::ostream& out, std::size_t hidden, std::string_view words);
+
 }  // namespace nccl_skew

@@ -42,4 +42,24 @@ class KeyIndex {
   Index size_ = 0;
 };
 
+// Values under 64-bit keys, in the order in which those were first seen.
+template <class T, class Values = std::vector<T>>
+class Keyed {
+ public:
+  // Its place among the values. A new one is made of `parts`.
+  [[gnu::always_inline]] Index add(std::uint64_t key, const auto&... parts) {
+    const auto [place, fresh] = index_.add(key);
+    if (fresh) values_.push_back(T{parts...});
+    return place;
+  }
+  [[gnu::always_inline]] T& at(std::uint64_t key, const auto&... parts) { return values_[add(key, parts...)]; }
+  const KeyIndex& index() const { return index_; }
+  Values& values() { return values_; }
+  const Values& values() const { return values_; }
+
+ private:
+  KeyIndex index_;
+  Values values_;
+};
+
 }  // namespace nccl_skew

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <numeric>
 #include <optional>
@@ -39,6 +40,7 @@ struct Interval {
   bool finite() const { return std::isfinite(lower) && std::isfinite(upper); }
   Interval operator+(double shift) const { return {lower + shift, upper + shift}; }
   Interval widened(double margin) const { return {lower - margin, upper + margin}; }
+  Interval with(double value) const { return {std::min(lower, value), std::max(upper, value)}; }
   // How far the whole interval is from zero.
   double clearance() const { return std::max({lower, -upper, 0.0}); }
 };
@@ -75,6 +77,14 @@ auto at_most(const auto& items, std::size_t most) { return std::span(items).firs
 void sort_unique(auto& items) {
   std::sort(items.begin(), items.end());
   items.erase(std::unique(items.begin(), items.end()), items.end());
+}
+
+// Calls `each` with every run of neighbours that have the same key.
+void for_each_run(auto&& items, const auto& key, const auto& each) {
+  for (std::size_t begin = 0, end = 0; begin < items.size(); begin = end) {
+    while (end < items.size() && std::invoke(key, items[end]) == std::invoke(key, items[begin])) ++end;
+    each(std::span(items).subspan(begin, end - begin));
+  }
 }
 
 // The indices below `size` that are wanted.

@@ -171,7 +171,7 @@ double TimerMap::bend(RawTime from, RawTime to) const {
     if (knot.time <= first.time || knot.time >= last.time) continue;
     const double off =
         knot.value - std::lerp(first.value, last.value, (knot.time - first.time) / (last.time - first.time));
-    range = {std::min(range.lower, off), std::max(range.upper, off)};
+    range = range.with(off);
   }
   return range.upper - range.lower;
 }

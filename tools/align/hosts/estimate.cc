@@ -112,12 +112,10 @@ void keep_cycles(std::vector<Brief>& all) {
     std::array<int, 2> degrees{};  // out and in
     std::vector<Index> links;
   };
-  KeyIndex index;
-  std::vector<Node> nodes;
+  Keyed<Node> keyed;
+  std::vector<Node>& nodes = keyed.values();
   const auto node_of = [&](const Gap& gap, int side) {
-    const auto [place, fresh] = index.add(hash_of(gap.latency_class, side == 0 ? gap.from : gap.to));
-    if (fresh) nodes.emplace_back();
-    return place;
+    return keyed.add(hash_of(gap.latency_class, side == 0 ? gap.from : gap.to));
   };
   for (Index link = 0; link < all.size(); ++link) {
     for (int side = 0; side < 2 && all[link].gap.latency_class >= 0; ++side) {
@@ -175,12 +173,8 @@ std::vector<double> fit_hosts(std::vector<Brief> briefs, std::vector<double> pri
   constexpr std::size_t kMany = 64;
   const std::size_t hosts = priors.size();
   std::vector<Gap> edges;
-  const auto hub_of = [&](std::size_t i) {
-    return std::tie(briefs[i].exits, briefs[i].communicator, briefs[i].gap.from);
-  };
-  for (std::size_t begin = 0, end = 0; begin < briefs.size(); begin = end) {
-    while (end < briefs.size() && hub_of(end) == hub_of(begin)) ++end;
-    const std::span members = std::span(briefs).subspan(begin, end - begin);
+  const auto hub_of = [](const Brief& brief) { return std::tie(brief.exits, brief.communicator, brief.gap.from); };
+  for_each_run(briefs, hub_of, [&](std::span<Brief> members) {
     if (members.front().exits && members.size() >= kMany) {
       const auto node = static_cast<Index>(priors.size());
       const Index hub = members.front().gap.from;
@@ -195,7 +189,7 @@ std::vector<double> fit_hosts(std::vector<Brief> briefs, std::vector<double> pri
       edges.push_back({node, hub, 0, median(sigmas)});
     }
     for (const Brief& member : members) edges.push_back(member.gap);
-  }
+  });
   std::vector<double> values = fit_network(edges, priors, least_spread);
   values.resize(hosts);
   return values;

@@ -23,7 +23,7 @@ std::vector<Reading> read_all(const Shard& shard, const OwnTimelines& lines, con
 
 void widen(Stretch& span, const Operation& operation) {
   for (const Call& call : operation.calls) {
-    if (call.usable()) span = {std::min(span.begin, call.arrival), std::max(span.end, call.leave)};
+    if (call.usable()) span = span.with({call.arrival, call.leave});
   }
 }
 

@@ -50,13 +50,12 @@ std::vector<HostExit> find_exits(const Layout& layout, std::vector<Exit>& exits)
       leaves.emplace_back(layout.job().ranks[call.rank].host, call.leave);
     }
     std::ranges::sort(leaves);
-    for (std::size_t begin = 0, end = 0; begin < leaves.size(); begin = end) {
-      while (end < leaves.size() && leaves[end].first == leaves[begin].first) ++end;
-      const auto time = [&](std::size_t i) { return as_real(leaves[i].second); };
-      found.push_back({leaves[begin].first, index, (time((begin + end) / 2) + time((begin + end - 1) / 2)) / 2,
-                       time(end - 1) - time(begin)});
-      if (begin == 0) exits[index].hub = found.back();
-    }
+    for_each_run(leaves, &std::pair<Index, Nanos>::first, [&](auto own) {
+      const auto time = [&](std::size_t i) { return as_real(own[i].second); };
+      const std::size_t last = own.size() - 1;
+      found.push_back({own[0].first, index, (time((last + 1) / 2) + time(last / 2)) / 2, time(last) - time(0)});
+      if (own.data() == leaves.data()) exits[index].hub = found.back();
+    });
   }
   return found;
 }
@@ -77,6 +76,12 @@ void choose_small(const Layout& layout, std::vector<Exit>& exits) {
 
 void sort_by_time(Points& points) {
   std::ranges::sort(points, {}, [](const Point& point) { return std::pair(point.time, point.value); });
+}
+
+std::vector<Series> those_of_several_messages(std::vector<Series> all) {
+  std::erase_if(all, [](const Series& series) { return series.points.size() < kFewestMessages; });
+  for (Series& series : all) sort_by_time(series.points);
+  return all;
 }
 
 }  // namespace
@@ -113,46 +118,35 @@ std::vector<Series> exit_series(const Layout& layout) {
 
 std::vector<Series> one_way_series(const Layout& layout) {
   const Job& job = layout.job();
-  KeyIndex index;
-  std::vector<Series> all;
+  Keyed<Series> all;
   for (const Wire& wire : layout.segment().wires) {
     const Index from = job.ranks[wire.from].host;
     const Index to = job.ranks[wire.to].host;
     if (!wire.proves || from == to) continue;
     const int size = size_class(wire.bytes);
-    const auto [place, fresh] = index.add(hash_of(std::uint64_t{from} << 32 | to, size));
-    if (fresh) all.push_back({Series::kOneWay, from, to, size});
-    if (fresh) all.back().points.reserve(32);
-    all[place].points.push_back({as_real(wire.begin), as_real(wire.end - wire.begin)});
+    Points& points = all.at(hash_of(std::uint64_t{from} << 32 | to, size), Series::kOneWay, from, to, size).points;
+    points.reserve(32);
+    points.push_back({as_real(wire.begin), as_real(wire.end - wire.begin)});
   }
-  std::erase_if(all, [](const Series& series) { return series.points.size() < kFewestMessages; });
-  for (Series& series : all) sort_by_time(series.points);
-  return all;
+  return those_of_several_messages(std::move(all.values()));
 }
 
 std::vector<Series> ack_series(const Layout& layout) {
   constexpr std::size_t kEnough = 32;  // after which ever fewer are taken
   const Job& job = layout.job();
-  KeyIndex index;
-  std::vector<Series> all;
-  std::vector<std::size_t> seen;
+  Keyed<Series> all;
+  Keyed<std::size_t> seen;
   for (const Wire& wire : layout.segment().wires) {
     const Index sender = job.ranks[wire.from].host;
     const Index receiver = job.ranks[wire.to].host;
     if (!wire.proves || !wire.completed || sender == receiver) continue;
-    const auto [place, fresh] = index.add(std::uint64_t{sender} << 32 | receiver);
-    if (fresh) {
-      all.push_back({Series::kAcks, receiver, sender});
-      seen.push_back(0);
-    }
-    Points& points = all[place].points;
-    if (seen[place]++ % (points.size() / kEnough * 8 + 1) == 0)
+    const std::uint64_t key = std::uint64_t{sender} << 32 | receiver;
+    Points& points = all.at(key, Series::kAcks, receiver, sender).points;
+    if (seen.at(key)++ % (points.size() / kEnough * 8 + 1) == 0)
       points.push_back(
           {as_real(wire.end), as_real(wire.begin) - as_real(wire.end) + as_real(wire.completed - wire.ready)});
   }
-  std::erase_if(all, [](const Series& series) { return series.points.size() < kFewestMessages; });
-  for (Series& series : all) sort_by_time(series.points);
-  return all;
+  return those_of_several_messages(std::move(all.values()));
 }
 
 }  // namespace nccl_skew

@@ -1,7 +1,6 @@
 #include "values.h"
 
-#include <sstream>
-
+#include "nccl_skew/file.h"
 #include "nccl_skew/number.h"
 #include "parallel/threads.h"
 #include "text/format.h"
@@ -12,8 +11,7 @@ namespace {
 
 std::vector<std::pair<std::int64_t, std::int64_t>> parse_ranges(const std::string& list) {
   std::vector<std::pair<std::int64_t, std::int64_t>> ranges;
-  std::istringstream items(list);
-  for (std::string item; std::getline(items, item, ',');) {
+  for (const std::string& item : split(list, ',')) {
     std::string_view rest = item;
     const auto first = take_number<std::int64_t>(rest);
     auto last = first;

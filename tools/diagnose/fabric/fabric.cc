@@ -54,10 +54,7 @@ void group_by_switch(const SwitchTelemetry& telemetry, Report& report) {
   for (auto& [name, row] : rows) report.switches.push_back(std::move(row));
   std::stable_sort(report.switches.begin(), report.switches.end(), more_suspect);
 
-  std::vector<Index> unknown;
-  for (Index host = 0; host < report.job.hosts.size(); ++host) {
-    if (routes.leaves_of(host).empty()) unknown.push_back(host);
-  }
+  const auto unknown = indices(report.job.hosts.size(), [&](Index host) { return routes.leaves_of(host).empty(); });
   if (!unknown.empty()) {
     report.warnings.push_back(fmt::format("the topology lacks {} of the job, such as {}",
                                           format_count(unknown.size(), "host"),

@@ -49,7 +49,7 @@ class Search {
   void check_receive(Index rank, const Series& series) {
     const auto [communicator, function, peer] = series;
     const auto& members = job_.communicators[communicator].members;
-    const Index sender = peer >= 0 && peer < std::ssize(members) ? members[static_cast<std::size_t>(peer)] : kNobody;
+    const Index sender = job_.communicators[communicator].member_at(peer);
     if (sender == kNobody) return;
     const Series sends{communicator, Function::kSend, std::ranges::find(members, rank) - members.begin()};
     if (statuses_[sender].finished.contains(sends)) reopen(rank, series, statuses_[sender], next_of(sender, sends));

@@ -46,11 +46,6 @@ class Builder {
     return known->second[rank];
   }
 
-  Index member_at(Index communicator, std::int32_t position) const {
-    const auto& members = job_.communicators[communicator].members;
-    return position >= 0 && position < std::ssize(members) ? members[static_cast<std::size_t>(position)] : kNobody;
-  }
-
   Key key_of(Index rank, const Unfinished& entry) {
     const auto [communicator, function, peer] = entry.series;
     if (!is_message(function)) return {communicator, function, -1, -1, entry.sequence};
@@ -60,7 +55,7 @@ class Builder {
   }
 
   void add_member(StuckOperation& stuck_op, std::int32_t position, const Series& series) const {
-    const Index rank = member_at(stuck_op.communicator, position);
+    const Index rank = job_.communicators[stuck_op.communicator].member_at(position);
     if (rank == kNobody) return stuck_op.untraced.push_back(position);
     const RankStatus& status = statuses_[rank];
     const auto open = entries_.find({rank, series, stuck_op.sequence});
@@ -108,7 +103,7 @@ class Builder {
     std::map<Link, std::array<const trace::StalledTransfer*, 2>> ends;  // the sender's and the receiver's
     for (const auto& [rank, entry] : stuck_op.inside) {
       for (const trace::StalledTransfer& transfer : entry->transfers) {
-        const Index peer = member_at(stuck_op.communicator, transfer.peer);
+        const Index peer = job_.communicators[stuck_op.communicator].member_at(transfer.peer);
         if (peer == kNobody) continue;
         const Link link = transfer.send ? Link{rank, peer, transfer.channel} : Link{peer, rank, transfer.channel};
         ends[link][transfer.send ? 0 : 1] = &transfer;

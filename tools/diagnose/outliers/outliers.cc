@@ -86,17 +86,19 @@ std::vector<Suspect> find_suspects(std::vector<const Account*> all, const Compar
 
   // A fault may be spread too thinly to show at any one site. Subjects are comparable if they have the same sites.
   Pools by_subject;
-  for (std::size_t begin = 0, end = 0; begin < all.size(); begin = end) {
-    while (end < all.size() && comparison.subject(*all[end]) == comparison.subject(*all[begin])) ++end;
-    Candidate whole{std::span(all).subspan(begin, end - begin)};
-    if (comparison.peaks) whole.peaks = comparison.peaks(*all[begin]);
-    std::uint64_t sites = 0;
-    for (const Account* account : whole.accounts) {
-      sites ^= account->site;
-      if (whole.accounts.size() > 1) whole.merged.merge(account->excess.sizes());
-    }
-    by_subject[hash_of(comparison.peers(*all[begin]), comparison.neighbours ? 0 : sites)].push_back(std::move(whole));
-  }
+  for_each_run(
+      all, [&](const Account* account) { return comparison.subject(*account); },
+      [&](auto own) {
+        Candidate whole{own};
+        if (comparison.peaks) whole.peaks = comparison.peaks(*own.front());
+        std::uint64_t sites = 0;
+        for (const Account* account : whole.accounts) {
+          sites ^= account->site;
+          if (whole.accounts.size() > 1) whole.merged.merge(account->excess.sizes());
+        }
+        by_subject[hash_of(comparison.peers(*own.front()), comparison.neighbours ? 0 : sites)].push_back(
+            std::move(whole));
+      });
   for (Suspect& suspect : examine(by_subject, comparison, bool(comparison.neighbours))) {
     const auto [at, fresh] = found.emplace(comparison.subject(*suspect.accounts.front()), suspect);
     if (fresh) continue;

@@ -38,21 +38,19 @@ std::vector<Nanos> downward_times(const Layout& layout, std::span<const Outcome>
   const auto kind_of = [&](std::size_t i) {
     return hash_of(operations[i].communicator, outcomes[i].front_work.signature);
   };
-  KeyIndex kinds;
-  std::vector<std::vector<Nanos>> upward;
+  Keyed<std::vector<Nanos>> upward;
   for (std::size_t i = 0; i < operations.size(); ++i) {
     const Outcome& outcome = outcomes[i];
     if (!outcome.measured || outcome.front.true_stop || !synchronises(operations[i].function) ||
         !layout.owns(operations[i]))
       continue;
-    const auto [kind, fresh] = kinds.add(kind_of(i));
-    (fresh ? upward.emplace_back() : upward[kind]).push_back(outcome.transfer());
+    upward.at(kind_of(i)).push_back(outcome.transfer());
   }
-  for (std::vector<Nanos>& all : upward) all = {std::max<Nanos>(quantile(all, 0.9), 0)};
+  for (std::vector<Nanos>& all : upward.values()) all = {std::max<Nanos>(quantile(all, 0.9), 0)};
   std::vector<Nanos> times(operations.size());
   for (std::size_t i = 0; i < operations.size(); ++i) {
-    if (const Index kind = outcomes[i].early_stops ? kinds.find(kind_of(i)) : kNobody; kind != kNobody)
-      times[i] = upward[kind].front();
+    if (const Index kind = outcomes[i].early_stops ? upward.index().find(kind_of(i)) : kNobody; kind != kNobody)
+      times[i] = upward.values()[kind].front();
   }
   layout.spread(times);
   return times;

@@ -6,8 +6,6 @@ namespace nccl_skew {
 
 namespace {
 
-Link link_of(const Wire& wire) { return {wire.from, wire.to, wire.channel}; }
-
 bool counts(const Layout& layout, std::span<const Outcome> outcomes, const Wire& wire) {
   return measurable(wire) && outcomes[wire.operation].in_time && !layout.operations()[wire.operation].first;
 }
@@ -72,7 +70,7 @@ void LinkSeriesMeter::add_times(const Layout& layout, std::span<const Outcome> o
   std::map<std::tuple<std::uint64_t, Link, std::size_t>, Sum> sums;
   for (const Wire& wire : layout.segment().wires) {
     if (!counts(layout, outcomes, wire)) continue;
-    auto& [time, weight, quickest] = sums[{site_of(layout, wire), link_of(wire), bin_of(wire.end)}];
+    auto& [time, weight, quickest] = sums[{site_of(layout, wire), wire.link(), bin_of(wire.end)}];
     time += as_real(wire.end - wire.begin);
     weight += weight_of(wire.bytes);
     if (is_awaited(wire)) quickest = std::min(quickest, wire.end - wire.begin);
@@ -95,7 +93,7 @@ void LinkSeriesMeter::add_times(const Layout& layout, std::span<const Outcome> o
     const auto sound = static_cast<float>(paces[pool.find(site)] * weight_of(wire.bytes));
     LinkSeries::Cell own{1, time, sound, time - sound};
     if (is_awaited(wire)) own.delay = time - static_cast<float>(paces[pool.find(floor_key(site))]);
-    cell(link_of(wire), wire.end).add(own);
+    cell(wire.link(), wire.end).add(own);
   }
 }
 
@@ -104,7 +102,7 @@ void LinkSeriesMeter::add_bytes(const Layout& layout, std::span<const Outcome> o
   const auto& operations = layout.operations();
   std::map<std::pair<Link, Index>, std::vector<const Wire*>> sampled;
   for (const Wire& wire : layout.segment().wires) {
-    if (outcomes[wire.operation].in_time) sampled[{link_of(wire), wire.operation}].push_back(&wire);
+    if (outcomes[wire.operation].in_time) sampled[{wire.link(), wire.operation}].push_back(&wire);
   }
   for (const auto& [key, wires] : sampled) {
     float volume = 0;

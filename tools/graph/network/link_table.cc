@@ -19,19 +19,14 @@ void LinkTable::Record::add(const Wire& wire) {
   if (wire.end > std::exchange(latest, std::max(latest, wire.end))) from_port = wire.from_port;
 }
 
-LinkTable::Record& LinkTable::record_of(const Link& link) {
-  const auto [place, fresh] = index_.add(hash_of(link.from, link.to, link.channel));
-  return fresh ? records_.emplace_back(Record{link}) : records_[place];
-}
-
 void LinkTable::hand_in(Workers& workers) {
-  workers.hand_in<Record>(records_, [&](Record& record) { record_of(record.link) = std::move(record); });
+  workers.hand_in<Record>(records_.values(), [&](Record& record) { record_of(record.link) = std::move(record); });
 }
 
 std::vector<LinkRow> LinkTable::rows() const {
   std::vector<LinkRow> found;
-  found.reserve(records_.size());
-  for (const Record& record : records_)
+  found.reserve(records_.values().size());
+  for (const Record& record : records_.values())
     found.push_back(
         {record.link, record.one_way, record.jitter, record.from_nic, record.to_nic, {}, {}, {}, record.from_port});
   std::ranges::sort(found, {}, &LinkRow::link);

@@ -33,16 +33,15 @@ class LinkTable {
     }
   };
 
-  Record& record_of(const Link& link);
-  void add(const Wire& wire) { record_of({wire.from, wire.to, wire.channel}).add(wire); }
+  Record& record_of(const Link& link) { return records_.at(hash_of(link.from, link.to, link.channel), link); }
+  void add(const Wire& wire) { record_of(wire.link()).add(wire); }
   // No two shards may have the same link.
   void hand_in(Workers& workers);
   // Sorted by link.
   std::vector<LinkRow> rows() const;
 
  private:
-  KeyIndex index_;
-  std::deque<Record> records_;
+  Keyed<Record, std::deque<Record>> records_;
 };
 
 }  // namespace nccl_skew

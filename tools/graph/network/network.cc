@@ -92,7 +92,7 @@ NetworkMeter::Baselines NetworkMeter::find_baselines(const Layout& layout) {
 // The steps of one operation are delayed together, so a link gets one sample from each: its worst.
 void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> outcomes, std::span<const Wire> wires,
                                 const Baselines& baselines, std::vector<NamedCharge>& slowest, Scratch& scratch) {
-  const Link link{wires.front().from, wires.front().to, wires.front().channel};
+  const Link link = wires.front().link();
   LinkTable::Record* record = nullptr;
   auto& [sites, harms, drags, usual_drags] = scratch;
   drags.clear();
@@ -144,27 +144,23 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
   }
   if (std::ranges::any_of(drags, [](const Drag& drag) { return drag.amount > 0; })) {
     std::ranges::sort(drags);
-    for (std::size_t begin = 0, end = 0; begin < drags.size(); begin = end) {
-      while (end < drags.size() && drags[end].kind == drags[begin].kind) ++end;
-      if (const Drag& drag = drags[begin + (end - begin - 1) * 2 / 5]; drag.amount > 0) usual_drags.push_back(drag);
-    }
+    for_each_run(drags, &Drag::kind, [&](auto alike) {
+      if (const Drag& drag = alike[(alike.size() - 1) * 2 / 5]; drag.amount > 0) scratch.usual_drags.push_back(drag);
+    });
   }
   std::ranges::sort(harms, {},
                     [](const Scratch::Harm& h) { return std::tuple(h.communicator, -h.charge.amount, h.site); });
-  for (std::size_t begin = 0, end = 0; begin < harms.size(); begin = end) {
-    while (end < harms.size() && harms[end].communicator == harms[begin].communicator) ++end;
+  for_each_run(harms, &Scratch::Harm::communicator, [&](std::span<const Scratch::Harm> own) {
     // What recurs, and not one stray message. A crowded segment may end before a gross delay has had time to recur.
-    const bool gross = layout.segment().crowded && harms[begin].charge.amount >= kMillisecond;
-    const Scratch::Harm& harm =
-        harms[gross ? begin : std::min(begin + std::max<std::size_t>((end - begin) / 12, 3), end - 1)];
-    const auto [place, fresh] = harm_index_.add(hash_of(harm.communicator, link.from, link.to, link.channel));
-    (fresh ? harms_.emplace_back() : harms_[place]) = {harm.communicator, harm.charge};
-  }
+    const bool gross = layout.segment().crowded && own.front().charge.amount >= kMillisecond;
+    const Scratch::Harm& harm = own[gross ? 0 : std::min(std::max<std::size_t>(own.size() / 12, 3), own.size() - 1)];
+    harms_.at(hash_of(harm.communicator, link.from, link.to, link.channel)) = {harm.communicator, harm.charge};
+  });
 }
 
 void NetworkMeter::find_trouble() {
   std::map<Index, NamedCharge> worst;
-  for (const auto& [communicator, harm] : harms_) {
+  for (const auto& [communicator, harm] : harms_.values()) {
     if (NamedCharge& known = worst[communicator]; harm.amount >= known.amount) known.keep_larger(accounts_.name(harm));
   }
   const std::vector<std::pair<Index, NamedCharge>> own(worst.begin(), worst.end());
@@ -204,13 +200,9 @@ NetworkState NetworkMeter::measure(const Layout& layout, std::span<const Outcome
   const auto& operations = layout.operations();
   const Baselines baselines = find_baselines(layout);
   std::vector<NamedCharge> slowest(operations.size());  // each operation's link
-  const std::span<const Wire> wires = layout.segment().wires;
   Scratch scratch;
-  const auto link_of = [&](std::size_t i) { return std::tie(wires[i].to, wires[i].from, wires[i].channel); };
-  for (std::size_t begin = 0, end = 0; begin < wires.size(); begin = end) {
-    while (end < wires.size() && link_of(end) == link_of(begin)) ++end;
-    measure_link(layout, outcomes, wires.subspan(begin, end - begin), baselines, slowest, scratch);
-  }
+  for_each_run(layout.segment().wires, &Wire::link,
+               [&](auto wires) { measure_link(layout, outcomes, wires, baselines, slowest, scratch); });
   layout.collect(slowest, std::mem_fn(&NamedCharge::keep_larger));
   find_trouble();
 

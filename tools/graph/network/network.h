@@ -66,8 +66,7 @@ class NetworkMeter {
   Accounts& accounts_;
   LinkTable links_;
   // By communicator and link, from the last segment that sampled it. A live one is too short to sample them all.
-  KeyIndex harm_index_;
-  std::vector<std::pair<Index, Charge>> harms_;
+  Keyed<std::pair<Index, Charge>> harms_;
   std::vector<std::optional<Charge>> trouble_;
   std::unordered_map<std::uint64_t, double> usual_;  // from earlier segments, by the sites whose keys this shard owns
 };

@@ -49,11 +49,7 @@ void Roles::learn(const Layout& layout, std::span<const Outcome> outcomes) {
 }
 
 std::vector<Index> Roles::members(Index role) const {
-  std::vector<Index> found;
-  for (Index rank = 0; rank < roles_.size(); ++rank) {
-    if (roles_[rank] == role) found.push_back(rank);
-  }
-  return found;
+  return indices(roles_.size(), [&](Index rank) { return roles_[rank] == role; });
 }
 
 }  // namespace nccl_skew

@@ -10,11 +10,11 @@ constexpr double kEvenTraffic = 1.1;  // of the twins' median
 template <class Value>
 void with_medians(std::vector<std::tuple<std::uint64_t, Nanos, Value>>& values, bool upper, auto each) {
   std::ranges::sort(values);
-  for (std::size_t begin = 0, end = 0; begin < values.size(); begin = end) {
-    while (end < values.size() && std::get<0>(values[end]) == std::get<0>(values[begin])) ++end;
-    for (std::size_t i = begin; i < end; ++i)
-      each(std::get<2>(values[i]), std::get<1>(values[(begin + end - (upper ? 0 : 1)) / 2]));
-  }
+  for_each_run(
+      values, [](const auto& value) { return std::get<0>(value); },
+      [&](auto alike) {
+        for (const auto& one : alike) each(std::get<2>(one), std::get<1>(alike[(alike.size() - (upper ? 0 : 1)) / 2]));
+      });
 }
 
 }  // namespace

@@ -197,8 +197,7 @@ void WorkMeter::charge(Pass& pass, Index rank, Gap& gap) {
 void WorkMeter::compare_in_groups(Pass& pass, Index host) {
   const Job& job = shard_.job();
   if (job.hosts.size() < 2 || shard_.ranks_on(host).size() < 2) return;
-  KeyIndex index;
-  std::vector<std::pair<Nanos, Nanos>> groups;  // their excesses' sum and number
+  Keyed<std::pair<Nanos, Nanos>> groups;  // their excesses' sum and number
   for (const bool summed : {false, true}) {
     for (const Index rank : shard_.ranks_on(host)) {
       for (const Gap& gap : pass.gaps[rank]) {
@@ -207,8 +206,7 @@ void WorkMeter::compare_in_groups(Pass& pass, Index host) {
         if (job.communicators[kernel.communicator].hosts != 1 || kernel.sight != Sight::kExact || gap.usual == 0 ||
             kernel.position == kNobody || !pass.outcomes[operation].in_time || pass.work(graph_, rank, gap).chore)
           continue;
-        const auto [place, fresh] = index.add(std::uint64_t{operation} << 32 | gap.twins);
-        auto& [sum, count] = fresh ? groups.emplace_back() : groups[place];
+        auto& [sum, count] = groups.at(std::uint64_t{operation} << 32 | gap.twins);
         if (!summed) {
           sum += gap.excess;
           ++count;

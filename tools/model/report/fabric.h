@@ -8,17 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "model/job.h"
 #include "util/numbers.h"
 
 namespace nccl_skew {
-
-struct Link {
-  Index from = 0;
-  Index to = 0;
-  int channel = 0;
-
-  auto operator<=>(const Link&) const = default;
-};
 
 // In bins of equal length.
 struct LinkSeries {

@@ -44,8 +44,7 @@ void write_text(std::ostream& out, const std::vector<JobRecord>& jobs, bool ever
     if (i > 0 && !shown[i - 1]->findings.empty())
       write_paragraph(out, "      ", shown[i - 1]->findings.front().summary);
   }
-  if (shown.size() < jobs.size())
-    out << fmt::format("  ... and {} more with less; --all shows them\n", jobs.size() - shown.size());
+  write_rest(out, jobs.size() - shown.size(), "  ... and {} more with less");
 }
 
 void write_json(std::ostream& out, const std::vector<JobRecord>& jobs) {

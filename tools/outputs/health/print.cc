@@ -132,8 +132,7 @@ void write_text(std::ostream& out, const Health& health, bool everything) {
   }
   out << '\n';
   write_table(out, std::move(table), 3);
-  if (hosts.size() < health.hosts.size())
-    out << fmt::format("and {} more; --all shows them\n", health.hosts.size() - hosts.size());
+  write_rest(out, health.hosts.size() - hosts.size(), "and {} more");
   if (!reasons.empty()) out << '\n';
   for (const auto& [reason, names] : reasons) write_paragraph(out, "- ", compress_hosts(names) + ": " + reason + ".");
   write_advice(out, health);

@@ -23,9 +23,7 @@ void encode(std::string& out, float value) {
 }  // namespace
 
 HeatMap::HeatMap(const Job& job, const Options& options) : job_(job), row_of_(job.ranks.size(), kNobody) {
-  for (Index rank = 0; rank < job.ranks.size(); ++rank) {
-    if (options.wants_rank(rank)) ranks_.push_back(rank);
-  }
+  ranks_ = indices(job.ranks.size(), [&](Index rank) { return options.wants_rank(rank); });
   ranks_per_row_ = std::max<std::size_t>((ranks_.size() + kMaxRows - 1) / kMaxRows, 1);
   rows_ = (ranks_.size() + ranks_per_row_ - 1) / ranks_per_row_;
   for (std::size_t i = 0; i < ranks_.size(); ++i) row_of_[ranks_[i]] = static_cast<Index>(i / ranks_per_row_);

@@ -97,8 +97,7 @@ void write_history(std::ostream& out, const Report& report, bool everything) {
   }
   out << '\n';
   write_table(out, table, 1);
-  if (rows.size() < history.size())
-    out << fmt::format("  ... and {} more with less; --all shows them\n", history.size() - rows.size());
+  write_rest(out, history.size() - rows.size(), "  ... and {} more with less");
 }
 
 }  // namespace nccl_skew

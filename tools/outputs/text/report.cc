@@ -80,8 +80,7 @@ class TextReport {
            describe_communicator(job_, communicator), next != kNobody ? describe_ranks(job_, {next}) : "-"});
     }
     if (!alike.empty()) write_table(out_, table, table.front().size());
-    if (table.size() <= alike.size())
-      out_ << fmt::format("   ... and {} more; --all shows them\n", alike.size() + 1 - table.size());
+    write_rest(out_, alike.size() + 1 - table.size(), "   ... and {} more");
   }
 
   void write_verdict() {
@@ -89,7 +88,7 @@ class TextReport {
     const auto& findings = report_.findings;
     const std::size_t shown = everything_ ? findings.size() : std::min<std::size_t>(findings.size(), 4);
     for (std::size_t i = 0; i < shown; ++i) write_finding(i + 1, findings[i]);
-    if (shown < findings.size()) out_ << fmt::format("... and {} more; --all shows them\n", findings.size() - shown);
+    write_rest(out_, findings.size() - shown, "... and {} more");
     if (findings.empty()) write_paragraph(out_, "", verdict_without_findings(report_));
   }
 
@@ -127,7 +126,7 @@ class TextReport {
     for (const Index row : rows) table.push_back(cells(row));
     out_ << '\n';
     write_table(out_, table, heading.front()[1] == "host" ? 2 : 1);
-    if (hidden > 0) out_ << fmt::format("  ... and {} more with less; --all shows them\n", hidden);
+    write_rest(out_, hidden, "  ... and {} more with less");
   }
 
   void write_ranks() {
@@ -222,8 +221,7 @@ class TextReport {
       write_paragraph(out_, "Skipped ", skipped + ".");
     const std::size_t shown = everything_ ? report_.warnings.size() : std::min<std::size_t>(report_.warnings.size(), 8);
     for (std::size_t i = 0; i < shown; ++i) write_paragraph(out_, "Warning ", report_.warnings[i]);
-    if (shown < report_.warnings.size())
-      out_ << fmt::format("... and {} more warnings; --all shows them\n", report_.warnings.size() - shown);
+    write_rest(out_, report_.warnings.size() - shown, "... and {} more warnings");
   }
 
   std::ostream& out_;

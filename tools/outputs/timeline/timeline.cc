@@ -17,8 +17,8 @@ struct Sending {
   std::int64_t messages = 0;
 
   void add(const Wire& wire) {
-    span = messages++ == 0 ? Stretch{wire.begin, wire.end}
-                           : Stretch{std::min(span.begin, wire.begin), std::max(span.end, wire.end)};
+    const Stretch own{wire.begin, wire.end};
+    span = messages++ == 0 ? own : span.with(own);
     if (slowest == nullptr || wire.end - wire.begin > slowest->end - slowest->begin) slowest = &wire;
   }
 };

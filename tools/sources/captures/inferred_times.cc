@@ -1,7 +1,6 @@
 #include "inferred_times.h"
 
 #include <functional>
-#include <set>
 #include <utility>
 
 #include "model/proof.h"

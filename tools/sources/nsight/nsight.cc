@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <filesystem>
-#include <functional>
 #include <map>
 
 #include "nccl_events.h"

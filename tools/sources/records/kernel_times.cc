@@ -68,8 +68,8 @@ class KernelTimes final : public Source, Intake {
         if (rank != kNobody) gpus_.try_emplace(rank);
       }
       for (const trace::KernelRun& run : activity->runs) {
-        if (run.gpu < item.ranks.size() && item.ranks[run.gpu] != kNobody && run.start && run.end >= run.start)
-          gpus_[item.ranks[run.gpu]].kernels.add(run);
+        if (const Index rank = item.rank_of(run.gpu); rank != kNobody && run.start && run.end >= run.start)
+          gpus_[rank].kernels.add(run);
       }
     }
   }

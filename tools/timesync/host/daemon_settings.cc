@@ -3,7 +3,6 @@
 #include <sodium.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <iterator>
@@ -19,8 +18,7 @@ namespace {
 
 std::vector<std::vector<std::string>> words_by_line(const std::filesystem::path& path) {
   std::vector<std::vector<std::string>> lines;
-  std::istringstream text(read_small_file(path));
-  for (std::string line; std::getline(text, line);) {
+  for (const std::string& line : split(read_small_file(path), '\n')) {
     std::istringstream words(line);
     std::vector<std::string> found{std::istream_iterator<std::string>(words), {}};
     if (!found.empty() && found.front().front() != '#') lines.push_back(std::move(found));
@@ -102,9 +100,7 @@ std::optional<DaemonSettings> settings_of(std::string_view program, const std::s
   for (const std::string& pid : list_directory("/proc")) {
     const std::string process = "/proc/" + pid;
     if (!parse_number<int>(pid)) continue;
-    std::istringstream line(read_small_file(process + "/cmdline"));
-    std::vector<std::string> words;
-    for (std::string word; std::getline(line, word, '\0');) words.push_back(word);
+    const std::vector<std::string> words = split(read_small_file(process + "/cmdline"), '\0');
     // It may be run through the dynamic loader.
     const std::size_t first = words.size() > 3 && words[1] == "--library-path" ? 3 : 0;
     if (words.empty() || std::filesystem::path(words[first]).filename() != program) continue;

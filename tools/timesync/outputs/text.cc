@@ -12,6 +12,7 @@ namespace {
 constexpr std::size_t kRows = 24;
 constexpr std::size_t kDetailed = 4;
 constexpr std::size_t kEvents = 10;
+constexpr std::string_view kRest = "  and {} more";
 
 std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
 
@@ -21,10 +22,6 @@ std::string size_of(const std::optional<Number>& nanoseconds) {
   if (!nanoseconds) return "-";
   const double size = as_real(*nanoseconds);
   return size > 0 && size < 9.95 ? fmt::format("{:.2g} ns", size) : format_duration(size);
-}
-
-void write_rest(std::ostream& out, std::size_t shown, std::size_t total) {
-  if (shown < total) out << fmt::format("  and {} more; --all shows them\n", total - shown);
 }
 
 void write_devices(std::ostream& out, std::vector<Device> devices, bool all) {
@@ -46,7 +43,7 @@ void write_devices(std::ostream& out, std::vector<Device> devices, bool all) {
   }
   out << '\n';
   write_table(out, rows, 7);
-  write_rest(out, shown, devices.size());
+  write_rest(out, devices.size() - shown, kRest);
   for (const Device& device : std::span(devices).first(shown)) {
     if (device.chosen) out << "  * a job here would take its time from this one\n";
   }
@@ -83,7 +80,7 @@ void write_overview(std::ostream& out, const std::vector<ClockResult>& clocks, b
   }
   out << '\n';
   write_table(out, rows, 3);
-  write_rest(out, shown, clocks.size());
+  write_rest(out, clocks.size() - shown, kRest);
   out << "  Offsets are the worst"
       << (std::ranges::any_of(listed, [](const ClockResult& clock) { return clock.ahead_of_system.has_value(); })
               ? "; for a PHC or a GPU, the last from the system clock.\n"
@@ -118,7 +115,7 @@ void write_findings(std::ostream& out, const ClockReport& report, bool all) {
   if (shown > 0) out << '\n';
   for (std::size_t i = 0; i < shown; ++i)
     write_paragraph(out, fmt::format("{}. ", i + 1), describe(report.findings[i]));
-  write_rest(out, shown, report.findings.size());
+  write_rest(out, report.findings.size() - shown, kRest);
   if (report.hops.empty()) return;
   out << '\n';
   for (const std::string& answer : describe_synce(report)) write_paragraph(out, "", answer);
@@ -126,7 +123,7 @@ void write_findings(std::ostream& out, const ClockReport& report, bool all) {
   for (const Hop& hop : std::span(report.hops).first(all ? report.hops.size() : std::min(report.hops.size(), kRows)))
     rows.push_back({hop.name, hop.best, hop.last, hop.clocks_before ? std::to_string(*hop.clocks_before) : "-"});
   write_table(out << '\n', rows, 3);
-  write_rest(out, rows.size() - 1, report.hops.size());
+  write_rest(out, report.hops.size() + 1 - rows.size(), kRest);
 }
 
 void write_clock(std::ostream& out, const ClockResult& clock, Nanos limit, bool all) {
@@ -166,7 +163,7 @@ void write_clock(std::ostream& out, const ClockResult& clock, Nanos limit, bool 
   const std::size_t shown = all ? clock.events.size() : std::min(clock.events.size(), kEvents);
   for (std::size_t i = 0; i < shown; ++i)
     line(i == 0 ? "events" : "", describe_time(clock, clock.events[i].time) + ": " + describe(clock.events[i]));
-  write_rest(out, shown, clock.events.size());
+  write_rest(out, clock.events.size() - shown, kRest);
   for (const std::string& note : clock.notes) line("note", note);
   if (!clock.stability.empty()) write_stability(out, clock);
 }

@@ -29,12 +29,11 @@ double widest_window(const std::vector<double>& x, std::size_t length) {
   double widest = 0;
   for (std::size_t block = 0; block + length <= x.size(); block += length) {
     Interval range{kInfinity, -kInfinity};
-    for (std::size_t i = length; i-- > 0;)
-      tails[i] = range = {std::min(range.lower, x[block + i]), std::max(range.upper, x[block + i])};
+    for (std::size_t i = length; i-- > 0;) tails[i] = range = range.with(x[block + i]);
     widest = std::max(widest, range.upper - range.lower);
     range = {kInfinity, -kInfinity};
     for (std::size_t i = 1, last = block + length; i < length && last < x.size(); ++i, ++last) {
-      range = {std::min(range.lower, x[last]), std::max(range.upper, x[last])};
+      range = range.with(x[last]);
       widest = std::max(widest, std::max(range.upper, tails[i].upper) - std::min(range.lower, tails[i].lower));
     }
   }

@@ -29,7 +29,7 @@ void doubt_path(const Series& series, Nanos limit, std::vector<std::string>& dou
     const double delay = median(window);
     window.clear();
     if (delay < 0 || delay > threshold::kLongestPath) impossible = delay;
-    range = {std::min(range.lower, delay), std::max(range.upper, delay)};
+    range = range.with(delay);
     if (range.upper - range.lower > widest.upper - widest.lower) widest = range;
   };
   auto event = series.events.begin();
