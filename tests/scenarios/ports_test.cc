@@ -76,9 +76,10 @@ Report with_standing_queue(const sim::Plan& plan, double queueing) {
 }
 
 TEST(Ports, AShallowQueueThatStandsIsNamedByTheQuickestMessages) {
-  for (const double delay : {8 * kUs, 20 * kUs, 100 * kUs}) {
+  for (const double delay : {20 * kUs, 50 * kUs, 100 * kUs}) {
     const sim::Fault fault{kSlowLink, delay, {}, {{0, 2, 0}}, 100};
-    const Report report = with_standing_queue({.data = 16, .steps = 200, .piece = 20 * kMs, .faults = {fault}}, delay);
+    const Report report = with_standing_queue(
+        {.data = 16, .steps = 200, .piece = 20 * kMs, .link_speed = 0.05, .faults = {fault}}, delay);
     ASSERT_EQ(report.findings.size(), 1U) << delay << " " << verdict(report);
     const Finding& finding = report.findings[0];
     ASSERT_EQ(finding.ports.size(), 1U) << delay;

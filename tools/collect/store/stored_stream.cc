@@ -109,7 +109,7 @@ bool StoredStream::resume(std::uint64_t part) {
       const bool identity = header.section == trace::Section::kIdentity;
       if (identity || end - reach <= kMaxUnsyncedBytes) {
         const std::string chunk = read_at(file.get(), length, size_);
-        trace::unpack(chunk);
+        trace::verify(chunk);
         keep_if_identity(header, chunk);
       }
       more_than_identities = more_than_identities || !identity;
@@ -185,7 +185,7 @@ std::optional<ChunkHeader> StoredStream::append(std::string_view chunk) {
     ++store_.counts_.repeated_chunks;
     return std::nullopt;
   }
-  trace::unpack(chunk);  // which refuses a damaged one
+  trace::verify(chunk);
   if (stem_.empty()) stem_ = stem_for(store_.directory_, id_, std::array{std::string(chunk)});
 
   const std::string bytes = (header.number > next_ ? gap_before(header, next_) : "").append(chunk);
