@@ -9,8 +9,7 @@ namespace {
 
 constexpr Nanos kStride = kSecond;
 constexpr Nanos kSample = 200 * kMillisecond;
-constexpr Nanos kTurn = 100 * kMillisecond;  // of the thread's time, before other jobs have theirs
-constexpr double kCostly = 0.05;
+constexpr Nanos kTurn = 100 * kMillisecond;       // of the thread's time, before other jobs have theirs
 constexpr Nanos kChunkSpan = 500 * kMillisecond;  // a record is in a chunk that ends at most this much later
 
 Nanos thread_time() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
@@ -21,6 +20,16 @@ std::size_t threads_for(const Job& job, const LiveSettings& settings) {
 }
 
 }  // namespace
+
+// Work comes a segment at a time, so an analysis that keeps up on average is still behind after each large one.
+bool Backlog::calls_for_skimming(Nanos now, Nanos lag, double cost) {
+  constexpr Nanos kLongestBehind = 3 * kSecond;
+  constexpr double kCostly = 0.05;
+  if (!caught_up_ || lag <= kStride) caught_up_ = now;
+  if (now - *caught_up_ <= kLongestBehind || cost <= kCostly) return false;
+  caught_up_ = now;
+  return true;
+}
 
 LiveJob::LiveJob(RecordedJob recorded, std::vector<Feed*> feeds, const LiveSettings& settings, JobTotals totals)
     : recorded_(std::move(recorded)),
@@ -108,12 +117,9 @@ bool LiveJob::stride_towards(Nanos target, Nanos oldest) {
 bool LiveJob::advance(Nanos now) {
   const std::optional<Nanos> target = arrived(now).readable_to(kLive.horizon);
   if (!target) return false;
-  if (!caught_up_ || *target - position_.value_or(*target) <= kStride) caught_up_ = now;
   bool progress = false;
-  if (now - *caught_up_ > kSecond && cost_ > kCostly) {
+  if (backlog_.calls_for_skimming(now, *target - position_.value_or(*target), cost_))
     skimmed_ = {*position_ + kChunkSpan, *target - kSample};  // up to its start, some ranks have been read already
-    caught_up_ = now;
-  }
   for (const Nanos end = thread_time() + kTurn; thread_time() < end && stride_towards(*target, arrived(now).oldest);)
     progress = true;
   lag_ = std::max<Nanos>(*target - position_.value_or(*target), 0);

@@ -12,6 +12,15 @@ struct LiveSettings {
   std::size_t ranks_per_thread = 64;  // at least
 };
 
+class Backlog {
+ public:
+  // `now` is by the collector's clock, and `cost` the share of a core that the analysis takes.
+  bool calls_for_skimming(Nanos now, Nanos lag, double cost);
+
+ private:
+  std::optional<Nanos> caught_up_;
+};
+
 class LiveJob {
  public:
   // `feeds` are in the order of the job's streams. They and the settings must outlive it.
@@ -51,7 +60,7 @@ class LiveJob {
   std::optional<Nanos> position_;
   Stretch skimmed_;
   Nanos lag_ = 0;
-  std::optional<Nanos> caught_up_;   // by the collector's clock
+  Backlog backlog_;
   double cost_ = 0;                  // of analysing, as a share of each worker's core
   std::deque<Slice> slices_;         // of about the last window
   std::uint64_t skimmed_calls_ = 0;  // since the last segment that was analysed
