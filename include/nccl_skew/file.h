@@ -30,7 +30,7 @@ std::string read_small_file(const std::string& path);
 // The names in a folder, sorted. Empty when it cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
 
-// Lines, or the items of a list such as PATH. A last separator ends the last one.
+// The lines of a short text, or the items of a list such as PATH. A last separator ends the last one.
 std::vector<std::string> split(std::string_view text, char separator);
 
 // Empty when unset.

@@ -7,7 +7,7 @@ namespace {
 
 bool is_barrier(const Operation& operation) { return synchronises(operation.function) && !operation.mismatched; }
 
-// Of each communicator that this shard owners, the barriers that have usable stamps.
+// Of each communicator that this shard owns, the barriers that have usable stamps.
 std::vector<std::vector<Index>> barriers_by_communicator(const Layout& layout, const std::vector<Outcome>& outcomes) {
   Keyed<std::vector<Index>> found;
   for (Index index = 0; index < outcomes.size(); ++index) {

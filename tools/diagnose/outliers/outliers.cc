@@ -86,19 +86,17 @@ std::vector<Suspect> find_suspects(std::vector<const Account*> all, const Compar
 
   // A fault may be spread too thinly to show at any one site. Subjects are comparable if they have the same sites.
   Pools by_subject;
-  for_each_run(
-      all, [&](const Account* account) { return comparison.subject(*account); },
-      [&](auto own) {
-        Candidate whole{own};
-        if (comparison.peaks) whole.peaks = comparison.peaks(*own.front());
-        std::uint64_t sites = 0;
-        for (const Account* account : whole.accounts) {
-          sites ^= account->site;
-          if (whole.accounts.size() > 1) whole.merged.merge(account->excess.sizes());
-        }
-        by_subject[hash_of(comparison.peers(*own.front()), comparison.neighbours ? 0 : sites)].push_back(
-            std::move(whole));
-      });
+  const auto subject_of = [&](const Account* account) { return comparison.subject(*account); };
+  for_each_run(all, subject_of, [&](auto own) {
+    Candidate whole{own};
+    if (comparison.peaks) whole.peaks = comparison.peaks(*own.front());
+    std::uint64_t sites = 0;
+    for (const Account* account : whole.accounts) {
+      sites ^= account->site;
+      if (whole.accounts.size() > 1) whole.merged.merge(account->excess.sizes());
+    }
+    by_subject[hash_of(comparison.peers(*own.front()), comparison.neighbours ? 0 : sites)].push_back(std::move(whole));
+  });
   for (Suspect& suspect : examine(by_subject, comparison, bool(comparison.neighbours))) {
     const auto [at, fresh] = found.emplace(comparison.subject(*suspect.accounts.front()), suspect);
     if (fresh) continue;

@@ -58,9 +58,10 @@ class ConfReader {
 
   // NOLINTNEXTLINE(misc-no-recursion): `include` limits the depth
   void read(const std::string& path, const std::string& text, int depth) {
+    std::istringstream lines(text + '\n');
     std::string pending;  // a backslash continues a line
     int number = 0;
-    for (std::string& line : split(text + '\n', '\n')) {
+    for (std::string line; std::getline(lines, line);) {
       ++number;
       line.resize(std::min(line.find('#'), line.size()));
       pending += line.substr(0, line.find_last_not_of(" \t\r") + 1);

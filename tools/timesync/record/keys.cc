@@ -2,7 +2,6 @@
 
 #include <sstream>
 
-#include "nccl_skew/file.h"
 #include "text/format.h"
 #include "util/error.h"
 
@@ -17,8 +16,9 @@ std::string rotation_text(const std::string& host, const std::string& old, const
 }  // namespace
 
 Keyring::Keyring(const std::string& host, std::string_view enrolled, std::string_view rotations) : host_(host) {
+  std::istringstream lines{lower_case(enrolled)};
   int number = 0;
-  for (const std::string& line : split(lower_case(enrolled), '\n')) {
+  for (std::string line; std::getline(lines, line);) {
     ++number;
     std::istringstream words(line.substr(0, line.find_first_of("#\r")));
     std::string key;
@@ -34,7 +34,8 @@ Keyring::Keyring(const std::string& host, std::string_view enrolled, std::string
     Life& life = keys_[key];
     if (!word.empty()) life.revoked = revoked;
   }
-  for (const std::string& line : split(rotations, '\n')) rotate(line);
+  lines = std::istringstream{std::string(rotations)};
+  for (std::string line; std::getline(lines, line);) rotate(line);
 }
 
 // Whoever stole a key can rotate it under any date. So a revocation also ends the keys that came from it, unless those
