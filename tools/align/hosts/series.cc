@@ -135,14 +135,15 @@ std::vector<Series> ack_series(const Layout& layout) {
   constexpr std::size_t kEnough = 32;  // after which ever fewer are taken
   const Job& job = layout.job();
   Keyed<Series> all;
-  Keyed<std::size_t> seen;
+  std::vector<std::size_t> seen;
   for (const Wire& wire : layout.segment().wires) {
     const Index sender = job.ranks[wire.from].host;
     const Index receiver = job.ranks[wire.to].host;
     if (!wire.proves || !wire.completed || sender == receiver) continue;
-    const std::uint64_t key = std::uint64_t{sender} << 32 | receiver;
-    Points& points = all.at(key, Series::kAcks, receiver, sender).points;
-    if (seen.at(key)++ % (points.size() / kEnough * 8 + 1) == 0)
+    const Index place = all.add(std::uint64_t{sender} << 32 | receiver, Series::kAcks, receiver, sender);
+    seen.resize(all.values().size());
+    Points& points = all.values()[place].points;
+    if (seen[place]++ % (points.size() / kEnough * 8 + 1) == 0)
       points.push_back(
           {as_real(wire.end), as_real(wire.begin) - as_real(wire.end) + as_real(wire.completed - wire.ready)});
   }

@@ -70,9 +70,10 @@ bool span_alike(const Finding& finding, const Trouble& trouble, const Report& re
 // A standing queue delays even the quickest message, by about as long as it holds a packet. Quantiles let the switch's
 // clock be off by a bin or two.
 Explanation explain_delay(const Slowness& link, const Trouble& trouble) {
+  if (trouble.queueing < threshold::kShortestQueueing) return {};
   std::vector<double> during = known_of(link.delay, trouble.bins);
+  if (during.size() < threshold::kFewestBins) return {};
   const std::vector<double> calm = known_of(link.delay, trouble.calm);
-  if (trouble.queueing < threshold::kShortestQueueing || during.size() < threshold::kFewestBins) return {};
   const bool timed = calm.size() >= threshold::kFewestBins;
   const double rise = quantile(during, 0.25) - (timed ? median(calm) : 0);
   const double least =

@@ -58,9 +58,7 @@ std::optional<Row> Timeline::find_lane(Index rank, Track track, std::uint32_t la
   return std::nullopt;
 }
 
-void Timeline::widen(Nanos time) {
-  span_ = span_ ? Stretch{std::min(span_->begin, time), std::max(span_->end, time)} : Stretch{time, time};
-}
+void Timeline::widen(Nanos time) { span_ = span_ ? span_->with({time, time}) : Stretch{time, time}; }
 
 void Timeline::push(Row row, Nanos time, const Event& event) {
   widen(time);

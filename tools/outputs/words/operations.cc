@@ -25,7 +25,7 @@ std::optional<Stretch> span_of(const Operation& operation) {
   for (const Call& call : operation.calls) {
     if (!call.usable()) continue;
     const Nanos end = std::max(call.leave, call.release);
-    span = span ? Stretch{std::min(span->begin, call.arrival), std::max(span->end, end)} : Stretch{call.arrival, end};
+    span = span ? span->with({call.arrival, end}) : Stretch{call.arrival, end};
   }
   return span;
 }
