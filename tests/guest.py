@@ -13,6 +13,10 @@ def run(*command, **options):
     return subprocess.run([*map(str, command)], check=True, capture_output=True, **options).stdout
 
 
+def libraries_of(path):
+    return [word for word in run("ldd", path, text=True).split() if word.startswith("/")]
+
+
 class Guest:
     def __init__(self, folder, init, modules):
         if "GUEST_KERNEL" not in os.environ:
@@ -30,14 +34,19 @@ class Guest:
 
     def add_program(self, path):
         shutil.copy(path, self.files / "bin")
-        for library in (word for word in run("ldd", path, text=True).split() if word.startswith("/")):
-            (self.files / library[1:]).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(library, self.files / library[1:])
+        self.add_files(*libraries_of(path))
 
-    def boot(self, *devices, variables=""):
+    def add_files(self, *paths):
+        """Each keeps its path."""
+        for path in paths:
+            copy = self.files / Path(path).relative_to("/")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, copy)
+
+    def boot(self, *devices, variables="", megabytes=512):
         initrd = self.files.with_name("initrd")
         initrd.write_bytes(run("cpio", "-o", "-H", "newc", cwd=self.files, input=run("find", ".", cwd=self.files)))
-        machine = ["-accel", "tcg", "-M", "q35", "-m", 512, "-nodefaults", "-display", "none", "-serial", "stdio"]
+        machine = ["-accel", "tcg", "-M", "q35", "-m", megabytes, "-nodefaults", "-display", "none", "-serial", "stdio"]
         boot = ["-no-reboot", "-kernel", next(self.kernel.glob("boot/vmlinuz-*")), "-initrd", initrd, "-append"]
         boot += [f"console=ttyS0 quiet loglevel=1 panic=-1 {variables}"]
         return run("qemu-system-x86_64", *machine, *devices, *boot, stdin=subprocess.DEVNULL, timeout=600, text=True)

@@ -163,7 +163,7 @@ class Rig:
             path.write_text(layout.stdout)
         return path
 
-    def _environment(self, run: Run, rank: int) -> dict[str, str]:
+    def environment(self, run: Run, rank: int) -> dict[str, str]:
         job = run.job
         host = rank // job.ranks_per_host
         offset, ppm = run.timer(rank)
@@ -204,7 +204,7 @@ class Rig:
         command = [*job.launcher, str(job.program or self.build / "rig/rig-job"), job.scenario, str(job.steps)]
         try:
             for rank in range(job.ranks):
-                running.launch(command, self._environment(running.run, rank), cwd)
+                running.launch(command, self.environment(running.run, rank), cwd)
         except BaseException:
             running.end()
             raise

@@ -1,4 +1,8 @@
 // At a real fabric's speed, which the test fabric is far from. The switches' counters are made up.
+#include <random>
+#include <sstream>
+
+#include "outputs/json/json.h"
 #include "scenario.h"
 
 namespace nccl_skew::scenario {
@@ -51,6 +55,57 @@ TEST(Ports, JitterOfSomeMicrosecondsLeadsToItsQueue) {
       EXPECT_EQ(named, "leaf0 to-spine1 3;") << jitter << " " << seed << " " << verdict(report);
     }
   }
+}
+
+TEST(Ports, ALinkThroughTheQueueComesWithItsQueuePairs) {
+  sim::Plan plan{
+      .data = 16, .steps = 200, .piece = 20 * kMs, .faults = {{kJitteryLink, 100 * kUs, {}, {{0, 2, 0}}, 100}}};
+  plan.queue_pairs = {{0, {{"mlx5_0", 1, 300, 77}, {"mlx5_0", 1, 301, 90}}},
+                      {2, {{"mlx5_3", 2, 77, 300}, {"mlx5_3", 2, 78, 301}}},
+                      {14, {{"mlx5_0", 1, 90, 301}}}};
+  std::ostringstream out;
+  write_json(out, with_counters(plan, 100 * kUs));
+  std::string json = out.str();
+  std::erase_if(json, [](char c) { return c == ' ' || c == '\n'; });
+  EXPECT_NE(json.find(R"("queue_pairs":[{"from_device":"mlx5_0","from_port":1,"from_number":300,"to_device":"mlx5_3",)"
+                      R"("to_port":2,"to_number":77,"ambiguous":false}])"),
+            std::string::npos);
+}
+
+// Hosts that were booted together count their queue pairs alike, so ends name each other that do not belong together.
+TEST(Ports, EveryTrueQueuePairIsListedAndNoFalseOneIsCalledSure) {
+  int sure = 0;
+  int false_ones = 0;
+  for (std::uint64_t seed = 1; seed <= 20; ++seed) {
+    std::mt19937_64 draw(seed);
+    sim::Plan plan{.seed = seed, .data = 6, .gpus_per_host = 1, .steps = 10};
+    std::array<std::uint32_t, 6> next{};
+    for (std::uint32_t& number : next) number = 16 + draw() % (seed * seed);
+    std::set<std::tuple<Index, std::uint32_t, Index, std::uint32_t>> truth;
+    for (int made = 0; made < 18; ++made) {
+      const int from = made % 6;
+      const int to = made < 12 ? (from + 1) % 6 : from;  // NCCL flushes through one that leads to itself
+      const std::uint32_t own = next[from]++;
+      const std::uint32_t other = from == to ? own : next[to]++;
+      plan.queue_pairs[from].push_back({"mlx5_0", 1, own, other});
+      if (from != to) plan.queue_pairs[to].push_back({"mlx5_0", 1, other, own});
+      truth.insert({{from, own, to, other}, {to, other, from, own}});
+    }
+    const Report report = with_counters(plan, 0);
+    ASSERT_FALSE(report.links.empty());
+    for (const LinkRow& row : report.links) {
+      int true_ones = 0;
+      for (const RdmaConnection& pair : row.queue_pairs) {
+        const bool real = truth.contains({row.link.from, pair.from.number, row.link.to, pair.to.number});
+        EXPECT_TRUE(real || pair.ambiguous) << seed;
+        ++(real ? true_ones : false_ones);
+        sure += pair.ambiguous ? 0 : 1;
+      }
+      EXPECT_EQ(true_ones, 2) << seed;
+    }
+  }
+  EXPECT_GT(sure, 100);
+  EXPECT_GT(false_ones, 0);
 }
 
 // From half-way, the uplink of leaf0 to spine1 sends 1 Gb/s and holds each packet that long. No other port has a queue.

@@ -3,8 +3,11 @@
 
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
+
+#include "nccl_skew/trace/net_records.h"
 
 namespace sim {
 
@@ -117,7 +120,8 @@ struct Plan {
 
   std::vector<int> placement;  // each host's number in a cluster, which also gives its GPUs their own UUIDs
   std::string user;
-  double start = 0;  // after the first job's
+  std::map<int, std::vector<nccl_skew::trace::QueuePair>> queue_pairs;  // by rank
+  double start = 0;                                                     // after the first job's
 
   int ranks() const { return tensor * data * pipeline; }
   int hosts() const { return (ranks() + gpus_per_host - 1) / gpus_per_host; }

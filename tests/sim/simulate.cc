@@ -109,6 +109,9 @@ class Process {
     out_.add(trace::Gpu{.uuid = "GPU-" + std::to_string(node * plan_.gpus_per_host + rank_ % plan_.gpus_per_host),
                         .pci = "0000:0" + std::to_string(rank_ % plan_.gpus_per_host) + ":00.0",
                         .tick_ns = plan_.tick});
+    if (plan_.queue_pairs.contains(rank_)) {
+      for (const trace::QueuePair& pair : plan_.queue_pairs.at(rank_)) out_.add(pair);
+    }
     for (std::size_t index = 0; index < history_.groups.size(); ++index) {
       const Group& group = history_.groups[index];
       const auto found = std::lower_bound(group.ranks.begin(), group.ranks.end(), rank_);

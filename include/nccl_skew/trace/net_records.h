@@ -73,6 +73,22 @@ struct Connection {
   }
 };
 
-using NetKinds = Kinds<Nic, NicTraffic, StreamGap, Connection>;
+// This process's end of a reliable RDMA connection.
+struct QueuePair {
+  static constexpr RecordType kType{24, "queue_pair", Section::kIdentity};
+  std::string device;
+  std::uint32_t port = 0;
+  std::uint32_t number = 0;
+  std::uint32_t peer_number = 0;  // on a device that the kernel does not name
+
+  static void fields(auto& self, auto& visit) {
+    NCCL_SKEW_FIELD(device);
+    NCCL_SKEW_FIELD(port);
+    NCCL_SKEW_FIELD(number);
+    NCCL_SKEW_FIELD(peer_number);
+  }
+};
+
+using NetKinds = Kinds<Nic, NicTraffic, StreamGap, Connection, QueuePair>;
 
 }  // namespace nccl_skew::trace

@@ -7,11 +7,9 @@
 #include "nccl_skew/file.h"
 
 namespace nccl_skew::plugin {
-namespace {
 
 namespace fs = std::filesystem;
 
-// NCCL tells no plugin which network it chose. But every RDMA transport keeps its devices open.
 bool holds_an_rdma_device() {
   for (const std::string& descriptor : list_directory("/proc/self/fd")) {
     std::error_code error;
@@ -20,8 +18,6 @@ bool holds_an_rdma_device() {
   }
   return false;
 }
-
-}  // namespace
 
 std::string active_rdma_device() {
   const fs::path devices = "/sys/class/infiniband";

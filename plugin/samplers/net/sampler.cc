@@ -12,6 +12,7 @@
 #include "net/site.h"
 #include "process/thread.h"
 #include "samplers/net/connections.h"
+#include "samplers/net/queue_pairs.h"
 #include "samplers/net/rdma.h"
 
 namespace nccl_skew::plugin {
@@ -60,6 +61,7 @@ class NetSampler : public Sampler {
     if (communicator.nodes < 2 || checked_transport_.exchange(true)) return;
     if (const std::string warning = unused_rdma_warning(); !warning.empty()) recording_.warn(warning);
     start_background_thread("nccl-skew-tcp", [this] { watch_connections(); });
+    if (holds_an_rdma_device()) start_background_thread("nccl-skew-rdma", [this] { watch_queue_pairs(); });
   }
 
   void finish(RawTime /*deadline*/) override {
@@ -79,6 +81,18 @@ class NetSampler : public Sampler {
       const Nanos cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - began;
       pause = news || connections.marks() ? kShortest : std::min(2 * pause, kLongest);
       std::this_thread::sleep_for(std::chrono::nanoseconds(std::max(pause, cost * (connections.marks() ? 100 : 1000))));
+    }
+  }
+
+  // The kernel sleeps while a NIC's firmware answers, so here it is the elapsed time that is kept to a thousandth.
+  [[noreturn]] void watch_queue_pairs() {
+    QueuePairs queue_pairs;
+    for (;;) {
+      const RawTime began = raw_now();
+      if (recording_.active()) {
+        for (trace::QueuePair& pair : queue_pairs.scan()) recording_.post(std::move(pair));
+      }
+      std::this_thread::sleep_for(std::chrono::nanoseconds(std::max(kSecond, (raw_now() - began) * 1000)));
     }
   }
 

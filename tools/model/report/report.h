@@ -227,6 +227,13 @@ struct CommunicatorRow {
   bool networked = false;      // some of its messages were seen on the network
 };
 
+// Two ends that name each other's numbers.
+struct RdmaConnection {
+  trace::QueuePair from;
+  trace::QueuePair to;
+  bool ambiguous = false;  // other ends have those numbers too
+};
+
 struct LinkRow {
   Link link;
   Histogram one_way;
@@ -238,6 +245,7 @@ struct LinkRow {
   std::optional<Bandwidth> bandwidth;
   std::uint16_t from_port = 0;                 // of its last message, on the transport that can rebind
   std::vector<trace::Connection> connections;  // that it may use, if there is switch telemetry
+  std::vector<RdmaConnection> queue_pairs;     // likewise
 };
 
 // The measured links that cross one switch of the cluster's topology.

@@ -71,6 +71,16 @@ void write_port(JsonWriter& json, const Report& report, const PortBlame& port) {
                    json.field("to_address", connection.peer_address);
                    json.field("to_port", connection.peer_port);
                  });
+    json.objects("queue_pairs", row != nullptr ? row->queue_pairs : std::vector<RdmaConnection>(),
+                 [&](const RdmaConnection& pair) {
+                   json.field("from_device", pair.from.device);
+                   json.field("from_port", pair.from.port);
+                   json.field("from_number", pair.from.number);
+                   json.field("to_device", pair.to.device);
+                   json.field("to_port", pair.to.port);
+                   json.field("to_number", pair.to.number);
+                   json.field("ambiguous", pair.ambiguous);
+                 });
   });
   json.key("evidence").object([&] {
     const PortBlame::Evidence& seen = port.evidence;
