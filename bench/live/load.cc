@@ -22,7 +22,8 @@ Nanos noise(std::int64_t a, std::int64_t b, Nanos below) {
   return static_cast<Nanos>(hash >> 8) % below;
 }
 
-// The plugin's uplink has a thread, and thousands of those would take the cores that the collector needs.
+// It sends as the plugin's uplink does. That has a thread, and thousands of those would take the cores that the
+// collector needs.
 class Sender {
  public:
   Sender(std::uint16_t port, const wire::Key& key, std::uint64_t stream)
@@ -36,13 +37,15 @@ class Sender {
   }
 
   void add(const std::string& chunk) {
-    output_ += channel_.seal(wire::MessageType::kChunk, chunk);
+    output_ += channel_.seal(wire::MessageType::kAhead, chunk);
     ++chunks_;
   }
-  void flush() {
+  void flush(bool last) {
+    constexpr int kFlushesPerSync = 10;
+    if (++flushes_ % kFlushesPerSync == 0 || last) output_ += channel_.seal(wire::MessageType::kSync, {});
     if (send(socket_.get(), output_.data(), output_.size(), MSG_NOSIGNAL) != std::ssize(output_)) fail();
     output_.clear();
-    if (++flushes_ % 16 == 0) read(MSG_DONTWAIT);
+    if (flushes_ % kFlushesPerSync == 0) read(MSG_DONTWAIT);
   }
   void await_stored() {
     while (stored_ < chunks_) read(0);
@@ -86,7 +89,7 @@ struct Load::Rank {
   }
   void send() {
     for (const std::string& chunk : flushes[sent++]) sender->add(chunk);
-    sender->flush();
+    sender->flush(sent + 1 == flushes.size());
   }
   int host() const { return number / kPerHost; }
   RawTime raw(Nanos time) const { return {(1000 + host()) * kSecond + time}; }

@@ -31,6 +31,8 @@ std::optional<Uplink::Settings> uplink_settings() {
     warn_once(std::string("cannot use NCCL_SKEW_COLLECTOR (") + error.what() + "); the trace goes to a file");
     return std::nullopt;
   }
+  // Moves come with the collector's receipts.
+  if (environment("NCCL_SKEW_REBIND") == "1") settings.sync_interval = 0;
   const std::string spool = environment("NCCL_SKEW_SPOOL_MB");
   const std::size_t mebibytes = parse_number<std::size_t>(spool).value_or(0);
   if (mebibytes >= 1 && mebibytes <= 65536) {

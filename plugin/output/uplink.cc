@@ -69,6 +69,7 @@ std::vector<Uplink::Chunk> Uplink::chunks_from(std::uint64_t number, std::size_t
   }
   std::size_t bytes = 0;
   for (auto chunk = spool_.begin(); chunk != spool_.end() && bytes < max_bytes; ++chunk) {
+    if (chunk->number < number) continue;
     bytes += chunk->bytes->size();
     chunks.push_back(*chunk);
   }
@@ -89,17 +90,39 @@ void Uplink::converse() {
   const wire::Key key = settings_.key ? *settings_.key : wire::derive_key(wire::PrivateSecret().read());
   wire::Client client(settings_.address, key, kPatience);
   client.send(MessageType::kOpen, wire::encode_number(stream_));
-  std::uint64_t wanted = wire::decode_number(client.receive(MessageType::kStored, rebind));
-  for (;;) {
+  const auto receipt = [&] { return wire::decode_number(client.receive(MessageType::kStored, rebind)); };
+  const std::size_t most_ahead = std::min(wire::kMaxAheadBytes, settings_.spool_bytes / 4);
+  std::uint64_t stored = receipt();
+  std::uint64_t sent = stored;
+  std::size_t ahead = 0;  // bytes
+  for (RawTime due;;) {
     std::unique_lock lock(mutex_);
-    release_before(wanted);
-    if (!changed_.wait_for(lock, nanoseconds(kIdleLimit), [&] { return !spool_.empty(); })) return;
-    const std::vector<Chunk> batch = chunks_from(wanted, kBatchBytes);
+    release_before(stored);
+    changed_.wait_for(lock, nanoseconds(ahead > 0 ? std::max<Nanos>(due - raw_now(), 0) : kIdleLimit),
+                      [&] { return !spool_.empty() && (hurry_ || spool_.back().number >= sent); });
+    if (spool_.empty()) return;
+    const std::vector<Chunk> batch = chunks_from(sent, kBatchBytes);
+    if (ahead == 0) due = raw_now() + settings_.sync_interval;
+    const bool hurry = hurry_;
     lock.unlock();
-    for (const Chunk& chunk : batch) client.send(MessageType::kChunk, *chunk.bytes);
-    do {
-      wanted = wire::decode_number(client.receive(MessageType::kStored, rebind));
-    } while (wanted <= batch.back().number);
+
+    std::size_t bytes = 0;
+    for (const Chunk& chunk : batch) bytes += chunk.bytes->size();
+    const bool fits = ahead + bytes <= most_ahead;
+    if (fits || ahead == 0) {
+      for (const Chunk& chunk : batch) {
+        client.send(fits ? MessageType::kAhead : MessageType::kChunk, *chunk.bytes);
+        sent = chunk.number + 1;
+      }
+    }
+    if (fits) ahead += bytes;
+    if (fits && !hurry && raw_now() < due) {
+      client.flush();
+      continue;
+    }
+    if (std::exchange(ahead, 0) > 0) client.send(MessageType::kSync, {});
+    while (stored < sent) stored = receipt();
+    sent = stored;
   }
 }
 

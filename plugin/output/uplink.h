@@ -24,6 +24,8 @@ class Uplink {
     wire::Address address;
     std::optional<wire::Key> key;  // else the user's own, which a collector may make after the job has begun
     std::size_t spool_bytes = std::size_t{16} << 20;  // for operations; as much again for clocks
+    // A sync for every flush of thousands of ranks would take a good part of the collector's time.
+    Nanos sync_interval = 4 * kSecond;
   };
   struct Chunk {
     std::uint64_t number;

@@ -1,5 +1,5 @@
 skew_test(test-collect THREADED SOURCES backlog_test.cc finding_log_test.cc health_test.cc monitor_test.cc regroup_test.cc sharing_test.cc
-  store_test.cc streaming_test.cc LIBRARIES skew_pipeline skew_collect skew_recording skew_sim)
+  store_test.cc streaming_test.cc LIBRARIES skew_pipeline skew_collect skew_recording skew_sim skew_asio)
 
 add_executable(send-traces send_traces.cc)
 target_link_libraries(send-traces PRIVATE skew_recording)

@@ -3,11 +3,12 @@
 #include <sys/socket.h>
 
 #include <future>
+#include <random>
 #include <thread>
 
 #include "collect/chunks.h"
 #include "collect/made_up_chunks.h"
-#include "collect/server/server.h"
+#include "collect/server/keeper.h"
 #include "output/uplink.h"
 #include "sim/scratch.h"
 
@@ -124,15 +125,93 @@ TEST(Uplink, ItSpoolsWithinItsLimitAndResumesWithNothingTwice) {
   EXPECT_EQ(chunks_in(traces_under(scratch.path() / "empty").at(0)).front(), identity());
 }
 
+TEST(Uplink, ChunksArriveAtOnceAndShareASyncUnlessTheyAreLarge) {
+  const sim::Scratch scratch;
+  std::atomic<int> syncs = 0;
+  const auto sync = [&](const std::vector<collect::Unsynced>& group) { return syncs += group.empty() ? 0 : 1, 0; };
+  const Running collector(scratch.path(), {.address = {"127.0.0.1"}, .key = key(), .sync = sync});
+  static auto* const uplink = new plugin::Uplink({collector.server.address(), key(), 1 << 20, 600 * kSecond}, kStream);
+  ASSERT_TRUE(uplink->start());
+  std::vector<std::string> expected;
+  const auto offer = [&](const std::string& chunk) {
+    expected.push_back(chunk);
+    ASSERT_TRUE(uplink->offer(trace::parse_header(chunk).section, std::make_shared<const std::string>(chunk)));
+  };
+  const auto written = [&] { return collector.server.counts().store.chunks == expected.size(); };
+  for (const std::string& chunk : {identity(), filler(1), filler(2)}) {
+    offer(chunk);
+    ASSERT_TRUE(eventually(written));
+  }
+  EXPECT_EQ(syncs, 0);
+  EXPECT_EQ(uplink->unstored().size(), 3U);
+  ASSERT_TRUE(uplink->await_stored(raw_now() + 60 * kSecond));
+  EXPECT_EQ(syncs, 1);
+
+  std::mt19937 draw(1);
+  std::string noise(2 * wire::kMaxAheadBytes, '\0');
+  std::ranges::generate(noise, std::ref(draw));
+  offer(filler(3));
+  ASSERT_TRUE(eventually(written));
+  offer(chunk_of(4, trace::Note{.text = noise}, Section::kOperations, kStream));
+  ASSERT_TRUE(eventually([] { return uplink->unstored().size() == 1; }));
+  EXPECT_EQ(chunks_in(traces_under(scratch.path()).at(0)), expected);
+  EXPECT_TRUE(eventually(written));
+  EXPECT_EQ(collector.server.counts().dropped.at("protocol"), 0U);
+}
+
+TEST(Uplink, ALastChunkIsSyncedWhenItsTimeIsUp) {
+  const sim::Scratch scratch;
+  const Running collector(scratch.path());
+  static auto* const uplink =
+      new plugin::Uplink({collector.server.address(), key(), 1 << 20, 50 * kMillisecond}, kStream);
+  uplink->offer(Section::kIdentity, std::make_shared<const std::string>(identity()));
+  uplink->offer(Section::kOperations, std::make_shared<const std::string>(filler(1)));
+  ASSERT_TRUE(uplink->start());
+  EXPECT_TRUE(eventually([] { return uplink->unstored().size() == 1; }));
+}
+
+std::uint64_t open(wire::Client& client) {
+  client.send(MessageType::kOpen, wire::encode_number(kStream));
+  return wire::decode_number(client.receive(MessageType::kStored));
+}
+
+// After a power cut, only so much of a file's end is checked.
+TEST(Server, AClientMayNotRunFarAheadOfItsReceipts) {
+  const sim::Scratch scratch;
+  const Running collector(scratch.path());
+  for (const MessageType type : {MessageType::kAhead, MessageType::kChunk}) {
+    wire::Client client(collector.server.address(), key(), 60 * kSecond);
+    open(client);
+    client.send(MessageType::kAhead, identity());
+    client.send(type, std::string(wire::kMaxAheadBytes, 'x'));
+    EXPECT_THROW(client.receive(MessageType::kStored), WireError);
+  }
+  EXPECT_TRUE(eventually([&] { return collector.server.counts().dropped.at("protocol") == 2; }));
+}
+
+TEST(Keeper, WhatFollowsARefusedChunkIsNotStoredAndLeavesNoGap) {
+  const sim::Scratch scratch;
+  Store store(scratch.path(), {});
+  const collect::ServerSettings settings{};
+  const collect::ServerHooks hooks{[](const auto&...) {}, [](auto) {}};
+  std::promise<std::uint64_t> wanted;
+  const auto receive = [&](const collect::Keeper::Receipt& receipt) {
+    if (receipt.client == 2) wanted.set_value(receipt.next);
+  };
+  collect::Keeper keeper(settings, store, hooks, {receive});
+  keeper.deliver({.client = 1, .opens = kStream, .chunks = {identity()}});
+  keeper.deliver({.client = 1, .chunks = {filler(1) + "x"}});
+  keeper.deliver({.client = 1, .chunks = {filler(2)}});
+  keeper.close(1);
+  keeper.deliver({.client = 2, .opens = kStream, .wants_receipt = true});
+  EXPECT_EQ(wanted.get_future().get(), 1U);
+}
+
 TEST(Server, NothingIsAcknowledgedUntilItsSyncHasSucceeded) {
   const sim::Scratch scratch;
   std::atomic<int> error = 0;
   const auto sync = [&](const std::vector<collect::Unsynced>& group) { return group.empty() ? 0 : error.load(); };
   const Running collector(scratch.path(), {.address = {"127.0.0.1"}, .key = key(), .sync = sync});
-  const auto open = [](wire::Client& client) {
-    client.send(MessageType::kOpen, wire::encode_number(kStream));
-    return wire::decode_number(client.receive(MessageType::kStored));
-  };
   wire::Client first(collector.server.address(), key(), 60 * kSecond);
   open(first);
   first.send(MessageType::kChunk, identity());
@@ -157,8 +236,7 @@ TEST(Server, ItGoesOnServingSocketsWhileTheDiskIsStuck) {
   collect::Server server({{"127.0.0.1"}, key()}, store, {written, [](auto) {}, {}, [](const auto&) {}});
   const std::jthread thread([&] { server.run(); });
   wire::Client first(server.address(), key(), 60 * kSecond);
-  first.send(MessageType::kOpen, wire::encode_number(kStream));
-  first.receive(MessageType::kStored);
+  open(first);
   const auto stored_by = [](wire::Client& client) {
     return std::async(std::launch::async, [&] { return wire::decode_number(client.receive(MessageType::kStored)); });
   };
@@ -189,13 +267,11 @@ TEST(Server, AStreamThatComesBackReplacesItsOldConnection) {
   const sim::Scratch scratch;
   const Running collector(scratch.path());
   wire::Client old(collector.server.address(), key(), 60 * kSecond);
-  old.send(MessageType::kOpen, wire::encode_number(kStream));
-  old.receive(MessageType::kStored);
+  open(old);
   old.send(MessageType::kChunk, identity());
   old.receive(MessageType::kStored);
   wire::Client fresh(collector.server.address(), key(), 60 * kSecond);
-  fresh.send(MessageType::kOpen, wire::encode_number(kStream));
-  EXPECT_EQ(wire::decode_number(fresh.receive(MessageType::kStored)), 1U);
+  EXPECT_EQ(open(fresh), 1U);
   EXPECT_THROW(old.receive(MessageType::kStored), WireError);
 }
 

@@ -25,6 +25,7 @@ using Key = Secret;
 inline constexpr std::size_t kGreetingBytes = 40;
 inline constexpr std::size_t kMaxFirstMessageBytes = 4096;  // all that a peer without the key can make us hold
 inline constexpr std::size_t kMaxMessageBytes = std::size_t{5} << 20;
+inline constexpr std::size_t kMaxAheadBytes = std::size_t{128} << 10;
 
 Key derive_key(std::string_view text);
 Secret random_secret();
@@ -32,10 +33,12 @@ Secret random_secret();
 enum class MessageType : std::uint8_t {
   kOpen = 1,  // client: the number of the stream that follows
   kStored,    // collector: the number of the first chunk that it still wants
-  kChunk,     // client
+  kChunk,     // client, when none is ahead
   kQuestion,  // client, in place of kOpen
   kAnswer,    // collector: a part of the answer; an empty one ends it
   kRebind,    // collector, before a kStored and only to a process that can: a Move
+  kAhead,     // client: a chunk that is written and analysed at once, and acknowledged at the next kSync
+  kSync,      // client
 };
 
 struct Message {

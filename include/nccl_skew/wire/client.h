@@ -24,8 +24,11 @@ class Client {
   Client& operator=(const Client&) = delete;
   ~Client();
 
-  // Held back until the next `receive`, so that several go in one packet.
+  // Held back until the next `flush` or `receive`, so that several go in one packet.
   void send(MessageType type, std::string_view body) { output_ += channel_.seal(type, body); }
+  void flush() {
+    while (!output_.empty()) exchange();
+  }
   // With `rebind`, moves may come before it.
   std::string receive(MessageType expected, void (*rebind)(Move) = nullptr);
   // All the parts of a question's answer.

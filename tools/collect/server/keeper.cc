@@ -24,6 +24,7 @@ void Keeper::deliver(Delivery delivery) {
   waiting_bytes_ += bytes;
   post([this, bytes, delivery = std::move(delivery)]() mutable {
     const auto refuse = [&](const char* refusal, const std::exception& problem) {
+      forget(delivery.client);  // what it has sent since would leave a gap
       replies_.receipt({.client = delivery.client, .refusal = refusal, .why = problem.what()});
     };
     waiting_bytes_ -= bytes;
@@ -47,10 +48,12 @@ void Keeper::take(Delivery& delivery) {
     for (const std::string& identity : opened->identities()) hooks_.chunk(*delivery.opens, identity);
     streams_[delivery.client] = std::move(opened);
   }
+  if (!streams_.contains(delivery.client)) return;
   StoredStream& stream = *streams_.at(delivery.client);
   for (std::string& chunk : delivery.chunks) {
     if (stream.append(chunk)) hooks_.chunk(stream.id(), std::move(chunk));
   }
+  if (!delivery.wants_receipt) return;
   awaiting_.push_back(delivery.client);
   sync();
 }
@@ -84,10 +87,12 @@ void Keeper::synced(const std::vector<Unsynced>& group, int error) {
   sync();
 }
 
+void Keeper::forget(std::uint64_t client) {
+  if (const auto closed = streams_.extract(client)) hooks_.closed(closed.mapped()->id());
+}
+
 void Keeper::close(std::uint64_t client) {
-  post([this, client] {
-    if (const auto closed = streams_.extract(client)) hooks_.closed(closed.mapped()->id());
-  });
+  post([this, client] { forget(client); });
 }
 
 void Keeper::tend(bool due) {

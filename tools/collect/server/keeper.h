@@ -11,12 +11,13 @@ namespace nccl_skew::collect {
 
 class Keeper {
  public:
-  // What one read from a client held. It sends no more until it has the receipt.
+  // What one read from a client held. If it wants a receipt, no more is read until then.
   struct Delivery {
     std::uint64_t client = 0;
     std::optional<std::uint64_t> opens;  // a stream
     std::vector<std::string> chunks;
     std::optional<std::string> question;
+    bool wants_receipt = false;  // a refusal comes either way
   };
   struct Receipt {
     std::uint64_t client = 0;
@@ -53,6 +54,7 @@ class Keeper {
   template <class Work>
   void post(Work work);
   void take(Delivery& delivery);
+  void forget(std::uint64_t client);
   void sync();
   void synced(const std::vector<Unsynced>& group, int error);
 

@@ -45,6 +45,7 @@ struct Client {
   bool introduced = false;
   bool awaits_disk = false;
   std::optional<std::uint64_t> stream;
+  std::size_t ahead = 0;  // bytes, since it last asked for a receipt
   std::string output;
   std::vector<wire::Move> moves;
 };
@@ -131,14 +132,22 @@ class Server::Loop {
     } catch (const wire::WireError& problem) {
       return drop(client, "protocol", problem.what());
     }
-    if (!delivery.opens && delivery.chunks.empty() && !delivery.question) return proceed(client);
-    client->awaits_disk = true;
-    keeper_.deliver(std::move(delivery));
+    client->awaits_disk = delivery.wants_receipt;
+    if (delivery.wants_receipt || !delivery.chunks.empty()) keeper_.deliver(std::move(delivery));
+    if (!client->awaits_disk) proceed(client);
   }
 
   void handle(Client& client, wire::Message message, Keeper::Delivery& delivery) {
     const bool first = !std::exchange(client.introduced, true);
-    if (message.type == MessageType::kChunk && client.stream) {
+    client.heard = now();
+    delivery.wants_receipt = delivery.wants_receipt || message.type != MessageType::kAhead;
+    if (message.type == MessageType::kAhead && client.stream) {
+      client.ahead += message.body.size();
+      if (client.ahead > wire::kMaxAheadBytes) throw wire::WireError("it is too far ahead of its last receipt");
+      delivery.chunks.push_back(std::move(message.body));
+    } else if (message.type == MessageType::kSync && client.stream) {
+      client.ahead = 0;
+    } else if (message.type == MessageType::kChunk && client.stream && client.ahead == 0) {
       delivery.chunks.push_back(std::move(message.body));
     } else if (message.type == MessageType::kOpen && first) {
       const std::uint64_t stream = wire::decode_number(message.body);
