@@ -4,16 +4,6 @@
 
 namespace nccl_skew {
 
-Measuring::Window::Window(const Shard& shard, const Options& options, Graph& graph, const Timelines& timelines)
-    : attribution(shard, options, graph, timelines) {
-  if (shard.workers().leads()) clocks.emplace(shard.job(), options);
-}
-
-void Measuring::Window::add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment) {
-  attribution.add(layout, outcomes, alignment);
-  if (clocks) clocks->observe(alignment, layout.sees());
-}
-
 Measuring::Measuring(const Shard& shard, const Options& options, ShardObserver observer, std::optional<Nanos> window)
     : shard_(shard),
       options_(options),
@@ -21,8 +11,12 @@ Measuring::Measuring(const Shard& shard, const Options& options, ShardObserver o
       window_length_(window),
       bursts_(shard, options, origins_),
       graph_(shard),
-      meters_(shard, options) {
-  windows_.emplace_back(shard, options, graph_, meters_.timelines());
+      meters_(shard, options),
+      attribution_(shard, options, graph_, meters_.timelines()),
+      clocks_(no_clocks()) {}
+
+std::unique_ptr<ClockJudge> Measuring::no_clocks() const {
+  return shard_.workers().leads() ? std::make_unique<ClockJudge>(shard_.job(), options_) : nullptr;
 }
 
 void Measuring::take(SideRecords read) {
@@ -32,19 +26,15 @@ void Measuring::take(SideRecords read) {
   meters_.take(std::move(read.telemetry));
 }
 
-// Sums cannot forget, so a moving window is two that start half its length apart.
 void Measuring::move_window(Nanos time) {
-  if (!youngest_began_) youngest_began_ = time;
-  if (time - *youngest_began_ < *window_length_ / 2) return;
-  bursts_.forget_before(*std::exchange(youngest_began_, time));
-  if (windows_.size() == 2) windows_.pop_front();
-  windows_.emplace_back(shard_, options_, graph_, meters_.timelines());
+  if (!turned_) turned_ = time;
+  if (time - *turned_ < *window_length_ / 2) return;
+  bursts_.forget_before(*std::exchange(turned_, time));
+  attribution_.turn();
+  clocks_.turn(no_clocks());
 }
 
-void Measuring::count_gaps(bool all) {
-  const std::vector<BurstGap> gaps = bursts_.take_gaps(all);
-  for (Window& window : windows_) window.attribution.add(gaps);
-}
+void Measuring::count_gaps(bool all) { attribution_.add(bursts_.take_gaps(all)); }
 
 void Measuring::take(AlignedSegment& aligned) {
   if (window_length_ && aligned.begin) move_window(*aligned.begin);
@@ -55,11 +45,8 @@ void Measuring::take(AlignedSegment& aligned) {
   bursts_.weigh(layout, outcomes, aligned.last);
   count_gaps(false);
   graph_.extend(layout, outcomes, aligned.alignment);
-  if (windows_.size() == 2) {
-    windows_.back().add(layout, outcomes, aligned.alignment);
-    graph_.reset_blame(layout);
-  }
-  windows_.front().add(layout, outcomes, aligned.alignment);
+  attribution_.add(layout, outcomes, aligned.alignment);
+  if (*clocks_) clocks_.change([&](const auto& clocks) { clocks->observe(aligned.alignment, layout.sees()); });
   graph_.release();
   meters_.observe(layout, outcomes);
   if (observer_) observer_(layout, aligned.alignment);
@@ -69,18 +56,18 @@ void Measuring::regroup() {
   bursts_.regroup();
   graph_.regroup();
   meters_.regroup();
-  for (Window& window : windows_) window.attribution.regroup();
+  attribution_.regroup();
 }
 
 Report Measuring::conclude(const Losses& losses) {
-  windows_.front().attribution.hand_in();
+  attribution_.hand_in();
   meters_.hand_in();
   bursts_.hand_in();
   if (!shard_.workers().leads()) return {};
-  Measurements measured = meters_.read(windows_.front().attribution, losses);
+  Measurements measured = meters_.read(attribution_, losses);
   measured.report.sees = sees_.value_or(Capabilities{});
   measured.report.unseen_pauses = bursts_.unseen();
-  return diagnose(std::move(measured), *windows_.front().clocks);
+  return diagnose(std::move(measured), **clocks_);
 }
 
 }  // namespace nccl_skew

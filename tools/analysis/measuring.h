@@ -1,8 +1,6 @@
 // The later stages of one shard's analysis: graph, measure, diagnose. Nothing flows back from them to the earlier ones.
 #pragma once
 
-#include <deque>
-
 #include "analysis.h"
 #include "diagnose/diagnose.h"
 
@@ -42,14 +40,7 @@ class Measuring {
   Report conclude(const Losses& losses);
 
  private:
-  // What findings are made from.
-  struct Window {
-    Attribution attribution;
-    std::optional<ClockJudge> clocks;  // the leader's
-
-    Window(const Shard& shard, const Options& options, Graph& graph, const Timelines& timelines);
-    void add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment);
-  };
+  std::unique_ptr<ClockJudge> no_clocks() const;
   void move_window(Nanos time);
 
   const Shard& shard_;
@@ -61,8 +52,9 @@ class Measuring {
   Bursts bursts_;
   Graph graph_;
   Meters meters_;
-  std::deque<Window> windows_;  // the oldest first
-  std::optional<Nanos> youngest_began_;
+  Attribution attribution_;
+  Windowed<std::unique_ptr<ClockJudge>> clocks_;  // the leader's
+  std::optional<Nanos> turned_;
 };
 
 }  // namespace nccl_skew

@@ -133,15 +133,6 @@ void Graph::extend(const Layout& layout, std::span<const Outcome> outcomes, cons
   }
 }
 
-void Graph::reset_blame(const Layout& layout) {
-  for (Operation& operation : layout.operations()) {
-    for (Call& call : operation.calls) call.blame = {};
-  }
-  for (std::vector<TimedCall>& own : timed_calls_.by_rank) {
-    for (TimedCall& timed : own) timed.node = {.arrival = timed.node.arrival};
-  }
-}
-
 bool Graph::overlaps() const {
   const auto runs_on = [](const Program::Position& at) {
     return at.edges.awaited != 1 && (!at.edges.always_queued || at.presumed > 0);

@@ -16,8 +16,6 @@ class Graph {
 
   // Gives each of the segment's kernels its edges. A hidden one is left as early as it can have been ready.
   void extend(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment);
-  // Forgets all blame, so that the segment can be attributed again.
-  void reset_blame(const Layout& layout);
   void regroup() { roles_.regroup(); }
   // Frees what only the segment in hand needed.
   void release() { timed_calls_ = {ByRank<std::vector<TimedCall>>(shard_)}; }

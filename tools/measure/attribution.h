@@ -14,7 +14,9 @@ class Attribution {
 
   // Of the segment that the graph has. Fills in each call's release and blame.
   void add(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment);
-  void add(std::span<const BurstGap> gaps) { counts_.add(gaps); }
+  void add(std::span<const BurstGap> gaps);
+  // Moves the window on, between two segments.
+  void turn();
   void regroup();
   void hand_in();
 
@@ -26,22 +28,30 @@ class Attribution {
   const WorkMeter& work() const { return work_; }
   const Ledger& ledger() const { return ledger_; }
   const Savings& savings() const { return what_if_.savings(); }
-  const Stalls& stalls() const { return stalls_; }
-  const GroupUses& groups() const { return groups_; }
-  std::uint64_t mismatched() const { return counts_.mismatched(); }
+  const Stalls& stalls() const { return (*tallies_)->stalls; }
+  const GroupUses& groups() const { return (*tallies_)->groups; }
+  std::uint64_t mismatched() const { return (*tallies_)->counts.mismatched(); }
 
  private:
-  Workers& workers_;
+  // What only counts, and decides nothing about a later segment.
+  struct Tallies {
+    LinkSeriesMeter link_series;
+    Counts counts;
+    Stalls stalls;
+    GroupUses groups;
+  };
+  std::unique_ptr<Tallies> no_tallies() const;
+
+  const Shard& shard_;
+  const Options& options_;
+  const Timelines& timelines_;
   Graph& graph_;
   Accounts accounts_;
   NetworkMeter network_;
-  LinkSeriesMeter link_series_;
   WorkMeter work_;
   Ledger ledger_;
   WhatIf what_if_;
-  Counts counts_;
-  Stalls stalls_;
-  GroupUses groups_;
+  Windowed<std::unique_ptr<Tallies>> tallies_;
 };
 
 }  // namespace nccl_skew

@@ -59,7 +59,8 @@ class Shard {
 template <class T>
 class ByRank {
  public:
-  explicit ByRank(const Shard& shard, const T& value = {}) : shard_(&shard), values_(shard.ranks().size(), value) {}
+  explicit ByRank(const Shard& shard) : shard_(&shard), values_(shard.ranks().size()) {}
+  ByRank(const Shard& shard, const T& value) : shard_(&shard), values_(shard.ranks().size(), value) {}
 
   T& operator[](Index rank) { return values_[shard_->slot_of(rank)]; }
   const T& operator[](Index rank) const { return values_[shard_->slot_of(rank)]; }

@@ -2,15 +2,27 @@
 
 namespace nccl_skew {
 
-Index Accounts::open(const AccountKey& key) {
-  const auto [index, fresh] = index_.add(hash_of(key.type, key.subject, key.site, key.link.to, key.link.channel));
-  if (fresh) all_.push_back({key});
-  return index;
+Index Accounts::open_in(Book& book, const AccountKey& key) {
+  return book.add(hash_of(key.type, key.subject, key.site, key.link.to, key.link.channel), key);
+}
+
+Index Accounts::recent_of(Book& recent, Index index) {
+  if (index >= recent_numbers_.size()) recent_numbers_.resize(size(), kNobody);
+  Index& number = recent_numbers_[index];
+  return number = number != kNobody ? number : open_in(recent, (*this)[index]);
+}
+
+Accounts::Renumber Accounts::turn() {
+  std::vector<AccountKey> keys(books_->values().begin(), books_->values().end());
+  books_.turn();
+  recent_numbers_.clear();
+  return [this, keys = std::move(keys)](Index old) { return old != kNobody ? open(keys[old]) : kNobody; };
 }
 
 void Accounts::hand_in(Workers& workers) {
-  workers.hand_in<Account>(all_, [&](Account& theirs) {
-    Account& own = all_[open(theirs)];
+  std::deque<Account>& all = books_->values();
+  workers.hand_in<Account>(all, [&](Account& theirs) {
+    Account& own = all[open(theirs)];
     own.wait += theirs.wait;
     own.shown_wait += theirs.shown_wait;
     own.stamped_wait += theirs.stamped_wait;
@@ -23,12 +35,12 @@ void Accounts::hand_in(Workers& workers) {
     own.transfer_excess = theirs.transfer_excess;
   });
   if (workers.leads()) return;
-  for (Account& account : all_) account.wait = account.shown_wait = account.stamped_wait = account.delay = 0;
+  for (Account& account : all) account.wait = account.shown_wait = account.stamped_wait = account.delay = 0;
 }
 
 std::vector<const Account*> Accounts::of_type(AccountKey::Type type) const {
   std::vector<const Account*> found;
-  for (const Account& account : all_) {
+  for (const Account& account : books_->values()) {
     if (account.type == type) found.push_back(&account);
   }
   std::ranges::sort(found, {}, [](const Account* account) -> const AccountKey& { return *account; });

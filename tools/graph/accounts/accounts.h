@@ -2,10 +2,12 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 
 #include "excess.h"
 #include "parallel/workers.h"
 #include "util/key_index.h"
+#include "util/windowed.h"
 
 namespace nccl_skew {
 
@@ -70,12 +72,20 @@ struct NamedCharge {
 
 class Accounts {
  public:
-  Index open(const AccountKey& key);
-  Account& operator[](Index index) { return all_[index]; }
-  std::size_t size() const { return all_.size(); }
+  // An account's new number, from its old one.
+  using Renumber = std::function<Index(Index)>;
+
+  Index open(const AccountKey& key) { return open_in(*books_, key); }
+  const Account& operator[](Index index) const { return books_->values()[index]; }
+  std::size_t size() const { return books_->values().size(); }
+  [[gnu::always_inline]] void change(Index index, const auto& how) {
+    books_.change([&](Book& book) { how(book.values()[&book == &*books_ ? index : recent_of(book, index)]); });
+  }
+  // Moves the window on. Accounts that nothing was booked to since the last turn are closed.
+  Renumber turn();
 
   NamedCharge name(Charge charge) const {
-    return charge.amount > 0 ? NamedCharge{all_[charge.account], charge.amount} : NamedCharge{};
+    return charge.amount > 0 ? NamedCharge{(*this)[charge.account], charge.amount} : NamedCharge{};
   }
   Charge adopt(const NamedCharge& named) {
     return named.amount > 0 ? Charge{open(named.account), named.amount} : Charge{};
@@ -87,8 +97,12 @@ class Accounts {
   std::vector<const Account*> of_type(AccountKey::Type type) const;
 
  private:
-  std::deque<Account> all_;
-  KeyIndex index_;
+  using Book = Keyed<Account, std::deque<Account>>;
+  static Index open_in(Book& book, const AccountKey& key);
+  Index recent_of(Book& recent, Index index);
+
+  Windowed<Book> books_;
+  std::vector<Index> recent_numbers_;  // by the whole window's
 };
 
 }  // namespace nccl_skew

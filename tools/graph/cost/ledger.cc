@@ -3,17 +3,34 @@
 #include <utility>
 
 namespace nccl_skew {
-namespace {
 
-void book(Account& account, const Operation& operation, Nanos wait, bool shown, Blame& blame) {
-  account.stamped_wait += wait;
-  account.wait += operation.weighed(wait);
-  if (shown) account.shown_wait += operation.weighed(wait);
-  (account.type == Account::kLink || account.type == Account::kGroup ? blame.network_jitter : blame.arrival_jitter) +=
-      wait;
+[[gnu::always_inline]] inline const Ledger::Due& Ledger::book(Index account, const Operation& operation, Nanos wait,
+                                                              bool shown, Blame& blame) {
+  Index& place = due_places_[account];
+  if (place == kNobody) {
+    place = static_cast<Index>(dues_.size());
+    dues_.push_back({account, accounts_[account].type, accounts_[account].subject});
+  }
+  Due& due = dues_[place];
+  due.stamped_wait += wait;
+  due.wait += operation.weighed(wait);
+  if (shown) due.shown_wait += operation.weighed(wait);
+  (due.type == Account::kLink || due.type == Account::kGroup ? blame.network_jitter : blame.arrival_jitter) += wait;
+  return due;
 }
 
-}  // namespace
+void Ledger::post_dues() {
+  for (const Due& due : dues_) {
+    due_places_[due.account] = kNobody;
+    accounts_.change(due.account, [&](Account& account) {
+      account.wait += due.wait;
+      account.shown_wait += due.shown_wait;
+      account.stamped_wait += due.stamped_wait;
+    });
+    if (due.type == Account::kWork) debts_.change([&](auto& debts) { debts[due.subject].caused += due.shown_wait; });
+  }
+  dues_.clear();
+}
 
 // Stepping back from the later of the two finds where the paths meet.
 void Ledger::compare_paths(const Node* late, const Node* waiter) {
@@ -56,14 +73,14 @@ void Ledger::note_waiter(Index operation, Index account) {
 void Ledger::count_waiters(const Layout& layout) {
   using Counts = std::vector<std::pair<AccountKey, std::uint32_t>>;
   std::vector<Counts> shared(first_waiters_.size());
-  const auto note = [](Account& account, std::uint32_t count) {
-    account.most_waiters = std::max(account.most_waiters, count);
+  const auto note = [&](Index index, std::uint32_t count) {
+    accounts_.change(index, [&](Account& account) { account.most_waiters = std::max(account.most_waiters, count); });
   };
   for (Index operation = 0; operation < first_waiters_.size(); ++operation) {
     const bool spans = shard_.spans(layout.operations()[operation].communicator);
     for (Index at = first_waiters_[operation]; at != kNobody; at = waiters_[at].next) {
-      Account& account = accounts_[waiters_[at].account];
-      spans ? void(shared[operation].emplace_back(account, waiters_[at].count)) : note(account, waiters_[at].count);
+      const auto [account, count, next] = waiters_[at];
+      spans ? void(shared[operation].emplace_back(accounts_[account], count)) : note(account, count);
     }
   }
   layout.collect(shared, [](Counts& into, const Counts& more) {
@@ -73,7 +90,7 @@ void Ledger::count_waiters(const Layout& layout) {
     }
   });
   for (const Counts& counts : shared) {
-    for (const auto& [key, count] : counts) note(accounts_[accounts_.open(key)], count);
+    for (const auto& [key, count] : counts) note(accounts_.open(key), count);
   }
 }
 
@@ -82,22 +99,22 @@ Nanos Ledger::share_out(const TimedCall& timed, const Operation& operation, Nano
   const double scale = as_real(counted) / std::max(balance_.owed(), as_real(timed.release - timed.node.arrival));
   Nanos explained = 0;
   Nanos largest = 0;
-  for (const auto& [index, amount] : balance_.entries()) {
-    const Nanos share = std::min(static_cast<Nanos>(as_real(amount) * scale), counted - explained);
+  Total relayed = 0;
+  for (const Charge& entry : balance_.entries()) {
+    const Nanos share = std::min(static_cast<Nanos>(as_real(entry.amount) * scale), counted - explained);
     if (share <= 0) continue;
-    Account& account = accounts_[index];
+    const Due& account = book(entry.account, operation, share, shown, blame);
     explained += share;
-    book(account, operation, share, shown, blame);
-    if (account.type == Account::kWork && shown) debts_[account.subject].caused += operation.weighed(share);
-    if (account.type == Account::kUnseen || account.subject != blame.waited_for)
-      debts_[blame.waited_for].relayed += operation.weighed(share);
+    if (account.type == Account::kUnseen || account.subject != blame.waited_for) relayed += operation.weighed(share);
     if (share > largest)
       blame.culprit = account.type == Account::kGroup || account.type == Account::kUnseen ? kNobody : account.subject;
     largest = std::max(largest, share);
     if (2 * share < counted) continue;
-    note_waiter(timed.operation, index);
-    note_chain(account, timed.releaser->node, timed.node.name.rank, share);
+    note_waiter(timed.operation, entry.account);
+    accounts_.change(entry.account,
+                     [&](Account& own) { note_chain(own, timed.releaser->node, timed.node.name.rank, share); });
   }
+  debts_.change([&](auto& debts) { debts[blame.waited_for].relayed += relayed; });
   if (largest < counted - explained) blame.culprit = blame.waited_for;
   return explained;
 }
@@ -116,7 +133,7 @@ void Ledger::settle_wait(const TimedCall& timed, const Operation& operation, Nan
   // What no excess explains is the job's ordinary unevenness, if it is real at all.
   if (as_real(timed.release - timed.node.arrival) > bound) {
     blame.arrival_jitter += rest;
-    if (shown) debts_[late.rank].caused += operation.weighed(rest);
+    if (shown) debts_.change([&](auto& debts) { debts[late.rank].caused += operation.weighed(rest); });
   } else {
     blame.unresolved = rest;
   }
@@ -129,6 +146,7 @@ void Ledger::settle(const Layout& layout, std::span<const Outcome> outcomes, con
   std::vector<const TimedCall*> by_arrival;
   first_waiters_.assign(outcomes.size(), kNobody);
   waiters_.clear();
+  due_places_.resize(accounts_.size(), kNobody);
   for (const Index rank : shard_.ranks()) {
     // A GPU in several operations at once loses that time once.
     Nanos& until = counted_until_[rank];
@@ -149,23 +167,30 @@ void Ledger::settle(const Layout& layout, std::span<const Outcome> outcomes, con
       if (!outcomes[timed.operation].in_time) continue;
       const bool shown = outcomes[timed.operation].wanted && options_.wants_rank(rank);
       const Operation& operation = layout.operations()[timed.operation];
-      if (excess > 0) book(accounts_[transfer.account], operation, excess, shown, timed.call->blame);
+      if (excess > 0) book(transfer.account, operation, excess, shown, timed.call->blame);
       if (timed.releaser != nullptr) settle_wait(timed, operation, wait, alignment.ranks[rank], shown);
       if (!shown) timed.call->blame = {};
     }
   }
+  post_dues();
   count_waiters(layout);
   paths_.keep();
 }
 
+void Ledger::turn(const Accounts::Renumber& renumber) {
+  debts_.turn(std::vector<Debt>(debts_->size()));
+  paths_.renumber(renumber);
+}
+
 void Ledger::hand_in() {
+  std::vector<Debt>& debts = *debts_;
   std::vector<std::pair<Index, Debt>> owed;
-  for (Index rank = 0; rank < debts_.size() && !shard_.workers().leads(); ++rank) {
-    if (debts_[rank].caused != 0 || debts_[rank].relayed != 0) owed.emplace_back(rank, std::exchange(debts_[rank], {}));
+  for (Index rank = 0; rank < debts.size() && !shard_.workers().leads(); ++rank) {
+    if (debts[rank].caused != 0 || debts[rank].relayed != 0) owed.emplace_back(rank, std::exchange(debts[rank], {}));
   }
   for (const auto& [rank, debt] : shard_.workers().to_leader(std::move(owed))) {
-    debts_[rank].caused += debt.caused;
-    debts_[rank].relayed += debt.relayed;
+    debts[rank].caused += debt.caused;
+    debts[rank].relayed += debt.relayed;
   }
 }
 

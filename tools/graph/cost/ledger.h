@@ -18,21 +18,31 @@ class Ledger {
         accounts_(accounts),
         paths_(shard, accounts),
         counted_until_(shard, kMinTime),
-        debts_(shard.job().ranks.size()) {}
+        debts_(std::vector<Debt>(shard.job().ranks.size())) {}
 
   // Fills in each call's release and blame, and charges the accounts.
   void settle(const Layout& layout, std::span<const Outcome> outcomes, const Alignment& alignment,
               const NetworkState& network, Graph& graph);
+  void turn(const Accounts::Renumber& renumber);
   void hand_in();
 
-  Total caused_by(Index rank) const { return debts_[rank].caused; }
+  Total caused_by(Index rank) const { return (*debts_)[rank].caused; }
   // Wait on this rank that leads back to others.
-  Total relayed_by(Index rank) const { return debts_[rank].relayed; }
+  Total relayed_by(Index rank) const { return (*debts_)[rank].relayed; }
 
  private:
   struct Debt {
     Total caused = 0;
     Total relayed = 0;
+  };
+  // An account's waits in the segment in hand. A wait is shared among many, and accounts lie far apart in memory.
+  struct Due {
+    Index account;
+    Account::Type type;
+    Index subject;
+    Total wait = 0;
+    Total shown_wait = 0;
+    Total stamped_wait = 0;
   };
   // How many ranks of one operation waited mostly for one account. An operation's are a list.
   struct Waiters {
@@ -41,6 +51,8 @@ class Ledger {
     Index next;
   };
 
+  const Due& book(Index account, const Operation& operation, Nanos wait, bool shown, Blame& blame);
+  void post_dues();
   void settle_wait(const TimedCall& timed, const Operation& operation, Nanos counted, const RankAlignment& alignment,
                    bool shown);
   void compare_paths(const Node* late, const Node* waiter);
@@ -55,8 +67,10 @@ class Ledger {
   Accounts& accounts_;
   Paths paths_;
   ByRank<Nanos> counted_until_;
-  std::vector<Debt> debts_;  // by rank
+  Windowed<std::vector<Debt>> debts_;  // by rank
   // While it settles.
+  std::vector<Due> dues_;
+  std::vector<Index> due_places_;     // by account
   std::vector<Index> first_waiters_;  // by operation
   std::vector<Waiters> waiters_;
   Balance balance_;

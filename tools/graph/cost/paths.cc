@@ -34,9 +34,6 @@ Node* Paths::find(Node::Name name, TimedCalls& timed_calls) {
 void Paths::extend(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network, Graph& graph) {
   ++segment_;
   TimedCalls& timed_calls = graph.timed_calls();
-  for (Releasers& releasers : timed_calls.releasers) {
-    for (Releaser& releaser : releasers.all()) releaser.node = nullptr;
-  }
   for (const Index rank : shard_.ranks()) {
     std::vector<TimedCall>& own = timed_calls.by_rank[rank];
     const std::vector<KernelNode>& kernels = graph.chain(rank).kernels;
@@ -125,6 +122,17 @@ void Paths::fetch(TimedCalls& timed_calls) {
     }
   }
   missing_.clear();
+}
+
+void Paths::renumber(const Accounts::Renumber& number) {
+  for (auto& heads : heads_) {
+    for (Head& head : heads) head.transfer.account = number(head.transfer.account);
+  }
+  for (Node& node : others_.nodes) {
+    for (int cause = 0; cause < Node::kCauses; ++cause) {
+      if (node.amounts[cause] > 0) node.accounts[cause] = number(node.accounts[cause]);
+    }
+  }
 }
 
 void Paths::keep() {

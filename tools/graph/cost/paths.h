@@ -17,6 +17,7 @@ class Paths {
   void extend(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network, Graph& graph);
   // Copies what the next segment's paths can reach, before the calls go.
   void keep();
+  void renumber(const Accounts::Renumber& number);
 
  private:
   struct Head {

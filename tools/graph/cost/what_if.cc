@@ -35,8 +35,17 @@ WhatIf::WhatIf(const Shard& shard) : shard_(shard), replay_(shard.workers().lead
   const Job& job = shard.job();
   residents_.resize(job.hosts.size());
   for (Index rank = 0; rank < job.ranks.size(); ++rank) residents_[job.ranks[rank].host].push_back(rank);
-  excess_.resize(job.ranks.size());
-  savings_.ranks.resize(job.ranks.size());
+  *sums_ = no_sums();
+}
+
+WhatIf::Sums WhatIf::no_sums() const {
+  const std::size_t ranks = shard_.job().ranks.size();
+  return {std::vector<double>(ranks), {.ranks = std::vector<LostTime>(ranks)}};
+}
+
+void WhatIf::turn() {
+  if (replaying_.valid()) replaying_.get();
+  if (shard_.workers().leads()) sums_.turn(no_sums());
 }
 
 // Mending one of a slow host's ranks gains nothing, so they are mended together, as they will be one finding.
@@ -55,9 +64,9 @@ std::vector<WhatIf::Scenario> WhatIf::choose(const Totals& totals, bool unseen) 
   if (totals.roles) chosen.push_back({&Savings::roles});
   if (totals.chores > 0) chosen.push_back({&Savings::chores});
   // In turns, the worst of the run so far and the worst of this segment.
-  std::vector<bool> taken(excess_.size());
+  std::vector<bool> taken(sums_->excess.size());
   for (std::size_t turn = 0; turn < 2 * kScenarios && chosen.size() < kScenarios; ++turn) {
-    const std::vector<double>& excess = turn % 2 == 0 ? excess_ : totals.net;
+    const std::vector<double>& excess = turn % 2 == 0 ? sums_->excess : totals.net;
     Index worst = kNobody;
     for (Index rank = 0; rank < excess.size(); ++rank) {
       if (!taken[rank] && totals.gross[rank] > 0 && excess[rank] > (worst == kNobody ? 0 : excess[worst])) worst = rank;
@@ -77,7 +86,7 @@ std::vector<WhatIf::Scenario> WhatIf::choose(const Totals& totals, bool unseen) 
 
 // A scenario that goes on keeps its lane, and with it the gains that are on their way.
 Mends WhatIf::assign_lanes(const std::vector<Scenario>& chosen) {
-  Mends mends{.ranks = std::vector<Lanes>(excess_.size())};
+  Mends mends{.ranks = std::vector<Lanes>(sums_->excess.size())};
   for (const Scenario& scenario : chosen) {
     if (std::ranges::find(lanes_, scenario) != lanes_.end()) continue;
     const auto stale = [&](const Scenario& held) { return std::ranges::find(chosen, held) == chosen.end(); };
@@ -95,7 +104,7 @@ Mends WhatIf::assign_lanes(const std::vector<Scenario>& chosen) {
     if (all || scenario.subject == &Savings::network) mends.network |= bit;
     if (all || scenario.subject == &Savings::roles) mends.roles |= bit;
     if (all || scenario.with_chores || scenario.subject == &Savings::chores) mends.chores |= bit;
-    for (Index rank = 0; all && rank < excess_.size(); ++rank) mends.ranks[rank] |= bit;
+    for (Index rank = 0; all && rank < sums_->excess.size(); ++rank) mends.ranks[rank] |= bit;
     for (const Index rank : scenario.ranks) mends.ranks[rank] |= bit;
   }
   // A wait for an unseen rank may be a wait for whatever is mended, passed on. So all scenarios are rid of those, and
@@ -104,25 +113,25 @@ Mends WhatIf::assign_lanes(const std::vector<Scenario>& chosen) {
   return mends;
 }
 
-void WhatIf::credit(const Gains& gains, const Totals& totals) {
+void WhatIf::credit(const Gains& gains, const Totals& totals, Savings& savings) const {
   const auto gain_of = [&](std::size_t lane) {
     return LostTime{gains[kLikely][lane], gains[kLower][lane], gains[kUpper][lane]};
   };
   const auto unseen = std::ranges::find(lanes_, Scenario{&Savings::unseen});
-  std::vector<bool> replayed(excess_.size());
+  std::vector<bool> replayed(sums_->excess.size());
   for (std::size_t lane = 0; lane < kScenarios; ++lane) {
     const auto& [subject, ranks, with_chores] = lanes_[lane];
     LostTime gain = gain_of(lane);
     if (unseen != lanes_.end() && subject != &Savings::unseen && subject != &Savings::everything)
       gain.likely -= gain_of(static_cast<std::size_t>(unseen - lanes_.begin())).likely;
-    if (subject != nullptr) savings_.*subject += gain;
+    if (subject != nullptr) savings.*subject += gain;
     for (const Index rank : ranks) {
-      savings_.ranks[rank] += gain * (1 / as_real(ranks.size()));
+      savings.ranks[rank] += gain * (1 / as_real(ranks.size()));
       replayed[rank] = true;
     }
   }
   for (Index rank = 0; rank < replayed.size(); ++rank) {
-    if (!replayed[rank]) savings_.ranks[rank].upper += totals.gross[rank];
+    if (!replayed[rank]) savings.ranks[rank].upper += totals.gross[rank];
   }
 }
 
@@ -140,9 +149,11 @@ void WhatIf::add(const Layout& layout, std::span<const Outcome> outcomes, Graph&
   // A live job's communicators may change while this runs.
   const auto replay = [this, unseen = has_unseen_members(shard_.job())](std::vector<Outline>&& given) {
     const std::vector<Outline> own = std::move(given);
-    const Totals totals(own, excess_.size());
-    std::ranges::transform(excess_, totals.net, excess_.begin(), std::plus());
-    credit(replay_.run(own, assign_lanes(choose(totals, unseen))), totals);
+    const Totals totals(own, sums_->excess.size());
+    sums_.change(
+        [&](Sums& sums) { std::ranges::transform(sums.excess, totals.net, sums.excess.begin(), std::plus()); });
+    const Gains gains = replay_.run(own, assign_lanes(choose(totals, unseen)));
+    sums_.change([&](Sums& sums) { credit(gains, totals, sums.savings); });
   };
   constexpr std::size_t kFewCalls = 1 << 12;  // not worth a thread
   if (calls < kFewCalls || thread_count() == 1) return replay(std::move(outlines));
@@ -151,7 +162,7 @@ void WhatIf::add(const Layout& layout, std::span<const Outcome> outcomes, Graph&
 
 const Savings& WhatIf::savings() const {
   if (replaying_.valid()) replaying_.get();
-  return savings_;
+  return sums_->savings;
 }
 
 }  // namespace nccl_skew

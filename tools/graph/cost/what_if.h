@@ -25,6 +25,7 @@ class WhatIf {
 
   void add(const Layout& layout, std::span<const Outcome> outcomes, Graph& graph, const NetworkState& network,
            Workload workload);
+  void turn();
   // The leader's.
   const Savings& savings() const;
 
@@ -37,18 +38,22 @@ class WhatIf {
     bool operator==(const Scenario&) const = default;
   };
   struct Totals;
+  struct Sums {
+    std::vector<double> excess;  // by rank
+    Savings savings;
+  };
 
   std::vector<Scenario> choose(const Totals& totals, bool unseen) const;
   std::vector<Index> with_host_mates(Index rank, const std::vector<double>& excess) const;
   Mends assign_lanes(const std::vector<Scenario>& chosen);
-  void credit(const Gains& gains, const Totals& totals);
+  void credit(const Gains& gains, const Totals& totals, Savings& savings) const;
+  Sums no_sums() const;
 
   const Shard& shard_;
   std::vector<std::vector<Index>> residents_;  // by host
   Replay replay_;
   std::array<Scenario, kScenarios> lanes_;
-  std::vector<double> excess_;  // by rank, so far
-  Savings savings_;
+  Windowed<Sums> sums_;
   std::shared_future<void> replaying_;  // the last segment, while the shards go on to the next
 };
 

@@ -62,8 +62,18 @@ struct NetworkMeter::Scratch {
 
 // A slowdown that lasts a whole segment still shows against earlier ones, and fades as it becomes the norm.
 double NetworkMeter::remembered(std::uint64_t site, double now) {
-  const auto [at, fresh] = usual_.emplace(site, now);
-  return at->second = std::min(now, at->second * 1.01);
+  return usual_.change([&](auto& usual) {
+    double& known = usual.emplace(site, now).first->second;
+    return known = std::min(now, known * 1.01);
+  });
+}
+
+void NetworkMeter::turn(const Accounts::Renumber& renumber) {
+  links_.turn();
+  usual_.turn();
+  harms_.turn();
+  for (auto& [communicator, harm] : harms_->values()) harm.account = renumber(harm.account);
+  std::ranges::fill(trouble_, std::nullopt);
 }
 
 NetworkMeter::Baselines NetworkMeter::find_baselines(const Layout& layout) {
@@ -93,16 +103,24 @@ NetworkMeter::Baselines NetworkMeter::find_baselines(const Layout& layout) {
 void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> outcomes, std::span<const Wire> wires,
                                 const Baselines& baselines, std::vector<NamedCharge>& slowest, Scratch& scratch) {
   const Link link = wires.front().link();
-  LinkTable::Record* record = nullptr;
   auto& [sites, harms, drags, usual_drags] = scratch;
   drags.clear();
   sites.clear();
   harms.clear();
   prefetch(wires);
+  const auto is_wanted = [&](Index index) { return outcomes[index].in_time && !layout.operations()[index].first; };
+  links_.change([&](LinkTable& links) {
+    LinkTable::Record* record = nullptr;
+    for (const Wire& wire : wires) {
+      if (!measurable(wire) || !is_wanted(wire.operation)) continue;
+      if (record == nullptr) (record = &links.record_of(link))->prefetch();
+      record->add(wire);
+    }
+  });
   for (auto wire = wires.begin(); wire != wires.end();) {
     const Index index = wire->operation;
     const Operation& operation = layout.operations()[index];
-    const bool wanted = outcomes[index].in_time && !operation.first;
+    const bool wanted = is_wanted(index);
     Nanos sum = 0;
     Nanos sound = 0;
     Nanos messages = 0;
@@ -110,8 +128,6 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
     for (; wire != wires.end() && wire->operation == index; ++wire) {
       const Index place = baselines.places[&*wire - layout.segment().wires.data()];
       if (place == kNobody) continue;
-      if (wanted && record == nullptr) (record = &links_.record_of(link))->prefetch();
-      if (wanted) record->add(*wire);
       auto site = std::ranges::find(sites, place, [](const Scratch::Worst& w) { return w.place; });
       if (site == sites.end()) {
         site = sites.insert(site, {place, accounts_.open({Account::kLink, link.from, link, baselines.sites[place]})});
@@ -123,7 +139,8 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
       sum += excess;
       sound += wire->end - wire->begin - excess;
       ++messages;
-      if (site->wire == nullptr && wanted) accounts_[site->account].first_messages.add(excess);
+      if (site->wire == nullptr && wanted)
+        accounts_.change(site->account, [&](Account& own) { own.first_messages.add(excess); });
       if (site->wire == nullptr || excess > site->excess) *site = {place, site->account, &*wire, excess};
     }
     if (messages > 0)
@@ -134,8 +151,8 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
     for (auto& [place, account, sample, excess] : sites) {
       if (sample == nullptr) continue;
       const Nanos usual = sample->end - sample->begin - excess;
-      if (wanted)
-        accounts_[account].excess.add({.time = sample->end, .size = excess, .usual = usual, .certain = sample->proves});
+      const Occurrence occurrence{.time = sample->end, .size = excess, .usual = usual, .certain = sample->proves};
+      if (wanted) accounts_.change(account, [&](Account& own) { own.excess.add(occurrence); });
       if (excess >= slowest[index].amount) slowest[index].keep_larger(accounts_.name({account, excess}));
       const Nanos harm = delays_a_message(excess, usual) ? to_nanos(as_real(excess) * std::max(sample->steps, 1U)) : 0;
       harms.push_back({operation.communicator, {account, harm}, baselines.sites[place]});
@@ -154,13 +171,14 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
     // What recurs, and not one stray message. A crowded segment may end before a gross delay has had time to recur.
     const bool gross = layout.segment().crowded && own.front().charge.amount >= kMillisecond;
     const Scratch::Harm& harm = own[gross ? 0 : std::min(std::max<std::size_t>(own.size() / 12, 3), own.size() - 1)];
-    harms_.at(hash_of(harm.communicator, link.from, link.to, link.channel)) = {harm.communicator, harm.charge};
+    const std::uint64_t key = hash_of(harm.communicator, link.from, link.to, link.channel);
+    harms_.change([&](auto& all) { all.at(key) = {harm.communicator, harm.charge}; });
   });
 }
 
 void NetworkMeter::find_trouble() {
   std::map<Index, NamedCharge> worst;
-  for (const auto& [communicator, harm] : harms_.values()) {
+  for (const auto& [communicator, harm] : harms_->values()) {
     if (NamedCharge& known = worst[communicator]; harm.amount >= known.amount) known.keep_larger(accounts_.name(harm));
   }
   const std::vector<std::pair<Index, NamedCharge>> own(worst.begin(), worst.end());
@@ -191,8 +209,8 @@ void NetworkMeter::find_delays(const Layout& layout, std::span<const Outcome> ou
       delays[i].spread = static_cast<float>(spread);
       delays[i].head_start = static_cast<float>(std::clamp<Nanos>(done_early, 0, spread));
     }
-    accounts_[charges[i].amount > 0 ? accounts_.open(charges[i].account) : trouble.account].delay +=
-        operations[i].weighed(delay);
+    accounts_.change(charges[i].amount > 0 ? accounts_.open(charges[i].account) : trouble.account,
+                     [&](Account& account) { account.delay += operations[i].weighed(delay); });
   }
 }
 
@@ -235,12 +253,12 @@ NetworkState NetworkMeter::measure(const Layout& layout, std::span<const Outcome
       const double least = std::max({as_real(threshold::kSmallestExcess), 4 * expected.noise, expected.time / 3});
       const bool notable = as_real(excess) > least && !some_rank_was_quick(layout, operation, expected.time + least);
       charge = {{Account::kGroup, operation.communicator, {}, site}, notable ? excess : 0};
-      Account& group = accounts_[accounts_.open(charge.account)];
-      if (outcomes[i].in_time) {
+      accounts_.change(accounts_.open(charge.account), [&](Account& group) {
+        if (!outcomes[i].in_time) return;
         group.excess.add({outcomes[i].back.leave, notable ? excess : std::min(excess, threshold::kSmallestExcess - 1),
                           to_nanos(expected.time)});
         group.transfer_excess += Total{operation.weighed(charge.amount)} * operation.size;
-      }
+      });
     }
     // A link that was slow from the start has no history to differ from, so its own excess stands in.
     const Charge trouble = trouble_[operation.communicator].value_or(Charge{});

@@ -45,10 +45,11 @@ class NetworkMeter {
 
   NetworkState measure(const Layout& layout, std::span<const Outcome> outcomes);
   void regroup() { trouble_.resize(job_.communicators.size()); }
-  void hand_in() { links_.hand_in(shard_.workers()); }
+  void turn(const Accounts::Renumber& renumber);
+  void hand_in() { links_->hand_in(shard_.workers()); }
 
   bool has_links(Index communicator) const { return trouble_[communicator].has_value(); }
-  std::vector<LinkRow> rows() const { return links_.rows(); }
+  std::vector<LinkRow> rows() const { return links_->rows(); }
 
  private:
   struct Baselines;
@@ -64,11 +65,12 @@ class NetworkMeter {
   const Shard& shard_;
   const Job& job_;
   Accounts& accounts_;
-  LinkTable links_;
+  Windowed<LinkTable> links_;
   // By communicator and link, from the last segment that sampled it. A live one is too short to sample them all.
-  Keyed<std::pair<Index, Charge>> harms_;
+  Windowed<Keyed<std::pair<Index, Charge>>> harms_;
   std::vector<std::optional<Charge>> trouble_;
-  std::unordered_map<std::uint64_t, double> usual_;  // from earlier segments, by the sites whose keys this shard owns
+  // From earlier segments, by the sites whose keys this shard owns.
+  Windowed<std::unordered_map<std::uint64_t, double>> usual_;
 };
 
 }  // namespace nccl_skew

@@ -59,8 +59,8 @@ void WorkMeter::estimate_hidden(Pass& pass) {
   });
   const std::vector<float> bases =
       pass.bases.settle(shard_.workers(), [&](std::uint64_t key, std::vector<float>& lengths) {
-        float& known = bases_.try_emplace(key, -1).first->second;
-        return known = lengths.empty() ? known : quantile(lengths, 0.5);
+        const float known = !lengths.empty() ? quantile(lengths, 0.5) : bases_->contains(key) ? bases_->at(key) : -1;
+        return bases_.change([&](auto& all) { return all[key] = known; });
       });
   for_each_gap([&](Index rank, const Gap& gap, const KernelNode& kernel, const Twins& twins, Work& work) {
     const float base = bases[gap.base];
@@ -74,7 +74,8 @@ void WorkMeter::estimate_hidden(Pass& pass) {
     } else if (work.bounded && stands_alone(rank, kernel) && base >= 0) {
       const float excess =
           std::max(static_cast<float>(kernel.ready - kernel.start) - base - work.network, work.sure_excess);
-      speed_of(rank).excess += to_nanos(excess - std::exchange(work.excess, excess));
+      const Nanos more = to_nanos(excess - std::exchange(work.excess, excess));
+      change_speed(rank, [&](Speed& speed) { speed.excess += more; });
       Node& node = pass.timed(graph_, rank, gap).node;
       node.charge(Node::kOwn, {node.accounts[Node::kOwn], to_nanos(excess)});
     }

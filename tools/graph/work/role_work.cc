@@ -15,13 +15,15 @@ void WorkMeter::compare_roles(Pass& pass) {
   Pool<Member> members;
   for (const Index rank : shard_.ranks()) {
     std::uint64_t most = 0;
-    for (const Site& site : ranks_[rank].sites) most = std::max(most, site.totals.gaps);
+    for (const Site& site : ranks_[rank].sites) most = std::max(most, site.totals->gaps);
     Total longest = 0;
-    for (const auto& [key, account, totals] : ranks_[rank].sites) {
+    for (const Site& site : ranks_[rank].sites) {
+      const RoleTotals& totals = *site.totals;
       if (totals.gaps > 0 && totals.gaps * kRareFactor >= most) longest = std::max(longest, totals.work / totals.gaps);
     }
     RoleTotals sum{.begin = kMaxTime};
-    for (const auto& [key, account, totals] : ranks_[rank].sites) {
+    for (const Site& site : ranks_[rank].sites) {
+      const RoleTotals& totals = *site.totals;
       if (totals.gaps == 0 || totals.work / totals.gaps > longest + longest / 2) continue;
       sum = {sum.work + totals.work,        0,
              sum.gaps + totals.gaps,        std::min(sum.begin, totals.begin),
@@ -61,7 +63,8 @@ void WorkMeter::compare_roles(Pass& pass) {
       if (pass.outcomes[timed.operation].in_time) pass.work(graph_, rank, gap).role = static_cast<float>(part);
       if (rank != role->first) continue;
       const Piece piece = piece_of(graph_.chain(rank), gap.kernel, rank, *timed.call);
-      accounts_[account].excess.add({timed.node.arrival, part, 0, origin_of(piece, {.launch = piece.launch}, part)});
+      const Occurrence occurrence{timed.node.arrival, part, 0, origin_of(piece, {.launch = piece.launch}, part)};
+      accounts_.change(account, [&](Account& own) { own.excess.add(occurrence); });
     }
   }
 }

@@ -75,8 +75,9 @@ void WorkMeter::discount_tails(Pass& pass, Index host) const {
     timed.node.charge(Node::kNetwork, {slow_link.account, shared});
     if (!pass.outcomes[timed.operation].in_time) return;
     pass.work(graph_, rank, gap).network = static_cast<float>(shared);
-    accounts_[slow_link.account].delay += pass.layout.operations()[timed.operation].weighed(shared) /
-                                          std::ssize(shard_.job().communicators[tail.communicator].members);
+    const Nanos delay = pass.layout.operations()[timed.operation].weighed(shared) /
+                        std::ssize(shard_.job().communicators[tail.communicator].members);
+    accounts_.change(slow_link.account, [&](Account& link) { link.delay += delay; });
   };
   std::vector<std::tuple<std::uint64_t, Nanos, std::pair<Index, Gap*>>> alike;
   for (const Index rank : shard_.ranks_on(host)) {

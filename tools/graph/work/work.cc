@@ -51,9 +51,9 @@ void WorkMeter::find_gaps(Pass& pass, Index rank) {
   if (const std::size_t length = graph_.program(rank).positions().size();
       length > rank_work.step_length + rank_work.step_length / 2) {
     rank_work.step_length = length;
-    speed_of(rank).collapse_steps();
+    change_speed(rank, std::mem_fn(&Speed::collapse_steps));
     for (const Site& site : rank_work.sites) {
-      if (site.account != kNobody) accounts_[site.account].excess.collapse_steps();
+      if (site.account != kNobody) accounts_.change(site.account, [](Account& own) { own.excess.collapse_steps(); });
     }
   }
   std::vector<Gap>& own = pass.gaps[rank];
@@ -78,6 +78,7 @@ void WorkMeter::find_gaps(Pass& pass, Index rank) {
     if (twins == pass.keys.size()) pass.keys.emplace_back(key, place);
     const auto [own_site, fresh] = rank_work.site_index.add(site);
     if (fresh) rank_work.sites.push_back({site});
+    if (fresh && turned_) rank_work.sites.back().totals.turn();
     own.push_back({index, twins, own_site, kNobody, piece.length});
   }
 }
@@ -136,12 +137,14 @@ void WorkMeter::charge(Pass& pass, Index rank, Gap& gap) {
   if (operation.first) return;
   Site& site = rank_work.sites[gap.site];
   if (in_time) {
-    if (site.totals.gaps++ == 0) site.totals.begin = kernel.arrival;
-    site.totals.end = kernel.arrival;
-    site.totals.work += to_nanos(gap.usual);
     const KernelNode& previous = chain.kernels[gap.kernel - 1];
     const Nanos drag = previous.tail > 0 ? pass.network.trouble_of(previous.communicator).value_or(Charge{}).amount : 0;
-    site.totals.bare += pause ? 0 : std::max<Nanos>(std::min(idle, to_nanos(gap.usual)) - 3 * drag, 0);
+    site.totals.change([&](RoleTotals& totals) {
+      if (totals.gaps++ == 0) totals.begin = kernel.arrival;
+      totals.end = kernel.arrival;
+      totals.work += to_nanos(gap.usual);
+      totals.bare += pause ? 0 : std::max<Nanos>(std::min(idle, to_nanos(gap.usual)) - 3 * drag, 0);
+    });
   }
   if (twins.gated && twins.waits_at_gate(piece()))
     pass.workload.gates.push_back({rank, piece().kernel, twins.last.rank, twins.last.kernel, twins.last.start});
@@ -176,12 +179,15 @@ void WorkMeter::charge(Pass& pass, Index rank, Gap& gap) {
   const Tail tail = tail_before(chain, gap.kernel);
   const Nanos evidence =
       tail.by_size && excess < std::min(tail.hidden, twins.usual) ? std::min<Nanos>(excess, 0) : excess;
-  Speed& speed = speed_of(rank);
-  speed.excess += operation.weighed(excess);
   // Counting hidden work as none would hold it against the ranks that happen to be seen.
-  if (kernel.sight != Sight::kExact && !kernel.edges.always_queued) return;
-  speed.peaks.add(kernel.step, evidence);
-  if (measured && !work.chore && kernel.position != kNobody) speed.add(Speed::kRole, kernel.step, excess, twins.usual);
+  const bool counts = kernel.sight == Sight::kExact || kernel.edges.always_queued;
+  change_speed(rank, [&](Speed& speed) {
+    speed.excess += operation.weighed(excess);
+    if (counts) speed.peaks.add(kernel.step, evidence);
+    if (measured && !work.chore && kernel.position != kNobody)
+      speed.add(Speed::kRole, kernel.step, excess, twins.usual);
+  });
+  if (!counts) return;
   // One kernel may run on while the next is prepared, so the tolerance is a share of the whole cycle.
   const Nanos usual = std::clamp(to_nanos(twins.cycle), twins.usual, 3 * twins.usual);
   Occurrence occurrence{.size = evidence, .usual = usual};
@@ -191,7 +197,7 @@ void WorkMeter::charge(Pass& pass, Index rank, Gap& gap) {
                          (tail.hidden == 0 || pass.network.trouble_of(tail.communicator));
     occurrence = {kernel.arrival, excess, usual, origin, certain};
   }
-  accounts_[site.account].excess.add(occurrence, kernel.step);
+  accounts_.change(site.account, [&](Account& account) { account.excess.add(occurrence, kernel.step); });
 }
 
 void WorkMeter::compare_in_groups(Pass& pass, Index host) {
@@ -211,8 +217,8 @@ void WorkMeter::compare_in_groups(Pass& pass, Index host) {
           sum += gap.excess;
           ++count;
         } else if (count > 1) {
-          speed_of(rank).add(Speed::kGroup, kernel.step, gap.excess - (sum - gap.excess) / (count - 1),
-                             to_nanos(gap.usual));
+          const Nanos longer = gap.excess - (sum - gap.excess) / (count - 1);
+          change_speed(rank, [&](Speed& speed) { speed.add(Speed::kGroup, kernel.step, longer, to_nanos(gap.usual)); });
         }
       }
     }
@@ -242,12 +248,28 @@ Workload WorkMeter::measure(const Layout& layout, std::span<const Outcome> outco
   return std::move(pass.workload);
 }
 
+void WorkMeter::turn(const Accounts::Renumber& renumber) {
+  turned_ = true;
+  speeds_.turn(no_speeds());
+  bases_.turn();
+  for (RankWork& rank_work : ranks_) {
+    rank_work.site_index.clear();
+    for (Site& site : std::exchange(rank_work.sites, {})) {
+      site.totals.turn();
+      if (site.totals->gaps == 0) continue;
+      site.account = renumber(site.account);
+      rank_work.site_index.add(site.key);
+      rank_work.sites.push_back(std::move(site));
+    }
+  }
+}
+
 void WorkMeter::hand_in() {
   std::vector<std::pair<Index, Speed>> own;
   for (const Index rank : shard_.ranks()) {
-    if (!shard_.workers().leads()) own.emplace_back(rank, speed_of(rank));
+    if (!shard_.workers().leads()) own.emplace_back(rank, (*speeds_)[shard_.slot_of(rank)]);
   }
-  for (auto& [rank, speed] : shard_.workers().to_leader(std::move(own))) speeds_[rank] = std::move(speed);
+  for (auto& [rank, speed] : shard_.workers().to_leader(std::move(own))) (*speeds_)[rank] = std::move(speed);
 }
 
 }  // namespace nccl_skew

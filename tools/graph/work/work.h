@@ -55,26 +55,22 @@ class WorkMeter {
   };
 
   WorkMeter(const Shard& shard, const Options& options, Graph& graph, Accounts& accounts)
-      : shard_(shard),
-        options_(options),
-        graph_(graph),
-        accounts_(accounts),
-        ranks_(shard),
-        speeds_(shard.workers().leads() ? shard.job().ranks.size() : shard.ranks().size()) {}
+      : shard_(shard), options_(options), graph_(graph), accounts_(accounts), ranks_(shard), speeds_(no_speeds()) {}
 
   // It also fills in each call's charges.
   Workload measure(const Layout& layout, std::span<const Outcome> outcomes, const NetworkState& network);
+  void turn(const Accounts::Renumber& renumber);
   void hand_in();
 
   const std::map<Index, RoleTotals>& role_totals() const { return role_totals_; }
   // The leader's, by rank.
-  const std::vector<Speed>& speeds() const { return speeds_; }
+  const std::vector<Speed>& speeds() const { return *speeds_; }
 
  private:
   struct Site {
     std::uint64_t key = 0;
     Index account = kNobody;
-    RoleTotals totals;
+    Windowed<RoleTotals> totals;
   };
   struct RankWork {
     KeyIndex site_index;
@@ -107,17 +103,23 @@ class WorkMeter {
   void look_ahead_for_pace(Pass& pass, Index rank) const;
   void estimate_hidden(Pass& pass);
   void compare_roles(Pass& pass);
-  Speed& speed_of(Index rank) { return speeds_[shard_.workers().leads() ? rank : shard_.slot_of(rank)]; }
+  std::vector<Speed> no_speeds() const {
+    return std::vector<Speed>(shard_.workers().leads() ? shard_.job().ranks.size() : shard_.ranks().size());
+  }
+  [[gnu::always_inline]] void change_speed(Index rank, const auto& how) {
+    speeds_.change([&](std::vector<Speed>& all) { how(all[shard_.workers().leads() ? rank : shard_.slot_of(rank)]); });
+  }
 
   const Shard& shard_;
   const Options& options_;
   Graph& graph_;
   Accounts& accounts_;
   ByRank<RankWork> ranks_;
-  std::vector<Speed> speeds_;
+  Windowed<std::vector<Speed>> speeds_;
+  bool turned_ = false;
   // Where this shard owns their key: twins' median and number, and a position's usual length.
   std::unordered_map<std::uint64_t, std::pair<Nanos, std::size_t>> earlier_twins_;
-  std::unordered_map<std::uint64_t, float> bases_;
+  Windowed<std::unordered_map<std::uint64_t, float>> bases_;
   std::map<Index, RoleTotals> role_totals_;
 };
 
