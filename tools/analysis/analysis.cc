@@ -11,13 +11,18 @@
 namespace nccl_skew {
 namespace {
 
-// One worker's earlier stages, from the source's start to its end.
-Losses read_all(Source& source, const Options& options, const Shard& shard, Measuring& measuring, Relay* relay) {
+// For the calling thread, which is to hold the shard's calls.
+void prepare_heap(const Shard& shard) {
   constexpr std::size_t kManyRanks = 256;
   constexpr std::size_t kBytesPerCall = 1200;  // at the peak, with what its rank keeps over the run
-  const Job& job = source.job();
-  if (source.readers() != nullptr && job.ranks.size() >= kManyRanks)
+  const Job& job = shard.job();
+  if (job.ranks.size() >= kManyRanks)
     prefer_huge_pages(segment_calls(job) / job.ranks.size() * shard.ranks().size() * kBytesPerCall);
+}
+
+// One worker's earlier stages, from the source's start to its end.
+Losses read_all(Source& source, const Options& options, const Shard& shard, Measuring& measuring, Relay* relay) {
+  if (source.readers() != nullptr) prepare_heap(shard);
   const std::unique_ptr<Source> part = source.part(shard);
   Source& own = part ? *part : source;
   Aligning aligning(shard, kAfterwards, measuring, relay);
@@ -100,7 +105,10 @@ struct Analysis::Stages {
 };
 
 Analysis::Analysis(const Shard& shard, const Options& options, ShardObserver observer, std::optional<Nanos> window)
-    : stages_(std::make_unique<Stages>(shard, options, std::move(observer), window)) {}
+    : stages_(std::make_unique<Stages>(shard, options, std::move(observer), window)) {
+  keep_freed_memory();
+  prepare_heap(shard);
+}
 Analysis::~Analysis() = default;
 
 Intake& Analysis::intake() { return stages_->aligning.intake(); }

@@ -23,6 +23,8 @@ void keep_freed_memory() {
   mallopt(M_TOP_PAD, kHeapBytes);
 }
 
+void return_freed_memory() { malloc_trim(0); }
+
 // The advice stays with the heap after the blocks are freed.
 void prefer_huge_pages(std::size_t bytes) {
   constexpr std::size_t kBlock = kHeapBytes / 3 - 4096;

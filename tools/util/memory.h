@@ -7,6 +7,8 @@ namespace nccl_skew {
 
 // Each segment needs the memory that the last one freed, so it is not given back to the system.
 void keep_freed_memory();
+// Once an analysis is over, in a process that goes on.
+void return_freed_memory();
 
 // Asks for huge pages under about this much of what the calling thread allocates next. It takes no memory itself.
 void prefer_huge_pages(std::size_t bytes);

@@ -118,7 +118,7 @@ bool LiveJob::advance(Nanos now) {
   const std::optional<Nanos> target = arrived(now).readable_to(kLive.horizon);
   if (!target) return false;
   bool progress = false;
-  if (backlog_.calls_for_skimming(now, *target - position_.value_or(*target), cost_))
+  if (backlog_.calls_for_skimming(now, lag_, cost_))
     skimmed_ = {*position_ + kChunkSpan, *target - kSample};  // up to its start, some ranks have been read already
   for (const Nanos end = thread_time() + kTurn; thread_time() < end && stride_towards(*target, arrived(now).oldest);)
     progress = true;

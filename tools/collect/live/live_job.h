@@ -14,7 +14,8 @@ struct LiveSettings {
 
 class Backlog {
  public:
-  // `now` is by the collector's clock, and `cost` the share of a core that the analysis takes.
+  // `now` is by the collector's clock, `lag` what its last turn left undone, and `cost` the share of a core that it
+  // takes.
   bool calls_for_skimming(Nanos now, Nanos lag, double cost);
 
  private:

@@ -2,11 +2,14 @@
 
 #include "parallel/threads.h"
 #include "text/format.h"
+#include "util/memory.h"
 
 namespace nccl_skew::collect {
 namespace {
 
 constexpr Nanos kShortestInterval = 200 * kMillisecond;
+constexpr Nanos kLongStep = 500 * kMillisecond;
+constexpr Nanos kRespite = 2 * kSecond;
 
 // Work that grows with the job is repeated only so often that it takes a fifth of the thread.
 Nanos paced(const auto& work) {
@@ -126,6 +129,7 @@ void Monitor::end(Entry& entry, std::string_view why, Nanos now) {
   for (Feed* feed : entry.live->feeds()) feed->job = nullptr;
   feeds_.outdate_catalog();
   entry.live.reset();
+  return_freed_memory();
   entry.due = now + kLinger;
   if (!entry.view) return;
   JobView last = *entry.view;
@@ -154,7 +158,9 @@ bool Monitor::review(Entry& entry, Nanos now) {
     end(entry, any_of(feeds, std::not_fn(ended)) ? "went silent" : "ended", now);
     return false;
   }
-  if (entry.changed && now >= entry.due) entry.due = now + paced([&] { conclude(entry, now); });
+  // A conclusion keeps all but one of the job's workers idle, so fewer are drawn while steps are long.
+  const Nanos respite = now - stepped_ > kLongStep ? kRespite : 0;
+  if (entry.changed && now >= entry.due + respite) entry.due = now + paced([&] { conclude(entry, now); });
   return live.lag() > 0;
 }
 
@@ -188,6 +194,7 @@ bool Monitor::take_turns(Nanos now) {
 bool Monitor::step(Nanos now) {
   if (now >= placing_due_ && feeds_.is_catalog_outdated()) placing_due_ = now + paced([&] { place_feeds(now); });
   const bool more = take_turns(now);
+  stepped_ = now;
   constexpr std::ptrdiff_t kMaxEnded = 16;
   auto ended = std::ranges::count_if(jobs_, [](const Entry& entry) { return !entry.live; });
   std::erase_if(jobs_, [&](const Entry& entry) { return !entry.live && (ended-- > kMaxEnded || now >= entry.due); });

@@ -58,6 +58,7 @@ class Monitor {
   const Feeds::Log log_;
   Feeds feeds_;
   std::list<Entry> jobs_;
+  Nanos stepped_ = 0;
   Nanos placing_due_ = 0;
   std::vector<std::shared_ptr<const health::Evidence>> ended_;  // the last ones, until the history has them
 };

@@ -13,8 +13,7 @@ namespace nccl_skew {
   }
   Due& due = dues_[place];
   due.stamped_wait += wait;
-  due.wait += operation.weighed(wait);
-  if (shown) due.shown_wait += operation.weighed(wait);
+  (shown ? due.shown_wait : due.other_wait) += operation.weighed(wait);
   (due.type == Account::kLink || due.type == Account::kGroup ? blame.network_jitter : blame.arrival_jitter) += wait;
   return due;
 }
@@ -23,7 +22,7 @@ void Ledger::post_dues() {
   for (const Due& due : dues_) {
     due_places_[due.account] = kNobody;
     accounts_.change(due.account, [&](Account& account) {
-      account.wait += due.wait;
+      account.wait += due.shown_wait + due.other_wait;
       account.shown_wait += due.shown_wait;
       account.stamped_wait += due.stamped_wait;
     });

@@ -40,8 +40,8 @@ class Ledger {
     Index account;
     Account::Type type;
     Index subject;
-    Total wait = 0;
     Total shown_wait = 0;
+    Total other_wait = 0;
     Total stamped_wait = 0;
   };
   // How many ranks of one operation waited mostly for one account. An operation's are a list.

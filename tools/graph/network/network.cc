@@ -131,8 +131,10 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
       auto site = std::ranges::find(sites, place, [](const Scratch::Worst& w) { return w.place; });
       if (site == sites.end()) {
         site = sites.insert(site, {place, accounts_.open({Account::kLink, link.from, link, baselines.sites[place]})});
-        prefetch(accounts_[site->account].first_messages.buckets());
-        accounts_[site->account].excess.prefetch();
+        accounts_.change(site->account, [](const Account& account) {
+          prefetch(account.first_messages.buckets());
+          account.excess.prefetch();
+        });
       }
       const Usual& usual = baselines.usual[place];
       const Nanos excess = wire->end - wire->begin - to_nanos(usual.time * weight_of(wire->bytes) / usual.bytes);

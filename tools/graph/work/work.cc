@@ -236,7 +236,7 @@ Workload WorkMeter::measure(const Layout& layout, std::span<const Outcome> outco
       prefetch_calls(graph_.timed_calls().by_rank[rank], Call::kTimes | Call::kWork);
       for (const Site& site : ranks_[rank].sites) {
         if (site.account != kNobody && ranks_[rank].sites.size() < pass.gaps[rank].size())
-          accounts_[site.account].excess.prefetch();
+          accounts_.change(site.account, [](const Account& account) { account.excess.prefetch(); });
       }
       for (Gap& gap : pass.gaps[rank]) charge(pass, rank, gap);
       look_ahead_for_pace(pass, rank);
