@@ -29,6 +29,7 @@ struct Mode {
   bool live = false;
   bool sockets = false;
   bool healthy = false;  // the jobs are run without their faults
+  int window = 3600;     // live, in seconds
 };
 
 struct Trial {
@@ -38,8 +39,8 @@ struct Trial {
 };
 
 // The collector's last report, with every innocent that it announced on the way.
-Report follow_live(const sim::Plan& plan, std::vector<std::string>& false_findings) {
-  live::Playback playback(3600 * kSecond);
+Report follow_live(const sim::Plan& plan, Nanos window, std::vector<std::string>& false_findings) {
+  live::Playback playback(window);
   playback.add(plan);
   Report last;
   std::set<std::string> wrong;
@@ -73,7 +74,7 @@ Trial run_trial(sim::Shape shape, std::uint64_t seed, Mode mode) {
   Trial trial{draw(shape, seed, mode)};
   Report report;
   if (mode.live) {
-    report = follow_live(trial.plan, trial.false_findings);
+    report = follow_live(trial.plan, mode.window * kSecond, trial.false_findings);
   } else {
     const sim::Scratch scratch;
     sim::simulate(trial.plan, scratch.path());
@@ -165,6 +166,7 @@ int main(int argc, char** argv) {
   const std::vector<cli::Option> options{{.names = "SEED", .value = &seed, .help = "The first", .required = true},
                                          {"JOBS", &jobs, "Of each shape"},
                                          {"--live", &mode.live},
+                                         {"--window", &mode.window, "The live one, in seconds"},
                                          {"--sockets", &mode.sockets},
                                          {"--healthy", &mode.healthy},
                                          {"--misses", &list},

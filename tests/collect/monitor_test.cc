@@ -122,6 +122,32 @@ TEST(Live, AFaultThatOutlastsTheWindowIsOneFinding) {
   EXPECT_GT(view.totals.collectives, 2 * view.window.collectives);
 }
 
+TEST(Live, EveryTurnOfTheWindowKeepsAFaultsPriceAndItsEndIsForgotten) {
+  for (const sim::Fault& fault :
+       {sim::Fault{kLateGpu, 5 * kMs, {3}, {}, 0, 200}, {kSlowLink, 1 * kMs, {}, {{2, 4, 0}}, 0, 200}}) {
+    const sim::Plan plan{.steps = 340, .piece = 15 * kMs, .faults = {fault}};
+    std::map<Nanos, Report> windows;
+    Playback playback(4 * kSecond);
+    const std::vector<double> steps = playback.add(plan);
+    playback.play([&](const collect::Overview& overview) {
+      if (!overview.jobs.empty()) windows.emplace(overview.jobs[0]->window.end, overview.jobs[0]->window);
+    });
+    const double truth = 1 - (steps[330] - steps[230]) / (steps[150] - steps[50]);
+    std::set<Nanos> begins;
+    for (const auto& [end, window] : windows) {
+      if (as_real(end) < steps[50] || as_real(end) > steps[195]) continue;
+      begins.insert(window.begin);
+      ASSERT_EQ(window.findings.size(), 1U) << end;
+      EXPECT_NEAR(window.share_lost(window.findings[0].lost.likely), truth, 0.02) << end;
+      EXPECT_NEAR(as_real(window.findings[0].wait) / as_real(window.waits.total()), 1, 0.1) << end;
+    }
+    EXPECT_GT(begins.size(), 2U);
+    const Report& last = windows.rbegin()->second;
+    EXPECT_LT(last.share_lost(last.lost.likely), 0.01);
+    EXPECT_LT(as_real(last.ranks[3].caused), 0.05 * as_real(last.covered()));
+  }
+}
+
 TEST(Live, AJobThatKeepsMakingCommunicatorsIsFollowedAndToldOf) {
   std::string log;
   collect::Monitor monitor({}, [&](const std::string& line) { log += line; });
