@@ -47,10 +47,12 @@ def variables(tool, *words):
 
 
 @contextlib.contextmanager
-def collecting(training, tool, telemetry):
+def collecting(training, tool, telemetry, *words, port=0):
     """The job then streams to a collector that has the telemetry, and may be rebound."""
-    options = {"listen": f"{address('head')}:0", "launcher": training.fabric.inside("head")}
-    with Collector(tool, training.folder / "collected", "--telemetry", telemetry, **options) as collector:
+    options = {"listen": f"{address('head')}:{port}", "launcher": training.fabric.inside("head")}
+    with Collector(
+        tool, training.folder / f"collected{port}", "--telemetry", telemetry, *words, **options
+    ) as collector:
         training.env |= variables(tool, "--rebind", "--collector", collector.address)
         yield collector
 
@@ -77,6 +79,7 @@ class Training:
         self.fabric, self.rig, self.folder, self.env = fabric, rig, folder, env or {}
         self.telemetry = folder / "gnmic.json"
         self.traces = folder / "traces"
+        self.rank_env = {}
         self.began = None
 
     @contextlib.contextmanager
@@ -94,7 +97,7 @@ class Training:
             "RIG_STOP_FILE": str(stop),
         }
         launcher = ["sh", "-c", f'exec ip netns exec {self.fabric.prefix}-"$NCCL_HOSTID" "$@"', "sh"]
-        job = Job(steps=100_000, ranks=len(NODES), env=env | self.env, launcher=launcher)
+        job = Job(steps=100_000, ranks=len(NODES), env=env | self.env, rank_env=self.rank_env, launcher=launcher)
         with streaming(self.fabric, self.telemetry, **telemetry), self.rig.start(job, self.folder) as running:
             running.until(lambda: all(self.fabric.flows(node) for node in NODES), 60)
             for leaf in LEAVES:

@@ -65,3 +65,19 @@ def test_the_collector_moves_a_colliding_flow_and_every_sum_is_right(fabric, tra
         collector.says(r"REBIND the flow from rank [02] .* stays")
         until(lambda: sorted(fabric.spines_in_use(LEAVES[0])) == SPINES, lambda: collector.log)
     assert training.run.statuses == [0] * 4
+
+
+def test_a_flow_behind_another_collector_is_moved_too(fabric, training, tool):
+    peers = "--peers", f"{address('head')}:7420,{address('head')}:7430"
+    with (
+        collecting(training, tool, training.telemetry, *peers, port=7430) as lender,
+        collecting(training, tool, training.telemetry, *peers, port=7420) as borrower,
+    ):
+        training.rank_env = {rank: {"NCCL_SKEW_COLLECTOR": lender.address} for rank in (1, 3)}
+        with training.running():
+            time.sleep(2)
+            training.plant(Fault("collision", "leaf1"))
+            borrower.says(r"REBIND the flow from rank [13] .* stays")
+            until(lambda: sorted(fabric.spines_in_use(LEAVES[1])) == SPINES, lambda: borrower.log)
+        assert "REBIND" not in lender.log
+    assert training.run.statuses == [0] * 4
