@@ -6,6 +6,8 @@
 #include <rdma/rdma_netlink.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <random>
 #include <thread>
 
