@@ -22,7 +22,7 @@ def measure(rig, build, tmp_path):
         place = Run(Job(ranks_per_host=2, env=variables), epoch_s=(time.time_ns() - raw_now()) // SECOND)
         sizes = ["--sizes", "8", "65536", "--samples", "4", "--warmup", "1", "--batch", "2", "--rounds", "1"]
         command = [sys.executable, SCRIPT, "--build", build, *sizes, *words]
-        env = rig._environment(place, 0)
+        env = rig.environment(place, 0)
         return subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=280)
 
     return run
