@@ -1,6 +1,9 @@
 """Real NCCL on a side stream. A delay's price is checked against the same job's run time without it."""
 
+import contextlib
+import os
 import re
+import signal
 
 import pytest
 from rig import Job
@@ -9,7 +12,20 @@ STEPS = 25
 
 
 @pytest.fixture
-def timed(record, tmp_path):
+def alone():
+    """On busy cores the rig takes milliseconds to start a queued kernel. A GPU does not, so that is priced as work."""
+
+    def tell_background(number):
+        with contextlib.suppress(KeyError, ProcessLookupError):
+            os.killpg(int(os.environ["NCCL_SKEW_TEST_BACKGROUND"]), number)
+
+    tell_background(signal.SIGSTOP)
+    yield
+    tell_background(signal.SIGCONT)
+
+
+@pytest.fixture
+def timed(alone, record, tmp_path):
     def run(name, **faults):
         job = Job("overlap", ranks=3, steps=STEPS, env={"NCCL_SKEW_DIR": str(tmp_path / name)}, **faults)
         return max(map(float, re.findall(r"took (\S+) s", record(job).log)))
