@@ -41,7 +41,8 @@ skew_folder(graph/network USES graph/accounts)
 skew_folder(graph/work USES graph graph/network)
 skew_folder(graph/cost USES graph/work)
 skew_folder(measure/host USES graph/work)
-skew_folder(measure USES graph/cost measure/host)
+skew_folder(measure/attribution USES graph/cost measure/host)
+skew_folder(measure USES measure/attribution)
 
 # ---- Diagnoses
 skew_folder(diagnose/outliers USES graph/accounts)
@@ -106,6 +107,7 @@ skew_folder(doctor USES timesync/gather timesync/assess PRIVATE ${CMAKE_DL_LIBS}
 # ---- Commands, which join a source, the analysis and an output
 skew_folder(cli/options OPEN USES parallel PRIVATE CLI11::CLI11)
 skew_folder(cli/output OPEN USES cli/options sources/inputs terminal)
+skew_folder(cli/shared OPEN USES cli/output history doctor LIBRARIES skew_wire)
 
 # Tests and benchmarks may look into any folder.
 add_library(skew_internals INTERFACE)

@@ -6,6 +6,7 @@
 
 #include "sim/history.h"
 #include "sim/noise.h"
+#include "util/lists.h"
 
 namespace bench {
 namespace {
@@ -42,9 +43,7 @@ Plan draw_shape(Noise& noise, std::uint64_t seed, int ranks) {
 
 std::vector<sim::Link> links_of(Plan plan) {
   plan.steps = 1;
-  std::vector<sim::Link> links;
-  for (const auto& [link, time] : sim::run(plan).fastest) links.push_back(link);
-  return links;
+  return nccl_skew::keys_of(sim::run(plan).fastest);
 }
 
 void choose_links(Noise& noise, const Plan& plan, Fault& fault) {

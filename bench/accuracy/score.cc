@@ -5,6 +5,7 @@ namespace {
 
 using nccl_skew::as_real;
 using nccl_skew::Cause;
+using nccl_skew::contains;
 using nccl_skew::Finding;
 using nccl_skew::Kind;
 using sim::Fault;
@@ -16,7 +17,6 @@ Cause cause_of(FaultType type) {
                                             : Cause::kClockError;
 }
 
-bool has(const auto& items, const auto& item) { return std::find(items.begin(), items.end(), item) != items.end(); }
 sim::Link link_of(const nccl_skew::Link& link) {
   return {static_cast<int>(link.from), static_cast<int>(link.to), link.channel};
 }
@@ -29,9 +29,9 @@ bool concerns(const Finding& finding, const Fault& fault) {
   if ((finding.kind == Kind::kGroup) != (fault.type == FaultType::kSlowGroup)) return false;
   if (finding.kind == Kind::kMoving) return true;
   if (!fault.links.empty())
-    return std::ranges::any_of(finding.links, [&](const auto& l) { return has(fault.links, link_of(l)); });
+    return std::ranges::any_of(finding.links, [&](const auto& l) { return contains(fault.links, link_of(l)); });
   return std::ranges::any_of(fault.ranks,
-                             [&](int rank) { return has(finding.ranks, static_cast<nccl_skew::Index>(rank)); });
+                             [&](int rank) { return contains(finding.ranks, static_cast<nccl_skew::Index>(rank)); });
 }
 
 bool names_an_innocent(const sim::Plan& plan, const Finding& finding) {
@@ -44,11 +44,11 @@ bool names_an_innocent(const sim::Plan& plan, const Finding& finding) {
     return !guilty([](const Fault&) { return true; });
   if (!finding.links.empty()) {
     return !std::ranges::all_of(finding.links, [&](const auto& link) {
-      return guilty([&](const Fault& f) { return has(f.links, link_of(link)); });
+      return guilty([&](const Fault& f) { return contains(f.links, link_of(link)); });
     });
   }
   return !std::ranges::all_of(finding.ranks, [&](auto rank) {
-    return guilty([&](const Fault& f) { return has(f.ranks, static_cast<int>(rank)); });
+    return guilty([&](const Fault& f) { return contains(f.ranks, static_cast<int>(rank)); });
   });
 }
 
@@ -131,7 +131,7 @@ JobScore score(const sim::Plan& plan, const sim::Truth& truth, const nccl_skew::
     if (named || !out.innocents.empty()) one.verdict = named ? one.cause : out.innocents.front();
     one.right = named && out.innocents.empty();
     one.naive_right = one.cause == Cause::kArrivalJitter &&
-                      std::ranges::any_of(naive, [&](int rank) { return has(fault.ranks, rank); });
+                      std::ranges::any_of(naive, [&](int rank) { return contains(fault.ranks, rank); });
     for (const Finding& finding : report.findings) {
       if (fault.type > FaultType::kLateHost || !concerns(finding, fault)) continue;
       one.origin_right =

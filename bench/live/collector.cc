@@ -18,6 +18,7 @@
 #include "scale/child.h"
 #include "sim/scratch.h"
 #include "util/argv.h"
+#include "util/lists.h"
 
 namespace {
 
@@ -30,7 +31,7 @@ class Collector {
  public:
   Collector(const fs::path& folder, const std::vector<std::string>& options) : log_(folder.string() + ".log") {
     std::vector<std::string> words{scale::tool_path(), "collect", "--dir", folder, "--window", "10s"};
-    words.insert(words.end(), options.begin(), options.end());
+    append(words, options);
     const std::vector<char*> arguments = pointers_to(words);
     std::fflush(stdout);
     pid_ = fork();

@@ -47,7 +47,7 @@ class Network {
 
   // The median leaves out the rounds in which the thread lost its core.
   double median(std::size_t call) {
-    std::sort(times_[call].begin(), times_[call].end());
+    std::ranges::sort(times_[call]);
     return times_[call][times_[call].size() / 2];
   }
 

@@ -145,7 +145,7 @@ int main(int argc, char** argv) {
   std::vector<std::size_t> sizes;
   for (int i = 5; i < argc; ++i) sizes.push_back(std::stoull(argv[i]));
   const Place place = find_place();
-  Workload workload(place, folder, *std::max_element(sizes.begin(), sizes.end()));
+  Workload workload(place, folder, *std::ranges::max_element(sizes));
 
   int version = 0;
   must(ncclGetVersion(&version));

@@ -69,9 +69,9 @@ void print_ratios(const Arguments& arguments, const Load& load) {
 
 double clock_read_ns() {
   constexpr int kReads = 2'000'000;
-  const Nanos before = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  const Nanos before = thread_cpu();
   for (int i = 0; i < kReads; ++i) raw_now();
-  return static_cast<double>(read_clock(CLOCK_THREAD_CPUTIME_ID) - before) / kReads;
+  return static_cast<double>(thread_cpu() - before) / kReads;
 }
 
 // Transfers are so long here that all but one callback in a hundred are a step's.

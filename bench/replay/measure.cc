@@ -24,8 +24,6 @@ namespace fs = std::filesystem;
 
 constexpr Nanos kGpuEpoch = 1'800'000'000 * kSecond;
 
-Nanos thread_cpu() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
-
 // `field` is VmRSS, or VmHWM for the peak.
 double resident_mib(const std::string& field) {
   const std::string status = read_small_file("/proc/self/status");

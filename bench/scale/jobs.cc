@@ -79,7 +79,7 @@ bool found_planted_faults(const Shape& shape, const std::string& report) {
     for (const simdjson::dom::element rank : finding["ranks"])
       blame.second.push_back(static_cast<int>(std::int64_t(rank)));
   }
-  std::sort(found.begin(), found.end());
+  std::ranges::sort(found);
   const sim::Plan plan = shape.plan();
   const std::int64_t collectives = std::int64_t{plan.steps} * (8 * plan.data + (plan.data > 1 ? plan.tensor : 0) + 1);
   std::vector<Blame> planted{{"arrival_jitter", plan.faults[0].ranks}};

@@ -8,6 +8,7 @@
 #include "nccl_skew/file.h"
 #include "scale/child.h"
 #include "text/format.h"
+#include "util/lists.h"
 
 namespace scale {
 namespace {
@@ -35,7 +36,7 @@ void measure(const Setup& setup, std::vector<Case>& cases) {
       const std::filesystem::path folder = kept_job(one.shape, setup.cache);
       std::vector<std::string> command = one.launcher;
       command.insert(command.end(), {setup.tool, "report", folder, "--format", "json"});
-      command.insert(command.end(), one.options.begin(), one.options.end());
+      nccl_skew::append(command, one.options);
       one.trace_bytes = evict(folder);
       Run& run = runs[i].emplace_back(run_child(command));
       const std::string report = std::move(run.out);
@@ -87,7 +88,7 @@ std::vector<Share> shares_of(const Run& run, std::size_t processes) {
     if (std::smatch found; std::regex_search(line, found, pattern))
       shares.at(std::stoul(found[1])) = {std::stod(found[2]), std::stod(found[3]), std::stod(found[4])};
   }
-  if (std::ranges::any_of(shares, [](const Share& share) { return share.peak_bytes == 0; }))
+  if (nccl_skew::contains(shares, 0, &Share::peak_bytes))
     throw std::runtime_error("not every process gave its statistics\n" + run.errors);
   return shares;
 }

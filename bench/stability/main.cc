@@ -17,9 +17,9 @@ constexpr int kRate = 16;
 double cpu_seconds(const auto& work) {
   double best = kInfinity;
   for (int round = 0; round < 3; ++round) {
-    const Nanos before = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    const Nanos before = thread_cpu();
     work();
-    best = std::min(best, as_real(read_clock(CLOCK_THREAD_CPUTIME_ID) - before) / kSecond);
+    best = std::min(best, as_real(thread_cpu() - before) / kSecond);
   }
   return best;
 }

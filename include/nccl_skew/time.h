@@ -43,5 +43,6 @@ inline Nanos read_clock(clockid_t clock) {
 }
 inline RawTime raw_now() { return {read_clock(CLOCK_MONOTONIC_RAW)}; }
 inline WallTime system_now() { return {read_clock(CLOCK_REALTIME)}; }
+inline Nanos thread_cpu() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 
 }  // namespace nccl_skew

@@ -41,22 +41,18 @@ Nanos& last_time(CodecState& state) {
 struct FieldBound {
   std::size_t bytes = 0;
 
-  template <class T>
-  void operator()(const char* /*name*/, const T& /*value*/) {
-    bytes += kMaxVarintBytes;
-  }
-  void operator()(const char* /*name*/, const std::string& text) { bytes += kMaxVarintBytes + text.size(); }
+  void operator()(const auto& /*value*/) { bytes += kMaxVarintBytes; }
+  void operator()(const std::string& text) { bytes += kMaxVarintBytes + text.size(); }
   template <class Item>
-  void operator()(const char* /*name*/, const std::vector<Item>& items) {
+  void operator()(const std::vector<Item>& items) {
     bytes += (2 + items.size()) * kMaxVarintBytes;  // the count, the layout of channels, and the lengths
-    for (const Item& item : items) Item::fields(item, *this);
+    for (const Item& item : items) for_each_field(item, *this);
   }
 };
 
-template <class Type>
-std::size_t most_bytes_of(const Type& record) {
+std::size_t most_bytes_of(const auto& record) {
   FieldBound bound;
-  Type::fields(record, bound);
+  for_each_field(record, bound);
   return bound.bytes;
 }
 
@@ -65,10 +61,7 @@ class FieldWriter {
   FieldWriter(char* out, CodecState& state) : out_(out), state_(state) {}
   char* end() const { return out_; }
 
-  template <class T>
-  void operator()(const char* /*name*/, const T& value) {
-    put(value);
-  }
+  void operator()(const auto& value) { put(value); }
 
   template <class T>
   void put(const T& value) {
@@ -94,7 +87,7 @@ class FieldWriter {
     out_ = put_unsigned(out_, items.size());
     for (const Item& item : items) {
       char* length = out_++;
-      Item::fields(item, *this);
+      for_each_field(item, *this);
       out_ = put_length(length, out_);
     }
   }
@@ -109,8 +102,7 @@ class FieldReader {
   FieldReader(std::string_view bytes, CodecState& state) : in_(bytes), state_(state) {}
   ByteReader& in() { return in_; }
 
-  template <class T>
-  void operator()(const char* /*name*/, T& value) {
+  void operator()(auto& value) {
     if (!in_.empty()) get(value);
   }
 
@@ -137,7 +129,7 @@ class FieldReader {
     for (Item& item : items) {
       if (state_.version >= kFirstVersionWithItemLengths) {
         FieldReader own(in_.get_bytes(), state_);
-        Item::fields(item, own);
+        for_each_field(item, own);
       } else {
         get_without_length(item);
       }
@@ -147,12 +139,12 @@ class FieldReader {
   template <class Item>
   void get_without_length(Item& item) {
     if constexpr (requires { Item::kFieldsInVersion1; }) {
-      auto first_fields = [this, left = Item::kFieldsInVersion1](const char* name, auto& value) mutable {
-        if (left-- > 0) (*this)(name, value);
+      auto first_fields = [this, left = Item::kFieldsInVersion1](auto& value) mutable {
+        if (left-- > 0) (*this)(value);
       };
-      Item::fields(item, first_fields);
+      for_each_field(item, first_fields);
     } else {
-      Item::fields(item, *this);
+      for_each_field(item, *this);
     }
   }
 
@@ -180,7 +172,7 @@ void put_channels(FieldWriter& out, std::span<const ChannelSpan> channels) {
   }
   const auto shift = static_cast<unsigned>(std::countr_zero(used_bits) % 64);
   out.put(shift << 1 | (consecutive ? 1U : 0U));
-  ChannelSpan::fields(first, out);
+  for_each_field(first, out);
   for (std::size_t i = 1; i < channels.size(); ++i) {
     if (!consecutive) out.put(channels[i].channel);
     out.put((channels[i].start - first.start) >> shift);
@@ -194,7 +186,7 @@ void get_channels(FieldReader& from, std::vector<ChannelSpan>& channels) {
   if (channels.empty()) return;
   const std::uint64_t layout = in.get_unsigned();
   ChannelSpan first;
-  ChannelSpan::fields(first, from);
+  for_each_field(first, from);
   const auto scaled = [shift = (layout >> 1) % 64](std::int64_t value) {
     return static_cast<Nanos>(static_cast<std::uint64_t>(value) << shift);
   };
@@ -259,15 +251,15 @@ void put_operation(FieldWriter& out, CodecState& state, const Operation& op) {
   get_channels(from, op.channels);
   from.get(op.phases);
   op.cuda_stream = op.weight = 0;
-  from("cuda_stream", op.cuda_stream);
-  from("weight", op.weight);
+  from(op.cuda_stream);
+  from(op.weight);
 }
 
 [[gnu::flatten]] void get_transfer(std::string_view body, CodecState& state, Transfer& transfer) {
   FieldReader from(body, state);
   transfer.steps.clear();
   transfer = {.steps = std::move(transfer.steps)};
-  Transfer::fields(transfer, from);
+  for_each_field(transfer, from);
 }
 
 // Makes `record` the alternative with this code and reads it. False when no alternative has the code.
@@ -278,7 +270,7 @@ bool get_record(std::uint64_t code, FieldReader& from, Record& record) {
   } else {
     using Type = std::variant_alternative_t<kIndex, Record>;
     if (std::is_same_v<Type, Operation> || code != Type::kType.code) return get_record<kIndex + 1>(code, from, record);
-    Type::fields(record.emplace<kIndex>(), from);
+    for_each_field(record.emplace<kIndex>(), from);
     return true;
   }
 }
@@ -303,7 +295,7 @@ void RecordEncoder::append(std::uint32_t code, std::size_t most_bytes, Body body
 }
 
 void RecordEncoder::add(const Transfer& transfer) {
-  append(Transfer::kType.code, most_bytes_of(transfer), [&](FieldWriter& out) { Transfer::fields(transfer, out); });
+  append(Transfer::kType.code, most_bytes_of(transfer), [&](FieldWriter& out) { for_each_field(transfer, out); });
 }
 
 void RecordEncoder::add(const Record& record) {
@@ -312,7 +304,7 @@ void RecordEncoder::add(const Record& record) {
         if constexpr (std::is_same_v<Type, Operation> || std::is_same_v<Type, Transfer>) {
           this->add(value);
         } else {
-          this->append(Type::kType.code, most_bytes_of(value), [&](FieldWriter& out) { Type::fields(value, out); });
+          this->append(Type::kType.code, most_bytes_of(value), [&](FieldWriter& out) { for_each_field(value, out); });
         }
       },
       record);

@@ -22,7 +22,7 @@ struct Line {
   ~Line() { std::cout << "}\n" << std::flush; }
 
   template <class T>
-  void operator()(const char* name, const T& value) {
+  void operator()(std::string_view name, const T& value) {
     std::cout << ", \"" << name << "\": ";
     if constexpr (std::is_enum_v<T>) {
       std::cout << '"' << name_of(value) << '"';
@@ -39,7 +39,7 @@ struct Line {
 template <class Record>
 void print(const Record& record) {
   Line line(Record::kType.name);
-  Record::fields(record, line);
+  for_each_named_field(line, record);
 }
 
 void print(const clock::PhcInfo& phc) {
@@ -60,7 +60,7 @@ void read(const std::string& device, int method, int count) {
     Line line("reading");
     line("method", static_cast<int>(phc.method()));
     line("error", phc.error());
-    if (sample) trace::ClockSample::fields(*sample, line);
+    if (sample) for_each_named_field(line, *sample);
   }
 }
 
@@ -81,7 +81,7 @@ void ask(Watch watch) {
     const auto claim = watch.ask();
     Line line(claim ? "claim" : "silence");
     if (!claim) continue;
-    trace::SyncStatus::fields(claim->status, line);
+    for_each_named_field(line, claim->status);
     line("leads", claim->leads);
     line("phc_index", claim->phc_index);
   }

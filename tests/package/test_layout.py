@@ -12,7 +12,7 @@ import pytest
     [
         ("diagnose_late_rank", "measure/measure.h", True),
         ("diagnose_late_rank", "model/report/thresholds.h", True),
-        ("diagnose_late_rank", "measure/counts.h", False),
+        ("diagnose_late_rank", "measure/attribution/counts.h", False),
         ("diagnose_late_rank", "diagnose/hang/hang.h", False),
         ("diagnose_late_rank", "sources/sources.h", False),
         ("sources_captures", "align/align.h", False),

@@ -4,6 +4,7 @@
 
 #include "constraints.h"
 #include "parallel/time_weights.h"
+#include "util/lists.h"
 
 namespace nccl_skew {
 namespace {
@@ -38,8 +39,7 @@ std::vector<double> choose_knots(const Layout& layout, const std::vector<Outcome
     for (std::size_t knot = 0; knot < kKnots; ++knot) best[knot] = std::min(best[knot], more[knot]);
     return best;
   });
-  std::vector<double> knots;
-  for (const auto& [turn, time] : choices) knots.push_back(time);
+  std::vector<double> knots = values_of(choices);
   std::ranges::sort(knots);
   return knots;
 }
@@ -198,8 +198,7 @@ class Bounder {
     for (std::size_t knot = 0; knot < kKnots && !out_.contradictory; ++knot) {
       if (solver_of(knot) != workers_.me()) continue;
       std::vector<Inequality> all = std::move(parts[0][knot]);
-      for (ByKnot& part : std::span(parts).subspan(1))
-        std::ranges::copy(std::exchange(part[knot], {}), std::back_inserter(all));
+      for (ByKnot& part : std::span(parts).subspan(1)) append(all, std::exchange(part[knot], {}));
       const std::vector<Interval> errors = bound_errors(hosts + job_.ranks.size(), all, out_.reference);
       out_.contradictory = errors.empty();
       for (Index clock = 0; clock < errors.size(); ++clock)

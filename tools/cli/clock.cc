@@ -2,13 +2,12 @@
 
 #include <csignal>
 #include <future>
-#include <memory>
 #include <thread>
 
 #include "cli/options/command.h"
 #include "cli/options/values.h"
 #include "cli/output/output.h"
-#include "policy.h"
+#include "cli/shared/policy.h"
 #include "text/format.h"
 #include "timesync/assess/assess.h"
 #include "timesync/gather/gather.h"
@@ -27,31 +26,24 @@ struct ClockArguments {
   std::string job;
   std::string format;
   std::string output;
-  std::string max_offset;
-  std::string max_drift;
-  std::string duration;
+  std::optional<Nanos> max_offset;
+  std::optional<double> max_drift;
+  std::optional<Nanos> duration;
   std::string policy;
   bool no_gpus = false;
   bool all = false;
 };
-
-Limits parse_limits(const ClockArguments& arguments) {
-  Limits limits{.offset_set = !arguments.max_offset.empty(), .drift_set = !arguments.max_drift.empty()};
-  if (limits.offset_set) limits.offset = parse_duration("--max-offset", arguments.max_offset);
-  if (limits.drift_set) limits.drift_ppb = parse_drift("--max-drift", arguments.max_drift);
-  return limits;
-}
 
 // Says on standard error what a script that set this limit needs to know. Returns the exit status.
 int hold_to(const ClockReport& report, std::string_view option, Judgement ClockResult::*which) {
   constexpr int kNamed = 10;
   Verdict worst = Verdict::kNotJudged;
   for (const ClockResult& clock : report.clocks) worst = std::max(worst, (clock.*which).verdict);
-  if (worst == Verdict::kNotJudged) complain(fmt::format("{}: there was no clock that it could be applied to", option));
+  if (worst == Verdict::kNotJudged) complain("{}: there was no clock that it could be applied to", option);
   int named = 0;
   for (const ClockResult& clock : report.clocks) {
     if (worst > Verdict::kWithin && (clock.*which).verdict == worst && named++ < kNamed)
-      complain(fmt::format("{}: {}: {}", option, title_of(clock), (clock.*which).reason));
+      complain("{}: {}: {}", option, title_of(clock), (clock.*which).reason);
   }
   return worst >= Verdict::kUntrusted ? kLimitExceeded : worst == Verdict::kNotJudged ? kFailed : kDone;
 }
@@ -61,8 +53,7 @@ std::atomic<bool> g_interrupted{false};
 // Ctrl-C ends the watching, and what was seen is still reported.
 Gathered watch(Nanos duration, bool probe_gpus, const Policy& policy) {
   const auto before = std::signal(SIGINT, [](int) { g_interrupted = true; });
-  if (isatty(STDERR_FILENO) != 0)
-    complain(fmt::format("watching for {}; Ctrl-C ends it early", format_duration(duration)));
+  if (isatty(STDERR_FILENO) != 0) complain("watching for {}; Ctrl-C ends it early", format_duration(duration));
 
   auto readings = std::async(std::launch::async, [&] {
     std::vector<Reading> taken;
@@ -81,14 +72,15 @@ Gathered watch(Nanos duration, bool probe_gpus, const Policy& policy) {
 }
 
 int run_clock(const ClockArguments& arguments) {
-  Limits limits = parse_limits(arguments);
-  Policy policy = read_policy(arguments.policy);
-  if (!limits.offset_set) limits.offset = policy.max_offset.value_or(limits.offset);
+  const Policy policy = read_policy(arguments.policy);
+  const Limits limits{arguments.max_offset.value_or(policy.max_offset.value_or(Limits().offset)),
+                      arguments.max_drift.value_or(Limits().drift_ppb), arguments.max_offset.has_value(),
+                      arguments.max_drift.has_value()};
   const bool watches = arguments.paths.empty();
-  if (!watches && (!arguments.duration.empty() || arguments.no_gpus))
+  if (!watches && (arguments.duration || arguments.no_gpus))
     throw UsageError("--duration and --no-gpus are for watching this machine, with no PATH");
   if (watches && !arguments.job.empty()) throw UsageError("--job needs the PATH of traces");
-  const Nanos duration = arguments.duration.empty() ? 10 * kSecond : parse_duration("--duration", arguments.duration);
+  const Nanos duration = arguments.duration.value_or(10 * kSecond);
   const std::string format = choose_format(arguments.format, arguments.output, true);
   if (is_log(arguments.output))
     throw Error(arguments.output + ": this is a time daemon's log, and would be overwritten");
@@ -111,29 +103,29 @@ int run_clock(const ClockArguments& arguments) {
   return std::max({offset, drift, policy.given ? hold_to_policy(attestor, report.findings) : kDone});
 }
 
-Command describe_clock() {
-  const auto arguments = std::make_shared<ClockArguments>();
+Command describe_clock(ClockArguments& arguments) {
   return {
       "clock",
       "Say how good the time is: this machine's, a trace's, or that in a time daemon's log",
       {{.names = "PATH",
-        .value = &arguments->paths,
+        .value = &arguments.paths,
         .help = "Traces, folders, or logs of ptp4l, phc2sys, ts2phc, synce4l or chrony; ESMC captures; - for a log on "
                 "standard input"},
-       {"--policy", &arguments->policy, "Exit with 3 if the time does not come from where this TOML file says", "FILE"},
-       {"--max-offset", &arguments->max_offset,
+       {"--policy", &arguments.policy, "Exit with 3 if the time does not come from where this TOML file says", "FILE"},
+       {"--max-offset", parsed(arguments.max_offset, parse_duration),
         "Exit with 3 if a disciplined clock is further off, or its time cannot be trusted (default: 1us, which is "
         "only reported)",
         "TIME"},
-       {"--max-drift", &arguments->max_drift,
+       {"--max-drift", parsed(arguments.max_drift, parse_drift),
         "Exit with 3 if one drifts faster (default: 100ppb, which is only reported)", "PPB"},
-       {"--duration", &arguments->duration, "With no PATH, how long to watch this machine (default: 10s)", "TIME"},
-       {"--no-gpus", &arguments->no_gpus, "Do not probe GPU timers, which pauses a job that is running on them"},
-       {"--job", &arguments->job, "Which job, of several (default: the newest)", "ID"},
-       format_option(arguments->format, {"text", "json", "html"}),
-       output_option(arguments->output),
-       {"--all", &arguments->all, "Show every clock and event in full"}},
-      [arguments] { return run_clock(*arguments); }};
+       {"--duration", parsed(arguments.duration, parse_duration),
+        "With no PATH, how long to watch this machine (default: 10s)", "TIME"},
+       {"--no-gpus", &arguments.no_gpus, "Do not probe GPU timers, which pauses a job that is running on them"},
+       {"--job", &arguments.job, "Which job, of several (default: the newest)", "ID"},
+       format_option(arguments.format, {"text", "json", "html"}),
+       output_option(arguments.output),
+       {"--all", &arguments.all, "Show every clock and event in full"}},
+      [&] { return run_clock(arguments); }};
 }
 const Registration kClock(60, describe_clock);
 

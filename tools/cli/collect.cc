@@ -1,6 +1,5 @@
 #include "collect/collect.h"
 
-#include <fmt/core.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -9,9 +8,9 @@
 
 #include "cli/options/command.h"
 #include "cli/options/values.h"
-#include "connection.h"
+#include "cli/shared/connection.h"
+#include "cli/shared/signals.h"
 #include "parallel/threads.h"
-#include "signals.h"
 #include "sources/slurm/slurm.h"
 #include "text/log.h"
 
@@ -19,56 +18,45 @@ namespace nccl_skew::cli {
 namespace {
 
 struct CollectArguments {
-  std::string listen = "127.0.0.1:7420";
-  std::string directory = "nccl-skew-traces";
+  collect::CollectorSettings settings{.directory = "nccl-skew-traces", .server = {{"127.0.0.1", 7420}}};
   std::string key_file;
   std::vector<std::string> peers;
   int threads = 0;
-  std::string metrics;
+  std::optional<wire::Address> metrics;
   std::string metrics_token_file;
   std::optional<double> keep_gb;
-  std::string keep_for;
-  std::string keep_time_for;
+  std::optional<Nanos> keep_time_for;
   std::string policy;
-  std::string on_finding;
-  std::string telemetry;
   std::string topology;
-  std::string window = "60s";
-  std::string interval = "30s";
-  std::string hang_timeout = "60s";
-  std::string clock_tolerance = "10us";
+  Nanos hang_timeout = 60 * kSecond;
+  Nanos interval = 30 * kSecond;
   bool plain = false;
 };
 
-Nanos parse_at_least(std::string_view option, std::string_view text, Nanos least) {
-  const Nanos value = parse_duration(option, text);
-  if (value < least) throw UsageError(fmt::format("{}: {} is less than {}s", option, text, least / kSecond));
-  return value;
+auto at_least(Nanos least) {
+  return [least](std::string_view option, std::string_view text) {
+    const Nanos value = parse_duration(option, text);
+    if (value < least) throw UsageError("{}: {} is less than {}s", option, text, least / kSecond);
+    return value;
+  };
 }
 
-collect::CollectorSettings parse_settings(const CollectArguments& arguments) {
-  collect::CollectorSettings settings{arguments.directory};
-  settings.server.address = parse_address("--listen", arguments.listen);
+collect::CollectorSettings complete_settings(const CollectArguments& arguments) {
+  collect::CollectorSettings settings = arguments.settings;
   for (const std::string& peer : arguments.peers) settings.peers.push_back(parse_address("--peers", peer));
-  if (!arguments.metrics.empty())
-    settings.metrics = {parse_address("--metrics", arguments.metrics), arguments.metrics_token_file};
+  if (arguments.metrics) settings.metrics = {*arguments.metrics, arguments.metrics_token_file};
   if (!settings.metrics && !arguments.metrics_token_file.empty())
     throw UsageError("--metrics-token-file needs --metrics");
   constexpr std::size_t kMostPeers = 256;
   if (settings.peers.size() > kMostPeers) throw UsageError("--peers: at most 256 collectors can share jobs");
   if (arguments.threads > 0) set_thread_count(static_cast<std::size_t>(arguments.threads));
   settings.monitor.live.threads = thread_count();
+  settings.monitor.live.options.hang_timeout = arguments.hang_timeout;
   if (arguments.keep_gb == 0) throw UsageError("--keep-gb: 0 would keep nothing");
   if (arguments.keep_gb) settings.retention.bytes = static_cast<std::uint64_t>(*arguments.keep_gb * 1e9);
-  if (!arguments.keep_for.empty()) settings.retention.age = parse_at_least("--keep-for", arguments.keep_for, kSecond);
-  if (!arguments.keep_time_for.empty()) settings.time_kept = parse_duration("--keep-time-for", arguments.keep_time_for);
-  settings.on_finding = arguments.on_finding;
-  settings.telemetry = arguments.telemetry;
+  settings.time_kept = arguments.keep_time_for.value_or(settings.time_kept);
   if (!arguments.topology.empty()) settings.topology = read_topology(arguments.topology);
   settings.policy = timesync::read_policy(arguments.policy);
-  settings.monitor.live.window = parse_at_least("--window", arguments.window, 4 * kSecond);
-  settings.monitor.live.options.hang_timeout = parse_at_least("--hang-timeout", arguments.hang_timeout, kSecond);
-  settings.monitor.live.options.clock_tolerance = parse_duration("--clock-tolerance", arguments.clock_tolerance);
   return settings;
 }
 
@@ -98,8 +86,7 @@ void show_lines(collect::Collector& collector, const std::string& heading, Nanos
 }
 
 int run_collector(const CollectArguments& arguments) {
-  const Nanos interval = parse_at_least("--interval", arguments.interval, kSecond);
-  collect::CollectorSettings settings = parse_settings(arguments);
+  collect::CollectorSettings settings = complete_settings(arguments);
   const std::optional<wire::Key> given = wire::given_key(arguments.key_file);
   settings.server.key = given ? *given : wire::derive_key(wire::PrivateSecret().read_or_make());
   const sigset_t signals = block_signals();
@@ -110,49 +97,54 @@ int run_collector(const CollectArguments& arguments) {
     heading += ", metrics at http://" + metrics->address.text() + "/metrics";
     if (!metrics->token_file.empty()) heading += " with the token in " + metrics->token_file;
   }
-  heading += ", storing in " + arguments.directory;
+  heading += ", storing in " + settings.directory;
   if (arguments.plain || isatty(STDOUT_FILENO) == 0 || environment("TERM") == "dumb") {
-    show_lines(collector, heading, interval, signals);
+    show_lines(collector, heading, arguments.interval, signals);
   } else {
     show_screen(collector, heading, signals);
   }
   return kDone;
 }
 
-Command describe_collect() {
-  const auto arguments = std::make_shared<CollectArguments>();
+Command describe_collect(CollectArguments& arguments) {
+  collect::CollectorSettings& settings = arguments.settings;
   return {
       "collect",
       "Receive jobs' traces over the network, and name stalls while they run",
-      {{"--listen", &arguments->listen, "Where jobs connect (default: 127.0.0.1:7420)", "HOST:PORT"},
-       {"--dir", &arguments->directory, "Where traces go (default: ./nccl-skew-traces)", "DIR"},
-       {"--key-file", &arguments->key_file,
+      {{"--listen", parsed(settings.server.address, parse_address), "Where jobs connect (default: 127.0.0.1:7420)",
+        "HOST:PORT"},
+       {"--dir", &settings.directory, "Where traces go (default: ./nccl-skew-traces)", "DIR"},
+       {"--key-file", &arguments.key_file,
         "The shared key (default: NCCL_SKEW_KEY_FILE, NCCL_SKEW_KEY, or a private one)", "FILE"},
        {.names = "--peers",
-        .value = &arguments->peers,
+        .value = &arguments.peers,
         .help = "All the collectors that a job may be spread over; one of them then analyses all of it",
         .type = "HOST:PORT,...",
         .commas = true},
-       threads_option(arguments->threads, "For live analysis"),
-       {"--metrics", &arguments->metrics, "Serve Prometheus metrics here", "HOST:PORT"},
-       {"--metrics-token-file", &arguments->metrics_token_file,
+       threads_option(arguments.threads, "For live analysis"),
+       {"--metrics", parsed(arguments.metrics, parse_address), "Serve Prometheus metrics here", "HOST:PORT"},
+       {"--metrics-token-file", &arguments.metrics_token_file,
         "The bearer token for them (default beyond loopback: a private one)", "FILE"},
-       {"--keep-gb", &arguments->keep_gb, "Remove the oldest traces beyond this size (default: 100)", "GB"},
-       {"--keep-for", &arguments->keep_for, "Also remove traces older than this, such as 168h", "TIME"},
-       {"--on-finding", &arguments->on_finding,
+       {"--keep-gb", &arguments.keep_gb, "Remove the oldest traces beyond this size (default: 100)", "GB"},
+       {"--keep-for", parsed(settings.retention.age, at_least(kSecond)),
+        "Also remove traces older than this, such as 168h", "TIME"},
+       {"--on-finding", &settings.on_finding,
         "Run this for each job's finding that begins, with its JSON on standard input", "COMMAND"},
-       {"--telemetry", &arguments->telemetry,
+       {"--telemetry", &settings.telemetry,
         "The switches' counters, in gnmic's files or at Prometheus's URL, to name ports and rebind flows", "PATH"},
-       {"--topology", &arguments->topology, "Slurm's topology.conf, for what LLDP does not show", "FILE"},
-       {"--policy", &arguments->policy, "Hold the time of watched hosts to this", "FILE"},
-       {"--keep-time-for", &arguments->keep_time_for, "Keep their records at least this long (default: 30d)", "TIME"},
-       {"--window", &arguments->window, "Live analysis looks back at most this far (default: 60s)", "TIME"},
-       {"--hang-timeout", &arguments->hang_timeout, "A collective that lasts this long hangs (default: 60s)", "TIME"},
-       {"--clock-tolerance", &arguments->clock_tolerance, "A clock within this is never a finding (default: 10us)",
-        "TIME"},
-       {"--plain", &arguments->plain, "Print lines, also on a terminal"},
-       {"--interval", &arguments->interval, "Between status lines (default: 30s)", "TIME"}},
-      [arguments] { return run_collector(*arguments); },
+       {"--topology", &arguments.topology, "Slurm's topology.conf, for what LLDP does not show", "FILE"},
+       {"--policy", &arguments.policy, "Hold the time of watched hosts to this", "FILE"},
+       {"--keep-time-for", parsed(arguments.keep_time_for, parse_duration),
+        "Keep their records at least this long (default: 30d)", "TIME"},
+       {"--window", parsed(settings.monitor.live.window, at_least(4 * kSecond)),
+        "Live analysis looks back at most this far (default: 60s)", "TIME"},
+       {"--hang-timeout", parsed(arguments.hang_timeout, at_least(kSecond)),
+        "A collective that lasts this long hangs (default: 60s)", "TIME"},
+       {"--clock-tolerance", parsed(settings.monitor.live.options.clock_tolerance, parse_duration),
+        "A clock within this is never a finding (default: 10us)", "TIME"},
+       {"--plain", &arguments.plain, "Print lines, also on a terminal"},
+       {"--interval", parsed(arguments.interval, at_least(kSecond)), "Between status lines (default: 30s)", "TIME"}},
+      [&] { return run_collector(arguments); },
       "A job sends to it with NCCL_SKEW_COLLECTOR=HOST:PORT. It runs until Ctrl-C or SIGTERM."};
 }
 const Registration kCollect(50, describe_collect);

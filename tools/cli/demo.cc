@@ -38,15 +38,14 @@ int demo(DemoArguments arguments) {
   return report(arguments.report);
 }
 
-Command describe_demo() {
-  const auto arguments = std::make_shared<DemoArguments>();
-  return {"demo",
-          "Report on an example job; no GPU is needed",
-          {format_option(arguments->report.format, {"text", "json", "html"}),
-           {"-o,--output", &arguments->report.output, "Write here instead of to standard output, such as demo.html",
-            "FILE"},
-           {"--dir", &arguments->directory, "Keep the example's traces here, to try other commands on", "DIR"}},
-          [arguments] { return demo(*arguments); }};
+Command describe_demo(DemoArguments& arguments) {
+  return {
+      "demo",
+      "Report on an example job; no GPU is needed",
+      {format_option(arguments.report.format, {"text", "json", "html"}),
+       {"-o,--output", &arguments.report.output, "Write here instead of to standard output, such as demo.html", "FILE"},
+       {"--dir", &arguments.directory, "Keep the example's traces here, to try other commands on", "DIR"}},
+      [&] { return demo(arguments); }};
 }
 const Registration kDemo(5, describe_demo);
 

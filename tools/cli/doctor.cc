@@ -1,7 +1,6 @@
 #include "doctor/doctor.h"
 
 #include <algorithm>
-#include <memory>
 
 #include "cli/options/command.h"
 #include "cli/output/output.h"
@@ -54,26 +53,25 @@ int run_doctor(const DoctorArguments& arguments) {
   return reached && !arguments.fail_on.empty() ? kLimitExceeded : kDone;
 }
 
-Command describe_doctor() {
-  const auto arguments = std::make_shared<DoctorArguments>();
+Command describe_doctor(DoctorArguments& arguments) {
   return {"doctor",
           "Check this machine before a job, and say how to mend each fault",
-          {{"--python", &arguments->python, "The job's Python, whose PyTorch is asked for its NCCL (default: python3)",
+          {{"--python", &arguments.python, "The job's Python, whose PyTorch is asked for its NCCL (default: python3)",
             "PROGRAM"},
-           {"--nccl", &arguments->nccl, "Check this libnccl.so.2 instead", "FILE"},
-           {"--dir", &arguments->directory, "Where traces would go (default: as the plugin chooses)", "DIR"},
+           {"--nccl", &arguments.nccl, "Check this libnccl.so.2 instead", "FILE"},
+           {"--dir", &arguments.directory, "Where traces would go (default: as the plugin chooses)", "DIR"},
            {.names = "--ranks",
-            .value = &arguments->ranks,
+            .value = &arguments.ranks,
             .help = "How many ranks will run on this host (default: one for each GPU)",
             .type = "N",
             .most = 4096},
            {.names = "--fail-on",
-            .value = &arguments->fail_on,
+            .value = &arguments.fail_on,
             .help = "Exit with 3 on this or worse",
             .choices = {"fault", "warning"}},
-           format_option(arguments->format, {"text", "json"}),
-           output_option(arguments->output)},
-          [arguments] { return run_doctor(*arguments); },
+           format_option(arguments.format, {"text", "json"}),
+           output_option(arguments.output)},
+          [&] { return run_doctor(arguments); },
           "Run it where the job will run: in its container, with its variables and its Python."};
 }
 const Registration kDoctor(70, describe_doctor);

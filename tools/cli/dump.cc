@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <memory>
 
 #include "cli/options/command.h"
 #include "cli/output/output.h"
@@ -13,7 +12,7 @@ namespace {
 
 int dump(const std::vector<std::string>& paths) {
   Inputs inputs = find_inputs(paths);
-  if (std::ranges::count(inputs.files, FileKind::kTrace, &InputFile::kind) == 0)
+  if (!contains(inputs.files, FileKind::kTrace, &InputFile::kind))
     throw Error(paths.front() + ": not an nccl-skew trace; `dump` prints only those");
   leave_out_imports(inputs);
   for (const std::string& warning : inputs.warnings) complain(warning);
@@ -38,12 +37,11 @@ int dump(const std::vector<std::string>& paths) {
   return printed ? kDone : kFailed;
 }
 
-Command describe_dump() {
-  const auto paths = std::make_shared<std::vector<std::string>>();
+Command describe_dump(std::vector<std::string>& paths) {
   return {"dump",
           "Print a trace's records as JSON lines",
-          {{.names = "PATH", .value = paths.get(), .help = "Traces or folders", .required = true}},
-          [paths] { return dump(*paths); }};
+          {{.names = "PATH", .value = &paths, .help = "Traces or folders", .required = true}},
+          [&] { return dump(paths); }};
 }
 const Registration kDump(90, describe_dump);
 

@@ -31,7 +31,7 @@ struct ExportArguments {
   std::string table;
   std::string output;
   int worst = 0;
-  std::string around;
+  std::optional<Nanos> around;
   std::string merge;
   std::string nsight;
   std::optional<double> warn_above;
@@ -45,18 +45,21 @@ struct Blind final : Viewer {
   void mark(Row /*row*/, Nanos /*time*/, const exporting::Event& /*event*/) override {}
 };
 
+SegmentObserver observer_of(auto& view) {
+  return [&view](const Segment& segment, const Alignment& alignment) { view.observe(segment, alignment); };
+}
+
 class Export {
  public:
   explicit Export(const ExportArguments& arguments)
       : arguments_(arguments), inputs_(arguments.selection.paths), cut_{parse_options(arguments.selection)} {
-    if (!arguments.around.empty()) margin_ = parse_duration("--around", arguments.around);
     if (!arguments.merge.empty()) inputs_.push_back(arguments.merge);
     OpenedJob opened = open_job(arguments.selection.paths, choose_job(arguments.selection));
     source_ = std::move(opened.source);
     skipped_ = opened.skipped;
     job_ = source_->job();
     choose_members(arguments.selection, job_, cut_.options);
-    for (const std::string& warning : opened.warnings) complain("warning: " + warning);
+    warn_of(opened.warnings);
   }
 
   // Each of the tables that has a path.
@@ -68,7 +71,7 @@ class Export {
     SegmentObserver observer;
     if (outputs.contains("operations")) {
       operations.emplace(outputs.at("operations").stream(), format, job_, cut_);
-      observer = [&](const Segment& segment, const Alignment& alignment) { operations->observe(segment, alignment); };
+      observer = observer_of(*operations);
     }
     const Report report = pass(observer);
     warn_of_losses(report);
@@ -125,13 +128,13 @@ class Export {
   void warn_of_losses(const Report& report) {
     skipped_ += report.skipped;
     mention(skipped_);
-    for (const std::string& warning : report.warnings) complain("warning: " + warning);
+    warn_of(report.warnings);
   }
 
   // The cuts that depend on what the job did take a pass of their own.
   void narrow() {
     if (line_up_) {
-      pass([&](const Segment& segment, const Alignment& alignment) { line_up_->observe(segment, alignment); });
+      pass(observer_of(*line_up_));
       naming("cannot line up with " + arguments_.merge, [&] { line_up_->settle(); });
       cut_.room = line_up_->room();
       complain("lined up by " + line_up_->basis());
@@ -143,31 +146,30 @@ class Export {
         if (cut_.keeps(operation)) worst.add(operation);
       }
     });
-    cut_.neighbourhoods = worst.neighbourhoods(margin_);
+    cut_.neighbourhoods = worst.neighbourhoods(arguments_.around);
     if (cut_.neighbourhoods->empty()) throw Error("--worst: no rank waited in the chosen part of the job");
   }
 
   void survey() {
     Blind nobody;
     Timeline timeline(job_, cut_, std::identity(), nobody);
-    report_ = pass([&](const Segment& segment, const Alignment& alignment) { timeline.observe(segment, alignment); });
+    report_ = pass(observer_of(timeline));
     warn_of_losses(report_);
     if (!timeline.span()) throw Error(kNothing);
     span_ = *timeline.span();
     if (!line_up_ && span_.begin < 0) {
       shift_ = (kMillisecond - 1 - span_.begin) / kMillisecond * kMillisecond;
-      complain(fmt::format("times are {} ms later than the report's, as a viewer's cannot be negative",
-                           shift_ / kMillisecond));
+      complain("times are {} ms later than the report's, as a viewer's cannot be negative", shift_ / kMillisecond);
     }
     if (timeline.crowded_out() > 0) {
-      complain(fmt::format("warning: the rows of sends and phases leave out {}, where too many overlap",
-                           format_count(timeline.crowded_out(), "range")));
+      complain("warning: the rows of sends and phases leave out {}, where too many overlap",
+               format_count(timeline.crowded_out(), "range"));
     }
     if (as_real(timeline.events()) > arguments_.warn_above.value_or(kViewableEvents)) {
       complain(
-          fmt::format("warning: this timeline has {} ranges and marks, which a viewer may be unable to open. "
-                      "--worst 10, --from and --to, --ranks or --comm make it smaller",
-                      timeline.events()));
+          "warning: this timeline has {} ranges and marks, which a viewer may be unable to open. "
+          "--worst 10, --from and --to, --ranks or --comm make it smaller",
+          timeline.events());
     }
   }
 
@@ -176,7 +178,7 @@ class Export {
   void draw(Viewer& viewer) {
     Timeline timeline(
         job_, cut_, [this](Nanos time) { return place(time); }, viewer);
-    pass([&](const Segment& segment, const Alignment& alignment) { timeline.observe(segment, alignment); });
+    pass(observer_of(timeline));
     timeline.add_findings(report_);
   }
 
@@ -188,7 +190,6 @@ class Export {
   const ExportArguments& arguments_;
   std::vector<std::string> inputs_;
   Cut cut_;
-  std::optional<Nanos> margin_;
   std::unique_ptr<Source> source_;  // until the first pass takes it
   Job job_;
   std::optional<LineUp> line_up_;
@@ -206,7 +207,7 @@ std::map<std::string, std::string> table_paths(const ExportArguments& arguments)
     return {{arguments.table.empty() ? "operations" : arguments.table, output}};
   std::error_code error;
   std::filesystem::create_directories(output, error);
-  if (error) throw Error(fmt::format("cannot make the folder {}: {}", arguments.output, error.message()));
+  if (error) throw Error("cannot make the folder {}: {}", arguments.output, error.message());
   std::map<std::string, std::string> paths;
   for (const std::string table : {"operations", "ranks", "links"}) paths[table] = output / (table + ".parquet");
   return paths;
@@ -217,7 +218,7 @@ int run_export(const ExportArguments& arguments) {
   const bool for_nsight = format == "nsight" || format == "nvtxt";
   if (!for_nsight && !(arguments.merge.empty() && arguments.nsight.empty()))
     throw UsageError("--merge and --nsight go with --format nsight or nvtxt");
-  if (!arguments.around.empty() && arguments.worst == 0) throw UsageError("--around goes with --worst");
+  if (arguments.around && arguments.worst == 0) throw UsageError("--around goes with --worst");
   if (format == "nsight" && (arguments.output.empty() || arguments.output == "-"))
     throw UsageError("--format nsight needs a file, as in -o job.nsys-rep");
   if (format == "perfetto" && arguments.output.empty())
@@ -239,26 +240,25 @@ int run_export(const ExportArguments& arguments) {
   return kDone;
 }
 
-Command describe_export() {
-  const auto arguments = std::make_shared<ExportArguments>();
+Command describe_export(ExportArguments& arguments) {
   const std::vector<Option> options{
       {.names = "--format",
-       .value = &arguments->format,
+       .value = &arguments.format,
        .choices = {"nsight", "nvtxt", "perfetto", "csv", "parquet"},
        .required = true},
       {.names = "--table",
-       .value = &arguments->table,
+       .value = &arguments.table,
        .help = "Only this table (default: operations, or all in a folder)",
        .choices = {"operations", "ranks", "links"}},
-      output_option(arguments->output),
-      {"--worst", &arguments->worst, "Only the neighbourhoods of this many of the worst stalls", "COUNT"},
-      {"--around", &arguments->around, "How much to keep on either side of a stall (default: twice its length)",
-       "TIME"},
-      {"--merge", &arguments->merge, "Add the rows to a copy of this Nsight report of the same run", "REPORT"},
-      {"--nsight", &arguments->nsight, "Nsight Systems' folder, or its nsys (default: search)", "PATH"},
-      {"--warn-above", &arguments->warn_above, "Warn of a timeline with more ranges (default: 5000000)", "COUNT"}};
+      output_option(arguments.output),
+      {"--worst", &arguments.worst, "Only the neighbourhoods of this many of the worst stalls", "COUNT"},
+      {"--around", parsed(arguments.around, parse_duration),
+       "How much to keep on either side of a stall (default: twice its length)", "TIME"},
+      {"--merge", &arguments.merge, "Add the rows to a copy of this Nsight report of the same run", "REPORT"},
+      {"--nsight", &arguments.nsight, "Nsight Systems' folder, or its nsys (default: search)", "PATH"},
+      {"--warn-above", &arguments.warn_above, "Warn of a timeline with more ranges (default: 5000000)", "COUNT"}};
   return {"export", "Write the job's timeline for Nsight Systems or Perfetto, or its tables as CSV or Parquet",
-          selection_options(arguments->selection, options), [arguments] { return run_export(*arguments); }};
+          selection_options(arguments.selection, options), [&] { return run_export(arguments); }};
 }
 const Registration kExport(35, describe_export);
 

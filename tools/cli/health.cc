@@ -1,13 +1,11 @@
 #include "outputs/health/health.h"
 
-#include <fmt/core.h>
-
 #include "cli/options/values.h"
 #include "cli/output/output.h"
+#include "cli/shared/connection.h"
+#include "cli/shared/history_options.h"
+#include "cli/shared/policy.h"
 #include "collect/collect.h"
-#include "connection.h"
-#include "history_options.h"
-#include "policy.h"
 #include "text/host_list.h"
 #include "timesync/faults/faults.h"
 #include "timesync/gather/gather.h"
@@ -19,11 +17,10 @@ namespace {
 struct HealthArguments {
   HistoryArguments jobs;
   std::string job;
-  std::string collector;
+  std::optional<wire::Address> collector;
   std::string key_file;
-  std::string clock = "10us";
-  std::string jitter = "100us";
-  std::string drained;
+  health::Limits limits;
+  std::optional<double> drained;
   std::string policy;
   int pick = 0;
   std::vector<std::string> fail_on;
@@ -42,7 +39,7 @@ health::Evidence ask_collector(const wire::Address& address, const std::string& 
     client.send(wire::MessageType::kQuestion, health::kEncoding);
     return health::decode(client.receive_answer(kMaxAnswerBytes));
   } catch (const wire::WireError& error) {
-    throw Error(fmt::format("cannot ask the collector at {}: {}", address.text(), error.what()));
+    throw Error("cannot ask the collector at {}: {}", address.text(), error.what());
   }
 }
 
@@ -51,7 +48,7 @@ timesync::Gathered read_time(const HealthArguments& arguments, const timesync::P
   constexpr std::size_t kBytes = 12 << 10;
   timesync::Gathered gathered;
   for (const std::string& path : arguments.jobs.paths) timesync::gather_from_records(path, kBytes, gathered);
-  for (const std::string& warning : gathered.warnings) complain("warning: " + warning);
+  warn_of(gathered.warnings);
   return policy.given && gathered.readings.empty() && !arguments.jobs.paths.empty()
              ? timesync::gather(arguments.jobs.paths, arguments.job)
              : gathered;
@@ -98,7 +95,7 @@ int hold_to(const std::vector<std::string>& limits, const health::Health& result
         names.push_back(host.evidence.name);
     }
     if (names.empty()) continue;
-    complain(fmt::format("--fail-on {}: {}", limit, compress_hosts(names).substr(0, 500)));
+    complain("--fail-on {}: {}", limit, compress_hosts(names).substr(0, 500));
     status = kLimitExceeded;
   }
   return status;
@@ -108,8 +105,7 @@ int hold_to(const std::vector<std::string>& limits, const health::Health& result
 void check_matches(const health::Health& result, const health::Evidence& evidence) {
   const auto seen = [](const health::HostHealth& host) { return !host.evidence.job.empty() || host.evidence.at; };
   if (std::ranges::any_of(result.hosts, seen)) return;
-  std::vector<std::string> known;
-  for (const health::HostEvidence& host : evidence.hosts) known.push_back(host.name);
+  const std::vector<std::string> known = to_vector(evidence.hosts, &health::HostEvidence::name);
   throw Error("--hosts: no job was seen on any of these" +
               (known.empty() ? "" : "; the hosts that were seen are " + compress_hosts(known).substr(0, 500)));
 }
@@ -118,20 +114,18 @@ int run_health(const HealthArguments& arguments) {
   if (arguments.pick > 0 &&
       (arguments.format == "scontrol" || arguments.format == "kubectl" || arguments.format == "prometheus"))
     throw UsageError("--pick goes with the formats text, json, slurm and kubernetes");
-  if (arguments.jobs.empty() == arguments.collector.empty())
+  if (arguments.jobs.empty() == !arguments.collector)
     throw UsageError("health needs either traces or --collector HOST:PORT");
   const history::Window window = parse_window(arguments.jobs);
-  if ((!arguments.job.empty() || window != history::Window()) && !arguments.collector.empty())
+  if ((!arguments.job.empty() || window != history::Window()) && arguments.collector)
     throw UsageError("--job and times are for traces: a collector answers for all its jobs");
-  if (!arguments.policy.empty() && !arguments.collector.empty())
+  if (!arguments.policy.empty() && arguments.collector)
     throw UsageError("a collector applies its own policy; give --policy to `collect`");
   const timesync::Policy policy = timesync::read_policy(arguments.policy);
   if (!arguments.job.empty() && arguments.jobs.paths.empty()) throw UsageError("--job needs the PATH of its traces");
-  health::Limits limits{parse_duration("--clock", arguments.clock), parse_duration("--jitter", arguments.jitter)};
-  if (!arguments.drained.empty()) limits.drained = parse_share("--most-drained", arguments.drained);
+  health::Limits limits = arguments.limits;
+  limits.drained = arguments.drained.value_or(limits.drained);
   const std::vector<std::string> hosts = parse_hosts(arguments.hosts);
-  std::optional<wire::Address> collector;
-  if (!arguments.collector.empty()) collector = parse_address("--collector", arguments.collector);
   const std::string format = choose_format(arguments.format, arguments.output, false);
   std::vector<std::string> inputs = arguments.jobs.paths;
   inputs.insert(inputs.end(),
@@ -139,13 +133,13 @@ int run_health(const HealthArguments& arguments) {
   Output output(arguments.output, inputs);
   timesync::Gathered time = read_time(arguments, policy);
   const timesync::Attestor attestor = attest(time, policy);
-  health::Evidence evidence = collector ? ask_collector(*collector, arguments.key_file)
-                                        : read_history(arguments, window, !time.readings.empty());
+  health::Evidence evidence = arguments.collector ? ask_collector(*arguments.collector, arguments.key_file)
+                                                  : read_history(arguments, window, !time.readings.empty());
   WallTime newest;
   for (const auto& [host, last] : attestor.last_readings()) newest = std::max(newest, last);
   add_time_faults(attestor, newest, evidence);
   std::erase_if(time.findings, [&](const timesync::TimeFinding& finding) {
-    return !finding.open || (!hosts.empty() && std::ranges::count(hosts, finding.host) == 0);
+    return !finding.open || (!hosts.empty() && !contains(hosts, finding.host));
   });
   if (evidence.hosts.empty()) complain("warning: the collector has seen no job");
   health::Health result = health::judge(evidence, limits, hosts);
@@ -154,41 +148,42 @@ int run_health(const HealthArguments& arguments) {
   const health::LeftOut left_out = write_answer(output.stream(), format, result, arguments.all);
   output.commit();
   for (const std::string& name : left_out) {
-    complain(fmt::format("warning: \"{}\" is left out, since {}", name,
-                         is_plain_name(name) ? "the files name no host, and this name is made up"
-                                             : "it is no plain host name; see NCCL_SKEW_HOST"));
+    complain("warning: \"{}\" is left out, since {}", name,
+             is_plain_name(name) ? "the files name no host, and this name is made up"
+                                 : "it is no plain host name; see NCCL_SKEW_HOST");
   }
-  for (const std::string& warning : format == "text" ? std::vector<std::string>() : result.warnings)
-    complain("warning: " + warning);
+  if (format != "text") warn_of(result.warnings);
   return std::max(hold_to(arguments.fail_on, result), policy.given ? hold_to_policy(attestor, time.findings) : kDone);
 }
 
-Command describe_health() {
-  const auto arguments = std::make_shared<HealthArguments>();
-  return {"health", "Weigh every job, and list the hosts to avoid or drain",
-          history_options(
-              arguments->jobs, true,
-              {{"--job", &arguments->job, "Judge by this job alone", "ID"},
-               {"--collector", &arguments->collector, "Ask a running collector instead", "HOST:PORT"},
-               key_option(arguments->key_file),
-               {"--clock", &arguments->clock, "The limit on a clock's error, such as 500ns (default: 10us)", "TIME"},
-               {"--policy", &arguments->policy, "Exclude hosts whose time breaks this, and exit with 3", "FILE"},
-               {"--jitter", &arguments->jitter, "The limit on a link's 99th percentile (default: 100us)", "TIME"},
-               {"--hosts", &arguments->hosts, "Answer for exactly these, such as node[01-64]", "LIST"},
-               format_option(arguments->format,
-                             {"text", "json", "slurm", "kubernetes", "scontrol", "kubectl", "prometheus"}),
-               {"--pick", &arguments->pick, "Answer with only the best so many hosts, as for sbatch --nodelist", "N"},
-               {"--most-drained", &arguments->drained,
-                "More hosts than this with one kind of fault share a cause (default: 10%)", "SHARE"},
-               {.names = "--fail-on",
-                .value = &arguments->fail_on,
-                .help = "Exit with 3 if a host is so, or worse",
-                .choices = {"drain", "excluded", "outside", "probation", "unknown", "worsening"},
-                .commas = true},
-               output_option(arguments->output),
-               {"--all", &arguments->all, "Show every host and link"}}),
-          [arguments] { return run_health(*arguments); },
-          "It only prints, as for: sbatch --exclude=\"$(nccl-skew health DIR --format slurm)\" job.sh"};
+Command describe_health(HealthArguments& arguments) {
+  return {
+      "health", "Weigh every job, and list the hosts to avoid or drain",
+      history_options(
+          arguments.jobs, true,
+          {{"--job", &arguments.job, "Judge by this job alone", "ID"},
+           {"--collector", parsed(arguments.collector, parse_address), "Ask a running collector instead", "HOST:PORT"},
+           key_option(arguments.key_file),
+           {"--clock", parsed(arguments.limits.clock, parse_duration),
+            "The limit on a clock's error, such as 500ns (default: 10us)", "TIME"},
+           {"--policy", &arguments.policy, "Exclude hosts whose time breaks this, and exit with 3", "FILE"},
+           {"--jitter", parsed(arguments.limits.jitter, parse_duration),
+            "The limit on a link's 99th percentile (default: 100us)", "TIME"},
+           {"--hosts", &arguments.hosts, "Answer for exactly these, such as node[01-64]", "LIST"},
+           format_option(arguments.format,
+                         {"text", "json", "slurm", "kubernetes", "scontrol", "kubectl", "prometheus"}),
+           {"--pick", &arguments.pick, "Answer with only the best so many hosts, as for sbatch --nodelist", "N"},
+           {"--most-drained", parsed(arguments.drained, parse_share),
+            "More hosts than this with one kind of fault share a cause (default: 10%)", "SHARE"},
+           {.names = "--fail-on",
+            .value = &arguments.fail_on,
+            .help = "Exit with 3 if a host is so, or worse",
+            .choices = {"drain", "excluded", "outside", "probation", "unknown", "worsening"},
+            .commas = true},
+           output_option(arguments.output),
+           {"--all", &arguments.all, "Show every host and link"}}),
+      [&] { return run_health(arguments); },
+      "It only prints, as for: sbatch --exclude=\"$(nccl-skew health DIR --format slurm)\" job.sh"};
 }
 const Registration kHealth(70, describe_health);
 

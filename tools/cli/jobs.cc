@@ -3,7 +3,7 @@
 
 #include "cli/options/values.h"
 #include "cli/output/output.h"
-#include "history_options.h"
+#include "cli/shared/history_options.h"
 #include "outputs/cluster/cluster.h"
 #include "report.h"
 #include "text/format.h"
@@ -52,7 +52,7 @@ std::map<std::int64_t, std::string> write_job_pages(history::Store& store, const
         report(page);
       }
     } catch (const Error& error) {
-      complain(fmt::format("warning: job {} has no page: {}", job->id, error.what()));
+      complain("warning: job {} has no page: {}", job->id, error.what());
     }
     if (fs::exists(page.output)) urls[job->number] = url_of(folder.filename()) + "/" + name;
   }
@@ -78,15 +78,14 @@ int list_jobs(const JobsArguments& arguments) {
   return kDone;
 }
 
-Command describe_jobs() {
-  const auto arguments = std::make_shared<JobsArguments>();
+Command describe_jobs(JobsArguments& arguments) {
   return {"jobs", "List jobs by the GPU-hours that they lost",
           history_options(
-              arguments->jobs, true,
-              {format_option(arguments->format, {"text", "json", "html"}),
-               {"-o,--output", &arguments->output, "Write here; the page's links lead to a folder beside it", "FILE"},
-               {"--all", &arguments->all, "Show every job, and make every job's page"}}),
-          [arguments] { return list_jobs(*arguments); }};
+              arguments.jobs, true,
+              {format_option(arguments.format, {"text", "json", "html"}),
+               {"-o,--output", &arguments.output, "Write here; the page's links lead to a folder beside it", "FILE"},
+               {"--all", &arguments.all, "Show every job, and make every job's page"}}),
+          [&] { return list_jobs(arguments); }};
 }
 const Registration kJobs(65, describe_jobs);
 
@@ -94,7 +93,7 @@ struct RepairArguments {
   HistoryArguments jobs;
   std::string hosts;
   std::string note;
-  std::string at;
+  std::optional<WallTime> at;
   std::string format = "scontrol";
 };
 
@@ -103,27 +102,25 @@ int record_repair(const RepairArguments& arguments) {
   const std::vector<std::string> hosts = parse_hosts(arguments.hosts);
   if (hosts.empty()) throw UsageError("--hosts names no host");
   if (arguments.note.size() > kLongestNote) throw UsageError("--note is longer than the limit of 1,000 bytes");
-  const WallTime given = arguments.at.empty() ? WallTime{} : parse_time("--at", arguments.at);
   const std::string path = history_path(arguments.jobs);
   if (path.empty()) throw UsageError("repair needs the one folder of traces, or --history FILE");
   history::Store store(path);
   bring_up_to_date(store, arguments.jobs);
   const std::map<std::string, WallTime> starts = store.last_starts();
-  std::vector<std::string> names;
-  for (const auto& [name, start] : starts) names.push_back(name);
+  const std::vector<std::string> names = keys_of(starts);
   const HostNames known(names);
   for (const std::string& host : hosts) {
     if (!starts.contains(known.spelling_of(host)))
-      throw Error(fmt::format("--hosts: no job was seen on {}; the hosts that were seen are {}", host,
-                              compress_hosts(names).substr(0, 500)));
+      throw Error("--hosts: no job was seen on {}; the hosts that were seen are {}", host,
+                  compress_hosts(names).substr(0, 500));
   }
   for (const std::string& host : hosts) {
     // It comes after every job that is known, whatever that job's clock said.
     const std::string name = known.spelling_of(host);
-    store.add_repair(name, {given ? given : std::max(system_now(), starts.at(name) + 1), arguments.note});
+    store.add_repair(name, {arguments.at.value_or(std::max(system_now(), starts.at(name) + 1)), arguments.note});
   }
-  complain(fmt::format("{} on probation for {} clean jobs. To return it to service:", compress_hosts(hosts),
-                       threshold::kProbationJobs));
+  complain("{} on probation for {} clean jobs. To return it to service:", compress_hosts(hosts),
+           threshold::kProbationJobs);
   Output output("");
   (arguments.format == "kubectl" ? health::write_kubectl_resume : health::write_scontrol_resume)(output.stream(),
                                                                                                  hosts);
@@ -131,19 +128,18 @@ int record_repair(const RepairArguments& arguments) {
   return kDone;
 }
 
-Command describe_repair() {
-  const auto arguments = std::make_shared<RepairArguments>();
+Command describe_repair(RepairArguments& arguments) {
   return {"repair", "Record that hosts were mended, which puts them on probation",
-          history_options(arguments->jobs, false,
+          history_options(arguments.jobs, false,
                           {{.names = "--hosts",
-                            .value = &arguments->hosts,
+                            .value = &arguments.hosts,
                             .help = "Such as node[03,17]",
                             .type = "LIST",
                             .required = true},
-                           {"--note", &arguments->note, "What was done", "TEXT"},
-                           {"--at", &arguments->at, "When, in UTC (default: now)", "TIME"},
-                           format_option(arguments->format, {"scontrol", "kubectl"})}),
-          [arguments] { return record_repair(*arguments); }};
+                           {"--note", &arguments.note, "What was done", "TEXT"},
+                           {"--at", parsed(arguments.at, parse_time), "When, in UTC (default: now)", "TIME"},
+                           format_option(arguments.format, {"scontrol", "kubectl"})}),
+          [&] { return record_repair(arguments); }};
 }
 const Registration kRepair(75, describe_repair);
 

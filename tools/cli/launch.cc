@@ -13,10 +13,10 @@
 #include <filesystem>
 
 #include "cli/output/output.h"
-#include "connection.h"
+#include "cli/shared/connection.h"
+#include "cli/shared/net_variables.h"
 #include "nccl_skew/file.h"
 #include "nccl_skew/nccl_faults.h"
-#include "net_variables.h"
 #include "report.h"
 #include "text/format.h"
 #include "util/argv.h"
@@ -31,9 +31,9 @@ void warn_of_other_profiler() {
   const std::string other = environment("NCCL_PROFILER_PLUGIN");
   if (!other.empty() && other != "skew")
     complain(
-        fmt::format("warning: this replaces NCCL_PROFILER_PLUGIN={0}, since NCCL loads one profiler; to keep it, set "
-                    "NCCL_SKEW_CHAIN={0}",
-                    other));
+        "warning: this replaces NCCL_PROFILER_PLUGIN={0}, since NCCL loads one profiler; to keep it, set "
+        "NCCL_SKEW_CHAIN={0}",
+        other);
 }
 
 std::atomic<pid_t> g_child{0};
@@ -66,7 +66,7 @@ int execute(const std::vector<std::string>& command) {
   for (std::size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &before[i], nullptr);
 
   if (error == 0) return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-  complain(fmt::format("cannot run {}: {}", command.front(), error_text(error)));
+  complain("cannot run {}: {}", command.front(), error_text(error));
   return error == ENOENT ? -127 : -126;
 }
 
@@ -78,46 +78,36 @@ std::string plugin_directory() {
   for (const fs::path& place : {prefix / "libexec/nccl-skew", prefix / "lib"}) {
     if (fs::exists(place / kProfilerLibrary)) return place;
   }
-  throw Error(fmt::format("{0} is in neither {1}/lib nor {1}/libexec/nccl-skew; reinstall nccl-skew", kProfilerLibrary,
-                          prefix.string()));
+  throw Error("{0} is in neither {1}/lib nor {1}/libexec/nccl-skew; reinstall nccl-skew", kProfilerLibrary,
+              prefix.string());
 }
 
 namespace {
 
-struct EnvArguments {
-  std::string directory;
-  std::string collector;
-  NetArguments net;
-  bool all_ranks = false;
-};
-
-struct RunArguments {
+struct LaunchArguments {
   std::string directory;
   NetArguments net;
   bool all_ranks = false;
-  std::vector<std::string> command;
+  std::optional<wire::Address> collector;  // of `env`
+  std::vector<std::string> command;        // of `run`
 };
 
-int env(const EnvArguments& arguments) {
-  const std::string& directory = arguments.directory;
+int env(const LaunchArguments& arguments) {
   Variables more = net_variables(arguments.net);
-  if (!arguments.collector.empty())
-    more.emplace_back("NCCL_SKEW_COLLECTOR", parse_address("--collector", arguments.collector).text());
+  if (!arguments.directory.empty()) more.emplace(more.begin(), "NCCL_SKEW_DIR", fs::absolute(arguments.directory));
+  if (arguments.collector) more.emplace_back("NCCL_SKEW_COLLECTOR", arguments.collector->text());
+  if (arguments.all_ranks && environment(kBroadcastVariable).empty()) more.emplace_back(kBroadcastVariable, "0");
   Output output("");
   warn_of_other_profiler();
   output.stream() << fmt::format("export LD_LIBRARY_PATH={}\"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}\"\n",
                                  shell_quoted(plugin_directory()))
                   << "export NCCL_PROFILER_PLUGIN=skew\n";
-  if (!directory.empty())
-    output.stream() << "export NCCL_SKEW_DIR=" << shell_quoted(fs::absolute(directory).string()) << '\n';
   for (const auto& [name, value] : more) output.stream() << "export " << name << '=' << shell_quoted(value) << '\n';
-  if (arguments.all_ranks && environment(kBroadcastVariable).empty())
-    output.stream() << fmt::format("export {}=0\n", kBroadcastVariable);
   output.commit();
   return kDone;
 }
 
-int run(const RunArguments& arguments) {
+int run(const LaunchArguments& arguments) {
   if (arguments.command.empty())
     throw UsageError("run needs a command after --, as in: nccl-skew run -- torchrun train.py");
   std::string directory = arguments.directory.empty() ? environment("NCCL_SKEW_DIR") : arguments.directory;
@@ -142,9 +132,9 @@ int run(const RunArguments& arguments) {
   try {
     if (own.selection.paths.empty()) {
       throw Error(
-          fmt::format("the command left no trace in {}: it made no NCCL communicator, its NCCL is older than 2.27, or "
-                      "its ranks did not get the variables",
-                      directory));
+          "the command left no trace in {}: it made no NCCL communicator, its NCCL is older than 2.27, or "
+          "its ranks did not get the variables",
+          directory);
     }
     report(own);
   } catch (const std::exception& error) {
@@ -163,27 +153,25 @@ Option all_ranks_option(bool& all_ranks) {
           "The variables reach every rank, so also set NCCL_ALLGATHERV_ENABLE=0, to record broadcasts"};
 }
 
-Command describe_env() {
-  const auto arguments = std::make_shared<EnvArguments>();
-  return {"env", "Print the variables for a batch script",
-          with_net_options(arguments->net,
-                           {directory_option(arguments->directory),
-                            {"--collector", &arguments->collector,
-                             "Stream to this collector; files are written too only with --dir", "HOST:PORT"},
-                            all_ranks_option(arguments->all_ranks)}),
-          [arguments] { return env(*arguments); }};
+Command describe_env(LaunchArguments& arguments) {
+  return {
+      "env", "Print the variables for a batch script",
+      with_net_options(arguments.net, {directory_option(arguments.directory),
+                                       {"--collector", parsed(arguments.collector, parse_address),
+                                        "Stream to this collector; files are written too only with --dir", "HOST:PORT"},
+                                       all_ranks_option(arguments.all_ranks)}),
+      [&] { return env(arguments); }};
 }
 const Registration kEnv(10, describe_env);
 
-Command describe_run() {
-  const auto arguments = std::make_shared<RunArguments>();
-  return {"run",
-          "Set the variables, run a command, and report on it",
-          with_net_options(arguments->net,
-                           {directory_option(arguments->directory), all_ranks_option(arguments->all_ranks)}),
-          [arguments] { return run(*arguments); },
-          "The command follows --, as in: nccl-skew run -- torchrun --nproc-per-node 8 train.py",
-          &arguments->command};
+Command describe_run(LaunchArguments& arguments) {
+  return {
+      "run",
+      "Set the variables, run a command, and report on it",
+      with_net_options(arguments.net, {directory_option(arguments.directory), all_ranks_option(arguments.all_ranks)}),
+      [&] { return run(arguments); },
+      "The command follows --, as in: nccl-skew run -- torchrun --nproc-per-node 8 train.py",
+      &arguments.command};
 }
 const Registration kRun(20, describe_run);
 

@@ -8,14 +8,16 @@
 namespace nccl_skew::cli {
 namespace {
 
-std::multimap<int, Command (*)()>& registered() {
-  static std::multimap<int, Command (*)()> commands;
+std::multimap<int, std::function<Command()>>& registered() {
+  static std::multimap<int, std::function<Command()>> commands;
   return commands;
 }
 
 }  // namespace
 
-Registration::Registration(int position, Command (*describe)()) { registered().emplace(position, describe); }
+void add_command(int position, std::function<Command()> describe) {
+  registered().emplace(position, std::move(describe));
+}
 
 }  // namespace nccl_skew::cli
 

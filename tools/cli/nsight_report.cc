@@ -6,7 +6,6 @@
 
 #include "cli/options/command.h"
 #include "cli/output/output.h"
-#include "launch.h"
 #include "nccl_skew/file.h"
 #include "text/format.h"
 #include "util/error.h"
@@ -44,7 +43,7 @@ void suggest(const std::vector<std::string>& command, std::string line = " ") {
 NsightReport::NsightReport(const std::string& installation, std::string merge, std::string output)
     : nsight_(find_nsight(installation)), merge_(std::move(merge)), output_(std::move(output)) {
   if (std::error_code error; !installation.empty() && !fs::exists(installation, error))
-    throw Error(fmt::format("--nsight: {} does not exist", installation));
+    throw Error("--nsight: {} does not exist", installation);
 }
 
 // A pipe or a device has no folder to work in.
@@ -87,9 +86,9 @@ void NsightReport::convert(const std::string& nvtxt, Nanos length, std::ostream&
     run_nsight(import_command(nsight_.importer, nvtxt, report.path()), report.path());
   } else {
     complain(
-        fmt::format("this Nsight has no ImportNvtxt, so the timeline is replayed under nsys. That takes as long as "
-                    "the timeline lasts, {}, and a little more; --from and --to shorten it",
-                    format_duration(length)));
+        "this Nsight has no ImportNvtxt, so the timeline is replayed under nsys. That takes as long as "
+        "the timeline lasts, {}, and a little more; --from and --to shorten it",
+        format_duration(length));
     const Temporary stream = working_file(".qdstrm");  // which nsys leaves when it cannot finish a report
     run_nsight(replay_command(nsight_.nsys, fs::read_symlink("/proc/self/exe"), nvtxt, report.path()), report.path(),
                Sight::kOwnProcesses);
@@ -103,8 +102,8 @@ void NsightReport::convert(const std::string& nvtxt, Nanos length, std::ostream&
 }
 
 void NsightReport::advise(const std::string& nvtxt) const {
-  complain(fmt::format("found no {}, so the timeline is in {}. Where Nsight Systems is installed, run:",
-                       nsight_.nsys.empty() ? "Nsight Systems" : "ImportNvtxt", nvtxt));
+  complain("found no {}, so the timeline is in {}. Where Nsight Systems is installed, run:",
+           nsight_.nsys.empty() ? "Nsight Systems" : "ImportNvtxt", nvtxt);
   suggest(import_command("ImportNvtxt", nvtxt, output_));
   if (!merge_.empty() || !exporting::can_replay()) return;
   complain(
@@ -127,12 +126,11 @@ int replay(const std::string& path) {
   return kDone;
 }
 
-Command describe() {
-  const auto path = std::make_shared<std::string>();
+Command describe(std::string& path) {
   return {"replay",
           "Play an exported NVTXT to nsys, where Nsight has no ImportNvtxt",
-          {{.names = "FILE", .value = path.get(), .help = "From `export --format nvtxt`", .required = true}},
-          [path] { return replay(*path); }};
+          {{.names = "FILE", .value = &path, .help = "From `export --format nvtxt`", .required = true}},
+          [&] { return replay(path); }};
 }
 const Registration kReplay(95, describe);
 

@@ -1,7 +1,5 @@
 #include "report.h"
 
-#include <fmt/core.h>
-
 #include <filesystem>
 #include <thread>
 
@@ -19,7 +17,6 @@
 #include "sources/slurm/slurm.h"
 #include "sources/sources.h"
 #include "sources/telemetry/telemetry.h"
-#include "ticket.h"
 #include "util/error.h"
 
 namespace nccl_skew::cli {
@@ -31,8 +28,7 @@ Explanation parse_explanation(const std::string& text, const Options& options) {
   const Function function = function_named(text.substr(0, colon).c_str());
   const auto sequence = parse_number<std::uint64_t>(colon == std::string::npos ? "" : text.substr(colon + 1));
   if (function > Function::kSendRecv || !sequence) {
-    throw UsageError(
-        fmt::format("--explain: \"{}\" is not `worst`, or a function and a number such as AllReduce:17", text));
+    throw UsageError("--explain: \"{}\" is not `worst`, or a function and a number such as AllReduce:17", text);
   }
   return {options, is_message(function) ? Function::kSendRecv : function, *sequence};
 }
@@ -40,7 +36,7 @@ Explanation parse_explanation(const std::string& text, const Options& options) {
 std::optional<Nanos> parse_positive(std::string_view option, const std::string& text) {
   if (text.empty()) return std::nullopt;
   const Nanos duration = parse_duration(option, text);
-  if (duration == 0) throw UsageError(fmt::format("{} must be more than 0", option));
+  if (duration == 0) throw UsageError("{} must be more than 0", option);
   return duration;
 }
 
@@ -65,7 +61,7 @@ void add_baseline(const OpenedJob& good, Report& result) {
   if (job.id == result.job.id && job.started == result.job.started)
     result.warnings.emplace_back("the baseline is this same job; --baseline-job chooses another");
   for (const std::string& warning : good.warnings) {
-    if (warning.find("--job") == std::string::npos) result.warnings.push_back("in the baseline, " + warning);
+    if (!contains(warning, "--job")) result.warnings.push_back("in the baseline, " + warning);
   }
 }
 
@@ -118,15 +114,13 @@ int report(const ReportArguments& arguments, Transport* transport) {
   std::optional<html::ReportPage> page;
   if (arguments.format == "html") page.emplace(opened.source->job(), options);
   std::vector<std::string> inputs = selection.paths;
-  for (const std::string& path : {arguments.baseline, arguments.topology, arguments.telemetry}) {
-    if (!path.empty()) inputs.push_back(path);
-  }
+  inputs.insert(inputs.end(), {arguments.baseline, arguments.topology, arguments.telemetry});
   Output output(arguments.output, inputs);
   const SegmentObserver observer = [&](const Segment& segment, const Alignment& alignment) {
     explains ? explanation.observe(segment, alignment) : page->observe(segment, alignment);
   };
   Report result = analyse(*opened.source, options, explains || page ? observer : SegmentObserver());
-  result.warnings.insert(result.warnings.end(), opened.warnings.begin(), opened.warnings.end());
+  append(result.warnings, opened.warnings);
   result.skipped += opened.skipped;
 
   if (good.source) add_baseline(good, result);
@@ -178,31 +172,30 @@ int report_as_launched(ReportArguments arguments) {
   }
 }
 
-Command describe_report() {
-  const auto arguments = std::make_shared<ReportArguments>();
+Command describe_report(ReportArguments& arguments) {
   const std::vector<Option> options{
-      format_option(arguments->format, {"text", "json", "html", "markdown"}),
-      {"--finding", &arguments->finding, "Only this finding, by its id or number, as Markdown for a ticket", "ID"},
-      {"--bundle", &arguments->bundle, "Also write its evidence here, as a file that `report` reads", "FILE"},
-      output_option(arguments->output),
-      {"--all", &arguments->all, "Show every finding, rank, communicator and link"},
-      {"--last", &arguments->last, "Read only this much of the run's end, such as 10m", "TIME"},
-      {"--baseline", &arguments->baseline, "A good run's traces, to explain the change in step time", "PATH"},
-      {"--baseline-job", &arguments->baseline_job, "Which job is the good run, there or in PATH", "ID"},
-      {"--topology", &arguments->topology, "Slurm's topology.conf, to group slow links by switch", "FILE"},
-      {"--telemetry", &arguments->telemetry,
+      format_option(arguments.format, {"text", "json", "html", "markdown"}),
+      {"--finding", &arguments.finding, "Only this finding, by its id or number, as Markdown for a ticket", "ID"},
+      {"--bundle", &arguments.bundle, "Also write its evidence here, as a file that `report` reads", "FILE"},
+      output_option(arguments.output),
+      {"--all", &arguments.all, "Show every finding, rank, communicator and link"},
+      {"--last", &arguments.last, "Read only this much of the run's end, such as 10m", "TIME"},
+      {"--baseline", &arguments.baseline, "A good run's traces, to explain the change in step time", "PATH"},
+      {"--baseline-job", &arguments.baseline_job, "Which job is the good run, there or in PATH", "ID"},
+      {"--topology", &arguments.topology, "Slurm's topology.conf, to group slow links by switch", "FILE"},
+      {"--telemetry", &arguments.telemetry,
        "The switches' counters, in gnmic's files or at Prometheus's URL, to name a port", "PATH"},
-      {"--hang-timeout", &arguments->hang_timeout,
+      {"--hang-timeout", &arguments.hang_timeout,
        "An operation that stands still this long hangs (default: from the job's own waits)", "TIME"},
-      {"--gpu-hour-price", &arguments->price, "Also give the lost time in money"},
-      {"--explain", &arguments->explain, "Show one collective rank by rank: worst, or such as AllReduce:17", "WHICH"},
+      {"--gpu-hour-price", &arguments.price, "Also give the lost time in money"},
+      {"--explain", &arguments.explain, "Show one collective rank by rank: worst, or such as AllReduce:17", "WHICH"},
       {.names = "--fail-on",
-       .value = &arguments->limits,
+       .value = &arguments.limits,
        .help = "Exit with 3 on: any, CAUSE, CAUSE=SIZE, lost=5%, wait=5%, wait=TIME, skew=TIME, step=3%, incomplete",
        .type = "LIMIT",
        .commas = true}};
-  return {"report", "Say who made whom wait, and why", selection_options(arguments->selection, options),
-          [arguments] { return report_as_launched(*arguments); }};
+  return {"report", "Say who made whom wait, and why", selection_options(arguments.selection, options),
+          [&] { return report_as_launched(arguments); }};
 }
 const Registration kReport(30, describe_report);
 

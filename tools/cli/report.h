@@ -25,4 +25,10 @@ struct ReportArguments {
 // With a `transport`, every process calls it and the first writes the report.
 int report(const ReportArguments& arguments, Transport* transport = nullptr);
 
+// For --finding. By its id, or its number in the text. Throws Error.
+const Finding& choose_finding(const Report& report, const std::string& which);
+
+// Writes as little of the traces as still gives that finding.
+void write_evidence(const ReportArguments& arguments, const Report& report, const Finding& finding);
+
 }  // namespace nccl_skew::cli

@@ -1,10 +1,10 @@
-#include "ticket.h"
-
+// `report --finding`.
 #include "analysis/analysis.h"
 #include "cli/output/output.h"
 #include "nccl_skew/file.h"
 #include "nccl_skew/number.h"
 #include "outputs/words/words.h"
+#include "report.h"
 #include "sources/sources.h"
 #include "text/format.h"
 #include "util/error.h"
@@ -32,9 +32,8 @@ const Finding& choose_finding(const Report& report, const std::string& which) {
     return report.findings[*number - 1];
   if (const auto found = std::ranges::find(report.findings, lower_case(which), id_of); found != report.findings.end())
     return *found;
-  throw Error(fmt::format(
-      "--finding: job {} has no {}; it has {}", report.job.id, which,
-      report.findings.empty() ? "no finding" : list_some(report.findings, 10, ", ", " and {} more", id_of)));
+  throw Error("--finding: job {} has no {}; it has {}", report.job.id, which,
+              report.findings.empty() ? "no finding" : list_some(report.findings, 10, ", ", " and {} more", id_of));
 }
 
 void write_evidence(const ReportArguments& arguments, const Report& report, const Finding& finding) {

@@ -1,14 +1,13 @@
 // `watch` and `audit`.
 #include <unistd.h>
 
-#include <memory>
 #include <utility>
 
 #include "cli/options/command.h"
 #include "cli/options/values.h"
 #include "cli/output/output.h"
-#include "connection.h"
-#include "signals.h"
+#include "cli/shared/connection.h"
+#include "cli/shared/signals.h"
 #include "text/format.h"
 #include "text/host_list.h"
 #include "text/log.h"
@@ -24,10 +23,10 @@ namespace {
 struct WatchArguments {
   std::string directory = "/var/lib/nccl-skew";
   std::string policy;
-  std::string collector;
+  std::optional<wire::Address> collector;
   std::string key_file;
-  std::string keep_for = "30d";
-  std::string duration;
+  Nanos keep_for = kSecond * 3600 * 24 * 30;
+  std::optional<Nanos> duration;
   bool rotate = false;
 };
 
@@ -35,17 +34,11 @@ std::string own_host_name() {
   return environment("NCCL_SKEW_HOST").empty() ? host_name() : environment("NCCL_SKEW_HOST");
 }
 
-std::unique_ptr<timesync::Uplink> open_uplink(const WatchArguments& arguments, const timesync::HostRecord& record) {
-  if (arguments.collector.empty()) return nullptr;
-  return std::make_unique<timesync::Uplink>(record, parse_address("--collector", arguments.collector),
-                                            client_key(arguments.key_file));
-}
-
 int watch_host(const WatchArguments& arguments) {
-  const Nanos duration = arguments.duration.empty() ? kMaxTime : parse_duration("--duration", arguments.duration);
+  const Nanos duration = arguments.duration.value_or(kMaxTime);
   const timesync::Policy policy = timesync::read_policy(arguments.policy);
   const timesync::HostRecord record(arguments.directory, own_host_name());
-  timesync::RecordWriter writer(record, parse_duration("--keep-for", arguments.keep_for));
+  timesync::RecordWriter writer(record, arguments.keep_for);
   if (arguments.rotate) writer.rotate_key();
   const auto say = [](const std::string& line) { log_event(format_utc(system_now()) + " " + line); };
   say(fmt::format("host {}: its key is {}", record.host(), writer.public_key()));
@@ -56,7 +49,8 @@ int watch_host(const WatchArguments& arguments) {
   const sigset_t signals = block_signals();
   const std::string path = environment("NCCL_SKEW_TIME_FILE");
   timesync::TimePage page(path.empty() ? NCCL_SKEW_TIME_FILE : path);
-  const auto uplink = open_uplink(arguments, record);
+  std::optional<timesync::Uplink> uplink;
+  if (arguments.collector) uplink.emplace(record, *arguments.collector, client_key(arguments.key_file));
   timesync::HostReader reader(policy);
   timesync::Attestor attestor(policy);
   timesync::Announcer announcer;
@@ -73,8 +67,7 @@ int watch_host(const WatchArguments& arguments) {
       writer.add(reading, news);
       failing = failing && writer.next() == before;
     } catch (const Error& error) {
-      if (!std::exchange(failing, true))
-        complain(fmt::format("warning: {}; readings are lost until that is mended", error.what()));
+      if (!std::exchange(failing, true)) complain("warning: {}; readings are lost until that is mended", error.what());
     }
     if (uplink) uplink->written_up_to(writer.next());
   } while (raw_now() - start < duration && !interrupted(signals, kSecond - (raw_now() - start) % kSecond));
@@ -83,37 +76,33 @@ int watch_host(const WatchArguments& arguments) {
   return kDone;
 }
 
-Command describe_watch() {
-  const auto arguments = std::make_shared<WatchArguments>();
+Command describe_watch(WatchArguments& arguments) {
   return {"watch",
           "Attest this host's time each second, keep a signed record, and give jobs its bound",
-          {{"--dir", &arguments->directory, "Where the record goes (default: /var/lib/nccl-skew)", "DIR"},
-           {"--policy", &arguments->policy, "Where the time may come from, in TOML", "FILE"},
-           {"--collector", &arguments->collector, "Send a copy of the record here", "HOST:PORT"},
-           key_option(arguments->key_file),
-           {"--keep-for", &arguments->keep_for, "Remove older parts of the record (default: 30d)", "TIME"},
-           {"--duration", &arguments->duration, "Stop after this long", "TIME"},
-           {"--rotate-key", &arguments->rotate, "Only replace this host's signing key; its watcher must be stopped"}},
-          [arguments] { return watch_host(*arguments); },
+          {{"--dir", &arguments.directory, "Where the record goes (default: /var/lib/nccl-skew)", "DIR"},
+           {"--policy", &arguments.policy, "Where the time may come from, in TOML", "FILE"},
+           {"--collector", parsed(arguments.collector, parse_address), "Send a copy of the record here", "HOST:PORT"},
+           key_option(arguments.key_file),
+           {"--keep-for", parsed(arguments.keep_for, parse_duration), "Remove older parts of the record (default: 30d)",
+            "TIME"},
+           {"--duration", parsed(arguments.duration, parse_duration), "Stop after this long", "TIME"},
+           {"--rotate-key", &arguments.rotate, "Only replace this host's signing key; its watcher must be stopped"}},
+          [&] { return watch_host(arguments); },
           "It never sets or steers a clock. It runs until Ctrl-C or SIGTERM."};
 }
 const Registration kWatch(61, describe_watch);
 
 struct AuditArguments {
   std::string directory;
-  std::string limit = "100us";
+  timesync::AuditSettings settings{.limit = 100 * kMicrosecond};
   std::string keys;
   std::string policy;
-  std::string from;
-  std::string to;
   std::string format;
   std::string output;
 };
 
 int audit_records(const AuditArguments& arguments) {
-  timesync::AuditSettings settings{.limit = parse_duration("--limit", arguments.limit)};
-  if (!arguments.from.empty()) settings.from = parse_time("--from", arguments.from);
-  if (!arguments.to.empty()) settings.to = parse_time("--to", arguments.to);
+  timesync::AuditSettings settings = arguments.settings;
   if (settings.to && settings.from > settings.to) throw UsageError("--from is after --to");
   settings.policy = timesync::read_policy(arguments.policy);
   settings.policy.max_offset = settings.policy.max_offset.value_or(settings.limit);
@@ -126,7 +115,7 @@ int audit_records(const AuditArguments& arguments) {
     throw Error(arguments.directory + ": there is no record in its time/; give the --dir of `watch` or `collect`");
   std::vector<std::string> inputs{arguments.policy};
   for (const timesync::HostRecord& record : records) {
-    std::ranges::move(record.files(), std::back_inserter(inputs));
+    append(inputs, record.files());
     inputs.push_back(record.keys_path());
   }
   Output output(arguments.output, inputs);
@@ -146,20 +135,19 @@ int audit_records(const AuditArguments& arguments) {
   return audit.verified() ? kDone : kLimitExceeded;
 }
 
-Command describe_audit() {
-  const auto arguments = std::make_shared<AuditArguments>();
+Command describe_audit(AuditArguments& arguments) {
   return {
       "audit",
       "Verify hosts' signed records, and report how their time kept within a limit",
-      {{.names = "DIR", .value = &arguments->directory, .help = "The --dir of `watch` or `collect`", .required = true},
-       {"--limit", &arguments->limit, "On each clock's error (default: 100us)", "TIME"},
-       {"--keys", &arguments->keys, "Your own copy of the hosts' public keys (default: DIR/time-keys)", "DIR"},
-       {"--policy", &arguments->policy, "Time from a source that this forbids is not within the limit", "FILE"},
-       {"--from", &arguments->from, "The period's start, in UTC", "TIME"},
-       {"--to", &arguments->to, "Its end", "TIME"},
-       format_option(arguments->format, {"text", "json"}),
-       output_option(arguments->output)},
-      [arguments] { return audit_records(*arguments); },
+      {{.names = "DIR", .value = &arguments.directory, .help = "The --dir of `watch` or `collect`", .required = true},
+       {"--limit", parsed(arguments.settings.limit, parse_duration), "On each clock's error (default: 100us)", "TIME"},
+       {"--keys", &arguments.keys, "Your own copy of the hosts' public keys (default: DIR/time-keys)", "DIR"},
+       {"--policy", &arguments.policy, "Time from a source that this forbids is not within the limit", "FILE"},
+       {"--from", parsed(arguments.settings.from, parse_time), "The period's start, in UTC", "TIME"},
+       {"--to", parsed(arguments.settings.to, parse_time), "Its end", "TIME"},
+       format_option(arguments.format, {"text", "json"}),
+       output_option(arguments.output)},
+      [&] { return audit_records(arguments); },
       "It exits with 3 if a record is altered, missing or reordered."};
 }
 const Registration kAudit(62, describe_audit);

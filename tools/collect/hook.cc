@@ -31,7 +31,7 @@ Hook::Hook(const std::string& command, std::function<void(std::string)> log) : l
   for (const std::string& folder : split(words_[0].find('/') == std::string::npos ? environment("PATH") : ":", ':')) {
     if (access(((folder.empty() ? "" : folder + "/") + words_[0]).c_str(), X_OK) == 0) return;
   }
-  throw Error(fmt::format("--on-finding: there is no program {}", words_[0]));
+  throw Error("--on-finding: there is no program {}", words_[0]);
 }
 
 void Hook::post(const std::string& job, const Report& report, const Finding& finding) {

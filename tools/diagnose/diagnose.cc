@@ -35,7 +35,7 @@ Report diagnose(Measurements measured, const ClockJudge& clocks) {
   warn_of_lost_records(measured, report);
 
   report.findings = find_late_ranks(attribution, report);
-  std::ranges::move(find_slow_network(attribution, report), std::back_inserter(report.findings));
+  append(report.findings, find_slow_network(attribution, report));
   const auto telemetry = report.options.has_telemetry()
                              ? report.options.fabric->telemetry(report.utc_at(report.begin), report.utc_at(report.end))
                              : std::make_shared<const SwitchTelemetry>();

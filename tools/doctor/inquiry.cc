@@ -16,6 +16,7 @@
 #include "nccl_skew/number.h"
 #include "nccl_skew/time.h"
 #include "util/error.h"
+#include "util/lists.h"
 
 namespace nccl_skew::doctor {
 namespace {
@@ -91,7 +92,7 @@ Answer ask_child(Nanos patience, const auto& work) {
   const RawTime deadline = raw_now() + patience;
   bool late = false;
   // What the child started may keep the pipe open, so its last word ends the wait too.
-  while (output.find(fmt::format("{}done", kMark)) == std::string::npos) {
+  while (!contains(output, fmt::format("{}done", kMark))) {
     pollfd ready{from_child.get(), POLLIN, 0};
     late = raw_now() >= deadline;
     if (late) break;
@@ -121,10 +122,7 @@ Answer::Answer(const std::string& output, const std::string& ending) {
   if (!facts_.contains("done")) facts_.emplace("error", ending);
 }
 
-std::string Answer::operator[](const std::string& name) const {
-  const auto found = facts_.find(name);
-  return found == facts_.end() ? "" : found->second;
-}
+std::string Answer::operator[](const std::string& name) const { return value_at(facts_, name).value_or(""); }
 
 int Answer::number(const std::string& name) const { return parse_number<int>((*this)[name]).value_or(0); }
 

@@ -14,7 +14,7 @@
 #include "nccl_skew/number.h"
 #include "nccl_skew/vocabulary.h"
 #include "text/format.h"
-#include "util/numbers.h"
+#include "util/lists.h"
 
 namespace nccl_skew::doctor {
 namespace {
@@ -73,7 +73,7 @@ int allowed_cpus() {
 
 int visible_gpus() {
   if (const std::string list = environment("CUDA_VISIBLE_DEVICES"); !list.empty() && list != "all")
-    return 1 + static_cast<int>(std::count(list.begin(), list.end(), ','));
+    return 1 + static_cast<int>(std::ranges::count(list, ','));
   return static_cast<int>(std::ranges::count_if(list_directory("/dev"), [](const std::string& name) {
     return name.starts_with("nvidia") && parse_number<unsigned>(name.substr(6));
   }));
@@ -89,10 +89,10 @@ bool in_container() {
 
 // Why files on this mount would not outlast the job. Empty if they would.
 std::string why_fleeting(const Mount& mount) {
-  if (mount.root.find("kubernetes.io~empty-dir") != std::string::npos) return "an emptyDir, which goes with the pod";
+  if (contains(mount.root, "kubernetes.io~empty-dir")) return "an emptyDir, which goes with the pod";
   if (mount.type == "tmpfs" || mount.type == "ramfs")
     return "in memory, so it takes the job's, and goes with a container or a reboot";
-  if (mount.type.find("overlay") != std::string::npos || mount.type == "aufs" || (mount.point == "/" && in_container()))
+  if (contains(mount.type, "overlay") || mount.type == "aufs" || (mount.point == "/" && in_container()))
     return "in the container's own file system, which goes with the container";
   return "";
 }
@@ -131,11 +131,10 @@ void check_cpus(const Nccl& nccl, std::optional<int> ranks, Checks& checks) {
   const int each = nccl.version >= nccl_release(2, 31) ? 3 : 2;
   const double quota = cpu_quota();
   const double cpus = std::min<double>(allowed_cpus(), quota);
-  Check check{
-      "cpus", Status::kOk,
-      fmt::format("{} allows {:g} CPU{} for {}{}.", cpus == quota ? "The control group's quota" : "The affinity mask",
-                  cpus, cpus == 1 ? "" : "s", format_count(static_cast<std::uint64_t>(count), "rank"),
-                  !ranks && gpus == 0 ? " (no GPU is visible; see --ranks)" : "")};
+  Check check{"cpus", Status::kOk,
+              fmt::format("{} allows {:g} CPU{} for {}{}.",
+                          cpus == quota ? "The control group's quota" : "The affinity mask", cpus, cpus == 1 ? "" : "s",
+                          format_count(count, "rank"), !ranks && gpus == 0 ? " (no GPU is visible; see --ranks)" : "")};
   if (cpus < each * count) {
     check.status = Status::kWarning;
     check.finding += fmt::format(

@@ -4,6 +4,7 @@
 #include "doctor.h"
 #include "inquiry.h"
 #include "nccl_skew/nccl_faults.h"
+#include "text/format.h"
 #include "util/error.h"
 
 namespace nccl_skew::doctor {
@@ -13,12 +14,6 @@ constexpr const char* kUpgrade =
     "Use NCCL 2.28 or later. Under PyTorch from pip, upgrade its nvidia-nccl-cu12 or nvidia-nccl-cu13 package, or put "
     "a "
     "newer libnccl.so.2 in LD_PRELOAD; LD_LIBRARY_PATH does not replace it.";
-
-// Before 2.9 a minor release counted a hundred in a thousand.
-std::string release_of(int version) {
-  const int major = version < 10000 ? 1000 : 10000;
-  return fmt::format("{}.{}.{}", version / major, version % major / 100, version % 100);
-}
 
 // Says why PyTorch gave none.
 Nccl find_pytorchs(const std::string& python, Checks& checks) {
@@ -56,11 +51,12 @@ Nccl check_nccl(const std::string& library, const std::string& python, Checks& c
   }
 
   Check check{"nccl"};
-  check.finding = nccl.torch.empty() ? fmt::format("NCCL {} is at {}.", release_of(nccl.version), nccl.path)
+  check.finding = nccl.torch.empty() ? fmt::format("NCCL {} is at {}.", format_release(nccl.version), nccl.path)
                                      : fmt::format("PyTorch {} loads NCCL {} from {}.", nccl.torch,
-                                                   release_of(nccl.version), nccl.path);
+                                                   format_release(nccl.version), nccl.path);
   if (plain.number("version") > 0 && plain.number("version") != nccl.version)
-    check.finding += fmt::format(" It does not use the {} on the library path.", release_of(plain.number("version")));
+    check.finding +=
+        fmt::format(" It does not use the {} on the library path.", format_release(plain.number("version")));
   if (nccl.version < nccl_release(2, 27)) {
     check.status = Status::kFault;
     check.finding += " Before 2.27 NCCL gives a profiler no GPU stamps, so there would be no trace.";

@@ -7,6 +7,7 @@
 #include "inquiry.h"
 #include "nccl_skew/file.h"
 #include "nccl_skew/vocabulary.h"
+#include "util/lists.h"
 
 namespace nccl_skew::doctor {
 namespace {
@@ -15,7 +16,7 @@ constexpr const char* kSwitchOn =
     "Put `eval \"$(nccl-skew env)\"` in the batch script, or start the job with `nccl-skew run --`.";
 
 bool is_ours(const std::string& name, std::string_view kind) {
-  return name == "skew" || name.find(fmt::format("libnccl-{}-skew", kind)) != std::string::npos;
+  return name == "skew" || contains(name, fmt::format("libnccl-{}-skew", kind));
 }
 
 std::string where(const Variable& variable) { return variable.file.empty() ? "" : " in " + variable.file; }
@@ -30,7 +31,7 @@ Check check_loading(const std::string& name, std::string_view kind, const Nccl& 
   }
   const Answer library = ask_library(name == "skew" ? fmt::format("libnccl-{}-skew.so", kind) : name);
   const std::string error = library["error"];
-  if (error.find("GLIBC") != std::string::npos) {
+  if (contains(error, "GLIBC")) {
     return {"plugin", Status::kFault, fmt::format("NCCL could not load the plugin: {}.", error),
             "Build nccl-skew on a system whose C library is no newer than this one's."};
   }

@@ -7,15 +7,9 @@
 namespace nccl_skew::doctor {
 namespace {
 
-std::string_view name_of(Status status) {
-  constexpr std::string_view kNames[] = {"ok", "note", "warning", "fault"};
-  return kNames[static_cast<int>(status)];
-}
+std::string_view name_of(Status status) { return word_for(status, {"ok", "note", "warning", "fault"}); }
 
-std::uint64_t count(const Checks& checks, Status status) {
-  return static_cast<std::uint64_t>(
-      std::ranges::count_if(checks, [&](const Check& check) { return check.status == status; }));
-}
+auto count(const Checks& checks, Status status) { return std::ranges::count(checks, status, &Check::status); }
 
 }  // namespace
 
@@ -35,7 +29,7 @@ void write_json(std::ostream& out, const Nccl& nccl, const Checks& checks) {
     json.field("faults", count(checks, Status::kFault));
     json.field("warnings", count(checks, Status::kWarning));
     json.key("nccl").object([&] {
-      json.field("version", nccl.version > 0 ? std::optional(nccl.version) : std::nullopt);
+      json.field("version", only_if(nccl.version > 0, nccl.version));
       json.text_or_null("path", nccl.path);
       json.text_or_null("pytorch", nccl.torch);
     });

@@ -51,7 +51,7 @@ class Reader {
     for (const std::string& path : paths) {
       std::error_code error;
       absolute.push_back(fs::canonical(path, error));
-      if (error) throw Error(fmt::format("{}: {}", path, error.message()));
+      if (error) throw Error("{}: {}", path, error.message());
     }
     for (Listed& file : list_inputs(absolute)) {
       struct stat status {};
@@ -94,8 +94,7 @@ class Reader {
   void read_own(std::vector<InputFile> files) {
     std::vector<std::string> problems;
     std::vector<FoundJob> jobs = find_recorded_jobs(files, problems);
-    std::set<std::string> paths;
-    for (const InputFile& file : files) paths.insert(file.path);
+    std::set<std::string> paths = to_set(files, &InputFile::path);
     const std::size_t changed = files.size();
     for (const FoundJob& job : known_.empty() ? std::span<const FoundJob>() : jobs) {
       for (const std::string& path : store_.files_of_namesakes(job.name)) {
@@ -103,7 +102,7 @@ class Reader {
       }
     }
     if (files.size() > changed) jobs = find_recorded_jobs(files, problems = {});
-    outcome_.problems.insert(outcome_.problems.end(), problems.begin(), problems.end());
+    append(outcome_.problems, problems);
     for (FoundJob& job : jobs) read_if_changed(job);
   }
 
@@ -132,7 +131,7 @@ class Reader {
       return true;
     });
     leave_out_imports(beside);
-    outcome_.problems.insert(outcome_.problems.end(), beside.warnings.begin(), beside.warnings.end());
+    append(outcome_.problems, beside.warnings);
     for (FoundJob& job : find_imported_jobs(files, outcome_.problems)) read_if_changed(job);
   }
 

@@ -39,8 +39,7 @@ class Tallies {
 
   Tally& add(std::uint64_t kind, double bytes, Nanos time) {
     constexpr std::size_t kMostKinds = 16;
-    if (all_.size() >= kMostKinds && !all_.contains(kind))
-      all_.erase(std::min_element(all_.begin(), all_.end(), moved_less));
+    if (all_.size() >= kMostKinds && !all_.contains(kind)) all_.erase(std::ranges::min_element(all_, moved_less));
     Tally& tally = all_[kind];
     tally.moved += bytes;
     tally.rates.add(to_nanos(bytes * as_real(kSecond) / as_real(time)));
@@ -51,9 +50,7 @@ class Tallies {
     for (const auto& [kind, tally] : all_) nccl_skew::prefetch(tally.rates.buckets());
   }
   auto members() { return std::tie(all_); }
-  const std::pair<const std::uint64_t, Tally>& main() const {
-    return *std::max_element(all_.begin(), all_.end(), moved_less);
-  }
+  const std::pair<const std::uint64_t, Tally>& main() const { return *std::ranges::max_element(all_, moved_less); }
 
  private:
   static bool moved_less(const std::pair<const std::uint64_t, Tally>& a,
@@ -70,7 +67,7 @@ void compare(const std::map<Subject, Tallies>& subjects, Take take) {
   for (const auto& [subject, tallies] : subjects) {
     for (const auto& [kind, tally] : tallies.all()) rates[kind].push_back(tally.rates.quantile(0.5));
   }
-  for (auto& [kind, all] : rates) std::sort(all.begin(), all.end());
+  for (auto& [kind, all] : rates) std::ranges::sort(all);
   for (const auto& [subject, tallies] : subjects) {
     const auto& [kind, tally] = tallies.main();
     const Nanos own = tally.rates.quantile(0.5);

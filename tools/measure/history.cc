@@ -35,7 +35,7 @@ class HistoryMeter : public Meter {
       std::vector<std::pair<double, Index>> shares;
       for (const auto& [rank, time] : cell.times)
         shares.emplace_back(std::clamp(time.first / time.second, 0.0, 1.0), rank);
-      std::sort(shares.begin(), shares.end());
+      std::ranges::sort(shares);
       period.busy = shares[shares.size() / 2].first;
       if (shares.size() > 1 && shares[0].first < 0.7 * shares[1].first - 0.01) period.least_busy = shares[0].second;
     }

@@ -4,10 +4,9 @@
 #include <memory>
 #include <set>
 
-#include "attribution.h"
-#include "bursts.h"
 #include "hardware.h"
 #include "kernels.h"
+#include "measure/attribution/attribution.h"
 #include "model/source.h"
 
 namespace nccl_skew {

@@ -28,7 +28,7 @@ class NicMeter : public Meter {
     for (Index host = 0; host < nics_.size(); ++host) {
       auto& rows = report.hosts[host].nics;
       for (const auto& [id, row] : nics_[host]) rows.push_back(row);
-      std::sort(rows.begin(), rows.end(), [](const NicRow& a, const NicRow& b) { return a.name < b.name; });
+      std::ranges::sort(rows, [](const NicRow& a, const NicRow& b) { return a.name < b.name; });
     }
     for (LinkRow& row : report.links) {
       row.from_nic = name_of_nic(row.link.from, row.from_nic_id);

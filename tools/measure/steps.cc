@@ -38,9 +38,7 @@ class StepLog {
     Steps steps{durations_.count(),       rows_.front().step,        cadence_.operations,
                 durations_.quantile(0.5), durations_.quantile(0.99), mean(0, rows_.size())};
     steps.seen = ended_;
-    std::vector<double> values;
-    values.reserve(rows_.size());
-    for (const Row& row : rows_) values.push_back(row.duration / row.weight);
+    std::vector<double> values = to_vector(rows_, [](const Row& row) { return row.duration / row.weight; });
     for (const Row& row : std::span(rows_).first(width_ == 1 ? rows_.size() : 0))
       steps.times.emplace_back(row.step, Stretch{row.begin, row.begin + to_nanos(row.duration / row.weight)});
     const std::vector<std::size_t> edges = find_shifts(values);
@@ -121,8 +119,8 @@ class StepMeter : public Meter {
       : shard_(shard),
         options_(options),
         from_start_(shard.job().detail.empty() || shard.job().detail.front().begin <= 0),
-        ranks_(as_real(options.ranks.empty() ? std::ssize(shard.job().ranks)
-                                             : std::count(options.ranks.begin(), options.ranks.end(), true))),
+        ranks_(
+            as_real(options.ranks.empty() ? std::ssize(shard.job().ranks) : std::ranges::count(options.ranks, true))),
         counted_until_(shard, kMinTime) {}
 
   // Time is counted in the order of the GPUs, and the pattern is sought in the order of the program.

@@ -6,7 +6,6 @@
 #include "text/format.h"
 
 namespace nccl_skew {
-namespace {
 
 std::vector<std::int64_t> numbers_of(const Job& job, const std::vector<Index>& ranks) {
   std::vector<std::int64_t> numbers;
@@ -16,26 +15,27 @@ std::vector<std::int64_t> numbers_of(const Job& job, const std::vector<Index>& r
   return numbers;
 }
 
-}  // namespace
+std::set<Index> hosts_with(const Job& job, const std::vector<Index>& ranks) {
+  std::set<Index> hosts;
+  for (const Index rank : ranks) {
+    if (rank != kNobody) hosts.insert(job.ranks[rank].host);
+  }
+  return hosts;
+}
 
 // Every rank of a job makes its communicators in the same order, so the nth of a shape plays the same part for all.
 void classify_communicators(Job& job) {
   std::set<std::pair<std::size_t, int>> shapes;         // the sizes and hosts of those that are whole
   std::set<std::tuple<Index, std::size_t, int>> known;  // and who is in them
   for (Communicator& communicator : job.communicators) {
-    std::set<Index> hosts;
-    for (const Index rank : communicator.members) {
-      if (rank != kNobody) hosts.insert(job.ranks[rank].host);
-    }
     communicator.present =
         static_cast<int>(std::ssize(communicator.members) - std::ranges::count(communicator.members, kNobody));
-    communicator.hosts = static_cast<int>(hosts.size());
-    if (communicator.present == std::ssize(communicator.members))
-      shapes.emplace(communicator.members.size(), communicator.hosts);
+    communicator.hosts = static_cast<int>(hosts_with(job, communicator.members).size());
+    if (communicator.is_whole()) shapes.emplace(communicator.members.size(), communicator.hosts);
   }
   for (const Communicator& communicator : job.communicators) {
     for (const Index rank : communicator.members) {
-      if (!job.missing_ranks.empty() && communicator.present == std::ssize(communicator.members))
+      if (!job.missing_ranks.empty() && communicator.is_whole())
         known.emplace(rank, communicator.members.size(), communicator.hosts);
     }
   }
@@ -62,10 +62,7 @@ void classify_communicators(Job& job) {
   }
 }
 
-bool has_unseen_members(const Job& job) {
-  return std::ranges::any_of(job.communicators,
-                             [](const Communicator& c) { return c.present < std::ssize(c.members); });
-}
+bool has_unseen_members(const Job& job) { return !std::ranges::all_of(job.communicators, &Communicator::is_whole); }
 
 std::string describe_unseen(const Job& job) {
   if (job.missing_ranks.empty()) return "ranks of unknown numbers";
@@ -73,19 +70,18 @@ std::string describe_unseen(const Job& job) {
 }
 
 const char* name_of(Parallelism role) {
-  constexpr const char* kNames[] = {"", "data", "tensor", "pipeline", "expert", "context"};
-  return kNames[static_cast<int>(role)];
+  return word_for(role, {"", "data", "tensor", "pipeline", "expert", "context"});
 }
 
 std::string communicator_name(const Job& job, Index communicator) {
   const Communicator& found = job.communicators[communicator];
-  return found.name.empty() ? fmt::format("{:016x}", found.id).substr(0, 8) : found.name;
+  return found.name.empty() ? format_id(found.id).substr(0, 8) : found.name;
 }
 
 std::string describe_communicator(const Job& job, Index communicator) {
   const Communicator& found = job.communicators[communicator];
   std::vector<std::int64_t> numbers = numbers_of(job, found.members);
-  std::sort(numbers.begin(), numbers.end());
+  std::ranges::sort(numbers);
   const std::int64_t stride = numbers.size() > 2 ? numbers[1] - numbers[0] : 1;
   const auto uneven = [&](std::int64_t a, std::int64_t b) { return b - a != stride; };
   const bool strided = stride > 1 && std::adjacent_find(numbers.begin(), numbers.end(), uneven) == numbers.end();
@@ -96,12 +92,16 @@ std::string describe_communicator(const Job& job, Index communicator) {
                                                     : fmt::format("{} ({}, ranks {})", found.label, name, members);
 }
 
+std::string operation_name(Function function, std::uint64_t sequence) {
+  return fmt::format("{}:{}", name_of(function), sequence);
+}
+
 std::string describe_ranks(const Job& job, const std::vector<Index>& ranks) {
   return (ranks.size() == 1 ? "rank " : "ranks ") + format_ranges(numbers_of(job, ranks));
 }
 
 std::string describe_rank(const Job& job, Index rank) {
-  return fmt::format("rank {} on {}", job.ranks[rank].number, job.hosts[job.ranks[rank].host].name);
+  return fmt::format("rank {} on {}", job.ranks[rank].number, job.host_of(rank).name);
 }
 
 }  // namespace nccl_skew

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "nccl_skew/trace/records.h"
-#include "util/numbers.h"
+#include "util/lists.h"
 
 namespace nccl_skew {
 
@@ -52,6 +52,7 @@ struct Communicator {
   bool role_inferred = false;  // from its traffic, and not from its name
   std::string label;           // such as "tensor-parallel group 3"; empty if only its name or id is known
 
+  bool is_whole() const { return present == std::ssize(members); }
   Index member_at(std::int64_t position) const {
     return position >= 0 && position < std::ssize(members) ? members[static_cast<std::size_t>(position)] : kNobody;
   }
@@ -105,6 +106,8 @@ struct Job {
   std::vector<Stretch> detail;
   Submitter submitter;
   double drift = 0;  // of job time against UTC, as a share
+
+  const Host& host_of(Index rank) const { return hosts[ranks[rank].host]; }
 };
 
 // Which of several jobs is meant: the one with this id, else the newest that had begun by that time, else the newest.
@@ -119,6 +122,9 @@ struct JobChoice {
 // Fills in each communicator's `present`, `hosts` and `kind` from its members.
 void classify_communicators(Job& job);
 
+// Both leave out kNobody.
+std::vector<std::int64_t> numbers_of(const Job& job, const std::vector<Index>& ranks);
+std::set<Index> hosts_with(const Job& job, const std::vector<Index>& ranks);
 // Whether any communicator has a member with no trace.
 bool has_unseen_members(const Job& job);
 // "rank 3", "ranks 4-7", or "ranks of unknown numbers"
@@ -128,6 +134,8 @@ std::string describe_unseen(const Job& job);
 std::string communicator_name(const Job& job, Index communicator);
 // Its label if it has one, that, and its members.
 std::string describe_communicator(const Job& job, Index communicator);
+// "AllReduce:17", as --explain takes it.
+std::string operation_name(Function function, std::uint64_t sequence);
 // "rank 3", or "ranks 0-3,8"
 std::string describe_ranks(const Job& job, const std::vector<Index>& ranks);
 // "rank 3 on node1"

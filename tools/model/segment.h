@@ -143,10 +143,7 @@ struct Operation {
     for (const Call& call : calls) order.emplace_back(call.order(), &call);
     if (std::ranges::is_sorted(order)) return;
     std::ranges::sort(order);
-    std::vector<Call> sorted;
-    sorted.reserve(calls.size());
-    for (const auto& [place, call] : order) sorted.push_back(*call);
-    calls = std::move(sorted);
+    calls = to_vector(order, [](const auto& place) { return *place.second; });
   }
 };
 

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "nccl_skew/file.h"
+#include "util/lists.h"
 
 namespace nccl_skew {
 namespace {
@@ -32,8 +33,7 @@ std::vector<fs::path> entries(const fs::path& folder, std::string_view start) {
 Nsight look_under(const fs::path& root) {
   std::vector<fs::path> folders{root, root / "bin"};
   for (const fs::path& parent : {root, root / "host"}) {
-    for (const char* start : {"host-linux", "target-linux"})
-      std::ranges::copy(entries(parent, start), std::back_inserter(folders));
+    for (const char* start : {"host-linux", "target-linux"}) append(folders, entries(parent, start));
   }
   Nsight found;
   for (const fs::path& folder : folders) {
@@ -61,7 +61,7 @@ std::vector<fs::path> usual_roots() {
       if (!folder.empty() && runnable(fs::path(folder) / name)) add_roots_of(fs::path(folder) / name, roots);
     }
   }
-  const auto add = [&](const std::vector<fs::path>& more) { roots.insert(roots.end(), more.begin(), more.end()); };
+  const auto add = [&](const std::vector<fs::path>& more) { append(roots, more); };
   std::vector<fs::path> toolkits = entries("/usr/local", "cuda");
   if (const std::string home = environment("CUDA_HOME"); !home.empty()) toolkits.insert(toolkits.begin(), home);
   for (const fs::path& toolkit : toolkits) add(entries(toolkit, "nsight-systems"));

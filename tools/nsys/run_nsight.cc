@@ -108,7 +108,7 @@ void run_nsight(const std::vector<std::string>& command, const std::string& prod
   const std::string said = read_tail(from_child.get());
   std::error_code error;
   if (!succeeds(child) || std::filesystem::file_size(product, error) == 0 || error)
-    throw Error(fmt::format("{} failed: {}", command.front(), said.empty() ? "it gave no reason" : said));
+    throw Error("{} failed: {}", command.front(), said.empty() ? "it gave no reason" : said);
 }
 
 void export_report(const std::string& nsys, const std::string& report, const std::string& database) {

@@ -4,6 +4,7 @@
 
 #include "model/report/report.h"
 #include "util/key_index.h"
+#include "util/lists.h"
 
 namespace nccl_skew {
 
@@ -33,10 +34,7 @@ std::vector<Index> order_by_turn(const std::vector<Operation>& operations) {
                ? a.first < b.first
                : std::pair(operations[a.second].turn(), a.second) < std::pair(operations[b.second].turn(), b.second);
   });
-  std::vector<Index> order;
-  order.reserve(keyed.size());
-  for (const auto& [seen, index] : keyed) order.push_back(index);
-  return order;
+  return values_of(std::move(keyed));
 }
 
 }  // namespace
@@ -84,7 +82,7 @@ void Layout::for_each_process(const std::function<void(Index, std::span<const Ca
   for_each_run(ranks, process_of, [&](auto mates) {
     if (mates.size() == 1) return each(process_of(mates[0]), calls_of(mates[0]));
     own.clear();
-    for (const Index rank : mates) std::ranges::copy(calls_of(rank), std::back_inserter(own));
+    for (const Index rank : mates) append(own, calls_of(rank));
     std::ranges::stable_sort(own, {}, &CallRef::serial);
     each(process_of(mates[0]), own);
   });
@@ -152,9 +150,7 @@ void group_by_communicator(Segment& segment) {
   std::ranges::stable_sort(segment.wires, {},
                            [&](const Wire& w) { return std::tuple(w.to, w.from, w.channel, turns[w.operation]); });
   std::ranges::sort(keys);
-  std::vector<Index> order;
-  for (const std::uint64_t key : keys) order.push_back(by_turn[static_cast<Index>(key)]);
-  rearrange(segment, order);
+  rearrange(segment, to_vector(keys, [&](std::uint64_t key) { return by_turn[static_cast<Index>(key)]; }));
 }
 
 void assemble(const Layout& layout) {
@@ -174,7 +170,7 @@ void assemble(const Layout& layout) {
         segment.operations.push_back(std::move(part));
         continue;
       }
-      std::ranges::copy(std::exchange(part.calls, {}), std::back_inserter(segment.operations[place].calls));
+      append(segment.operations[place].calls, std::exchange(part.calls, {}));
     }
     for (auto& [id, wire] : workers.to_leader(std::move(wires))) {
       wire.operation = index.find(id);

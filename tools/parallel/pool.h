@@ -2,7 +2,7 @@
 #pragma once
 
 #include "util/key_index.h"
-#include "util/numbers.h"
+#include "util/lists.h"
 #include "workers.h"
 
 namespace nccl_skew {
@@ -38,7 +38,7 @@ class Pool {
       for (Entry& entry : entries) {
         std::vector<Value> more = std::move(entry.values);
         std::vector<Value>& values = whole.at(entry.key);
-        values.empty() ? values.swap(more) : void(values.insert(values.end(), more.begin(), more.end()));
+        values.empty() ? values.swap(more) : void(append(values, more));
       }
     }
     std::vector<Result> found;

@@ -49,7 +49,7 @@ void Shard::regroup() {
       group = {0};
       continue;
     }
-    group = {std::ranges::count(homes, group.owner) > 0 ? group.owner : homes[hash_of(index + 1) % homes.size()],
+    group = {contains(homes, group.owner) ? group.owner : homes[hash_of(index + 1) % homes.size()],
              static_cast<Index>(std::ranges::count(homes, workers_.me())),
              std::ranges::count(homes, homes.front()) < std::ssize(homes)};
   }

@@ -77,7 +77,7 @@ class Workers {
   T broadcast(T value, std::size_t from = 0) {
     if (size_ == 1) return value;
     std::vector<std::optional<T>> outgoing(size_);
-    if (me_ == from) std::fill(outgoing.begin(), outgoing.end(), value);
+    if (me_ == from) std::ranges::fill(outgoing, value);
     return std::move(*exchange(std::move(outgoing))[from]);
   }
 

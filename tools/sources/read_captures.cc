@@ -55,7 +55,7 @@ std::vector<Capture> read_captures(const std::vector<InputFile>& files, std::vec
     try {
       if (!exported.contains(file.path)) outcomes[index].captures = captures_in(file, rank_lists);
     } catch (const Error& error) {
-      const bool likely_trace = file.kind != FileKind::kJson || file.path.find(".json") != std::string::npos;
+      const bool likely_trace = file.kind != FileKind::kJson || contains(file.path, ".json");
       if (file.named || likely_trace) outcomes[index].problem = file.path + ": " + error.what();
     }
     if (file.kind != FileKind::kJson && file.kind != FileKind::kInspector) g_progress.done += size_of(file);

@@ -37,7 +37,7 @@ OpenedJob open_recorded(std::vector<RecordedJob> jobs, TraceIndex traces, const 
   if (chosen == jobs.end())
     chosen =
         find([&](const RecordedJob& job) { return id.empty() || job.label == id || job.label.starts_with(id + "."); });
-  if (chosen == jobs.end()) throw Error(fmt::format("there is no job {}; these traces hold {}", id, list_jobs(jobs)));
+  if (chosen == jobs.end()) throw Error("there is no job {}; these traces hold {}", id, list_jobs(jobs));
   RecordedJob recorded = std::move(*chosen);
   jobs.erase(chosen);
   if (!jobs.empty() && id.empty())
@@ -65,7 +65,7 @@ OpenedJob open_job(const std::vector<std::string>& paths, const JobChoice& choic
   traces.borrowed = unpacked;
   if (std::vector<RecordedJob> jobs = catalog_jobs(std::exchange(traces.identities, {})); !jobs.empty()) {
     leave_out_imports(inputs);
-    problems.insert(problems.end(), inputs.warnings.begin(), inputs.warnings.end());
+    append(problems, inputs.warnings);
     return open_recorded(std::move(jobs), std::move(traces), choice, last, std::move(problems));
   }
   std::vector<Capture> captures = read_captures(inputs.files, problems);
@@ -87,7 +87,7 @@ OpenedJob open_job(const std::vector<std::string>& paths, const JobChoice& choic
   OpenedJob opened{std::move(source), std::move(problems)};
   opened.skipped[Skip::kFiles] = opened.warnings.size();
   if (!job_id.empty() && job_id != opened.source->job().id)
-    throw Error(fmt::format("there is no job {}; these traces hold {}", job_id, opened.source->job().id));
+    throw Error("there is no job {}; these traces hold {}", job_id, opened.source->job().id);
   return opened;
 }
 
@@ -100,7 +100,7 @@ std::vector<FoundJob> find_recorded_jobs(const std::vector<InputFile>& files, st
     TraceIndex own;
     for (const Stream& stream : job.streams) {
       const ProcessFiles& process = own.streams[stream.id] = all.streams.at(stream.id);
-      one.paths.insert(one.paths.end(), process.paths.begin(), process.paths.end());
+      append(one.paths, process.paths);
     }
     one.open = [job = std::move(job), own = std::move(own)]() mutable {
       return OpenedJob{open_trace_source(std::move(job), std::move(own), std::nullopt)};

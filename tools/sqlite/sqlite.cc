@@ -48,8 +48,8 @@ Database::Database(const std::string& path, Access access, std::string prefix)
 void Database::fail() const {
   const int code = sqlite3_errcode(handle_.get());
   const bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_TOOBIG;
-  throw Error(fmt::format("{}{}{}", prefix_, damaged ? "the database is truncated or damaged: " : "",
-                          sqlite3_errmsg(handle_.get())));
+  throw Error("{}{}{}", prefix_, damaged ? "the database is truncated or damaged: " : "",
+              sqlite3_errmsg(handle_.get()));
 }
 
 sqlite3_stmt* Database::prepare(const std::string& sql, bool required) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "nccl_skew/time.h"
 
@@ -75,6 +76,12 @@ class Database {
     std::int64_t found = 0;
     query(
         sql, [&](Row row) { found = row.integer(0); }, values...);
+    return found;
+  }
+  std::vector<std::string> texts(const std::string& sql, const auto&... values) {
+    std::vector<std::string> found;
+    query(
+        sql, [&](Row row) { found.push_back(row.text(0)); }, values...);
     return found;
   }
   // In the order of the table's columns.

@@ -59,11 +59,19 @@ std::string format_hours(double hours) {
   return fmt::format("{:.{}f}", hours, hours >= 9.95 || hours == 0 ? 0 : hours >= 0.1 ? 1 : 4);
 }
 
+std::string format_id(std::uint64_t id) { return fmt::format("{:016x}", id); }
+
+// Before 2.9 a minor release counted a hundred in a thousand.
+std::string format_release(int nccl_version) {
+  const int major = nccl_version < 10000 ? 1000 : 10000;
+  return fmt::format("{}.{}.{}", nccl_version / major, nccl_version % major / 100, nccl_version % 100);
+}
+
 std::string format_thousands(std::int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
 
 std::string format_ranges(std::vector<std::int64_t> numbers) {
   constexpr int kMaxRuns = 8;
-  std::sort(numbers.begin(), numbers.end());
+  std::ranges::sort(numbers);
   std::string text;
   int runs = 0;
   for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {

@@ -24,6 +24,10 @@ std::string format_share(double fraction);
 std::string format_hours(double hours);
 // "1 rank", "7 ranks"
 std::string format_count(std::uint64_t count, std::string_view noun);
+// "0000000000005eed"
+std::string format_id(std::uint64_t id);
+// "2.28.9"
+std::string format_release(int nccl_version);
 // "1,204"
 std::string format_thousands(std::int64_t number);
 // "0-3,8,16-64/8", cut short after a few runs.
@@ -62,6 +66,13 @@ std::string shell_quoted(std::string_view text);
 std::size_t utf8_length(std::string_view text);
 // Control characters, direction overrides and invalid bytes become visible escapes, so a name cannot drive a terminal.
 std::string printable(std::string_view text);
+
+inline const char* confidence_of(bool proven) { return proven ? "proven" : "likely"; }
+
+// Without any of these characters at its end.
+auto trim_end(const auto& text, std::string_view characters) {
+  return text.substr(0, text.find_last_not_of(characters) + 1);
+}
 
 // Of ASCII.
 std::string lower_case(std::string_view text);

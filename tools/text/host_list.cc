@@ -11,6 +11,7 @@
 #include "format.h"
 #include "nccl_skew/number.h"
 #include "util/error.h"
+#include "util/lists.h"
 
 namespace nccl_skew {
 namespace {
@@ -55,9 +56,9 @@ std::vector<Range> parse_ranges(std::string_view text) {
     const std::string_view first = item.substr(0, item.find('-'));
     const std::string_view last = item.substr(item.find('-') + 1);
     if (!is_number(first) || !is_number(last))
-      throw Error(fmt::format("\"{}\" is not a number or a range such as 01-16", item.substr(0, 40)));
+      throw Error("\"{}\" is not a number or a range such as 01-16", item.substr(0, 40));
     ranges.push_back({*parse_number<std::size_t>(first), *parse_number<std::size_t>(last), first.size()});
-    if (ranges.back().last < ranges.back().first) throw Error(fmt::format("the range {} runs backwards", item));
+    if (ranges.back().last < ranges.back().first) throw Error("the range {} runs backwards", item);
   }
   if (ranges.empty()) throw Error("a host list has empty brackets");
   return ranges;
@@ -139,7 +140,7 @@ std::vector<std::string> expand_hosts(std::string_view list, std::size_t others)
   for (std::size_t at = 0; at <= list.size(); ++at) {
     if (stems.front().size() > kMaxNameLength) throw Error("a name is longer than 255 bytes");
     if (at == list.size() || kSeparators.find(list[at]) != std::string_view::npos) {
-      if (!stems.front().empty()) all.insert(all.end(), stems.begin(), stems.end());
+      if (!stems.front().empty()) append(all, stems);
       check_count(others + all.size());
       stems = {""};
     } else if (list[at] == '[' || list[at] == ']') {

@@ -31,6 +31,8 @@ class JsonWriter {
       real(item);
     } else if constexpr (std::is_convertible_v<T, std::string_view>) {
       text(item);
+    } else if constexpr (std::is_enum_v<T>) {
+      text(name_of(item));
     } else {
       integer(static_cast<Total>(item));
     }
@@ -38,6 +40,10 @@ class JsonWriter {
   template <class T>
   void value(const std::optional<T>& item) {
     item ? value(*item) : null();
+  }
+  template <class Clock>
+  void value(const Time<Clock>& time) {
+    value(only_if(bool(time), time.ns));
   }
   void field(std::string_view name, const auto& item) { key(name).value(item); }
   // An array of these values.

@@ -25,6 +25,10 @@ void complain(std::string_view message) {
   logger.warn(printable(message));
 }
 
+void warn_of(std::span<const std::string> warnings) {
+  for (const std::string& warning : warnings) complain("warning: " + warning);
+}
+
 void log_event(std::string_view line) {
   static spdlog::logger logger = make_logger(std::cout, "%v");
   logger.info(printable(line));

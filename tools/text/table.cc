@@ -52,7 +52,7 @@ void write_table(std::ostream& out, Table rows, std::size_t left_columns) {
       const std::string padding(widths[i] - width_of(row[i]), ' ');
       line += "  " + (i < left_columns ? row[i] + padding : padding + row[i]);
     }
-    out << line.substr(0, line.find_last_not_of(' ') + 1) << '\n';
+    out << trim_end(line, " ") << '\n';
   }
 }
 

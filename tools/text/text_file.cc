@@ -1,7 +1,6 @@
 #include "text_file.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <iconv.h>
 #include <sys/stat.h>
 #include <zlib.h>
@@ -53,8 +52,7 @@ std::size_t TextFile::read(std::span<char> room) {
 std::string TextFile::read_all(std::size_t most) {
   std::string text;
   for (std::string block(2 * kBlock, '\0'); const std::size_t size = read(block);) {
-    if (text.append(block, 0, size).size() > most)
-      throw Error(fmt::format("larger than the limit of {} MiB", most >> 20));
+    if (text.append(block, 0, size).size() > most) throw Error("larger than the limit of {} MiB", most >> 20);
   }
   return text;
 }
@@ -65,7 +63,7 @@ void TextFile::for_each_line(std::size_t longest, const std::function<void(std::
     std::string_view rest = text.append(block, 0, size);
     for (std::size_t end = 0; (end = rest.find('\n')) != std::string_view::npos; rest.remove_prefix(end + 1))
       take(rest.substr(0, end > 0 && rest[end - 1] == '\r' ? end - 1 : end));
-    if (rest.size() > longest) throw Error(fmt::format("a line is longer than the limit of {} MiB", longest >> 20));
+    if (rest.size() > longest) throw Error("a line is longer than the limit of {} MiB", longest >> 20);
     text.erase(0, text.size() - rest.size());
   }
   if (!text.empty()) take(text);
@@ -81,7 +79,7 @@ std::size_t TextFile::unpack(std::span<char> room) {
   if (status != Z_OK && status != Z_BUF_ERROR) throw Error("the gzip data is damaged");
   unpacked_ += static_cast<std::uint64_t>(got);
   if (unpacked_ > limit_)
-    throw Error(fmt::format("it unpacks to more than {} times its size, which no real trace does", kMaxGzipRatio));
+    throw Error("it unpacks to more than {} times its size, which no real trace does", kMaxGzipRatio);
   const auto offset = static_cast<std::uint64_t>(gzoffset(file_.get()));
   g_progress.done += offset - std::exchange(offset_, offset);
   return static_cast<std::size_t>(got);

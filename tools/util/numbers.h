@@ -9,7 +9,6 @@
 #include <limits>
 #include <numeric>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "nccl_skew/time.h"
@@ -70,42 +69,6 @@ T median_deviation(std::vector<T> values) {
 template <class T>
 std::optional<T> only_if(bool known, T value) {
   return known ? std::optional(value) : std::nullopt;
-}
-
-auto at_most(const auto& items, std::size_t most) { return std::span(items).first(std::min(items.size(), most)); }
-
-void sort_unique(auto& items) {
-  std::sort(items.begin(), items.end());
-  items.erase(std::unique(items.begin(), items.end()), items.end());
-}
-
-// Calls `each` with every run of neighbours that have the same key.
-void for_each_run(auto&& items, const auto& key, const auto& each) {
-  for (std::size_t begin = 0, end = 0; begin < items.size(); begin = end) {
-    while (end < items.size() && std::invoke(key, items[end]) == std::invoke(key, items[begin])) ++end;
-    each(std::span(items).subspan(begin, end - begin));
-  }
-}
-
-// The indices below `size` that are wanted.
-std::vector<Index> indices(std::size_t size, const auto& wanted) {
-  std::vector<Index> found;
-  for (Index i = 0; i < size; ++i) {
-    if (wanted(i)) found.push_back(i);
-  }
-  return found;
-}
-
-// The indices below `size` with the highest weights, highest first. A negative weight leaves one out.
-std::vector<Index> heaviest(std::size_t size, std::size_t limit, const auto& weight) {
-  std::vector<std::pair<double, Index>> weighed;
-  for (Index i = 0; i < size; ++i) {
-    if (const double value = as_real(weight(i)); value >= 0) weighed.emplace_back(-value, i);
-  }
-  std::sort(weighed.begin(), weighed.end());
-  std::vector<Index> chosen;
-  for (std::size_t i = 0; i < std::min(limit, weighed.size()); ++i) chosen.push_back(weighed[i].second);
-  return chosen;
 }
 
 template <class... Parts>

@@ -145,9 +145,6 @@ void carry(Io& io, T& value) {
     std::apply(each, value);
   } else if constexpr (requires { value.size(), value.begin(); }) {
     carry_container(io, value);
-  } else if constexpr (requires { T::kType; }) {
-    auto field = [&io](const char* /*name*/, auto& part) { carry(io, part); };
-    T::fields(value, field);
   } else {
     std::apply(each, tie_members(value));
   }

@@ -8,7 +8,7 @@ namespace nccl_skew::trace {
 struct KernelName {
   std::string text;
 
-  static void fields(auto& self, auto& visit) { NCCL_SKEW_FIELD(text); }
+  NCCL_SKEW_FIELDS(text)
 };
 
 // One NCCL kernel, and the GPU's other work since the previous one. CUPTI has converted the times to the host's clock.
@@ -25,18 +25,7 @@ struct KernelRun {
   Nanos input_age = -1;  // these two are as in KernelInput; -1 if unknown
   std::uint8_t awaited = 0;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(gpu);
-    NCCL_SKEW_FIELD(launched);
-    NCCL_SKEW_FIELD(start);
-    NCCL_SKEW_FIELD(end);
-    NCCL_SKEW_FIELD(idle);
-    NCCL_SKEW_FIELD(previous);
-    NCCL_SKEW_FIELD(longest);
-    NCCL_SKEW_FIELD(longest_length);
-    NCCL_SKEW_FIELD(input_age);
-    NCCL_SKEW_FIELD(awaited);
-  }
+  NCCL_SKEW_FIELDS(gpu, launched, start, end, idle, previous, longest, longest_length, input_age, awaited)
 };
 
 // An empty one is written first, to say that more will come.
@@ -46,11 +35,7 @@ struct KernelActivity {
   std::vector<KernelRun> runs;
   std::uint64_t dropped = 0;  // kernels lost since the previous record
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(names);
-    NCCL_SKEW_FIELD(runs);
-    NCCL_SKEW_FIELD(dropped);
-  }
+  NCCL_SKEW_FIELDS(names, runs, dropped)
 };
 
 using ActivityKinds = Kinds<KernelActivity>;

@@ -14,13 +14,7 @@ struct TimerSample {
   RawTime after;
   Nanos tick_ns = 0;  // as the probe measured it
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(gpu);
-    NCCL_SKEW_FIELD(stamp);
-    NCCL_SKEW_FIELD(before);
-    NCCL_SKEW_FIELD(after);
-    NCCL_SKEW_FIELD(tick_ns);
-  }
+  NCCL_SKEW_FIELDS(gpu, stamp, before, after, tick_ns)
 };
 
 enum class ClockSource : std::uint8_t { kSystem, kPhc };
@@ -33,12 +27,7 @@ struct ClockSample {
   RawTime before;
   RawTime after;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(source);
-    NCCL_SKEW_FIELD(value);
-    NCCL_SKEW_FIELD(before);
-    NCCL_SKEW_FIELD(after);
-  }
+  NCCL_SKEW_FIELDS(source, value, before, after)
 };
 
 enum class SyncState : std::uint8_t { kUnknown, kLocked, kUnlocked, kHoldover };
@@ -79,22 +68,8 @@ struct SyncStatus {
   std::string problem;  // why the system clock stands in for a PHC, or why the PHC's time is doubtful
   PhcState phc = PhcState::kUnknown;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(at);
-    NCCL_SKEW_FIELD(source);
-    NCCL_SKEW_FIELD(device);
-    NCCL_SKEW_FIELD(method);
-    NCCL_SKEW_FIELD(daemon);
-    NCCL_SKEW_FIELD(state);
-    NCCL_SKEW_FIELD(timescale);
-    NCCL_SKEW_FIELD(offset_ns);
-    NCCL_SKEW_FIELD(path_delay_ns);
-    NCCL_SKEW_FIELD(bound_ns);
-    NCCL_SKEW_FIELD(grandmaster);
-    NCCL_SKEW_FIELD(nic);
-    NCCL_SKEW_FIELD(problem);
-    NCCL_SKEW_FIELD(phc);
-  }
+  NCCL_SKEW_FIELDS(at, source, device, method, daemon, state, timescale, offset_ns, path_delay_ns, bound_ns,
+                   grandmaster, nic, problem, phc)
 };
 
 using ClockKinds = Kinds<TimerSample, ClockSample, SyncStatus>;

@@ -15,14 +15,7 @@ struct GpuState {
   std::uint32_t celsius = 0;
   std::uint64_t reasons = 0;  // NVML's bits for why the clocks are held down
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(at);
-    NCCL_SKEW_FIELD(gpu);
-    NCCL_SKEW_FIELD(sm_mhz);
-    NCCL_SKEW_FIELD(memory_mhz);
-    NCCL_SKEW_FIELD(celsius);
-    NCCL_SKEW_FIELD(reasons);
-  }
+  NCCL_SKEW_FIELDS(at, gpu, sm_mhz, memory_mhz, celsius, reasons)
 };
 
 // The process's cgroup ran out of CPU quota since the previous sample.
@@ -32,21 +25,14 @@ struct CpuThrottling {
   std::uint64_t periods = 0;
   Nanos throttled_ns = 0;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(at);
-    NCCL_SKEW_FIELD(periods);
-    NCCL_SKEW_FIELD(throttled_ns);
-  }
+  NCCL_SKEW_FIELDS(at, periods, throttled_ns)
 };
 
 struct CounterRise {
   std::string name;
   std::uint64_t rise = 0;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(name);
-    NCCL_SKEW_FIELD(rise);
-  }
+  NCCL_SKEW_FIELDS(name, rise)
 };
 
 // What moved on one RDMA port since the previous sample.
@@ -57,12 +43,7 @@ struct PortChange {
   std::string state;  // its new state and rate, if either changed
   std::vector<CounterRise> counters;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(at);
-    NCCL_SKEW_FIELD(port);
-    NCCL_SKEW_FIELD(state);
-    NCCL_SKEW_FIELD(counters);
-  }
+  NCCL_SKEW_FIELDS(at, port, state, counters)
 };
 
 // The process has loaded a library that moves data between GPUs without NCCL.
@@ -70,7 +51,7 @@ struct Bypass {
   static constexpr RecordType kType{43, "bypass", Section::kIdentity};
   std::string library;
 
-  static void fields(auto& self, auto& visit) { NCCL_SKEW_FIELD(library); }
+  NCCL_SKEW_FIELDS(library)
 };
 
 // A transfer that has stood still for a second. It holds until its operation ends, or a later one replaces it.
@@ -92,21 +73,8 @@ struct StalledTransfer {
   std::uint64_t sequence = 0;
   RawTime called;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(operation);
-    NCCL_SKEW_FIELD(owner_pid);
-    NCCL_SKEW_FIELD(peer);
-    NCCL_SKEW_FIELD(channel);
-    NCCL_SKEW_FIELD(send);
-    NCCL_SKEW_FIELD(planned_steps);
-    NCCL_SKEW_FIELD(begun);
-    NCCL_SKEW_FIELD(ended);
-    NCCL_SKEW_FIELD(over);
-    NCCL_SKEW_FIELD(communicator);
-    NCCL_SKEW_FIELD(function);
-    NCCL_SKEW_FIELD(sequence);
-    NCCL_SKEW_FIELD(called);
-  }
+  NCCL_SKEW_FIELDS(operation, owner_pid, peer, channel, send, planned_steps, begun, ended, over, communicator, function,
+                   sequence, called)
 };
 
 // The operations that one GPU finished in some seconds. Summaries outlive the detail when a trace is rotated.
@@ -121,16 +89,7 @@ struct Summary {
   Nanos stall_ns = 0;  // the longest time from one operation's end to the next one's
   RawTime stall_end;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(gpu);
-    NCCL_SKEW_FIELD(begin);
-    NCCL_SKEW_FIELD(end);
-    NCCL_SKEW_FIELD(operations);
-    NCCL_SKEW_FIELD(bytes);
-    NCCL_SKEW_FIELD(busy_ns);
-    NCCL_SKEW_FIELD(stall_ns);
-    NCCL_SKEW_FIELD(stall_end);
-  }
+  NCCL_SKEW_FIELDS(gpu, begin, end, operations, bytes, busy_ns, stall_ns, stall_end)
 };
 
 using HardwareKinds = Kinds<GpuState, CpuThrottling, PortChange, Bypass, StalledTransfer, Summary>;

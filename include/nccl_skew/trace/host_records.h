@@ -13,12 +13,7 @@ struct Mark {
   std::string phase;       // the innermost; empty if there is none
   bool cut = false;        // marks came too fast, so the phase is unknown
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(at);
-    NCCL_SKEW_FIELD(step);
-    NCCL_SKEW_FIELD(phase);
-    NCCL_SKEW_FIELD(cut);
-  }
+  NCCL_SKEW_FIELDS(at, step, phase, cut)
 };
 
 // The phases that mean more than their names.
@@ -36,15 +31,7 @@ struct ThreadSample {
   std::uint32_t major_faults = 0;
   std::uint32_t minor_faults = 0;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(begin);
-    NCCL_SKEW_FIELD(end);
-    NCCL_SKEW_FIELD(queued_ns);
-    NCCL_SKEW_FIELD(throttled_ns);
-    NCCL_SKEW_FIELD(io_ns);
-    NCCL_SKEW_FIELD(major_faults);
-    NCCL_SKEW_FIELD(minor_faults);
-  }
+  NCCL_SKEW_FIELDS(begin, end, queued_ns, throttled_ns, io_ns, major_faults, minor_faults)
 };
 
 // Quiet samples are left out. An empty one is written now and then, to say that the threads are watched.
@@ -52,7 +39,7 @@ struct ThreadActivity {
   static constexpr RecordType kType{61, "thread_activity", Section::kOperations};
   std::vector<ThreadSample> samples;
 
-  static void fields(auto& self, auto& visit) { NCCL_SKEW_FIELD(samples); }
+  NCCL_SKEW_FIELDS(samples)
 };
 
 using HostKinds = Kinds<Mark, ThreadActivity>;

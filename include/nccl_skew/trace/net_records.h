@@ -14,13 +14,7 @@ struct Nic {
   std::string network;  // the net plugin's name
   std::int64_t speed_mbps = 0;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(id);
-    NCCL_SKEW_FIELD(name);
-    NCCL_SKEW_FIELD(pci);
-    NCCL_SKEW_FIELD(network);
-    NCCL_SKEW_FIELD(speed_mbps);
-  }
+  NCCL_SKEW_FIELDS(id, name, pci, network, speed_mbps)
 };
 
 // The messages that one NIC completed in one direction since the last such record. None is left out by sampling.
@@ -34,15 +28,7 @@ struct NicTraffic {
   Nanos total_ns = 0;  // from post to completion
   Nanos longest_ns = 0;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(at);
-    NCCL_SKEW_FIELD(nic);
-    NCCL_SKEW_FIELD(send);
-    NCCL_SKEW_FIELD(messages);
-    NCCL_SKEW_FIELD(bytes);
-    NCCL_SKEW_FIELD(total_ns);
-    NCCL_SKEW_FIELD(longest_ns);
-  }
+  NCCL_SKEW_FIELDS(at, nic, send, messages, bytes, total_ns, longest_ns)
 };
 
 // Written by the collector in the place of chunks that never reached it.
@@ -50,7 +36,7 @@ struct StreamGap {
   static constexpr RecordType kType{22, "stream_gap", Section::kOperations};
   std::uint64_t chunks = 0;
 
-  static void fields(auto& self, auto& visit) { NCCL_SKEW_FIELD(chunks); }
+  NCCL_SKEW_FIELDS(chunks)
 };
 
 // A TCP connection to another of the job's processes, once it has carried data.
@@ -63,14 +49,7 @@ struct Connection {
   bool sends = false;  // more than it receives
   std::uint32_t traffic_class = 0;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(address);
-    NCCL_SKEW_FIELD(port);
-    NCCL_SKEW_FIELD(peer_address);
-    NCCL_SKEW_FIELD(peer_port);
-    NCCL_SKEW_FIELD(sends);
-    NCCL_SKEW_FIELD(traffic_class);
-  }
+  NCCL_SKEW_FIELDS(address, port, peer_address, peer_port, sends, traffic_class)
 };
 
 // This process's end of a reliable RDMA connection.
@@ -81,12 +60,7 @@ struct QueuePair {
   std::uint32_t number = 0;
   std::uint32_t peer_number = 0;  // on a device that the kernel does not name
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(device);
-    NCCL_SKEW_FIELD(port);
-    NCCL_SKEW_FIELD(number);
-    NCCL_SKEW_FIELD(peer_number);
-  }
+  NCCL_SKEW_FIELDS(device, port, number, peer_number)
 };
 
 using NetKinds = Kinds<Nic, NicTraffic, StreamGap, Connection, QueuePair>;

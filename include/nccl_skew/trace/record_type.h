@@ -1,6 +1,6 @@
 // How a kind of record is declared. docs/reference/trace-format.md describes the bytes.
 //
-// `fields` lists a record's members once, for the encoder, the decoder and `dump`. Its order is the format:
+// NCCL_SKEW_FIELDS lists a record's members, for the encoder, the decoder and `dump`. Its order is the format:
 // add members at the end only. Old readers skip what follows the members they know, and new readers keep the
 // default of a member that an old writer left out. The same holds for a list's items. When a type of item first gains
 // a member, `kFieldsInVersion1` says how many it had, since that version gives items no length.
@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "nccl_skew/fields.h"
 #include "nccl_skew/time.h"
 #include "nccl_skew/vocabulary.h"
 
@@ -23,8 +24,6 @@ struct RecordType {
   const char* name;
   Section section;
 };
-
-#define NCCL_SKEW_FIELD(member) visit(#member, self.member)
 
 // A list of record types. Lists are joined with +.
 template <class... Types>

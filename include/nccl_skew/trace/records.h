@@ -16,10 +16,7 @@ struct Setting {
   std::string value;
 
   bool operator==(const Setting&) const = default;
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(name);
-    NCCL_SKEW_FIELD(value);
-  }
+  NCCL_SKEW_FIELDS(name, value)
 };
 
 struct Process {
@@ -41,24 +38,8 @@ struct Process {
   std::string partition;
   std::string pod_namespace;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(host);
-    NCCL_SKEW_FIELD(boot);
-    NCCL_SKEW_FIELD(pid);
-    NCCL_SKEW_FIELD(program);
-    NCCL_SKEW_FIELD(job);
-    NCCL_SKEW_FIELD(restart);
-    NCCL_SKEW_FIELD(launcher_rank);
-    NCCL_SKEW_FIELD(nccl_version);
-    NCCL_SKEW_FIELD(profiler_version);
-    NCCL_SKEW_FIELD(kernel_stamps);
-    NCCL_SKEW_FIELD(external_net);
-    NCCL_SKEW_FIELD(settings);
-    NCCL_SKEW_FIELD(user);
-    NCCL_SKEW_FIELD(account);
-    NCCL_SKEW_FIELD(partition);
-    NCCL_SKEW_FIELD(pod_namespace);
-  }
+  NCCL_SKEW_FIELDS(host, boot, pid, program, job, restart, launcher_rank, nccl_version, profiler_version, kernel_stamps,
+                   external_net, settings, user, account, partition, pod_namespace)
 };
 
 struct Gpu {
@@ -68,12 +49,7 @@ struct Gpu {
   std::string pci;
   Nanos tick_ns = 1024;  // the longest that the timer may stand still
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(index);
-    NCCL_SKEW_FIELD(uuid);
-    NCCL_SKEW_FIELD(pci);
-    NCCL_SKEW_FIELD(tick_ns);
-  }
+  NCCL_SKEW_FIELDS(index, uuid, pci, tick_ns)
 };
 
 struct Communicator {
@@ -88,17 +64,7 @@ struct Communicator {
   RawTime created;
   WallTime created_utc;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(index);
-    NCCL_SKEW_FIELD(id);
-    NCCL_SKEW_FIELD(name);
-    NCCL_SKEW_FIELD(rank);
-    NCCL_SKEW_FIELD(size);
-    NCCL_SKEW_FIELD(nodes);
-    NCCL_SKEW_FIELD(gpu);
-    NCCL_SKEW_FIELD(created);
-    NCCL_SKEW_FIELD(created_utc);
-  }
+  NCCL_SKEW_FIELDS(index, id, name, rank, size, nodes, gpu, created, created_utc)
 };
 
 // It was destroyed or aborted. One that lives until its process ends has none.
@@ -107,10 +73,7 @@ struct CommunicatorEnd {
   std::uint32_t communicator = 0;
   RawTime at;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(communicator);
-    NCCL_SKEW_FIELD(at);
-  }
+  NCCL_SKEW_FIELDS(communicator, at)
 };
 
 // A call that makes a communicator, and that has waited a while for the other ranks. A later record with the same
@@ -127,17 +90,7 @@ struct Rendezvous {
   RawTime failed;  // when the call returned an error, as after an abort
   bool met = false;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(index);
-    NCCL_SKEW_FIELD(id);
-    NCCL_SKEW_FIELD(rank);
-    NCCL_SKEW_FIELD(size);
-    NCCL_SKEW_FIELD(gpu);
-    NCCL_SKEW_FIELD(began);
-    NCCL_SKEW_FIELD(began_utc);
-    NCCL_SKEW_FIELD(failed);
-    NCCL_SKEW_FIELD(met);
-  }
+  NCCL_SKEW_FIELDS(index, id, rank, size, gpu, began, began_utc, failed, met)
 };
 
 // Something that the plugin wants the report to say.
@@ -146,10 +99,7 @@ struct Note {
   RawTime at;
   std::string text;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(at);
-    NCCL_SKEW_FIELD(text);
-  }
+  NCCL_SKEW_FIELDS(at, text)
 };
 
 // Written at every flush. Counts are totals since the process began.
@@ -164,16 +114,8 @@ struct Heartbeat {
   bool closed = false;                   // nothing was left to write: a trace that ends otherwise was cut
   std::uint64_t identity_chunks = 0;     // begun so far, so that a reader finds them by bisection
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(at);
-    NCCL_SKEW_FIELD(operations);
-    NCCL_SKEW_FIELD(dropped_operations);
-    NCCL_SKEW_FIELD(dropped_events);
-    NCCL_SKEW_FIELD(stray_events);
-    NCCL_SKEW_FIELD(hidden_broadcasts);
-    NCCL_SKEW_FIELD(closed);
-    NCCL_SKEW_FIELD(identity_chunks);
-  }
+  NCCL_SKEW_FIELDS(at, operations, dropped_operations, dropped_events, stray_events, hidden_broadcasts, closed,
+                   identity_chunks)
 };
 
 struct ChannelSpan {
@@ -182,11 +124,7 @@ struct ChannelSpan {
   GpuTime stop;
 
   bool operator==(const ChannelSpan&) const = default;
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(channel);
-    NCCL_SKEW_FIELD(start);
-    NCCL_SKEW_FIELD(stop);
-  }
+  NCCL_SKEW_FIELDS(channel, start, stop)
 };
 
 struct KernelPhase {
@@ -196,12 +134,7 @@ struct KernelPhase {
   GpuTime stop;
 
   bool operator==(const KernelPhase&) const = default;
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(channel);
-    NCCL_SKEW_FIELD(phase);
-    NCCL_SKEW_FIELD(start);
-    NCCL_SKEW_FIELD(stop);
-  }
+  NCCL_SKEW_FIELDS(channel, phase, start, stop)
 };
 
 // One rank's part in a collective, a send or a receive. It has a compact encoding of its own.
@@ -239,28 +172,8 @@ struct Operation {
   std::uint16_t weight = 0;       // in a burst, how many operations it stands for; else 0
 
   bool operator==(const Operation&) const = default;
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(serial);
-    NCCL_SKEW_FIELD(communicator);
-    NCCL_SKEW_FIELD(function);
-    NCCL_SKEW_FIELD(sequence);
-    NCCL_SKEW_FIELD(peer);
-    NCCL_SKEW_FIELD(bytes);
-    NCCL_SKEW_FIELD(algorithm);
-    NCCL_SKEW_FIELD(protocol);
-    NCCL_SKEW_FIELD(flags);
-    NCCL_SKEW_FIELD(planned_channels);
-    NCCL_SKEW_FIELD(batch);
-    NCCL_SKEW_FIELD(tag);
-    NCCL_SKEW_FIELD(called);
-    NCCL_SKEW_FIELD(launched);
-    NCCL_SKEW_FIELD(enqueued);
-    NCCL_SKEW_FIELD(seen);
-    NCCL_SKEW_FIELD(channels);
-    NCCL_SKEW_FIELD(phases);
-    NCCL_SKEW_FIELD(cuda_stream);
-    NCCL_SKEW_FIELD(weight);
-  }
+  NCCL_SKEW_FIELDS(serial, communicator, function, sequence, peer, bytes, algorithm, protocol, flags, planned_channels,
+                   batch, tag, called, launched, enqueued, seen, channels, phases, cuda_stream, weight)
 };
 
 // A run of collectives between bursts. They were called, and nothing more is known.
@@ -276,17 +189,7 @@ struct Tally {
   RawTime begin;
   RawTime end;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(communicator);
-    NCCL_SKEW_FIELD(function);
-    NCCL_SKEW_FIELD(sequence);
-    NCCL_SKEW_FIELD(calls);
-    NCCL_SKEW_FIELD(serial);
-    NCCL_SKEW_FIELD(bytes);
-    NCCL_SKEW_FIELD(root);
-    NCCL_SKEW_FIELD(begin);
-    NCCL_SKEW_FIELD(end);
-  }
+  NCCL_SKEW_FIELDS(communicator, function, sequence, calls, serial, bytes, root, begin, end)
 };
 
 // A gap between two calls that was much longer than usual, in a burst or between two.
@@ -297,12 +200,7 @@ struct Pause {
   RawTime end;
   Nanos excess_ns = 0;
 
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(gpu);
-    NCCL_SKEW_FIELD(begin);
-    NCCL_SKEW_FIELD(end);
-    NCCL_SKEW_FIELD(excess_ns);
-  }
+  NCCL_SKEW_FIELDS(gpu, begin, end, excess_ns)
 };
 
 // One message on a network link.
@@ -313,12 +211,7 @@ struct Step {
   RawTime ended;  // a send completed; a receive's data arrived
 
   bool operator==(const Step&) const = default;
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(index);
-    NCCL_SKEW_FIELD(bytes);
-    NCCL_SKEW_FIELD(begun);
-    NCCL_SKEW_FIELD(ended);
-  }
+  NCCL_SKEW_FIELDS(index, bytes, begun, ended)
 };
 
 // An operation's network activity with one peer, on one channel, in one direction.
@@ -335,17 +228,7 @@ struct Transfer {
   std::uint32_t port = 0;   // a send's own, on the transport that can rebind
 
   bool operator==(const Transfer&) const = default;
-  static void fields(auto& self, auto& visit) {
-    NCCL_SKEW_FIELD(operation);
-    NCCL_SKEW_FIELD(owner_pid);
-    NCCL_SKEW_FIELD(peer);
-    NCCL_SKEW_FIELD(channel);
-    NCCL_SKEW_FIELD(send);
-    NCCL_SKEW_FIELD(planned_steps);
-    NCCL_SKEW_FIELD(steps);
-    NCCL_SKEW_FIELD(nic);
-    NCCL_SKEW_FIELD(port);
-  }
+  NCCL_SKEW_FIELDS(operation, owner_pid, peer, channel, send, planned_steps, steps, nic, port)
 };
 
 using CoreKinds =

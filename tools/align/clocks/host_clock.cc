@@ -17,7 +17,7 @@ ClockSource choose_source(const std::vector<ClockSample>& samples, RawTime begin
   for (const ClockSample& sample : samples) {
     if (sample.source == ClockSource::kPhc) times.push_back(sample.before);
   }
-  const auto [first, last] = std::minmax_element(times.begin(), times.end());
+  const auto [first, last] = std::ranges::minmax_element(times);
   const bool covers = times.size() >= 2 && *first - begin < kPhcSilence && end - *last < kPhcSilence;
   return covers ? ClockSource::kPhc : ClockSource::kSystem;
 }
@@ -33,7 +33,7 @@ HostClock::HostClock(const std::vector<ClockSample>& samples, RawTime begin, Raw
     const RawTime middle = sample.before + half;
     all.push_back({middle, wrapping_sub(sample.value.ns, middle.ns), as_real(half) + 1});
   }
-  std::sort(all.begin(), all.end(), [](const Knot& a, const Knot& b) { return a.at < b.at; });
+  std::ranges::sort(all, [](const Knot& a, const Knot& b) { return a.at < b.at; });
   for (const Knot& knot : all) {
     if (knots_.empty() || knot.at - knots_.back().at >= kKnotSpacing) knots_.push_back(knot);
   }
@@ -85,8 +85,7 @@ void HostClock::find_steps() {
 
 HostClock::Reading HostClock::read(RawTime time) const {
   if (knots_.empty()) return {{time.ns}, 0};
-  const auto next =
-      std::partition_point(knots_.begin(), knots_.end(), [&](const Knot& knot) { return knot.at <= time; });
+  const auto next = std::ranges::partition_point(knots_, [&](const Knot& knot) { return knot.at <= time; });
   const bool inside = next != knots_.begin() && next != knots_.end();
   const Knot& before = next == knots_.begin() ? *next : *std::prev(next);
   const Knot& nearest = inside && next->at - time < time - before.at ? *next : before;

@@ -3,6 +3,8 @@
 #include <array>
 #include <optional>
 
+#include "util/lists.h"
+
 namespace nccl_skew {
 namespace {
 
@@ -53,7 +55,7 @@ std::optional<double> smooth_at(const std::vector<Bracket>& brackets, double tim
     return a * (rate * bend - w[3] * w[3]) - b * (w[1] * bend - w[3] * w[2]) + c * (w[1] * w[3] - rate * w[2]);
   };
   const double value = minor(y[0], y[1], y[2]) / minor(w[0], w[1], w[2]);
-  return std::isfinite(value) ? std::optional(value) : std::nullopt;
+  return only_if(std::isfinite(value), value);
 }
 
 // How far above the callbacks the truth lies. Nothing if the brackets are better explained without them.
@@ -88,10 +90,9 @@ Points fit_probed_offset(const std::vector<Bracket>& all, const Points& callback
     if (all[i].offset.upper - all[i].offset.lower <= kWidest) brackets.push_back(all[i]);
   }
   if (brackets.size() < kFewest) return {};
-  std::vector<double> times;
-  for (const Bracket& bracket : brackets) times.push_back(bracket.time);
+  std::vector<double> times = to_vector(brackets, &Bracket::time);
   for (const Point& point : callbacks) times.push_back(point.time);
-  std::sort(times.begin(), times.end());
+  std::ranges::sort(times);
 
   const auto delay = polling_delay(brackets, callbacks);
   Points knots;

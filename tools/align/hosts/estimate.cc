@@ -18,10 +18,7 @@ constexpr double kStampNoise = 500;
 constexpr double kGrossError = 1 * kSecond;
 
 std::vector<double> detrended(std::span<const Point> points, double slope, double middle) {
-  std::vector<double> values;
-  values.reserve(points.size());
-  for (const Point& point : points) values.push_back(point.value - slope * (point.time - middle));
-  return values;
+  return to_vector(points, [&](const Point& point) { return point.value - slope * (point.time - middle); });
 }
 
 // Tukey's resistant line: through the medians of the outer thirds, refined twice.
@@ -46,7 +43,7 @@ struct Level {
 Level level_of(const Series& series, double slope, double middle) {
   std::vector<double> values = detrended(series.points, slope, middle);
   if (series.type != Series::kOneWay) return {median(values), 1.5 * median_deviation(values)};
-  const double least = *std::min_element(values.begin(), values.end());
+  const double least = *std::ranges::min_element(values);
   return {least, quantile(values, 0.25 + 1 / as_real(values.size())) - least};
 }
 
@@ -141,9 +138,7 @@ void keep_cycles(std::vector<Brief>& all) {
 }
 
 std::vector<Brief> gather(Workers& workers, const std::vector<Series>& series, const auto& make_brief) {
-  std::vector<Brief> briefs;
-  for (const Series& one : series) briefs.push_back(make_brief(one));
-  briefs = workers.to_leader(std::move(briefs));
+  std::vector<Brief> briefs = workers.to_leader(to_vector(series, make_brief));
   std::ranges::sort(briefs, {}, &Brief::key);
   keep_cycles(briefs);
   return briefs;
@@ -197,9 +192,8 @@ std::vector<double> fit_hosts(std::vector<Brief> briefs, std::vector<double> pri
 
 std::vector<double> fit_rates(std::vector<Brief> briefs, const std::vector<Line>& priors, double max_rate) {
   for (Brief& brief : briefs) brief.gap.latency_class = -1;
-  std::vector<double> rates;
-  rates.reserve(priors.size());
-  for (const Line& prior : priors) rates.push_back(std::abs(prior.slope) <= max_rate ? prior.slope : 0);
+  std::vector<double> rates =
+      to_vector(priors, [&](const Line& prior) { return std::abs(prior.slope) <= max_rate ? prior.slope : 0; });
   // A rate from noisy edges can be far worse than the clocks' own, so an edge counts only if it could improve on them.
   constexpr double kClockRateError = 10e-6;
   std::erase_if(briefs, [&](const Brief& brief) {
@@ -274,7 +268,7 @@ std::optional<double> find_ack_latency(Workers& workers, const std::vector<Serie
   const bool acknowledged = !latencies.empty() && std::ranges::min(latencies) > kStampNoise &&
                             std::ranges::max(latencies) < threshold::kLongestAck;
   const double latency = workers.broadcast(acknowledged ? std::ranges::max(latencies) : 0);
-  return latency > 0 ? std::optional(latency) : std::nullopt;
+  return only_if(latency > 0, latency);
 }
 
 std::optional<double> find_jump(const std::vector<Series>& exits) {

@@ -19,13 +19,15 @@ void add_option(CLI::App& parser, const Option& option) {
     added = parser.add_option(option.names, **text, option.help);
   } else if (const auto* number = std::get_if<std::optional<double>*>(&option.value)) {
     added = parser.add_option(option.names, **number, option.help)->check(CLI::Range(0.0, 1e9).description(""));
+  } else if (const auto* parse = std::get_if<Parser>(&option.value)) {
+    added = parser.add_option_function<std::string>(option.names, std::bind_front(*parse, option.names), option.help);
   } else if (const auto* whole = std::get_if<int*>(&option.value)) {
     added = parser.add_option_function<std::string>(
         option.names,
         [&option, whole](const std::string& word) {
           **whole = parse_number<int>(word).value_or(0);
           if (**whole < 1 || **whole > option.most)
-            throw UsageError(fmt::format("{} must be a whole number from 1 to {}", option.names, option.most));
+            throw UsageError("{} must be a whole number from 1 to {}", option.names, option.most);
         },
         option.help);
   } else {

@@ -1,5 +1,7 @@
 #include "selection.h"
 
+#include "util/lists.h"
+
 namespace nccl_skew::cli {
 
 std::vector<Option> selection_options(Selection& selection, const std::vector<Option>& others) {
@@ -16,7 +18,7 @@ std::vector<Option> selection_options(Selection& selection, const std::vector<Op
       {"--clock-tolerance", &selection.clock_tolerance, "A clock within this is never a finding (default: 10us)",
        "TIME"},
       threads_option(selection.threads, "Use this many threads")};
-  options.insert(options.end(), others.begin(), others.end());
+  append(options, others);
   return options;
 }
 

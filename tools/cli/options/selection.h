@@ -5,6 +5,7 @@
 
 namespace nccl_skew::cli {
 
+// The values stay text until a command parses them, so that of several MPI processes only one tells of a mistake.
 struct Selection {
   std::vector<std::string> paths;
   std::string job;

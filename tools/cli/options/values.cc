@@ -17,14 +17,14 @@ std::vector<std::pair<std::int64_t, std::int64_t>> parse_ranges(const std::strin
     auto last = first;
     if (rest.starts_with('-')) last = take_number<std::int64_t>(rest = rest.substr(1));
     if (!first || !last || *first < 0 || *last < *first || !rest.empty())
-      throw UsageError(fmt::format("--ranks: \"{}\" is not a rank or a range such as 0-7", item));
+      throw UsageError("--ranks: \"{}\" is not a rank or a range such as 0-7", item);
     ranges.emplace_back(*first, *last);
   }
   return ranges;
 }
 
 Nanos parse_moment(std::string_view option, std::string_view text) {
-  if (text.find_first_of(":/-", 1) == std::string_view::npos || text.find("e-") != std::string_view::npos)
+  if (text.find_first_of(":/-", 1) == std::string_view::npos || contains(text, "e-"))
     return parse_duration(option, text);
   return parse_time(option, text).ns;  // which throws
 }
@@ -34,24 +34,23 @@ void place_utc_window(const Selection& selection, const Job& job, Options& optio
     const std::optional<WallTime> utc = parse_utc(*text);
     if (!utc) continue;
     if (!job.started)
-      throw Error(fmt::format("the files of job {} have no UTC times; give times from its start, such as 90s", job.id));
+      throw Error("the files of job {} have no UTC times; give times from its start, such as 90s", job.id);
     *time = to_nanos(as_real(*utc - job.started) * (1 + job.drift));
   }
   if (options.to < 0 || options.from > options.to)
-    throw Error(fmt::format("that is no time of job {}, which began at {}", job.id, format_utc(job.started)));
+    throw Error("that is no time of job {}, which began at {}", job.id, format_utc(job.started));
 }
 
 }  // namespace
 
 WallTime parse_time(std::string_view option, std::string_view text) {
   if (const auto time = parse_utc(text)) return *time;
-  throw UsageError(
-      fmt::format("{}: \"{}\" is not a UTC time with its year first, such as 2026-03-01T02:10:07Z", option, text));
+  throw UsageError("{}: \"{}\" is not a UTC time with its year first, such as 2026-03-01T02:10:07Z", option, text);
 }
 
 double parse_share(std::string_view option, std::string_view text) {
   if (const auto percent = parse_quantity(text, {{"%", 1}}); percent && *percent <= 100) return *percent / 100;
-  throw UsageError(fmt::format("{}: \"{}\" is not a share such as 5%", option, text));
+  throw UsageError("{}: \"{}\" is not a share such as 5%", option, text);
 }
 
 JobChoice choose_job(const Selection& selection) {
@@ -60,13 +59,12 @@ JobChoice choose_job(const Selection& selection) {
 
 Nanos parse_duration(std::string_view option, std::string_view text) {
   if (const auto duration = parse_span(text)) return *duration;
-  throw UsageError(
-      fmt::format("{}: \"{}\" is not a duration; give a number and a unit, such as 50us, 1.5s or 10m", option, text));
+  throw UsageError("{}: \"{}\" is not a duration; give a number and a unit, such as 50us, 1.5s or 10m", option, text);
 }
 
 double parse_drift(std::string_view option, std::string_view text) {
   if (const auto ppb = parse_quantity(text, {{"", 1}, {"ppb", 1}, {"ppm", 1e3}}); ppb && *ppb <= 1e12) return *ppb;
-  throw UsageError(fmt::format("{}: \"{}\" is not a drift such as 100ppb or 2ppm", option, text));
+  throw UsageError("{}: \"{}\" is not a drift such as 100ppb or 2ppm", option, text);
 }
 
 Options parse_options(const Selection& selection) {
@@ -90,42 +88,39 @@ void choose_members(const Selection& selection, const Job& job, Options& options
       options.ranks.push_back(std::ranges::any_of(
           ranges, [&](const auto& r) { return rank.number >= r.first && rank.number <= r.second; }));
     }
-    if (std::count(options.ranks.begin(), options.ranks.end(), true) == 0)
-      throw Error(fmt::format("--ranks: job {} has none of {}", job.id, selection.ranks));
+    if (!contains(options.ranks, true)) throw Error("--ranks: job {} has none of {}", job.id, selection.ranks);
   }
   for (const std::string& wanted : selection.communicators) {
     options.communicators.resize(job.communicators.size());
     bool found = false;
     for (std::size_t i = 0; i < job.communicators.size(); ++i) {
       const Communicator& one = job.communicators[i];
-      const bool by_id = wanted.size() >= 4 && fmt::format("{:016x}", one.id).starts_with(wanted);
+      const bool by_id = wanted.size() >= 4 && format_id(one.id).starts_with(wanted);
       if (by_id || one.name == wanted || one.description == wanted || one.name.starts_with(wanted + ":") ||
           one.name == "pg " + wanted)
         found = options.communicators[i] = true;
     }
     if (!found)
-      throw Error(fmt::format(
+      throw Error(
           "--comm: job {} has no communicator named {}, or with an id that starts so; `report --all` lists them",
-          job.id, wanted));
+          job.id, wanted);
   }
 }
 
 Limit::Limit(const std::string& text) : text_(text), subject_(text.substr(0, text.find_first_of(">="))) {
-  const auto one_of = [&](std::initializer_list<std::string_view> names) {
-    return std::find(names.begin(), names.end(), subject_) != names.end();
-  };
+  const auto one_of = [&](std::initializer_list<std::string_view> names) { return contains(names, subject_); };
   const bool cause = one_of({"any", "arrival_jitter", "network_jitter", "clock_error", "hang"});
   if (subject_ == text && (cause || subject_ == "incomplete")) return;
   if (subject_ == text || !(cause || one_of({"lost", "wait", "skew", "step"}))) {
     throw UsageError(
-        fmt::format("--fail-on: \"{}\" is not any, a cause, incomplete, CAUSE=SIZE, lost=SHARE, lost=TIME, wait=SHARE, "
-                    "wait=TIME, skew=TIME, step=SHARE or step=TIME",
-                    text));
+        "--fail-on: \"{}\" is not any, a cause, incomplete, CAUSE=SIZE, lost=SHARE, lost=TIME, wait=SHARE, "
+        "wait=TIME, skew=TIME, step=SHARE or step=TIME",
+        text);
   }
   const std::string_view value = std::string_view(text).substr(subject_.size() + 1);
   if (one_of({"lost", "wait", "step"}) && value.ends_with('%')) {
     share_ = parse_quantity(value, {{"%", 1}});
-    if (!share_) throw UsageError(fmt::format("--fail-on: \"{}\" has no percentage", text));
+    if (!share_) throw UsageError("--fail-on: \"{}\" has no percentage", text);
   } else {
     duration_ = parse_duration("--fail-on", value);
   }

@@ -56,7 +56,7 @@ std::string choose_format(const std::string& asked, const std::string& path, boo
   if (!asked.empty()) return asked;
   const std::string ending = lower_case(fs::path(path).extension().string());
   if (ending != ".html" && ending != ".htm") return ending == ".json" ? "json" : "text";
-  if (!has_html) throw UsageError(fmt::format("-o {}: this command writes no HTML; give --format", path));
+  if (!has_html) throw UsageError("-o {}: this command writes no HTML; give --format", path);
   return "html";
 }
 

@@ -145,9 +145,7 @@ std::vector<RecordedJob> Feeds::catalog() {
 }
 
 std::vector<Feed*> Feeds::of(const RecordedJob& recorded) {
-  std::vector<Feed*> feeds;
-  for (const Stream& stream : recorded.streams) feeds.push_back(&all_.at(stream.id));
-  return feeds;
+  return to_vector(recorded.streams, [&](const Stream& stream) { return &all_.at(stream.id); });
 }
 
 void Feeds::give_up_placing(Nanos before) {

@@ -6,6 +6,7 @@
 
 #include "model/report/thresholds.h"
 #include "outputs/words/words.h"
+#include "text/format.h"
 
 namespace nccl_skew::collect {
 namespace {
@@ -69,7 +70,7 @@ std::vector<std::string> FindingLog::update(Report& report, double coverage, Nan
                          ? recurs && now - *entry.standing_since >= threshold::kProbation / (seasoned ? 2 : 1)
                          : recurs || !entry.announced;
     if (due && !entry.active) {
-      std::string line = fmt::format("BEGIN {} ({}): {}.", id, finding.proven ? "proven" : "likely", finding.summary);
+      std::string line = fmt::format("BEGIN {} ({}): {}.", id, confidence_of(finding.proven), finding.summary);
       if (const std::string cost = describe_cost(report, finding); !cost.empty()) line += " " + cost;
       for (const std::string& sentence : finding.context) line += " " + sentence;
       lines.push_back(line + " " + finding.advice);

@@ -12,8 +12,6 @@ constexpr Nanos kSample = 200 * kMillisecond;
 constexpr Nanos kTurn = 100 * kMillisecond;       // of the thread's time, before other jobs have theirs
 constexpr Nanos kChunkSpan = 500 * kMillisecond;  // a record is in a chunk that ends at most this much later
 
-Nanos thread_time() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
-
 std::size_t threads_for(const Job& job, const LiveSettings& settings) {
   return std::clamp<std::size_t>(job.ranks.size() / settings.ranks_per_thread, 1,
                                  std::min(job.hosts.size(), settings.threads));
@@ -107,10 +105,10 @@ bool LiveJob::stride_towards(Nanos target, Nanos oldest) {
   const Nanos next = std::max(std::min(target, start + kStride), position_.value_or(-kMaxTime));
   if (next == position_ && oldest > next + kChunkSpan) return false;
   const Nanos length = next - position_.value_or(next);
-  const Nanos began = thread_time();
+  const Nanos began = thread_cpu();
   analyse_up_to(next);
   position_ = next;
-  cost_ += (as_real(thread_time() - began) / as_real(std::clamp(length, kChunkSpan, kStride)) - cost_) / 4;
+  cost_ += (as_real(thread_cpu() - began) / as_real(std::clamp(length, kChunkSpan, kStride)) - cost_) / 4;
   return true;
 }
 
@@ -120,7 +118,7 @@ bool LiveJob::advance(Nanos now) {
   bool progress = false;
   if (backlog_.calls_for_skimming(now, lag_, cost_))
     skimmed_ = {*position_ + kChunkSpan, *target - kSample};  // up to its start, some ranks have been read already
-  for (const Nanos end = thread_time() + kTurn; thread_time() < end && stride_towards(*target, arrived(now).oldest);)
+  for (const Nanos end = thread_cpu() + kTurn; thread_cpu() < end && stride_towards(*target, arrived(now).oldest);)
     progress = true;
   lag_ = std::max<Nanos>(*target - position_.value_or(*target), 0);
   return progress;

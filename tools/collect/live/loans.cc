@@ -21,8 +21,7 @@ void Feeds::add_claims(const RecordedJob& recorded) {
   for (const Feed* feed : feeds) seniority = std::min(seniority, seniority_of(feed->identity));
   std::set<std::uint64_t> lacking;
   for (const Communicator& communicator : recorded.job.communicators) {
-    if (communicator.forming || communicator.present < std::ssize(communicator.members))
-      lacking.insert(communicator.id);
+    if (communicator.forming || !communicator.is_whole()) lacking.insert(communicator.id);
   }
   for (Feed* feed : feeds) {
     feed->held_by = seniority;

@@ -13,14 +13,9 @@ constexpr Nanos kRespite = 2 * kSecond;
 
 // Work that grows with the job is repeated only so often that it takes a fifth of the thread.
 Nanos paced(const auto& work) {
-  const Nanos before = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  const Nanos before = thread_cpu();
   work();
-  return std::max(kShortestInterval, 5 * (read_clock(CLOCK_THREAD_CPUTIME_ID) - before));
-}
-
-bool is_complete(const Job& job) {
-  return std::ranges::all_of(job.communicators,
-                             [](const Communicator& c) { return c.present == std::ssize(c.members); });
+  return std::max(kShortestInterval, 5 * (thread_cpu() - before));
 }
 
 bool any_of(const std::vector<Feed*>& feeds, const auto& holds) {
@@ -51,7 +46,7 @@ void Monitor::place_feeds(Nanos now) {
   std::vector<RecordedJob> jobs = feeds_.catalog();
   for (auto recorded = jobs.rbegin(); recorded != jobs.rend(); ++recorded) {
     const std::vector<Feed*> feeds = feeds_.of(*recorded);
-    const Nanos patience = is_complete(recorded->job) ? 0 : kAssembly;
+    const Nanos patience = has_unseen_members(recorded->job) ? kAssembly : 0;
     if (!any_of(feeds, [&](const Feed& feed) { return feed.unplaced && now - *feed.unplaced >= patience; })) continue;
     if (!regroup(*recorded, feeds)) start(std::move(*recorded), feeds);
     for (Feed* feed : feeds) feed->unplaced.reset();
@@ -92,8 +87,7 @@ void Monitor::start(RecordedJob recorded, const std::vector<Feed*>& feeds) {
     const std::string name = recorded.job.id.substr(0, 128);
     std::erase_if(jobs_, [&](const Entry& old) { return !old.live && old.id == name; });
     entry.id = name;
-    for (int use = 2; std::ranges::any_of(jobs_, [&](const Entry& e) { return e.id == entry.id; }); ++use)
-      entry.id = fmt::format("{}-{}", name, use);
+    for (int use = 2; contains(jobs_, entry.id, &Entry::id); ++use) entry.id = fmt::format("{}-{}", name, use);
     say(entry, {fmt::format("started, with {} on {}", format_count(recorded.job.ranks.size(), "rank"),
                             format_count(recorded.job.hosts.size(), "host"))});
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "util/error.h"
+#include "util/lists.h"
 
 namespace nccl_skew::collect {
 
@@ -19,8 +20,7 @@ void Keeper::post(Work work) {
 }
 
 void Keeper::deliver(Delivery delivery) {
-  std::size_t bytes = 0;
-  for (const std::string& chunk : delivery.chunks) bytes += chunk.size();
+  const std::size_t bytes = total_of(delivery.chunks, [](const std::string& chunk) { return chunk.size(); });
   waiting_bytes_ += bytes;
   post([this, bytes, delivery = std::move(delivery)]() mutable {
     const auto refuse = [&](const char* refusal, const std::exception& problem) {

@@ -1,7 +1,6 @@
 #include "store.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,6 +12,7 @@
 
 #include "nccl_skew/number.h"
 #include "util/error.h"
+#include "util/lists.h"
 
 namespace nccl_skew::collect {
 namespace {
@@ -47,7 +47,7 @@ Store::Store(const std::string& directory, Retention retention)
   lock_ = FileDescriptor(open((directory_ / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (!lock_) throw cannot("write in", directory);
   if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    throw Error(fmt::format("another collector is using {}", directory));
+    throw Error("another collector is using {}", directory);
   if (created) syncfs(lock_.get());
   sweep();
 }
@@ -65,13 +65,13 @@ std::vector<Store::File> Store::list_files() {
   for (const fs::path& job : list(directory_, whole)) {
     std::error_code error;
     if (job.filename().string().starts_with(kJobPrefix) && fs::is_directory(fs::symlink_status(job, error)))
-      std::ranges::move(list(job, whole), std::back_inserter(paths));
+      append(paths, list(job, whole));
     whole = whole && !error;
   }
   if (whole) last_parts_.clear();
   for (const fs::path& path : paths) {
     const std::string name = path.filename();
-    const auto dots = std::count(name.begin(), name.end(), '.');
+    const auto dots = std::ranges::count(name, '.');
     if (!name.ends_with(kExtension) || (dots != 3 && dots != 4)) continue;
     File file{path};
     fs::path stem = fs::path(file.path).replace_extension();

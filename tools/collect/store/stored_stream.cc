@@ -9,6 +9,7 @@
 #include "nccl_skew/trace/codec.h"
 #include "sources/records/records.h"
 #include "store.h"
+#include "text/format.h"
 #include "util/error.h"
 
 namespace nccl_skew::collect {
@@ -23,8 +24,8 @@ constexpr const char* kStarting = "starting-";
 // A client's words only ever fill in a name: no dot or slash survives.
 std::string tame(std::string_view text) {
   std::string name(text.substr(0, 64));
-  std::replace_if(
-      name.begin(), name.end(), [](unsigned char c) { return c > 127 || (std::isalnum(c) == 0 && c != '-'); }, '_');
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return c > 127 || (std::isalnum(c) == 0 && c != '-'); }, '_');
   return name.empty() ? "_" : name;
 }
 
@@ -40,7 +41,7 @@ std::string stem_for(const fs::path& directory, std::uint64_t stream, std::span<
   std::string job = identity.process.job;
   if (job.empty() && !identity.communicators.empty()) {
     const auto& [index, first] = *identity.communicators.begin();
-    job = (index >= Identity::kFormingIndex ? kStarting : "") + fmt::format("{:016x}", first.id).substr(0, 8);
+    job = (index >= Identity::kFormingIndex ? kStarting : "") + format_id(first.id).substr(0, 8);
   }
   return directory / fmt::format("{}{}/{}.{}.{:016x}", Store::kJobPrefix, tame(job), tame(identity.process.host),
                                  identity.process.pid, stream);

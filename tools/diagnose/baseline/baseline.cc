@@ -31,7 +31,7 @@ void add_communicator(const Report& report, Index index, Facts& facts) {
   const CommunicatorRow& row = report.communicators[index];
   if (row.collectives == 0) return;
   const std::string shape = fmt::format("{} on {}", format_count(communicator.members.size(), "rank"),
-                                        format_count(static_cast<std::uint64_t>(communicator.hosts), "host"));
+                                        format_count(communicator.hosts, "host"));
   facts["communicators"].insert(shape);
   if (!row.algorithm.empty()) facts["algorithm for " + shape].insert(row.algorithm);
   if (!report.links.empty())
@@ -42,9 +42,7 @@ Facts facts_of(const Report& report) {
   const Job& job = report.job;
   Facts facts{{"ranks", {std::to_string(job.ranks.size() + job.missing_ranks.size())}}};
   for (const Rank& rank : job.ranks) {
-    const int version = rank.nccl_version;
-    if (version != 0)
-      facts["NCCL version"].insert(fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100));
+    if (rank.nccl_version != 0) facts["NCCL version"].insert(format_release(rank.nccl_version));
     if (report.sees.settings) facts["net plugin"].insert(rank.external_net ? "loaded" : "none");
   }
   for (const HostRow& host : report.hosts) {

@@ -22,7 +22,7 @@ std::optional<double> claimed_error(const std::optional<trace::SyncStatus>& stat
 // The offset from which a clock stands out from the others. The fewer they are, the likelier it is that they
 // agree by chance, and the further out it has to be.
 double standing_out(std::vector<double> distances, double tolerance) {
-  std::sort(distances.begin(), distances.end());  // the first is the median host's own
+  std::ranges::sort(distances);  // the first is the median host's own
   const std::size_t hosts = distances.size();
   const double usual = distances[std::max<std::size_t>((hosts - 1) / 2, std::min<std::size_t>(hosts - 2, 2))];
   const double factor = usual <= tolerance ? threshold::kClockStandsOut
@@ -57,10 +57,8 @@ void ClockJudge::observe_instant(const Alignment& alignment, const std::vector<I
     return alignment.hosts[host].source != usual_source && is_leap_offset(offset) ? std::copysign(kTaiMinusUtc, offset)
                                                                                   : 0;
   };
-  std::vector<double> offsets;
-  offsets.reserve(present.size());
-  for (const Index host : present)
-    offsets.push_back(as_real(alignment.hosts[host].offsets[instant].estimate) - leap(host));
+  const std::vector<double> offsets = to_vector(
+      present, [&](Index host) { return as_real(alignment.hosts[host].offsets[instant].estimate) - leap(host); });
   const std::size_t middle = median_position(offsets);
   const HostAlignment& median_host = alignment.hosts[present[middle]];
   const double median_offset = offsets[middle];
@@ -202,7 +200,7 @@ Finding ClockJudge::host_finding(Index host, const std::vector<std::vector<Index
                   .size = to_nanos(std::abs(offset)),
                   .false_skew = report.hosts[host].false_skew};
   if (culprit == kNobody) {
-    finding.ranks.insert(finding.ranks.end(), residents[1].begin(), residents[1].end());
+    append(finding.ranks, residents[1]);
     std::ranges::sort(finding.ranks);
   }
   const char* clock = on_phc ? "PHC" : "clock";
@@ -291,7 +289,7 @@ std::string ClockJudge::summary_line(const Report& report) const {
                     : fmt::format("clocks ({} with a PHC, the rest system clocks)", on_phc);
   const double width = widths.empty() ? kInfinity : median(widths);
   if (!std::isfinite(width)) return fmt::format("The hosts' {} could not be bounded against each other.", kind);
-  const auto [least, most] = std::minmax_element(offsets.begin(), offsets.end());
+  const auto [least, most] = std::ranges::minmax_element(offsets);
   const std::string spread = offsets.size() < 2 ? "disagree"
                                                 : fmt::format("differ by {}{}", format_duration(*most - *least),
                                                               offsets.size() < hosts_.size() ? ", findings aside" : "");

@@ -34,8 +34,7 @@ std::string ClockStatuses::reason_for_no_phc() const {
 }
 
 void ClockStatuses::add_warnings(Report& report) const {
-  const bool any_phc =
-      std::ranges::any_of(report.hosts, [](const HostRow& row) { return row.source == trace::ClockSource::kPhc; });
+  const bool any_phc = contains(report.hosts, trace::ClockSource::kPhc, &HostRow::source);
   for (const auto& [state, matter] : phcs_) {
     // Most clusters run on NTP, and many containers are given no PHC. That is part of the one line about clocks.
     const bool ordinary = state == PhcState::kOff || state == PhcState::kAbsent || state == PhcState::kForbidden ||

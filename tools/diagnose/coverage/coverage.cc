@@ -14,7 +14,7 @@ void warn_of_lost_records(const Measurements& measured, Report& report) {
                                    one ? "rank" : "ranks", format_ranges(job.missing_ranks), one ? "is" : "are",
                                    one ? "it" : "them"));
   }
-  warnings.insert(warnings.end(), losses.warnings.begin(), losses.warnings.end());
+  append(warnings, losses.warnings);
   if (losses.dropped_records > 0)
     warnings.push_back(
         fmt::format("the plugin dropped {} to keep up with the job", format_count(losses.dropped_records, "record")));
@@ -51,7 +51,7 @@ void warn_of_gaps(const Losses& losses, Report& report) {
       silence = std::max(silence, wrapping_sub(*status.heard, status.progressed));
   }
   if (silence >= report.options.hang_timeout.value_or(threshold::kIdleOrHung) &&
-      std::ranges::count(report.findings, Cause::kHang, &Finding::cause) == 0) {
+      !contains(report.findings, Cause::kHang, &Finding::cause)) {
     report.warnings.push_back(
         fmt::format("there has been no call for {}, and the last ones fell between bursts of stamps, so the job may be "
                     "idle or hung; {}",

@@ -10,7 +10,7 @@ namespace {
 // A hang has its own finding, and start-up is quiet in any job.
 std::string describe_silence(const Traffic& traffic, const Report& report) {
   const Job& job = report.job;
-  const bool hangs = std::ranges::any_of(report.findings, [](const Finding& f) { return f.cause == Cause::kHang; });
+  const bool hangs = contains(report.findings, Cause::kHang, &Finding::cause);
   if (!report.last_heard || hangs || job.ranks.size() < 2) return {};
   const Nanos begin = job.detail.empty() ? 0 : std::max<Nanos>(job.detail.back().begin, 0);
   const Nanos length = *report.last_heard - begin;

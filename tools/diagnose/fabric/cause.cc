@@ -91,8 +91,7 @@ PortCause find_cause(const Scene& scene, const Case& found, PortBlame::Evidence&
 
 std::string describe_bytes(double bytes) {
   const int power = std::clamp(static_cast<int>(std::log10(std::max(bytes, 1.0) * 1.0006) / 3), 0, 5);
-  return fmt::format("{:.3g} {}", bytes / std::pow(1e3, power),
-                     std::array{"B", "kB", "MB", "GB", "TB", "PB"}.at(static_cast<std::size_t>(power)));
+  return fmt::format("{:.3g} {}", bytes / std::pow(1e3, power), word_for(power, {"B", "kB", "MB", "GB", "TB", "PB"}));
 }
 
 std::string describe_evidence(const PortBlame& port, const Trouble& trouble) {

@@ -20,8 +20,7 @@ void name_switches(const Routes& routes, const std::map<std::string, SwitchRow>&
     if (count == finding.links.size()) shared.push_back(&rows.at(name));
   }
   if (crossings.empty() || !finding.ports.empty()) return;
-  std::stable_sort(shared.begin(), shared.end(),
-                   [](const SwitchRow* a, const SwitchRow* b) { return more_suspect(*a, *b); });
+  std::ranges::stable_sort(shared, [](const SwitchRow* a, const SwitchRow* b) { return more_suspect(*a, *b); });
   const std::string list = list_some(shared, 5, ", ", "", [](const SwitchRow* row) {
     return fmt::format("{} ({} of {} at fault)", row->name, row->slow.size(), format_count(row->links, "link"));
   });
@@ -51,8 +50,8 @@ void group_by_switch(const SwitchTelemetry& telemetry, Report& report) {
     }
   }
   for (Finding& finding : report.findings) name_switches(routes, rows, finding);
-  for (auto& [name, row] : rows) report.switches.push_back(std::move(row));
-  std::stable_sort(report.switches.begin(), report.switches.end(), more_suspect);
+  report.switches = values_of(std::move(rows));
+  std::ranges::stable_sort(report.switches, more_suspect);
 
   const auto unknown = indices(report.job.hosts.size(), [&](Index host) { return routes.leaves_of(host).empty(); });
   if (!unknown.empty()) {

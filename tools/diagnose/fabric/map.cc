@@ -38,7 +38,7 @@ class Drawing {
     std::set<Index> crossed = leaves;
     for (const LinkRow& row : links)
       crossed.insert(routes_.switches_on(row.link).begin(), routes_.switches_on(row.link).end());
-    wanted_.insert(wanted_.end(), crossed.begin(), crossed.end());
+    append(wanted_, crossed);
     const Routes::Distances& heights = routes_.distances_from(leaves);
     FabricMap map;
     std::map<Index, Index> places;

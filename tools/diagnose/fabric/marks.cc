@@ -11,7 +11,7 @@ namespace {
 bool is_default(const std::string& queue) {
   const std::string name = lower_case(queue);
   const std::string number = name.substr(name.find_last_not_of("0123456789") + 1);
-  return name.starts_with("be") || name.find("default") != std::string::npos || parse_number<int>(number) == 0;
+  return name.starts_with("be") || contains(name, "default") || parse_number<int>(number) == 0;
 }
 
 // The two lowest bits are ECN's.

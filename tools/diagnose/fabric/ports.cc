@@ -21,8 +21,8 @@ std::string describe_cause(const PortBlame& port) {
 }
 
 void merge(Finding& into, const Finding& other) {
-  into.links.insert(into.links.end(), other.links.begin(), other.links.end());
-  into.ports.insert(into.ports.end(), other.ports.begin(), other.ports.end());
+  append(into.links, other.links);
+  append(into.ports, other.ports);
   into.begin = std::min(into.begin, other.begin);
   into.end = std::max(into.end, other.end);
   into.wait += other.wait;
@@ -99,7 +99,7 @@ class PortFindings {
     if (finding.kind != Kind::kGroup)
       return std::ranges::any_of(finding.links, [&](const Link& link) { return links.contains(link); });
     const auto within = [&](const Link& link) {
-      return std::ranges::count(finding.ranks, link.from) > 0 && std::ranges::count(finding.ranks, link.to) > 0;
+      return contains(finding.ranks, link.from) && contains(finding.ranks, link.to);
     };
     return finding.begin <= port.end && port.begin <= finding.end && std::ranges::any_of(links, within);
   }
@@ -157,7 +157,7 @@ double coverage_of(const Scene& scene) {
 }  // namespace
 
 void name_ports(const Accounts& accounts, const SwitchTelemetry& telemetry, Report& report) {
-  report.warnings.insert(report.warnings.end(), telemetry.warnings.begin(), telemetry.warnings.end());
+  append(report.warnings, telemetry.warnings);
   if (report.link_series.links.empty()) {
     report.warnings.emplace_back("no switch port can be named, since no network message was timed");
     return;

@@ -13,9 +13,7 @@ namespace {
 std::string bare_name(std::string_view name) { return lower_case(short_name(std::string(name))); }
 
 Index index_in(const std::map<std::string, Index>& known, std::string_view name) {
-  auto found = known.find(lower_case(name));
-  if (found == known.end()) found = known.find(bare_name(name));
-  return found != known.end() ? found->second : kNobody;
+  return value_at(known, lower_case(name)).value_or(value_at(known, bare_name(name)).value_or(kNobody));
 }
 
 // A short name that two share stands for neither.

@@ -42,8 +42,7 @@ Series larger(Series a, const Series& b) {
 }
 
 std::set<std::string> queues_of(const Port& port) {
-  std::set<std::string> queues;
-  for (const Counter& counter : port.counters) queues.insert(counter.queue);
+  std::set<std::string> queues = to_set(port.counters, &Counter::queue);
   queues.erase("");
   return queues;
 }
@@ -158,12 +157,12 @@ Series Scene::bin(const Counter& counter, Nanos clock_error) const {
 }
 
 Series Scene::series(const PortRef& port, Signal signal, const std::string* queue) const {
-  const auto error = clock_errors_.find(port.hop.device);
+  const Nanos error = value_at(clock_errors_, port.hop.device).value_or(0);
   std::map<std::string, Series> by_queue;
   for (const Counter& counter : port.port->counters) {
     if (counter.signal != signal || (queue != nullptr && counter.queue != *queue)) continue;
     Series& own = by_queue.try_emplace(counter.queue, links().bins, kUnknown).first->second;
-    own = larger(std::move(own), bin(counter, error != clock_errors_.end() ? error->second : 0));
+    own = larger(std::move(own), bin(counter, error));
   }
   Series whole(links().bins, kUnknown);
   for (const auto& [name, own] : by_queue) {

@@ -22,7 +22,7 @@ Series watched(const Scene& scene, const PortRef& port, Signal signal) {
 
 std::optional<double> quantile_of(Series series, double share) {
   std::erase_if(series, [](double value) { return std::isnan(value); });
-  return series.empty() ? std::nullopt : std::optional(quantile(series, share));
+  return only_if(!series.empty(), quantile(series, share));
 }
 
 // An idle port says nothing of what is usual under load.
@@ -82,9 +82,7 @@ std::optional<Trouble> examine(const Scene& scene, const PortRef& port, Trouble:
   }
   if (trouble.signals.contains(kPeakDepth)) {
     trouble.depth = mean_of(depths_of(scene, port), trouble.bins).value_or(0);
-    std::vector<double> own;
-    for (const std::size_t bin : trouble.bins) own.push_back(waits[bin]);
-    trouble.queueing = median(own);
+    trouble.queueing = median(to_vector(trouble.bins, [&](std::size_t bin) { return waits[bin]; }));
   } else if (trouble.signals.size() == 1) {
     const double count = sum_of(watched(scene, port, *trouble.signals.begin()), trouble.bins).value_or(0);
     const double octets =

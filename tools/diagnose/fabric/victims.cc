@@ -133,9 +133,7 @@ std::vector<Case> find_victims(const Scene& scene, const std::vector<Trouble>& t
   for (const Finding& finding : report.findings) {
     for (const Link& link : finding.links) named[link] = &finding;
   }
-  std::vector<Case> cases;
-  cases.reserve(troubles.size());
-  for (const Trouble& trouble : troubles) cases.push_back({&trouble});
+  std::vector<Case> cases = to_vector(troubles, [](const Trouble& trouble) { return Case{&trouble}; });
   for (const Scene::Flow& flow : scene.flows()) {
     const Finding* finding = named[flow.link];
     const Slowness slowness(*flow.cells);

@@ -29,7 +29,7 @@ std::vector<Index> minority(std::vector<std::vector<Index>> parties) {
   std::ranges::stable_sort(parties, std::greater(), [](const auto& one) { return one.size(); });
   std::vector<Index> ranks;
   for (std::size_t i = parties.size() > 1 && parties[0].size() > parties[1].size() ? 1 : 0; i < parties.size(); ++i)
-    ranks.insert(ranks.end(), parties[i].begin(), parties[i].end());
+    append(ranks, parties[i]);
   return ranks;
 }
 
@@ -123,7 +123,7 @@ class RootSearch {
     finding.cause = Cause::kHang;
     finding.pattern = Pattern::kOneOff;
     finding.occurrences = 1;
-    finding.begin = std::numeric_limits<Nanos>::max();
+    finding.begin = kMaxTime;
     finding.communicator = graph_.stuck_ops[roots.front().first].communicator;
     gather_victims(finding, roots);
     if (finding.size < timeout_ || finding.stuck.empty()) return;
@@ -133,7 +133,7 @@ class RootSearch {
     sort_unique(finding.ranks);
     sort_unique(finding.links);
     trace_chain(finding);
-    std::ranges::sort(finding.stuck, {}, [](const auto& one) { return one.rank; });
+    std::ranges::sort(finding.stuck, {}, &StuckRank::rank);
     std::vector<const StuckOperation*> stuck_ops;
     std::set<Index> others;
     for (const auto& [stuck_op, waits_for] : roots) {
@@ -201,17 +201,11 @@ class RootSearch {
   void find_mismatches() {
     Finding finding{.kind = Kind::kMismatch, .proven = true};
     std::deque<std::pair<Index, Index>> roots;
-    for (const Index index : unclaimed([](const StuckOperation& stuck_op) { return stuck_op.mismatched(); })) {
+    for (const Index index : unclaimed(std::mem_fn(&StuckOperation::mismatched))) {
       const StuckOperation& stuck_op = graph_.stuck_ops[index];
-      std::vector<std::vector<Index>> parties;
-      if (stuck_op.types.size() > 1) {
-        for (const auto& [type, ranks] : stuck_op.types) parties.push_back(ranks);
-      } else if (stuck_op.sizes.size() > 1) {
-        for (const auto& [size, ranks] : stuck_op.sizes) parties.push_back(ranks);
-      } else {
-        for (const auto& [root, ranks] : stuck_op.roots) parties.push_back(ranks);
-      }
-      for (const Index rank : minority(parties)) finding.ranks.push_back(rank);
+      append(finding.ranks, minority(stuck_op.types.size() > 1   ? values_of(stuck_op.types)
+                                     : stuck_op.sizes.size() > 1 ? values_of(stuck_op.sizes)
+                                                                 : values_of(stuck_op.roots)));
       roots.emplace_back(index, kNobody);
     }
     conclude(std::move(finding), roots);
@@ -278,8 +272,7 @@ class RootSearch {
         const StuckOperation& stuck_op = graph_.stuck_ops[index];
         communicators.insert(stuck_op.communicator);
         functions.insert(stuck_op.function);
-        parties.emplace_back();
-        for (const auto& [rank, entry] : stuck_op.inside) parties.back().push_back(rank);
+        parties.push_back(keys_of(stuck_op.inside));
       }
       const Kind kind = communicators.size() == 1 && functions.size() > 1 ? Kind::kMismatch : Kind::kCycle;
       if (kind == wanted || wanted == Kind::kCycle)
@@ -297,7 +290,7 @@ class RootSearch {
     Finding finding{.kind = kind};
     std::deque<std::pair<Index, Index>> roots;
     for (const Index index : unclaimed(fits)) {
-      for (const auto& [rank, entry] : graph_.stuck_ops[index].inside) finding.ranks.push_back(rank);
+      append(finding.ranks, keys_of(graph_.stuck_ops[index].inside));
       roots.emplace_back(index, kNobody);
     }
     conclude(std::move(finding), roots);
@@ -382,8 +375,7 @@ std::vector<Finding> find_hangs(const Job& job, const Options& options, const st
   std::erase_if(findings, [&](const Finding& finding) {
     return finding.begin > options.to || finding.end < options.from ||
            std::ranges::none_of(finding.stuck, [&](const StuckRank& stuck) {
-             return options.wants_rank(stuck.rank) &&
-                    (options.communicators.empty() || options.communicators[stuck.communicator]);
+             return options.wants_rank(stuck.rank) && options.wants_communicator(stuck.communicator);
            });
   });
   return findings;

@@ -74,14 +74,12 @@ std::optional<std::vector<RankStatus>> infer_unfinished(const Job& job, const st
             is_accounted_for(status, series, sequence))
           continue;
         if (!inferred) inferred = statuses;
-        const auto ended = status.ended.find(communicator);
-        (*inferred)[rank].unfinished.push_back(
-            {.series = series,
-             .sequence = sequence,
-             .started = true,
-             .since = last->second.at,
-             .abandoned = ended != status.ended.end() ? std::optional(ended->second) : std::nullopt,
-             .inferred = true});
+        (*inferred)[rank].unfinished.push_back({.series = series,
+                                                .sequence = sequence,
+                                                .started = true,
+                                                .since = last->second.at,
+                                                .abandoned = value_at(status.ended, communicator),
+                                                .inferred = true});
       }
     }
   }

@@ -58,8 +58,7 @@ class Builder {
     const Index rank = job_.communicators[stuck_op.communicator].member_at(position);
     if (rank == kNobody) return stuck_op.untraced.push_back(position);
     const RankStatus& status = statuses_[rank];
-    const auto open = entries_.find({rank, series, stuck_op.sequence});
-    const Unfinished* entry = open != entries_.end() ? open->second : nullptr;
+    const Unfinished* entry = value_at(entries_, std::tuple(rank, series, stuck_op.sequence)).value_or(nullptr);
     const auto last = status.finished.find(series);
     if (entry == nullptr && last != status.finished.end() && last->second.last.sequence >= stuck_op.sequence) {
       stuck_op.finished_elsewhere = true;

@@ -5,28 +5,16 @@
 namespace nccl_skew {
 namespace {
 
-std::vector<Index> ranks_inside(const StuckOperation& stuck_op) {
-  std::vector<Index> ranks;
-  ranks.reserve(stuck_op.inside.size());
-  for (const auto& [rank, entry] : stuck_op.inside) ranks.push_back(rank);
-  return ranks;
-}
-
-std::string name_operation(const StuckOperation& stuck_op) {
-  return fmt::format("{}:{}", name_of(stuck_op.function), stuck_op.sequence);
-}
-
 std::string place_operation(const Job& job, const StuckOperation& stuck_op) {
   if (const Communicator& own = job.communicators[stuck_op.communicator]; own.forming)
     return fmt::format("the making of a communicator of {} ranks", own.members.size());
-  return fmt::format("{} of communicator {}", name_operation(stuck_op),
+  return fmt::format("{} of communicator {}", operation_name(stuck_op.function, stuck_op.sequence),
                      describe_communicator(job, stuck_op.communicator));
 }
 
 std::string place_ranks(const Job& job, const std::vector<Index>& ranks) {
-  if (job.hosts[job.ranks[ranks.front()].host].made_up) return describe_ranks(job, ranks);
-  std::set<Index> hosts;
-  for (const Index rank : ranks) hosts.insert(job.ranks[rank].host);
+  if (job.host_of(ranks.front()).made_up) return describe_ranks(job, ranks);
+  const std::set<Index> hosts = hosts_with(job, ranks);
   return fmt::format("{} on {}", describe_ranks(job, ranks),
                      hosts.size() == 1 ? job.hosts[*hosts.begin()].name : format_count(hosts.size(), "host"));
 }
@@ -49,8 +37,8 @@ std::string describe_mismatch(const Job& job, const std::vector<const StuckOpera
   if (stuck_op.roots.size() > 1) return disagree("root", stuck_op.roots, "");
   return fmt::format("ranks disagree on the function to call in communicator {}: {}",
                      describe_communicator(job, stuck_op.communicator), list(stuck_ops, [&](const StuckOperation* one) {
-                       return fmt::format("{} called {}", describe_ranks(job, ranks_inside(*one)),
-                                          name_operation(*one));
+                       return fmt::format("{} called {}", describe_ranks(job, keys_of(one->inside)),
+                                          operation_name(one->function, one->sequence));
                      }));
 }
 
@@ -115,7 +103,7 @@ void explain_links(const Job& job, const std::string& operation, Finding& findin
                   operation);
   finding.advice = fmt::format(
       "Check the port state (ibstat), cables and switch ports between {} and {}, and the switches' logs at that time.",
-      job.hosts[job.ranks[link.from].host].name, job.hosts[job.ranks[link.to].host].name);
+      job.host_of(link.from).name, job.host_of(link.to).name);
 }
 
 }  // namespace
@@ -138,7 +126,7 @@ void explain_hang(const Job& job, const std::vector<RankStatus>& statuses,
     case Kind::kCycle:
       finding.summary =
           "ranks wait for each other in a cycle: " + list(stuck_ops, [&](const StuckOperation* one) {
-            return fmt::format("{} in {}", describe_ranks(job, ranks_inside(*one)), place_operation(job, *one));
+            return fmt::format("{} in {}", describe_ranks(job, keys_of(one->inside)), place_operation(job, *one));
           });
       finding.advice =
           "Each of these operations lacks a rank that is inside the next. This is a fault in the program: make all "
@@ -179,8 +167,7 @@ void explain_hang(const Job& job, const std::vector<RankStatus>& statuses,
     default:
       explain_ranks(job, statuses[finding.ranks.front()], operation, finding);
   }
-  const auto waiting = static_cast<std::uint64_t>(
-      std::ranges::count_if(finding.stuck, [](const StuckRank& r) { return r.state == RankState::kStarted; }));
+  const auto waiting = std::ranges::count(finding.stuck, RankState::kStarted, &StuckRank::state);
   finding.summary += "; " + (waiting > 0 ? format_count(waiting, "rank") + " hung" : "nothing moved");
   if (finding.size > 0) finding.summary += " for " + format_duration(finding.size);
   name_sites(job, stuck_ops, finding);

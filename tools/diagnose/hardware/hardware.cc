@@ -46,8 +46,7 @@ class Quoter {
     const bool hang = finding.cause == Cause::kHang;
     const Stretch time{finding.begin - finding.size - slack, finding.end + slack};
     const Stretch window = hang ? Stretch{finding.begin - threshold::kBeforeHang - slack, time.end} : time;
-    std::set<Index> hosts;
-    for (const Index rank : finding.ranks) hosts.insert(job_.ranks[rank].host);
+    std::set<Index> hosts = hosts_with(job_, finding.ranks);
     for (const Link& link : finding.links) hosts.insert({job_.ranks[link.from].host, job_.ranks[link.to].host});
 
     std::vector<std::string> quotes;
@@ -71,7 +70,7 @@ class Quoter {
           fmt::format("There are {} more such readings; `nccl-skew dump` has them.", quotes.size() - kMostQuotes + 1);
       quotes.resize(kMostQuotes);
     }
-    finding.context.insert(finding.context.end(), quotes.begin(), quotes.end());
+    append(finding.context, quotes);
   }
 
   void quote_gpu(Index rank, Stretch window, double typical_mhz, std::vector<std::string>& quotes) const {

@@ -17,7 +17,7 @@ std::string describe_gpu(const Job& job, Index rank) {
 }
 
 std::string advise_on_device(const Job& job, const Finding& finding) {
-  const std::string& host = job.hosts[job.ranks[finding.ranks.front()].host].name;
+  const std::string& host = job.host_of(finding.ranks.front()).name;
   const std::string gpu = finding.ranks.size() == 1 ? describe_gpu(job, finding.ranks.front()) : "its GPUs";
   if (finding.origin == Origin::kGpu)
     return fmt::format("It launched in time: check {} for throttling, errors and other processes (nvidia-smi -q).",
@@ -32,11 +32,11 @@ Finding device_finding(const Job& job, const std::vector<const Suspect*>& suspec
     finding.ranks.push_back(suspect->accounts.front()->subject);
     for (const Account* account : suspect->accounts) waiters = std::max(waiters, account->most_waiters);
   }
-  std::sort(finding.ranks.begin(), finding.ranks.end());
+  std::ranges::sort(finding.ranks);
   finding.kind = suspects.size() == 1 ? Kind::kDevice : Kind::kHost;
-  finding.summary = fmt::format("{} on {} kept {} waiting, {}", describe_ranks(job, finding.ranks),
-                                job.hosts[job.ranks[finding.ranks.front()].host].name, format_count(waiters, "rank"),
-                                describe_size(finding));
+  finding.summary =
+      fmt::format("{} on {} kept {} waiting, {}", describe_ranks(job, finding.ranks),
+                  job.host_of(finding.ranks.front()).name, format_count(waiters, "rank"), describe_size(finding));
   finding.advice = advise_on_device(job, finding);
   finding.host_to_drain = job.ranks[finding.ranks.front()].host;
   return finding;
@@ -50,9 +50,7 @@ void add_device_findings(const Job& job, const std::vector<Suspect>& suspects, s
   std::vector<std::size_t> residents(job.hosts.size());
   for (const Rank& rank : job.ranks) ++residents[rank.host];
   for (auto& [host, late] : by_host) {
-    std::vector<Nanos> sizes;
-    for (const Suspect* suspect : late) sizes.push_back(suspect->outlier.size);
-    const Nanos size = median(sizes);
+    const Nanos size = median(to_vector(late, [](const Suspect* suspect) { return suspect->outlier.size; }));
     auto apart = std::stable_partition(late.begin(), late.end(), [&](const Suspect* s) {
       return s->outlier.size < threshold::kAlikeOnHost * size && size < threshold::kAlikeOnHost * s->outlier.size;
     });
@@ -198,8 +196,7 @@ std::vector<Finding> find_late_ranks(const Attribution& measured, const Report& 
   // doubt.
   std::vector<Suspect> suspects = slow.suspects;
   std::erase_if(suspects, [&](const Suspect& suspect) {
-    Total own = 0;
-    for (const Account* account : suspect.accounts) own += account->wait;
+    const Total own = total_of(suspect.accounts, &Account::wait);
     return !report.sees.holes &&
            measured.ledger().relayed_by(suspect.accounts.front()->subject) > threshold::kMostlyRelayed * own;
   });

@@ -56,7 +56,7 @@ std::optional<Nanos> chores_from(const Suspect& suspect, const Histogram& steps,
        (comes_regularly(occurrences) || host_stalls_at_intervals(suspect.excess.occurrences_from(size / 4)) ||
         (report.between_bursts > 0 && from(Origin::kHost)))) ||
       (pattern == Pattern::kSteady && brief && from(Origin::kHost));
-  return chores ? std::optional(size) : std::nullopt;
+  return only_if(chores, size);
 }
 
 // How many standard errors a normal variable exceeds with this chance, or a little more.
@@ -120,10 +120,7 @@ bool swings_with_batches(const Suspect& suspect, const Speed& speed, double swin
 
 // The standard deviation of a typical rank's steps.
 double usual_swing(const std::vector<Speed>& speeds) {
-  std::vector<double> variances;
-  variances.reserve(speeds.size());
-  for (const Speed& speed : speeds) variances.push_back(speed.moments(Speed::kRole).variance());
-  return std::sqrt(median(variances));
+  return std::sqrt(median(to_vector(speeds, [](const Speed& one) { return one.moments(Speed::kRole).variance(); })));
 }
 
 // It is described by the site at which it loses the most.

@@ -38,7 +38,7 @@ Finding link_finding(const Suspects& suspects, Kind kind, const std::string& sub
     finding.links.push_back(link_of(suspect));
     ranks.insert({link_of(suspect).from, link_of(suspect).to});
   }
-  std::sort(finding.links.begin(), finding.links.end());
+  std::ranges::sort(finding.links);
   finding.ranks.assign(ranks.begin(), ranks.end());
   const bool steady = 2 * std::ranges::count_if(suspects, steadily_slow) > std::ssize(suspects);
   if (!steady && finding.pattern == Pattern::kSteady) finding.pattern = Pattern::kIntermittent;
@@ -128,10 +128,7 @@ std::vector<Suspect> find_evenly_slow(const std::vector<const Account*>& account
   for (const Account* account : accounts) {
     if (const auto link = found.find(account->link); link != found.end()) link->second.accounts.push_back(account);
   }
-  std::vector<Suspect> suspects;
-  suspects.reserve(found.size());
-  for (auto& [link, suspect] : found) suspects.push_back(std::move(suspect));
-  return suspects;
+  return values_of(std::move(found));
 }
 
 // One host must explain them all. A poor estimate of its clock cannot slow both what it sends and what it receives.

@@ -18,9 +18,7 @@ struct Candidate {
 using Pools = std::map<std::uint64_t, std::vector<Candidate>>;
 
 bool within_tolerance(const Suspect& suspect, double tolerance) {
-  std::vector<Nanos> usual;
-  for (const Occurrence& occurrence : suspect.excess.occurrences_from(suspect.outlier.threshold))
-    usual.push_back(occurrence.usual);
+  const auto usual = to_vector(suspect.excess.occurrences_from(suspect.outlier.threshold), &Occurrence::usual);
   return as_real(suspect.outlier.size - threshold::kSmallestExcess) < tolerance * as_real(median(usual));
 }
 
@@ -52,7 +50,7 @@ std::vector<Suspect> examine(const Pools& pools, const Comparison& comparison, b
         find_recurring(contenders, threshold::kFalseAlarmChance / 2 / as_real(tests), comparison.headroom);
     if (allow_gross) {
       const std::vector<Outlier> gross = find_gross(members, neighbours);
-      outliers.insert(outliers.end(), gross.begin(), gross.end());
+      append(outliers, gross);
     }
     for (const Outlier& outlier : outliers) {
       const auto accounts = pool[outlier.member].accounts;
@@ -79,7 +77,7 @@ std::vector<Suspect> find_suspects(std::vector<const Account*> all, const Compar
     if (fresh) continue;
     // The costliest site gives the size and the pattern. The others add their wait.
     if (weight_of(suspect) > weight_of(at->second)) std::swap(suspect, at->second);
-    at->second.accounts.insert(at->second.accounts.end(), suspect.accounts.begin(), suspect.accounts.end());
+    append(at->second.accounts, suspect.accounts);
     at->second.last_elsewhere = std::max(
         {suspect.last_elsewhere, at->second.last_elsewhere, suspect.excess.timing_from(suspect.outlier.threshold).end});
   }
@@ -106,14 +104,11 @@ std::vector<Suspect> find_suspects(std::vector<const Account*> all, const Compar
     at->second.accounts = suspect.accounts;
   }
 
-  std::vector<Suspect> suspects;
-  suspects.reserve(found.size());
-  for (auto& [subject, suspect] : found) suspects.push_back(std::move(suspect));
-  return suspects;
+  return values_of(std::move(found));
 }
 
 Finding summarise(Cause cause, const std::vector<const Suspect*>& suspects) {
-  Finding finding{.cause = cause, .begin = std::numeric_limits<Nanos>::max(), .end = std::numeric_limits<Nanos>::min()};
+  Finding finding{.cause = cause, .begin = kMaxTime, .end = kMinTime};
   std::vector<Nanos> sizes;
   std::map<Origin, int> origins;
   int certainty = 0;

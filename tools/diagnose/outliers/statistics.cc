@@ -58,10 +58,7 @@ Baseline baseline_at(const std::vector<const Histogram*>& members, int bucket) {
 }
 
 std::vector<Nanos> quantiles(const std::vector<const Histogram*>& members, double share) {
-  std::vector<Nanos> found;
-  found.reserve(members.size());
-  for (const Histogram* member : members) found.push_back(member->quantile(share));
-  return found;
+  return to_vector(members, [&](const Histogram* member) { return member->quantile(share); });
 }
 
 // The least that a finding can be. Healthy devices differ a little and always the same way: the faster half shows by
@@ -134,9 +131,7 @@ std::vector<Outlier> find_gross(const std::vector<const Histogram*>& members,
                                 const std::vector<std::uint32_t>& groups) {
   std::vector<Outlier> outliers;
   if (members.size() < 2) return outliers;
-  std::vector<Nanos> maxima;
-  maxima.reserve(members.size());
-  for (const Histogram* member : members) maxima.push_back(member->max());
+  std::vector<Nanos> maxima = to_vector(members, &Histogram::max);
   const Nanos ordinary = median(maxima);
   // The longer the run, the further a heavy tail reaches by chance. This one falls as the square of the size.
   double samples = 0;
@@ -164,8 +159,7 @@ std::vector<Outlier> find_gross(const std::vector<const Histogram*>& members,
     std::vector<std::uint32_t> rivals;
     for (const std::size_t other : descending) {
       if (rivals.size() == 2 || maxima[other] <= maxima[i] / threshold::kGrossFactor) break;
-      const bool known =
-          groups[other] == groups[i] || std::find(rivals.begin(), rivals.end(), groups[other]) != rivals.end();
+      const bool known = groups[other] == groups[i] || contains(rivals, groups[other]);
       if (!known) rivals.push_back(groups[other]);
     }
     if (rivals.size() < 2) outliers.push_back(describe(i, *members[i], Histogram::bucket_of(maxima[i] / 4)));
@@ -183,7 +177,7 @@ std::optional<Outlier> find_second_mode(const Histogram& pooled, double chance) 
     magnitudes.emplace_back(std::abs(bucket.mean()), std::uint64_t{bucket.count});
     nonzero += bucket.count;
   }
-  std::sort(magnitudes.begin(), magnitudes.end());
+  std::ranges::sort(magnitudes);
   Nanos body = 0;
   for (std::uint64_t seen = 0; const auto& [size, count] : magnitudes) {
     if (seen <= nonzero / 3) body = size;

@@ -113,7 +113,7 @@ void price_findings(const Savings& savings, bool overlaps, Report& report) {
       finding.context.emplace_back("Another finding hides most of its cost: mend both to gain.");
   }
   // Slow transfers are the network's, also where no link stands out.
-  if (std::ranges::count(findings, Cause::kNetworkJitter, &Finding::cause) == 0) {
+  if (!contains(findings, Cause::kNetworkJitter, &Finding::cause)) {
     explained += savings.network.likely;
     report.unnamed_network = std::min(savings.network.likely, report.lost.likely);
   }

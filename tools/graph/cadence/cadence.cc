@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "util/lists.h"
+
 namespace nccl_skew {
 namespace {
 
@@ -25,7 +27,7 @@ double irregularity(std::span<const std::size_t> places, std::size_t every) {
   std::vector<std::size_t> distances;
   for (std::size_t i = every; i < places.size(); ++i) distances.push_back(places[i] - places[i - every]);
   const std::size_t usual = quantile(distances, 0.5);
-  return 1 - as_real(std::count(distances.begin(), distances.end(), usual)) / as_real(distances.size());
+  return 1 - as_real(std::ranges::count(distances, usual)) / as_real(distances.size());
 }
 
 std::optional<Candidate> fit(std::span<const Beat> beats, const Sightings& seen) {
@@ -141,8 +143,7 @@ std::optional<Cadence> find_cadence(std::span<const Beat> beats) {
   const auto weight = [&](const Sightings* s) {
     return std::pair(as_real(beats[s->beats.front()].bytes) * as_real(s->beats.size()), s->beats.front());
   };
-  std::sort(lasting.begin(), lasting.end(),
-            [&](const Sightings* a, const Sightings* b) { return weight(a) > weight(b); });
+  std::ranges::sort(lasting, [&](const Sightings* a, const Sightings* b) { return weight(a) > weight(b); });
   lasting.resize(std::min(lasting.size(), kMostCandidates));
 
   // Of those with one period, the one that comes last in a step ends it.

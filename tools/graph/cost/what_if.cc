@@ -88,8 +88,8 @@ std::vector<WhatIf::Scenario> WhatIf::choose(const Totals& totals, bool unseen) 
 Mends WhatIf::assign_lanes(const std::vector<Scenario>& chosen) {
   Mends mends{.ranks = std::vector<Lanes>(sums_->excess.size())};
   for (const Scenario& scenario : chosen) {
-    if (std::ranges::find(lanes_, scenario) != lanes_.end()) continue;
-    const auto stale = [&](const Scenario& held) { return std::ranges::find(chosen, held) == chosen.end(); };
+    if (contains(lanes_, scenario)) continue;
+    const auto stale = [&](const Scenario& held) { return !contains(chosen, held); };
     auto lane = std::ranges::find(lanes_, Scenario{});
     if (lane == lanes_.end()) lane = std::ranges::find_if(lanes_, stale);
     *lane = scenario;
@@ -99,7 +99,7 @@ Mends WhatIf::assign_lanes(const std::vector<Scenario>& chosen) {
     Scenario& scenario = lanes_[lane];
     const auto bit = static_cast<Lanes>(1U << lane);
     // A rank may not be credited twice.
-    if (scenario.subject == nullptr && std::ranges::find(chosen, scenario) == chosen.end()) scenario = {};
+    if (scenario.subject == nullptr && !contains(chosen, scenario)) scenario = {};
     const bool all = scenario.subject == &Savings::everything;
     if (all || scenario.subject == &Savings::network) mends.network |= bit;
     if (all || scenario.subject == &Savings::roles) mends.roles |= bit;

@@ -59,7 +59,7 @@ std::vector<Nanos> downward_times(const Layout& layout, std::span<const Outcome>
 // When each send's data had all come, as far as sampled messages show.
 std::vector<Nanos> receipts(const Layout& layout, std::span<const Outcome> outcomes) {
   std::vector<Nanos> times(outcomes.size(), kMinTime);
-  if (std::ranges::count(layout.operations(), Function::kSendRecv, &Operation::function) == 0) return times;
+  if (!contains(layout.operations(), Function::kSendRecv, &Operation::function)) return times;
   for (const Wire& wire : layout.segment().wires) {
     if (layout.operations()[wire.operation].function == Function::kSendRecv &&
         wire.to == outcomes[wire.operation].back.rank)

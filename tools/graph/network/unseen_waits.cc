@@ -17,7 +17,7 @@ void find_waits_for_unseen(const Layout& layout, std::span<const Outcome> outcom
     if (!layout.owns(operation) || operation.first || outcome.usable != operation.size || operation.mismatched)
       continue;
     const Communicator& communicator = job.communicators[operation.communicator];
-    const bool lacks = !operation.whole && communicator.present < std::ssize(communicator.members);
+    const bool lacks = !operation.whole && !communicator.is_whole();
     if (!lacks && !operation.whole) continue;
     const bool uneven = operation.function == Function::kAllToAll;
     const Index like = transfers.add(

@@ -1,5 +1,7 @@
 #include "prediction.h"
 
+#include "util/lists.h"
+
 namespace nccl_skew {
 namespace {
 
@@ -73,7 +75,7 @@ std::vector<double> prediction_errors(const std::vector<Instance>& instances, Ed
   std::vector<double> all = errors_of(pair_steps(instances), guess, scales);
   // Under a wrong guess the piece before holds nearly the same wait, which would then cancel.
   std::erase_if(scales, [](const Scale& scale) { return scale.back != 0 && !scale.edges; });
-  std::ranges::copy(errors_of(pair_ranks(instances), guess, scales), std::back_inserter(all));
+  append(all, errors_of(pair_ranks(instances), guess, scales));
   return all;
 }
 

@@ -62,7 +62,7 @@ void Programs::learn(ByRank<Chain>& chains) {
   }
   for (auto& [rank, kernels] : workers.to_leader(std::move(parts))) {
     auto& held = lessons_[roles_.of(rank)].samples[rank];
-    if (held.size() < kMostKernels) held.insert(held.end(), kernels.begin(), kernels.end());
+    if (held.size() < kMostKernels) append(held, kernels);
   }
 
   std::vector<std::pair<Index, Program>> learned;
@@ -73,8 +73,7 @@ void Programs::learn(ByRank<Chain>& chains) {
     std::size_t step = of(role).positions().size();
     if (size > lesson.learned_from + lesson.learned_from / 2) {
       lesson.learned_from = size;
-      std::vector<std::vector<KernelNode>> samples;
-      for (const auto& [rank, kernels] : lesson.samples) samples.push_back(kernels);
+      std::vector<std::vector<KernelNode>> samples = values_of(lesson.samples);
       if (Program program = learn_program(samples); !program.positions().empty()) {
         step = program.positions().size();
         learned.emplace_back(role, std::move(program));

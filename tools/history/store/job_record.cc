@@ -6,9 +6,7 @@ namespace nccl_skew::history {
 
 JobRecord record_of(const Report& report) {
   const Job& job = report.job;
-  const auto share = [&](const LostTime& lost) {
-    return report.priced() ? std::optional(report.share_lost(lost.likely)) : std::nullopt;
-  };
+  const auto share = [&](const LostTime& lost) { return only_if(report.priced(), report.share_lost(lost.likely)); };
   JobRecord record{
       .id = job.id,
       .submitter = job.submitter,

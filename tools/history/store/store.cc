@@ -206,18 +206,12 @@ Files Store::files() {
 }
 
 std::vector<std::string> Store::files_of(std::int64_t job) {
-  std::vector<std::string> paths;
-  database_->query(
-      "SELECT path FROM files WHERE job = ?", [&](Row row) { paths.push_back(row.text(0)); }, job);
-  return paths;
+  return database_->texts("SELECT path FROM files WHERE job = ?", job);
 }
 
 std::vector<std::string> Store::files_of_namesakes(const std::string& id) {
-  std::vector<std::string> paths;
-  database_->query(
-      "SELECT path FROM files WHERE job IN (SELECT job FROM jobs WHERE id = ?1 OR instr(id, ?1 || '-') = 1)",
-      [&](Row row) { paths.push_back(row.text(0)); }, id);
-  return paths;
+  return database_->texts(
+      "SELECT path FROM files WHERE job IN (SELECT job FROM jobs WHERE id = ?1 OR instr(id, ?1 || '-') = 1)", id);
 }
 
 void Store::note_files(const Files& of_no_job, const std::vector<std::string>& gone) {

@@ -67,7 +67,7 @@ class Store {
   std::string remember(std::string_view version, const std::function<std::string()>& make);
 
  private:
-  Error error(std::string_view why) const { return Error(fmt::format("{}: {}", path_, why)); }
+  Error error(std::string_view why) const { return Error("{}: {}", path_, why); }
   void open(bool on_disk);
   void prepare();
   void insert_parts(std::int64_t number, const JobRecord& job);

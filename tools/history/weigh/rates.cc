@@ -45,8 +45,7 @@ Rates::Tally Rates::elsewhere(const Allocation& allocation, std::int64_t subject
   const auto [own, fresh] = by_host_.try_emplace(host);
   if (fresh && !suspects_.contains(host)) count(allocations_.at(host), own->second);
   const auto in = [&](const Tallies& tallies) {
-    const auto found = tallies.find({allocation.user(), subject});
-    return found != tallies.end() ? found->second : Tally{};
+    return value_at(tallies, Tallies::key_type(allocation.user(), subject)).value_or(Tally{});
   };
   return {in(all_).seen - in(own->second).seen, in(all_).at_fault - in(own->second).at_fault};
 }

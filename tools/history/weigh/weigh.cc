@@ -164,7 +164,7 @@ class Weighing {
       if (!installed_.contains(&sightings)) continue;
       std::vector<double> slowness;
       for (const auto& [allocation, gpu] : sightings) {
-        if (gpu->slowness && std::ranges::count(code_faults, allocation->user(), &health::CodeFault::user) == 0)
+        if (gpu->slowness && !contains(code_faults, allocation->user(), &health::CodeFault::user))
           slowness.push_back(*gpu->slowness);
       }
       const GpuRecord& gpu = *sightings.back().gpu;
@@ -200,7 +200,7 @@ class Weighing {
       late = gpu->late != Origin::kNone ? gpu : late;
     record.contradicted = std::ranges::any_of(allocations, [&](const Allocation& allocation) {
       return allocation.job->judged && allocation.fault() == nullptr &&
-             (late == nullptr || std::ranges::count(allocation.gpus, late->pci, &GpuRecord::pci) > 0);
+             (late == nullptr || contains(allocation.gpus, late->pci, &GpuRecord::pci));
     });
     if (last == allocations.rend() || last->fault()->cause != Cause::kArrivalJitter) return;
     for (const health::CodeFault& fault : code_faults) {

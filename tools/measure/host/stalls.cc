@@ -7,11 +7,7 @@ namespace {
 int octave_of(Nanos size) { return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(size))); }
 
 HostTime usual_of(const std::vector<HostTime>& peers) {
-  const auto median_of = [&](auto part) {
-    std::vector<Nanos> values;
-    for (const HostTime& peer : peers) values.push_back(part(peer));
-    return median(std::move(values));
-  };
+  const auto median_of = [&](auto part) { return median(to_vector(peers, part)); };
   HostTime usual;
   // Throttling is the whole cgroup's, so peers see the same.
   for (const int part : {HostTime::kQueued, HostTime::kIo, HostTime::kMajorFaults, HostTime::kMinorFaults})
@@ -77,7 +73,7 @@ std::vector<std::vector<HostTime>> Stalls::gather_peers(const Layout& layout, Gr
     if (timeline != nullptr && since())
       peers[timed.operation].push_back(timeline->during(since(), launch_time(*timed.call)));
   });
-  layout.agree(peers, [](auto& into, const auto& more) { into.insert(into.end(), more.begin(), more.end()); });
+  layout.agree(peers, [](auto& into, const auto& more) { append(into, more); });
   return peers;
 }
 

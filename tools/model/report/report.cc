@@ -1,58 +1,51 @@
 #include "report.h"
 
 namespace nccl_skew {
-namespace {
 
-template <class Enum>
-const char* pick(Enum value, std::initializer_list<const char*> names) {
-  return names.begin()[static_cast<std::size_t>(value)];
+const char* name_of(Cause cause) {
+  return word_for(cause, {"arrival_jitter", "network_jitter", "clock_error", "hang"});
 }
-
-}  // namespace
-
-const char* name_of(Cause cause) { return pick(cause, {"arrival_jitter", "network_jitter", "clock_error", "hang"}); }
-const char* name_of(Origin origin) { return pick(origin, {"", "host", "gpu", "unknown"}); }
+const char* name_of(Origin origin) { return word_for(origin, {"", "host", "gpu", "unknown"}); }
 const char* name_of(HostCause cause) {
-  return pick(cause, {"", "cpu_contention", "cpu_throttled", "io", "gc", "data_loader", "own_code", "unknown"});
+  return word_for(cause, {"", "cpu_contention", "cpu_throttled", "io", "gc", "data_loader", "own_code", "unknown"});
 }
-const char* name_of(Pattern pattern) { return pick(pattern, {"steady", "periodic", "intermittent", "one_off"}); }
+const char* name_of(Pattern pattern) { return word_for(pattern, {"steady", "periodic", "intermittent", "one_off"}); }
 const char* name_of(Kind kind) {
-  return pick(kind, {"device",
-                     "host",
-                     "role",
-                     "moving",
-                     "link",
-                     "nic",
-                     "shared_path",
-                     "group",
-                     "offset",
-                     "step",
-                     "drift",
-                     "timescale",
-                     "rogue_grandmaster",
-                     "delay_attack",
-                     "gone",
-                     "never_called",
-                     "not_started",
-                     "cycle",
-                     "mismatch",
-                     "untraced",
-                     "never_joined"});
+  return word_for(kind, {"device",
+                         "host",
+                         "role",
+                         "moving",
+                         "link",
+                         "nic",
+                         "shared_path",
+                         "group",
+                         "offset",
+                         "step",
+                         "drift",
+                         "timescale",
+                         "rogue_grandmaster",
+                         "delay_attack",
+                         "gone",
+                         "never_called",
+                         "not_started",
+                         "cycle",
+                         "mismatch",
+                         "untraced",
+                         "never_joined"});
 }
-const char* name_of(RankState state) { return pick(state, {"gone", "never_called", "not_started", "started"}); }
+const char* name_of(RankState state) { return word_for(state, {"gone", "never_called", "not_started", "started"}); }
 const char* name_of(Flaw flaw) {
-  return pick(flaw, {"", "unstamped", "unfinished", "zero", "stop_before_start", "ring_overrun", "misplaced", "acausal",
-                     "after_send_to_self"});
+  return word_for(flaw, {"", "unstamped", "unfinished", "zero", "stop_before_start", "ring_overrun", "misplaced",
+                         "acausal", "after_send_to_self"});
 }
 
 const char* name_of(PortCause cause) {
-  return std::array{"ecmp_collision", "noisy_neighbour", "microburst", "oversubscribed",
-                    "congestion",     "paused",          "bad_cable",  "lossy_port"}
-      .at(static_cast<std::size_t>(cause));
+  return word_for(cause, {"ecmp_collision", "noisy_neighbour", "microburst", "oversubscribed", "congestion", "paused",
+                          "bad_cable", "lossy_port"});
 }
 
 WallTime Report::utc_at(Nanos time) const {
-  const auto after = std::partition_point(utc.begin(), utc.end(), [&](const UtcMark& m) { return m.time <= time; });
+  const auto after = std::ranges::partition_point(utc, [&](const UtcMark& m) { return m.time <= time; });
   if (utc.empty()) return job.started ? job.started + time : WallTime{};
   const UtcMark& mark = after == utc.begin() ? *after : after[-1];
   return mark.utc + (time - mark.time);
@@ -67,7 +60,7 @@ Nanos Report::covered() const {
 }
 
 const LinkRow* Report::find_link(const Link& link) const {
-  const auto row = std::partition_point(links.begin(), links.end(), [&](const LinkRow& r) { return r.link < link; });
+  const auto row = std::ranges::partition_point(links, [&](const LinkRow& r) { return r.link < link; });
   return row != links.end() && row->link == link ? &*row : nullptr;
 }
 
@@ -80,8 +73,7 @@ double Report::gpu_hours_lost(double time) const {
 }
 
 double Report::share_of_run(Total wait) const {
-  const auto gpus =
-      options.ranks.empty() ? std::ssize(job.ranks) : std::count(options.ranks.begin(), options.ranks.end(), true);
+  const auto gpus = options.ranks.empty() ? std::ssize(job.ranks) : std::ranges::count(options.ranks, true);
   const double time = as_real(gpus) * as_real(covered() + hung);
   return time > 0 ? as_real(wait) / time : 0;
 }

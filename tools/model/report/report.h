@@ -24,8 +24,8 @@ struct Options {
   std::optional<double> price_per_gpu_hour;
   std::optional<Nanos> hang_timeout;  // else it is chosen from the job's own longest wait
   // The times choose what is analysed, and the ranks and communicators what is shown. Clocks are aligned on everything.
-  Nanos from = std::numeric_limits<Nanos>::min();
-  Nanos to = std::numeric_limits<Nanos>::max();
+  Nanos from = kMinTime;
+  Nanos to = kMaxTime;
   std::vector<bool> ranks;  // by index; empty chooses all
   std::vector<bool> communicators;
   std::vector<Stretch> stretches;                // empty chooses all

@@ -17,8 +17,7 @@ std::vector<const JobRecord*> by_cost(const std::vector<JobRecord>& jobs) {
 
 void write_text(std::ostream& out, const std::vector<JobRecord>& jobs, bool everything) {
   constexpr std::size_t kMostJobs = 12;
-  double lost = 0;
-  for (const JobRecord& job : jobs) lost += job.gpu_hours;
+  const double lost = total_of(jobs, &JobRecord::gpu_hours);
   write_paragraph(out, "", fmt::format("{} lost {} GPU-hours.", format_count(jobs.size(), "job"), format_hours(lost)));
   std::vector<const JobRecord*> shown = by_cost(jobs);
   if (!everything) shown.resize(std::min(shown.size(), kMostJobs));
@@ -52,19 +51,19 @@ void write_json(std::ostream& out, const std::vector<JobRecord>& jobs) {
     json.objects("jobs", by_cost(jobs), [&](const JobRecord* job) {
       json.field("id", job->id);
       write_submitter(json, job->submitter);
-      json.field("started_utc_ns", job->started ? std::optional(job->started.ns) : std::nullopt);
-      json.field("ended_utc_ns", job->started ? std::optional(job->ended.ns) : std::nullopt);
+      json.field("started_utc_ns", job->started);
+      json.field("ended_utc_ns", only_if(bool(job->started), job->ended.ns));
       json.field("ranks", job->ranks);
       json.field("hosts", job->hosts);
       json.field("collectives", job->collectives);
       json.field("lost_share", job->lost_share);
-      json.field("gpu_hours", job->lost_share ? std::optional(job->gpu_hours) : std::nullopt);
+      json.field("gpu_hours", only_if(bool(job->lost_share), job->gpu_hours));
       json.objects("findings", job->findings, [&](const history::FindingRecord& finding) {
         json.field("id", finding.id);
         json.field("cause", finding.cause);
-        json.field("confidence", finding.proven ? "proven" : "likely");
+        json.field("confidence", confidence_of(finding.proven));
         json.field("lost_share", finding.lost_share);
-        json.field("gpu_hours", finding.lost_share ? std::optional(finding.gpu_hours) : std::nullopt);
+        json.field("gpu_hours", only_if(bool(finding.lost_share), finding.gpu_hours));
         json.field("summary", finding.summary);
       });
     });

@@ -49,9 +49,9 @@ void write_jobs(JsonWriter& json, const std::vector<JobRecord>& jobs,
     json.field("started", job->started ? format_utc(job->started).substr(0, 16) : "");
     json.field("ranks", job->ranks);
     json.field("lost", job->lost_share);
-    json.field("hours", job->lost_share ? std::optional(job->gpu_hours) : std::nullopt);
+    json.field("hours", only_if(bool(job->lost_share), job->gpu_hours));
     write_sentence(json, "finding", job->findings.empty() ? "" : job->findings.front().summary);
-    json.text_or_null("page", pages.contains(job->number) ? pages.at(job->number) : "");
+    json.text_or_null("page", value_at(pages, job->number).value_or(""));
   });
 }
 
@@ -70,7 +70,7 @@ void write_hosts(JsonWriter& json, const std::vector<JobRecord>& jobs, const hea
   });
   json.objects("hosts", at_most(hosts, kMostHosts), [&](const health::HostHealth* host) {
     write_name(json, "name", host->evidence.name);
-    json.field("status", name_of(host->status));
+    json.field("status", host->status);
     json.field("drain", host->drain);
     html::write_sentences(json, "reasons",
                           host->status >= health::Status::kProbation ? host->reasons : std::vector<std::string>());
@@ -94,18 +94,15 @@ void write_page(std::ostream& out, const std::vector<JobRecord>& jobs, const hea
   health::write_scontrol(commands, health);
   std::vector<std::string> remarks = health.warnings;
   for (const health::CodeFault& fault : health.code_faults) remarks.push_back(describe(fault));
-  html::write_page(
-      out, {"nccl-skew: the cluster", text.str(), {"cluster.js"}, [&](JsonWriter& json) {
-              json.field("jobCount", jobs.size());
-              json.field("hostCount", health.hosts.size());
-              json.field("hours", std::accumulate(jobs.begin(), jobs.end(), 0.0, [](double sum, const JobRecord& job) {
-                           return sum + job.gpu_hours;
-                         }));
-              json.field("commands", commands.str());
-              html::write_sentences(json, "remarks", remarks);
-              write_jobs(json, jobs, pages);
-              write_hosts(json, jobs, health);
-            }});
+  html::write_page(out, {"nccl-skew: the cluster", text.str(), {"cluster.js"}, [&](JsonWriter& json) {
+                           json.field("jobCount", jobs.size());
+                           json.field("hostCount", health.hosts.size());
+                           json.field("hours", total_of(jobs, &JobRecord::gpu_hours));
+                           json.field("commands", commands.str());
+                           html::write_sentences(json, "remarks", remarks);
+                           write_jobs(json, jobs, pages);
+                           write_hosts(json, jobs, health);
+                         }});
 }
 
 }  // namespace nccl_skew::cluster

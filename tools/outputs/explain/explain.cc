@@ -18,7 +18,7 @@ void Explanation::observe(const Segment& segment, const Alignment& alignment) {
     chosen_ = operation;
     wait_ = waits.total();
     errors_.clear();
-    first_arrival_ = std::numeric_limits<Nanos>::max();
+    first_arrival_ = kMaxTime;
     for (const Call& call : operation.calls) {
       errors_.push_back(alignment.ranks[call.rank].error);
       first_arrival_ = std::min(first_arrival_, call.usable() ? call.arrival : operation.seen);
@@ -50,7 +50,7 @@ void Explanation::write_text(std::ostream& out, const Job& job) const {
   Table table{{"rank", "host", "arrived", "bound", "wait", "transfer", "waited on", "root", "cause"}};
   for (std::size_t i = 0; i < operation.calls.size(); ++i) {
     const Call& call = operation.calls[i];
-    std::vector<std::string> row{rank(call.rank), job.hosts[job.ranks[call.rank].host].name, name_of(call.flaw)};
+    std::vector<std::string> row{rank(call.rank), job.host_of(call.rank).name, name_of(call.flaw)};
     if (call.usable()) {
       row.back() = "+" + format_duration(call.arrival - first_arrival_);
       row.insert(row.end(),
@@ -68,16 +68,16 @@ void Explanation::write_text(std::ostream& out, const Job& job) const {
 void Explanation::write_json(std::ostream& out, const Job& job) const {
   const Operation& operation = chosen();
   write_document(out, 2, [&](JsonWriter& json) {
-    json.field("function", name_of(operation.function));
+    json.field("function", operation.function);
     json.field("sequence", operation.sequence);
-    json.field("communicator", fmt::format("{:016x}", job.communicators[operation.communicator].id));
+    json.field("communicator", format_id(job.communicators[operation.communicator].id));
     json.objects("ranks", operation.calls, [&](const Call& call) {
       json.field("rank", job.ranks[call.rank].number);
       json.text_or_null("set_aside", name_of(call.flaw));
       if (!call.usable()) return;
       json.field("arrival_ns", call.arrival);
       json.field("wait_ns", call.release - call.arrival);
-      json.field("transfer_ns", call.true_stop ? std::optional(call.leave - call.release) : std::nullopt);
+      json.field("transfer_ns", only_if(call.true_stop, call.leave - call.release));
       json.field("waited_on", rank_number(job, call.blame.waited_for));
       json.field("root", rank_number(job, call.blame.culprit));
       json.text_or_null("cause", main_cause(call.blame));

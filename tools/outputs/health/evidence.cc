@@ -14,8 +14,7 @@ namespace {
 
 void add_faults(const Report& report, std::vector<HostEvidence>& hosts) {
   for (const Finding& finding : report.findings) {
-    std::set<Index> named;
-    for (const Index rank : finding.ranks) named.insert(report.job.ranks[rank].host);
+    const std::set<Index> named = hosts_with(report.job, finding.ranks);
     Fault fault{finding_id(report.job, finding),       finding.cause,   finding.size,
                 may_follow_hosts(report.job, finding), finding.summary, report.utc_at(report.end + report.hung)};
     fault.gpu_hours = report.gpu_hours_lost(finding.lost.likely) / as_real(std::max<std::size_t>(named.size(), 1));
@@ -40,9 +39,7 @@ void bound_reference(Index reference, std::vector<HostEvidence>& hosts) {
 
 }  // namespace
 
-const char* name_of(Follows follows) {
-  return std::array{"", "gpu", "host", "rank", "user"}.at(static_cast<std::size_t>(follows));
-}
+const char* name_of(Follows follows) { return word_for(follows, {"", "gpu", "host", "rank", "user"}); }
 
 std::string host_name(const Job& job, Index host) {
   const std::string& name = job.hosts[host].name;
@@ -115,16 +112,14 @@ Evidence gather(const Report& report, const std::string& job_id) {
 
 // Jobs that share a host at the same time each have their say, so that a quiet one does not hide the other's fault.
 void Evidence::update(Evidence newer) {
-  std::set<std::string> renewed;
-  for (const HostEvidence& host : newer.hosts) renewed.insert(host.name);
+  const std::set<std::string> renewed = to_set(newer.hosts, &HostEvidence::name);
   const auto ends = [](const LinkEvidence& l) { return std::tuple(l.from_host, l.to_host, l.from_rank, l.to_rank); };
-  std::set<std::invoke_result_t<decltype(ends), LinkEvidence>> measured;
-  for (const LinkEvidence& link : newer.links) measured.insert(ends(link));
+  const auto measured = to_set(newer.links, ends);
   std::erase_if(links, [&](const LinkEvidence& link) {
     return measured.contains(ends(link)) ||
            (link.at < newer.began && renewed.contains(link.from_host) && renewed.contains(link.to_host));
   });
-  links.insert(links.end(), newer.links.begin(), newer.links.end());
+  append(links, newer.links);
 
   std::map<std::string, HostEvidence> by_name;
   for (HostEvidence& host : hosts) by_name[host.name] = std::move(host);
@@ -133,7 +128,7 @@ void Evidence::update(Evidence newer) {
     host.record = known.record;
     const bool concurrent = known.at && known.at >= newer.began;
     for (const Fault& fault : known.faults) {
-      const bool repeated = known.job == host.job && std::ranges::count(host.faults, fault.id, &Fault::id) > 0;
+      const bool repeated = known.job == host.job && contains(host.faults, fault.id, &Fault::id);
       if (fault.at >= newer.began && !repeated) host.faults.push_back(fault);
     }
     if (concurrent && known.compared && !host.compared) {
@@ -142,8 +137,7 @@ void Evidence::update(Evidence newer) {
       known = std::move(host);
     }
   }
-  hosts.clear();
-  for (auto& [name, host] : by_name) hosts.push_back(std::move(host));
+  hosts = values_of(std::move(by_name));
 }
 
 std::string encode(Evidence evidence) {

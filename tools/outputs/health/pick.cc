@@ -13,8 +13,7 @@ void pick(Health& health, std::size_t count) {
     return host.status == Status::kExcluded || host.evidence.made_up || !is_plain_name(host.evidence.name);
   });
   if (hosts.size() < count)
-    throw Error(
-        fmt::format("--pick {}: only {} are known and not excluded", count, format_count(hosts.size(), "host")));
+    throw Error("--pick {}: only {} are known and not excluded", count, format_count(hosts.size(), "host"));
   // What was not measured counts as at its limit.
   const auto merit = [](const HostHealth& host) {
     constexpr int kAtLimit = 50;

@@ -19,20 +19,18 @@ std::string end_of(const std::string& host, std::int64_t rank, const std::string
 }
 
 void write_mark(JsonWriter& json, const Mark& mark, const char* value) {
-  json.field("verdict", name_of(mark.verdict));
+  json.field("verdict", mark.verdict);
   json.field("score", mark.score);
   json.field(value, mark.value);
 }
 
 void write_clock(JsonWriter& json, const HostHealth& host) {
   const HostEvidence& seen = host.evidence;
-  const auto bound = [&](double value) {
-    return seen.compared && std::isfinite(value) ? std::optional(to_nanos(value)) : std::nullopt;
-  };
+  const auto bound = [&](double value) { return only_if(seen.compared && std::isfinite(value), to_nanos(value)); };
   write_mark(json, host.clock, "error_ns");
   json.text_or_null("basis", host.clock_basis);
   json.key("offset_ns").object([&] {
-    json.field("estimate", seen.compared ? std::optional(seen.offset) : std::nullopt);
+    json.field("estimate", only_if(seen.compared, seen.offset));
     json.field("lower", bound(seen.bounds.lower));
     json.field("upper", bound(seen.bounds.upper));
   });
@@ -42,7 +40,7 @@ void write_clock(JsonWriter& json, const HostHealth& host) {
 
 void write_host(JsonWriter& json, const HostHealth& host) {
   json.field("host", host.evidence.name);
-  json.field("status", name_of(host.status));
+  json.field("status", host.status);
   json.values("reasons", host.reasons);
   json.text_or_null("job", host.evidence.job);
   json.text_or_null("seen", host.evidence.at ? format_utc(host.evidence.at) : "");
@@ -170,7 +168,7 @@ void write_json(std::ostream& out, const Health& health) {
     });
     json.objects("code_faults", health.code_faults, [&](const CodeFault& fault) {
       json.text_or_null("user", fault.user);
-      json.field("rank", fault.rank >= 0 ? std::optional(fault.rank) : std::nullopt);
+      json.field("rank", only_if(fault.rank >= 0, fault.rank));
       json.field("jobs_seen", fault.jobs_seen);
       json.field("jobs_at_fault", fault.jobs_at_fault);
     });

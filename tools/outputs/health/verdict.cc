@@ -187,9 +187,7 @@ void conclude(HostHealth& host) {
 
 Hosts select(Hosts all, const std::vector<std::string>& wanted) {
   if (wanted.empty()) return all;
-  std::vector<std::string> names;
-  for (const auto& [name, host] : all) names.push_back(name);
-  const HostNames known(names);
+  const HostNames known(keys_of(all));
   Hosts chosen;
   for (const std::string& name : wanted) {
     chosen[name] = all[known.spelling_of(name)];
@@ -200,11 +198,9 @@ Hosts select(Hosts all, const std::vector<std::string>& wanted) {
 
 }  // namespace
 
-const char* name_of(Verdict verdict) {
-  return std::array{"unknown", "within", "outside"}.at(static_cast<std::size_t>(verdict));
-}
+const char* name_of(Verdict verdict) { return word_for(verdict, {"unknown", "within", "outside"}); }
 const char* name_of(Status status) {
-  return std::array{"healthy", "unknown", "probation", "outside", "excluded"}.at(static_cast<std::size_t>(status));
+  return word_for(status, {"healthy", "unknown", "probation", "outside", "excluded"});
 }
 
 std::string describe(const TrackRecord& record) {

@@ -62,7 +62,7 @@ std::size_t HeatMap::column_at(Nanos time) {
 
 void HeatMap::add(const Operation& operation, const Alignment& alignment) {
   const auto& calls = operation.calls;
-  const bool usable = std::ranges::all_of(calls, [](const Call& v) { return v.usable(); });
+  const bool usable = std::ranges::all_of(calls, &Call::usable);
   if (operation.first || operation.mismatched || calls.size() < 2 || !usable) return;
   std::array<std::vector<double>, 2> arrivals;
   for (const Call& call : calls) {
@@ -90,9 +90,7 @@ void HeatMap::write(JsonWriter& json, Nanos step) const {
   while (grid.columns.size() > kMaxColumns / 2 || grid.columns.size() * rows_ > kMaxCells || gappy()) grid.widen();
 
   // A last column that has only just begun would show a part of a step as if it were typical.
-  const auto arrivals = [](const Column& column) {
-    return std::accumulate(column.begin(), column.end(), 0.0, [](double sum, const Cell& c) { return sum + c.count; });
-  };
+  const auto arrivals = [](const Column& column) { return total_of(column, [](Cell c) { return as_real(c.count); }); };
   if (auto& all = grid.columns; all.size() > 1 && 2 * arrivals(all.back()) < arrivals(all[all.size() - 2])) {
     for (std::size_t row = 0; row < rows_; ++row) all[all.size() - 2][row].merge(all.back()[row]);
     all.pop_back();

@@ -53,7 +53,7 @@ void write_job(JsonWriter& json, const Report& report) {
   json.field("missing", job.missing_ranks.size());
   json.field("links", report.links.size());
   json.field("findings", report.findings.size());
-  json.field("lost", report.priced() ? std::optional(report.share_lost(report.lost.likely)) : std::nullopt);
+  json.field("lost", only_if(report.priced(), report.share_lost(report.lost.likely)));
   write_sentence(json, "cost", describe_job_cost(report));
   write_sentence(json, "unseen", describe_blind_spot(report));
   json.field("share", report.share_of_run(report.waits.total()));
@@ -77,20 +77,13 @@ void write_job(JsonWriter& json, const Report& report) {
 // As [first, last] runs of numbers.
 void write_runs(JsonWriter& json, const Job& job, const std::vector<Index>& ranks) {
   constexpr int kMaxRuns = 512;
-  std::vector<std::int64_t> numbers;
-  for (const Index rank : ranks) {
-    if (rank != kNobody) numbers.push_back(job.ranks[rank].number);
-  }
-  std::sort(numbers.begin(), numbers.end());
+  std::vector<std::int64_t> numbers = numbers_of(job, ranks);
+  std::ranges::sort(numbers);
   int runs = 0;
   for (std::size_t first = 0, last = 0; first < numbers.size() && runs++ < kMaxRuns; first = ++last) {
     while (last + 1 < numbers.size() && numbers[last + 1] <= numbers[last] + 1) ++last;
     json.row(numbers[first], numbers[last]);
   }
-}
-
-bool names(const Finding& finding, const Link& link) {
-  return std::ranges::find(finding.links, link) != finding.links.end();
 }
 
 void write_stuck(JsonWriter& json, const Job& job, const StuckRank& stuck) {
@@ -102,7 +95,7 @@ void write_stuck(JsonWriter& json, const Job& job, const StuckRank& stuck) {
 void write_finding(JsonWriter& json, const Report& report, const Finding& finding, const Stalls& stalls,
                    const std::vector<Index>& links) {
   const Job& job = report.job;
-  json.field("cause", name_of(finding.cause));
+  json.field("cause", finding.cause);
   json.field("proven", finding.proven);
   write_sentence(json, "summary", finding.summary);
   write_sentence(json, "advice", finding.advice);
@@ -117,7 +110,7 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   json.field("falseSkew", finding.false_skew);
   json.list("ports", at_most(finding.ports, kMaxPorts), [&](const PortBlame& port) {
     json.row(clipped(port.switch_name, 64), clipped(port.interface, 64), clipped(port.queue, 64),
-             clipped(port.peer, 64), name_of(port.cause), port.proven ? "proven" : "likely");
+             clipped(port.peer, 64), name_of(port.cause), confidence_of(port.proven));
   });
   json.key("ranks").array([&] { write_runs(json, job, finding.ranks); });
   json.values("chain", finding.chain, [&](Index rank) { return rank_number(job, rank); });
@@ -126,8 +119,9 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   const bool placed = !finding.ranks.empty() && finding.ranks.front() != kNobody;
   json.field("host", placed ? std::optional(job.ranks[finding.ranks.front()].host) : std::nullopt);
   const auto stall = std::ranges::find_if(stalls, [&](auto* one) { return WorstOperations::shows(*one, finding); });
-  json.field("stall", stall != stalls.end() ? std::optional(stall - stalls.begin()) : std::nullopt);
-  json.values("links", indices(links.size(), [&](Index i) { return names(finding, report.links[links[i]].link); }));
+  json.field("stall", only_if(stall != stalls.end(), stall - stalls.begin()));
+  json.values("links",
+              indices(links.size(), [&](Index i) { return contains(finding.links, report.links[links[i]].link); }));
 }
 
 // [lower edge, upper edge, count], by half octave.
@@ -145,8 +139,8 @@ void write_link(JsonWriter& json, const Job& job, const LinkRow& row) {
   json.field("from", job.ranks[row.link.from].number);
   json.field("to", job.ranks[row.link.to].number);
   json.field("channel", row.link.channel);
-  write_name(json, "fromHost", job.hosts[job.ranks[row.link.from].host].name);
-  write_name(json, "toHost", job.hosts[job.ranks[row.link.to].host].name);
+  write_name(json, "fromHost", job.host_of(row.link.from).name);
+  write_name(json, "toHost", job.host_of(row.link.to).name);
   write_name(json, "fromNic", row.from_nic);
   write_name(json, "toNic", row.to_nic);
   json.field("samples", row.one_way.count());

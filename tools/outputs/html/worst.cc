@@ -62,19 +62,17 @@ void WorstOperations::add(const Operation& operation, const Alignment& alignment
   Stall& own = by_culprit_[{stall.cause, by_rank ? stall.culprit : operation.communicator}];
   if (stall.wait > own.wait) own = reduce(stall, operation, alignment);
   if (by_culprit_.size() <= 2 * kCulprits) return;
-  std::vector<Total> kept;
-  for (const auto& [key, one] : by_culprit_) kept.push_back(one.wait);
-  floor_ = median(kept);
+  floor_ = median(to_vector(by_culprit_, [](const auto& entry) { return entry.second.wait; }));
   std::erase_if(by_culprit_, [&](const auto& entry) { return entry.second.wait <= floor_; });
 }
 
 bool WorstOperations::shows(const Stall& stall, const Finding& finding) {
   if (stall.cause != finding.cause) return false;
-  const auto named = [&](Index rank) { return std::ranges::find(finding.ranks, rank) != finding.ranks.end(); };
-  if (finding.cause == Cause::kArrivalJitter) return named(stall.culprit);
-  return finding.communicator != kNobody
-             ? finding.communicator == stall.operation.communicator
-             : std::ranges::any_of(stall.operation.calls, [&](const Call& call) { return named(call.rank); });
+  if (finding.cause == Cause::kArrivalJitter) return contains(finding.ranks, stall.culprit);
+  return finding.communicator != kNobody ? finding.communicator == stall.operation.communicator
+                                         : std::ranges::any_of(stall.operation.calls, [&](const Call& call) {
+                                             return contains(finding.ranks, call.rank);
+                                           });
 }
 
 std::vector<const Stall*> WorstOperations::choose(const Report& report) const {
@@ -104,12 +102,12 @@ void WorstOperations::write(JsonWriter& json, const Job& job, const Stall& stall
   json.field("time", stall.first_arrival);
   json.field("wait", stall.wait);
   json.field("members", stall.members);
-  json.field("cause", name_of(stall.cause));
+  json.field("cause", stall.cause);
   json.field("culprit", rank_number(job, stall.culprit));
   auto error = stall.errors.begin();
   json.objects("visits", operation.calls, [&](const Call& call) {
     json.field("rank", job.ranks[call.rank].number);
-    write_name(json, "host", job.hosts[job.ranks[call.rank].host].name);
+    write_name(json, "host", job.host_of(call.rank).name);
     json.field("arrival", call.arrival - stall.first_arrival);
     json.field("release", call.release - stall.first_arrival);
     json.field("leave", call.leave - stall.first_arrival);

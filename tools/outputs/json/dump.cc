@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include "json.h"
+#include "text/format.h"
 #include "text/json_writer.h"
 
 namespace nccl_skew {
@@ -9,25 +9,14 @@ namespace {
 struct FieldPrinter {
   JsonWriter& json;
 
-  template <class T>
-  void operator()(const char* name, const T& value) {
-    if constexpr (std::is_enum_v<T>) {
-      json.field(name, name_of(value));
-    } else {
-      json.field(name, value);
-    }
-  }
+  void operator()(std::string_view name, const auto& value) { json.field(name, value); }
   // Ids go as text, since many JSON readers would round them.
-  void operator()(const char* name, const std::uint64_t& value) {
-    std::string_view(name) == "id" ? json.field(name, fmt::format("{:016x}", value)) : json.field(name, value);
-  }
-  template <class Clock>
-  void operator()(const char* name, const Time<Clock>& time) {
-    json.field(name, time ? std::optional(time.ns) : std::nullopt);
+  void operator()(std::string_view name, const std::uint64_t& value) {
+    name == "id" ? json.field(name, format_id(value)) : json.field(name, value);
   }
   template <class Item>
-  void operator()(const char* name, const std::vector<Item>& items) {
-    json.objects(name, items, [&](const Item& item) { Item::fields(item, *this); });
+  void operator()(std::string_view name, const std::vector<Item>& items) {
+    json.objects(name, items, [&](const Item& item) { for_each_named_field(*this, item); });
   }
 };
 
@@ -40,8 +29,8 @@ void write_record(std::ostream& out, std::uint64_t stream, const trace::Record& 
       [&]<class Type>(const Type& value) {
         json.object([&] {
           json.field("kind", Type::kType.name);
-          json.field("stream", fmt::format("{:016x}", stream));
-          Type::fields(value, printer);
+          json.field("stream", format_id(stream));
+          for_each_named_field(printer, value);
         });
       },
       record);

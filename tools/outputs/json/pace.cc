@@ -30,7 +30,7 @@ void write_steps(JsonWriter& json, const Report& report, const Steps& steps) {
   json.objects("changes", steps.changes, [&](const StepChange& change) {
     json.field("step", change.step);
     json.field("time_ns", change.time);
-    write_utc(json, "utc_ns", report, change.time);
+    json.field("utc_ns", report.utc_at(change.time));
     write_step_time(json, "before_ns", change.before);
     write_step_time(json, "after_ns", change.after);
   });
@@ -54,28 +54,23 @@ void write_baseline(JsonWriter& json, const Report& report, const BaselineCompar
 void write_period(JsonWriter& json, const Report& report, const Period& period) {
   json.field("begin_ns", period.begin);
   json.field("end_ns", period.end);
-  write_utc(json, "begin_utc_ns", report, period.begin);
+  json.field("begin_utc_ns", report.utc_at(period.begin));
   json.field("operations", period.operations);
   json.field("bytes", static_cast<Total>(period.bytes));
   json.field("share_in_nccl", period.busy);
   json.field("least_in_nccl", rank_number(report.job, period.least_busy));
   json.field("longest_stall_ns", period.stall);
-  json.field("longest_stall_end_ns", period.stall > 0 ? std::optional(period.stall_end) : std::nullopt);
+  json.field("longest_stall_end_ns", only_if(period.stall > 0, period.stall_end));
 }
 
 }  // namespace
-
-void write_utc(JsonWriter& json, std::string_view name, const Report& report, Nanos time) {
-  const WallTime utc = report.utc_at(time);
-  json.field(name, utc ? std::optional(utc.ns) : std::nullopt);
-}
 
 void write_bandwidth(JsonWriter& json, std::string_view name, const std::optional<Bandwidth>& measured) {
   json.object_or_null(name, measured, [&](const Bandwidth& bandwidth) {
     json.field("bytes_per_s", to_nanos(bandwidth.rate));
     json.field("comparable_bytes_per_s",
                bandwidth.comparable ? std::optional(to_nanos(*bandwidth.comparable)) : std::nullopt);
-    json.field("function", name_of(bandwidth.function));
+    json.field("function", bandwidth.function);
     json.field("bytes", bandwidth.bytes);
   });
 }

@@ -6,7 +6,6 @@
 
 namespace nccl_skew {
 
-void write_utc(JsonWriter& json, std::string_view name, const Report& report, Nanos time);
 void write_bandwidth(JsonWriter& json, std::string_view name, const std::optional<Bandwidth>& measured);
 // `steps`, `baseline` and `history`.
 void write_pace_members(JsonWriter& json, const Report& report);

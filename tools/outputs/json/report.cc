@@ -57,8 +57,8 @@ void write_port(JsonWriter& json, const Report& report, const PortBlame& port) {
   json.text_or_null("queue", port.queue);
   json.text_or_null("peer", port.peer);
   json.text_or_null("peer_interface", port.peer_interface);
-  json.field("cause", name_of(port.cause));
-  json.field("confidence", port.proven ? "proven" : "likely");
+  json.field("cause", port.cause);
+  json.field("confidence", confidence_of(port.proven));
   json.field("begin_ns", std::max(port.begin, report.begin));
   json.field("end_ns", std::min(port.end, report.end));
   json.objects("links", port.links, [&](const Link& link) {
@@ -135,11 +135,11 @@ void write_job(JsonWriter& json, const Report& report) {
     for (std::size_t flaw = 1; flaw < report.set_aside.size(); ++flaw)
       json.field(name_of(static_cast<Flaw>(flaw)), report.set_aside[flaw]);
   });
-  json.field("started_utc_ns", job.started ? std::optional(job.started.ns) : std::nullopt);
+  json.field("started_utc_ns", job.started);
   json.field("begin_ns", report.begin);
   json.field("end_ns", report.end);
-  json.field("nccl_version",
-             job.ranks.front().nccl_version != 0 ? std::optional(job.ranks.front().nccl_version) : std::nullopt);
+  const int version = job.ranks.front().nccl_version;
+  json.field("nccl_version", only_if(version != 0, version));
   json.text_or_null("outside_nccl", report.unseen);
   json.objects("detail", job.detail, [&](const Stretch& stretch) {
     json.field("begin_ns", std::max<Nanos>(stretch.begin, 0));
@@ -158,27 +158,27 @@ void write_rank(JsonWriter& json, const Report& report, Index index) {
   write_percentiles(json, "arrival_skew_ns", row.skew);
   write_offset(json, "gpu_timer_offset_ns", row.timer_offset);
   write_offset(json, "clock_offset_ns", report.hosts[rank.host].clock_offset);
-  json.field("gpu_timer_offset_at_ns", row.timer_offset ? std::optional(row.timer_offset_at.ns) : std::nullopt);
+  json.field("gpu_timer_offset_at_ns", only_if(bool(row.timer_offset), row.timer_offset_at.ns));
   write_waits(json, row.waits);
   json.field("caused_wait_ns", row.caused);
   json.field("times_last", row.last);
-  json.field("pid", rank.pid != 0 ? std::optional(rank.pid) : std::nullopt);
+  json.field("pid", only_if(rank.pid != 0, rank.pid));
   json.text_or_null("gpu_uuid", rank.gpu_uuid);
   json.text_or_null("gpu_pci", rank.gpu_pci);
 }
 
 void write_status(JsonWriter& json, const trace::SyncStatus& status) {
-  const auto claimed = [&](Nanos value) { return status.daemon.empty() ? std::nullopt : std::optional(value); };
+  const auto claimed = [&](Nanos value) { return only_if(!status.daemon.empty(), value); };
   json.text_or_null("device", status.device);
   json.text_or_null("nic", status.nic);
-  json.field("phc", name_of(status.phc));
+  json.field("phc", status.phc);
   json.text_or_null("method", status.method);
   json.text_or_null("daemon", status.daemon);
-  json.field("state", name_of(status.state));
-  json.field("timescale", name_of(status.timescale));
+  json.field("state", status.state);
+  json.field("timescale", status.timescale);
   json.field("offset_ns", claimed(status.offset_ns));
   json.field("path_delay_ns", claimed(status.path_delay_ns));
-  json.field("bound_ns", status.bound_ns >= 0 ? std::optional(status.bound_ns) : std::nullopt);
+  json.field("bound_ns", only_if(status.bound_ns >= 0, status.bound_ns));
   json.text_or_null("grandmaster", status.grandmaster);
   json.text_or_null("problem", status.problem);
 }
@@ -187,13 +187,13 @@ void write_nic(JsonWriter& json, const NicRow& nic) {
   json.field("name", nic.name);
   json.text_or_null("pci", nic.pci);
   json.text_or_null("network", nic.network);
-  json.field("speed_mbps", nic.speed_mbps > 0 ? std::optional(nic.speed_mbps) : std::nullopt);
+  json.field("speed_mbps", only_if(nic.speed_mbps > 0, nic.speed_mbps));
   const auto write_traffic = [&](std::string_view name, const NicRow::Traffic& traffic) {
     json.key(name).object([&] {
       json.field("messages", traffic.messages);
       json.field("bytes", traffic.bytes);
       json.field("mean_ns", traffic.messages > 0 ? std::optional(traffic.time / traffic.messages) : std::nullopt);
-      json.field("max_ns", traffic.messages > 0 ? std::optional(traffic.longest) : std::nullopt);
+      json.field("max_ns", only_if(traffic.messages > 0, traffic.longest));
     });
   };
   write_traffic("sent", nic.sent);
@@ -213,7 +213,7 @@ void write_host(JsonWriter& json, const Report& report, Index index) {
 void write_communicator(JsonWriter& json, const Report& report, Index index) {
   const Communicator& communicator = report.job.communicators[index];
   const CommunicatorRow& row = report.communicators[index];
-  json.field("id", fmt::format("{:016x}", communicator.id));
+  json.field("id", format_id(communicator.id));
   json.text_or_null("name", communicator.name);
   write_ranks(json, "ranks", report.job, communicator.members);
   json.field("collectives", row.collectives);
@@ -251,8 +251,8 @@ void write_link(JsonWriter& json, const Report& report, const LinkRow& row) {
 
 void write_stuck(JsonWriter& json, const Job& job, const StuckRank& stuck) {
   json.field("rank", job.ranks[stuck.rank].number);
-  json.field("state", name_of(stuck.state));
-  json.field("communicator", fmt::format("{:016x}", job.communicators[stuck.communicator].id));
+  json.field("state", stuck.state);
+  json.field("communicator", format_id(job.communicators[stuck.communicator].id));
   json.field("function", job.communicators[stuck.communicator].forming ? kForming : name_of(stuck.function));
   json.field("sequence", stuck.sequence);
   json.field("bytes", stuck.bytes);
@@ -268,7 +268,7 @@ void write_switch(JsonWriter& json, const Report& report, const SwitchRow& row) 
 void write_json_members(JsonWriter& json, const Report& report) {
   const Options& options = report.options;
   const auto wants_rank = [&](Index i) { return options.wants_rank(i); };
-  const auto wants_communicator = [&](Index i) { return options.communicators.empty() || options.communicators[i]; };
+  const auto wants_communicator = [&](Index i) { return options.wants_communicator(i); };
   json.key("job").object([&] { write_job(json, report); });
   write_waits(json, report.waits);
   json.field("false_skew_ns", report.false_skew);
@@ -294,8 +294,8 @@ void write_json_members(JsonWriter& json, const Report& report) {
 void write_finding(JsonWriter& json, const Report& report, const Finding& finding) {
   const Job& job = report.job;
   json.field("id", finding_id(job, finding));
-  json.field("cause", name_of(finding.cause));
-  json.field("confidence", finding.proven ? "proven" : "likely");
+  json.field("cause", finding.cause);
+  json.field("confidence", confidence_of(finding.proven));
   if (finding.ranks.empty()) {
     json.values("ranks", finding.blames_unseen() ? job.missing_ranks : finding.absent);
   } else {
@@ -311,19 +311,18 @@ void write_finding(JsonWriter& json, const Report& report, const Finding& findin
   json.field("summary", finding.summary);
   json.field("advice", finding.advice);
   json.values("context", finding.context);
-  json.field("kind", name_of(finding.kind));
-  json.field("pattern", name_of(finding.pattern));
-  json.field("period", finding.period > 0 ? std::optional(finding.period) : std::nullopt);
-  json.field("occurrences", finding.occurrences > 0 ? std::optional(finding.occurrences) : std::nullopt);
+  json.field("kind", finding.kind);
+  json.field("pattern", finding.pattern);
+  json.field("period", only_if(finding.period > 0, finding.period));
+  json.field("occurrences", only_if(finding.occurrences > 0, finding.occurrences));
   write_ranks(json, "chain", job, finding.chain);
-  json.text_or_null("communicator", finding.communicator == kNobody
-                                        ? ""
-                                        : fmt::format("{:016x}", job.communicators[finding.communicator].id));
+  json.text_or_null("communicator",
+                    finding.communicator == kNobody ? "" : format_id(job.communicators[finding.communicator].id));
   json.field("false_skew_ns", finding.false_skew);
   write_lost(json, report, finding.lost);
   json.field("share_of_run", std::min(report.share_of_run(finding.wait), 1.0));
-  write_utc(json, "begin_utc_ns", report, finding.begin);
-  write_utc(json, "end_utc_ns", report, finding.end);
+  json.field("begin_utc_ns", report.utc_at(finding.begin));
+  json.field("end_utc_ns", report.utc_at(finding.end));
   json.field("first_step", finding.first_step);
   json.text_or_null("host_cause", name_of(finding.host_cause));
   const Index group = finding.place.group;

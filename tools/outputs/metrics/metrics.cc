@@ -23,7 +23,7 @@ constexpr std::size_t kMaxFindings = 16;
 double seconds(auto nanoseconds) { return as_real(nanoseconds) / 1e9; }
 
 Labels with(Labels labels, const Labels& more) {
-  labels.insert(labels.end(), more.begin(), more.end());
+  append(labels, more);
   return labels;
 }
 
@@ -46,11 +46,7 @@ class Page {
     out.bucket.push_back({values.count(), kInfinity});
   }
 
-  std::vector<prometheus::MetricFamily> families() && {
-    std::vector<prometheus::MetricFamily> all;
-    for (auto& [name, family] : families_) all.push_back(std::move(family));
-    return all;
-  }
+  std::string text() && { return prometheus::TextSerializer().Serialize(values_of(std::move(families_))); }
 
  private:
   ClientMetric& add(const char* name, const char* help, MetricType type, Labels labels) {
@@ -135,8 +131,7 @@ void add_links(Page& page, const Labels& job, const JobView& view) {
   const auto jitter = [&](Index link) { return recent[link].jitter.quantile(0.99); };
   for (const Index link : heaviest(recent.size(), kMaxLinks, jitter)) {
     const LinkRow& row = recent[link];
-    const auto total =
-        std::partition_point(all.begin(), all.end(), [&](const LinkRow& r) { return r.link < row.link; });
+    const auto total = std::ranges::partition_point(all, [&](const LinkRow& r) { return r.link < row.link; });
     if (total == all.end() || total->link != row.link) continue;
     const Rank& from = members.ranks[row.link.from];
     const Rank& to = members.ranks[row.link.to];
@@ -152,16 +147,14 @@ void add_links(Page& page, const Labels& job, const JobView& view) {
 
 void add_findings(Page& page, const Labels& job, const Report& report) {
   for (const Cause cause : {Cause::kArrivalJitter, Cause::kNetworkJitter, Cause::kClockError, Cause::kHang}) {
-    const auto count =
-        std::ranges::count_if(report.findings, [&](const Finding& finding) { return finding.cause == cause; });
+    const auto count = std::ranges::count(report.findings, cause, &Finding::cause);
     page.gauge("findings", "Findings that go on.", with(job, {{"cause", name_of(cause)}}), as_real(count));
   }
   std::set<std::string> given;
   for (const Finding& finding : report.findings) {
     const std::string id = finding_id(report.job, finding);
     if (given.size() == kMaxFindings || !given.insert(id).second) continue;
-    std::set<Index> hosts;
-    for (const Index rank : finding.ranks) hosts.insert(report.job.ranks[rank].host);
+    const std::set<Index> hosts = hosts_with(report.job, finding.ranks);
     const Labels own = with(job, {{"id", id},
                                   {"cause", name_of(finding.cause)},
                                   {"kind", name_of(finding.kind)},
@@ -194,7 +187,7 @@ std::string metrics_page(const health::Health& health, WallTime now) {
   Page page;
   add_health(page, health);
   page.gauge("health_timestamp_seconds", "When hosts were last judged.", {}, seconds(now.ns));
-  return prometheus::TextSerializer().Serialize(std::move(page).families());
+  return std::move(page).text();
 }
 
 std::string metrics_page(const Overview& overview, const health::Health& health, const ServerCounts& counts) {
@@ -212,7 +205,7 @@ std::string metrics_page(const Overview& overview, const health::Health& health,
     add_hosts(page, job, jobs[i]->window);
     add_links(page, job, *jobs[i]);
   }
-  return prometheus::TextSerializer().Serialize(std::move(page).families());
+  return std::move(page).text();
 }
 
 }  // namespace nccl_skew::collect

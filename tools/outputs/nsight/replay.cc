@@ -107,7 +107,7 @@ bool can_replay() { return true; }
 
 void replay(const std::vector<NvtxtRow>& rows) {
   constexpr Nanos kMargin = 50 * kMillisecond;
-  Nanos begin = std::numeric_limits<Nanos>::max();
+  Nanos begin = kMaxTime;
   Nanos end = 0;
   for (const NvtxtRow& row : rows) {
     for (const auto* list : {&row.ranges, &row.marks}) {

@@ -76,16 +76,11 @@ void PerfettoWriter::name_process(std::uint32_t process, const std::string& name
   write_packet(Message().nested(kTrackDescriptor, track));
 }
 
-void PerfettoWriter::name_row(Row row, const std::string& name) {
+void PerfettoWriter::write_track(Row row, const std::string& name, bool counts) {
   Message track;
   track.number(kUuid, uuid_of(row)).number(kParent, uuid_of({row.process, 0})).text(kTrackName, name);
+  if (counts) track.nested(kCounter, Message().number(kUnit, kNanoseconds));
   write_packet(Message().nested(kTrackDescriptor, track));
-}
-
-void PerfettoWriter::name_counter(Row row, const std::string& name) {
-  Message track;
-  track.number(kUuid, uuid_of(row)).number(kParent, uuid_of({row.process, 0})).text(kTrackName, name + " (ns)");
-  write_packet(Message().nested(kTrackDescriptor, track.nested(kCounter, Message().number(kUnit, kNanoseconds))));
 }
 
 std::uint64_t PerfettoWriter::intern(int table, std::string_view text, Message& fresh) {

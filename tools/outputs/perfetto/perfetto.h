@@ -13,8 +13,8 @@ class PerfettoWriter final : public Viewer {
   explicit PerfettoWriter(std::ostream& out);
 
   void name_process(std::uint32_t process, const std::string& name) override;
-  void name_row(Row row, const std::string& name) override;
-  void name_counter(Row row, const std::string& name) override;
+  void name_row(Row row, const std::string& name) override { write_track(row, name, false); }
+  void name_counter(Row row, const std::string& name) override { write_track(row, name + " (ns)", true); }
   void push(Row row, Nanos time, const Event& event) override;
   void pop(Row row, Nanos time) override;
   void mark(Row row, Nanos time, const Event& event) override;
@@ -24,6 +24,7 @@ class PerfettoWriter final : public Viewer {
   class Message;
   std::uint64_t intern(int table, std::string_view text, Message& fresh);
   void write_event(int type, Row row, Nanos time, const Event& event);
+  void write_track(Row row, const std::string& name, bool counts);
   void write_packet(Message packet);
 
   std::ostream& out_;

@@ -93,7 +93,7 @@ OperationsTable::OperationsTable(std::ostream& out, TableFormat format, const Jo
     : table_(format(out, std::span(kOperationColumns))), job_(job), cut_(cut) {
   for (const Host& host : job.hosts) hosts_.push_back(printable(host.name));
   for (const Communicator& communicator : job.communicators)
-    communicators_.emplace_back(fmt::format("{:016x}", communicator.id), printable(communicator.name));
+    communicators_.emplace_back(format_id(communicator.id), printable(communicator.name));
 }
 
 void OperationsTable::observe(const Segment& segment, const Alignment& alignment) {

@@ -81,9 +81,9 @@ void write_history(std::ostream& out, const Report& report, bool everything) {
   std::vector<std::size_t> rows(history.size());
   std::iota(rows.begin(), rows.end(), 0);
   const auto weight = [&](std::size_t i) { return std::pair(i == 0 || i + 1 == history.size(), history[i].stall); };
-  std::ranges::stable_sort(rows, std::greater(), [&](std::size_t one) { return weight(one); });
+  std::ranges::stable_sort(rows, std::greater(), weight);
   if (!everything) rows.resize(std::min(rows.size(), kShown));
-  std::sort(rows.begin(), rows.end());
+  std::ranges::sort(rows);
   Table table{{"period from", "length", "operations/s", "data", "in NCCL", "least", "longest stall", "ending"}};
   for (const std::size_t row : rows) {
     const Period& period = history[row];

@@ -43,7 +43,7 @@ class TextReport {
     const std::string indent(lead.size(), ' ');
     write_paragraph(out_, lead, finding.summary);
     if (const std::string cost = describe_cost(report_, finding); !cost.empty()) write_paragraph(out_, indent, cost);
-    std::string facts = fmt::format("{}, {}, {} to {}.", name_of(finding.cause), finding.proven ? "proven" : "likely",
+    std::string facts = fmt::format("{}, {}, {} to {}.", name_of(finding.cause), confidence_of(finding.proven),
                                     format_duration(finding.begin), format_duration(finding.end));
     if (const std::string when = describe_utc(report_, finding.begin, finding.end); !when.empty())
       facts.insert(facts.size() - 1, " (" + when + ")");
@@ -74,10 +74,10 @@ class TextReport {
       if (table.size() > 6 && !everything_) break;
       const auto [state, communicator, function, sequence, next] = key;
       const std::string numbers = describe_ranks(job_, ranks);
-      table.push_back(
-          {numbers.substr(numbers.find(' ')), kStates[static_cast<int>(state)],
-           job_.communicators[communicator].forming ? kForming : fmt::format("{}:{}", name_of(function), sequence),
-           describe_communicator(job_, communicator), next != kNobody ? describe_ranks(job_, {next}) : "-"});
+      table.push_back({numbers.substr(numbers.find(' ')), kStates[static_cast<int>(state)],
+                       job_.communicators[communicator].forming ? kForming : operation_name(function, sequence),
+                       describe_communicator(job_, communicator),
+                       next != kNobody ? describe_ranks(job_, {next}) : "-"});
     }
     if (!alike.empty()) write_table(out_, table, table.front().size());
     write_rest(out_, alike.size() + 1 - table.size(), "   ... and {} more");
@@ -86,9 +86,9 @@ class TextReport {
   void write_verdict() {
     if (const std::string unseen = describe_blind_spot(report_); !unseen.empty()) write_paragraph(out_, "", unseen);
     const auto& findings = report_.findings;
-    const std::size_t shown = everything_ ? findings.size() : std::min<std::size_t>(findings.size(), 4);
-    for (std::size_t i = 0; i < shown; ++i) write_finding(i + 1, findings[i]);
-    write_rest(out_, findings.size() - shown, "... and {} more");
+    const auto shown = shown_of(findings, everything_, 4);
+    for (std::size_t i = 0; i < shown.size(); ++i) write_finding(i + 1, shown[i]);
+    write_rest(out_, findings.size() - shown.size(), "... and {} more");
     if (findings.empty()) write_paragraph(out_, "", verdict_without_findings(report_));
   }
 
@@ -119,9 +119,9 @@ class TextReport {
                   const auto& cells) {
     if (rows.empty()) return;
     const std::size_t hidden = everything_ ? 0 : rows.size() - std::min(rows.size(), limit);
-    std::ranges::stable_sort(rows, std::greater(), [&](Index one) { return weight(one); });
+    std::ranges::stable_sort(rows, std::greater(), weight);
     rows.resize(rows.size() - hidden);
-    std::sort(rows.begin(), rows.end());
+    std::ranges::sort(rows);
     Table table = heading;
     for (const Index row : rows) table.push_back(cells(row));
     out_ << '\n';
@@ -138,7 +138,7 @@ class TextReport {
           const RankRow& row = report_.ranks[i];
           const auto& offset = report_.hosts[job_.ranks[i].host].clock_offset;
           return {std::to_string(job_.ranks[i].number),
-                  job_.hosts[job_.ranks[i].host].name,
+                  job_.host_of(i).name,
                   percentile(row.skew, 0.5),
                   percentile(row.skew, 0.99),
                   row.skew.count() > 0 ? format_duration(row.skew.max()) : "-",
@@ -219,9 +219,9 @@ class TextReport {
     if (const std::string bursts = describe_bursts(report_); !bursts.empty()) write_paragraph(out_, "Sampled ", bursts);
     if (const std::string skipped = describe(report_.skipped); !skipped.empty())
       write_paragraph(out_, "Skipped ", skipped + ".");
-    const std::size_t shown = everything_ ? report_.warnings.size() : std::min<std::size_t>(report_.warnings.size(), 8);
-    for (std::size_t i = 0; i < shown; ++i) write_paragraph(out_, "Warning ", report_.warnings[i]);
-    write_rest(out_, report_.warnings.size() - shown, "... and {} more warnings");
+    const auto shown = shown_of(report_.warnings, everything_, 8);
+    for (const std::string& warning : shown) write_paragraph(out_, "Warning ", warning);
+    write_rest(out_, report_.warnings.size() - shown.size(), "... and {} more warnings");
   }
 
   std::ostream& out_;

@@ -12,7 +12,7 @@ std::string code(std::string_view text) {
   std::string shown = printable(text);
   if (shown.empty()) return "unknown";
   std::string fence = "`";
-  while (shown.find(fence) != std::string::npos) fence += '`';
+  while (contains(shown, fence)) fence += '`';
   return fence + (fence.size() > 1 ? " " + shown + " " : shown) + fence;
 }
 
@@ -26,8 +26,8 @@ std::string prose(std::string_view sentence) {
     const std::size_t dot = word.find_first_of(".:");
     const bool linked = dot != std::string_view::npos && dot + 1 < word.size() &&
                         std::isalpha(static_cast<unsigned char>(word[dot + 1])) != 0;
-    const bool marked = word.find_first_of("\\`*_[]<>|~#&@$!{}=+") != std::string_view::npos ||
-                        word.find("://") != std::string_view::npos || word.starts_with(':') ||
+    const bool marked = word.find_first_of("\\`*_[]<>|~#&@$!{}=+") != std::string_view::npos || contains(word, "://") ||
+                        word.starts_with(':') ||
                         (text.empty() && !word.empty() && std::isalpha(static_cast<unsigned char>(word[0])) == 0);
     if (!word.empty()) list_item(text, linked || marked ? code(word) : word, " ");
   }
@@ -39,7 +39,7 @@ void write_parts(std::ostream& out, const Job& job, const Finding& finding) {
   if (finding.ranks.empty()) return;
   out << "- Hosts: " << code(clipped(compress_hosts(hosts_of(job, finding)), 1000)) << '\n';
   const std::span<const Index> gpus = gpus_of(finding);
-  for (const Index index : gpus.first(std::min(gpus.size(), kMostListed))) {
+  for (const Index index : at_most(gpus, kMostListed)) {
     const Rank& rank = job.ranks[index];
     out << fmt::format("- GPU of rank {}, on {}: UUID {}, PCI address {}\n", rank.number,
                        code(job.hosts[rank.host].name), code(rank.gpu_uuid), code(rank.gpu_pci));
@@ -53,7 +53,7 @@ void write_ticket(std::ostream& out, const Report& report, const Finding& findin
   const Job& job = report.job;
   out << "## " << prose(finding.summary) << "\n\n";
   if (const std::string cost = describe_cost(report, finding); !cost.empty()) out << prose(cost) << "\n\n";
-  out << fmt::format("- Finding: {}, {}\n", code(finding_id(job, finding)), finding.proven ? "proven" : "likely");
+  out << fmt::format("- Finding: {}, {}\n", code(finding_id(job, finding)), confidence_of(finding.proven));
   out << fmt::format("- Job: {}, {} on {}\n", code(job.id), format_count(job.ranks.size(), "rank"),
                      format_count(job.hosts.size(), "host"));
   const Submitter& by = job.submitter;

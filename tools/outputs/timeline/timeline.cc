@@ -8,7 +8,6 @@ namespace {
 
 constexpr std::uint32_t kFindingsProcess = 1;
 constexpr std::size_t kLongestName = 100;
-constexpr Nanos kNever = std::numeric_limits<Nanos>::min();
 
 // The sampled messages of one operation from one rank to another.
 struct Sending {
@@ -40,7 +39,7 @@ std::uint32_t Timeline::process_of(Index host) {
 
 Row Timeline::row_of(Index rank, Track track, std::uint32_t lane) {
   const Row row{process_of(job_.ranks[rank].host), seats_[rank] * kSlots + track.first_slot + lane};
-  if (!busy_until_.emplace(row, kNever).second) return row;
+  if (!busy_until_.emplace(row, kMinTime).second) return row;
   const std::string name =
       fmt::format("rank {}{}{}", job_.ranks[rank].number, track.suffix, lane > 0 ? fmt::format(" ({})", lane + 1) : "");
   track.first_slot == kSkew.first_slot ? viewer_.name_counter(row, name) : viewer_.name_row(row, name);
@@ -140,8 +139,7 @@ void Timeline::draw_sends(const Segment& segment, const std::vector<bool>& kept)
     if (kept[wire.operation] && cut_.options.wants_rank(wire.from) && wire.end > wire.begin)
       by_link[{wire.operation, wire.from, wire.to}].add(wire);
   }
-  std::vector<Sending> sendings;
-  for (const auto& [key, sending] : by_link) sendings.push_back(sending);
+  std::vector<Sending> sendings = values_of(std::move(by_link));
   std::ranges::stable_sort(sendings, {}, [](const Sending& sending) { return sending.span.begin; });
   for (const Sending& sending : sendings) {
     const Wire& wire = *sending.slowest;
@@ -151,12 +149,11 @@ void Timeline::draw_sends(const Segment& segment, const std::vector<bool>& kept)
       ++crowded_out_;
       continue;
     }
-    const Piece whole{
-        sending.span,
-        {Category::kNetwork,
-         fmt::format("to rank {}", job_.ranks[wire.to].number),
-         fmt::format("({} sampled)", format_count(static_cast<std::uint64_t>(sending.messages), "message")),
-         {{"sampled_messages", sending.messages}}}};
+    const Piece whole{sending.span,
+                      {Category::kNetwork,
+                       fmt::format("to rank {}", job_.ranks[wire.to].number),
+                       fmt::format("({} sampled)", format_count(sending.messages, "message")),
+                       {{"sampled_messages", sending.messages}}}};
     const Piece slowest{{wire.begin, wire.end},
                         {Category::kNetwork,
                          "slowest message",
@@ -172,7 +169,7 @@ void Timeline::draw_offsets(const Alignment& alignment) {
     if (!named_processes_.contains(row.process)) continue;
     const auto& offsets = alignment.hosts[host].offsets;
     const auto sample = [&](Nanos time) {
-      if (busy_until_.emplace(row, kNever).second) viewer_.name_counter(row, "clock offset");
+      if (busy_until_.emplace(row, kMinTime).second) viewer_.name_counter(row, "clock offset");
       viewer_.count(row, place_(time), *clock_offset_at(alignment, host, time));
     };
     if (offsets.empty()) continue;
@@ -230,7 +227,7 @@ void Timeline::add_findings(const Report& report) {
          {.category = Category::kFinding,
           .name = clipped(finding.summary, kLongestSentence),
           .details = {{"cause", name_of(finding.cause)},
-                      {"confidence", finding.proven ? "proven" : "likely"},
+                      {"confidence", confidence_of(finding.proven)},
                       {"advice", clipped(finding.advice, kLongestSentence)}}});
   }
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "nccl_skew/time.h"
+#include "util/lists.h"
 
 namespace nccl_skew::exporting {
 
@@ -33,9 +34,8 @@ enum class Category : std::uint8_t {
 };
 
 constexpr std::string_view name_of(Category category) {
-  constexpr std::string_view kNames[] = {"collective", "arrival_jitter", "network_jitter", "unresolved", "overlapped",
-                                         "transfer",   "phase",          "network",        "set_aside",  "finding"};
-  return kNames[static_cast<int>(category)];
+  return word_for(category, {"collective", "arrival_jitter", "network_jitter", "unresolved", "overlapped", "transfer",
+                             "phase", "network", "set_aside", "finding"});
 }
 
 struct Detail {

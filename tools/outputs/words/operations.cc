@@ -34,8 +34,7 @@ std::optional<Nanos> clock_offset_at(const Alignment& alignment, Index host, Nan
   const HostAlignment& row = alignment.hosts[host];
   if (!row.present || row.offsets.empty()) return std::nullopt;
   const auto& instants = alignment.instants;
-  const auto next =
-      static_cast<std::size_t>(std::upper_bound(instants.begin(), instants.end(), time) - instants.begin());
+  const auto next = static_cast<std::size_t>(std::ranges::upper_bound(instants, time) - instants.begin());
   if (next == 0) return row.offsets.front().estimate;
   if (next >= row.offsets.size()) return row.offsets.back().estimate;
   const Nanos before = row.offsets[next - 1].estimate;
@@ -48,13 +47,8 @@ std::optional<std::int64_t> rank_number(const Job& job, Index rank) {
 }
 
 Index peer_of(const Job& job, const Call& call) {
-  const auto& members = job.communicators[call.communicator].members;
-  const bool known = call.peer >= 0 && call.peer < std::ssize(members);
-  return known && (is_message(call.function) || has_root(call.function)) ? members[call.peer] : kNobody;
-}
-
-std::string operation_name(Function function, std::uint64_t sequence) {
-  return fmt::format("{}:{}", name_of(function), sequence);
+  const bool has_peer = is_message(call.function) || has_root(call.function);
+  return has_peer ? job.communicators[call.communicator].member_at(call.peer) : kNobody;
 }
 
 std::string clipped(std::string_view text, std::size_t limit) {

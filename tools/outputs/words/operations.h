@@ -21,8 +21,6 @@ std::optional<Nanos> clock_offset_at(const Alignment& alignment, Index host, Nan
 std::optional<std::int64_t> rank_number(const Job& job, Index rank);
 // The other end of a send or receive, or the root of a collective that has one. Else kNobody.
 Index peer_of(const Job& job, const Call& call);
-// "AllReduce:17", as --explain takes it.
-std::string operation_name(Function function, std::uint64_t sequence);
 // Printable, and cut short after `limit` bytes.
 std::string clipped(std::string_view text, std::size_t limit);
 

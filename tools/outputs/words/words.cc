@@ -32,11 +32,7 @@ std::string finding_id(const Job& job, const Finding& finding) {
 }
 
 std::vector<std::string> hosts_of(const Job& job, const Finding& finding) {
-  std::set<Index> hosts;
-  for (const Index rank : finding.ranks) hosts.insert(job.ranks[rank].host);
-  std::vector<std::string> names;
-  for (const Index host : hosts) names.push_back(job.hosts[host].name);
-  return names;
+  return to_vector(hosts_with(job, finding.ranks), [&](Index host) { return job.hosts[host].name; });
 }
 
 std::span<const Index> gpus_of(const Finding& finding) {

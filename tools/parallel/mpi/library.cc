@@ -8,6 +8,7 @@
 #include <array>
 
 #include "util/error.h"
+#include "util/lists.h"
 
 namespace nccl_skew::mpi {
 namespace {
@@ -30,7 +31,7 @@ struct Loaded {
 
   void* symbol(const char* symbol_name) const {
     void* const found = dlsym(handle, symbol_name);
-    if (found == nullptr) throw Error(fmt::format("{} has no {}, so it is not an MPI 3 library", name, symbol_name));
+    if (found == nullptr) throw Error("{} has no {}, so it is not an MPI 3 library", name, symbol_name);
     return found;
   }
 };
@@ -52,7 +53,7 @@ class Binding final : public Library {
   void initialise() override {
     int provided = 0;
     if (const int code = init_.address(nullptr, nullptr, kThreadSerialized, &provided); code != 0)
-      throw Error(fmt::format("{} of {} failed with code {}", init_.name, library_.name, code));
+      throw Error("{} of {} failed with code {}", init_.name, library_.name, code);
     if (provided < kThreadSerialized) throw Error(library_.name + " was built without MPI_THREAD_SERIALIZED");
     call(set_handler_, is_.world, is_.errors_return);
   }
@@ -96,7 +97,7 @@ class Binding final : public Library {
     int length = 0;
     error_string_.address(code, buffer.data(), &length);
     const std::string_view text = buffer.data();
-    throw Error(fmt::format("{} failed: {}", function.name, text.substr(0, text.find('\n'))));
+    throw Error("{} failed: {}", function.name, text.substr(0, text.find('\n')));
   }
   Request start(const auto& function, auto... arguments) const {
     Handle request{};
@@ -139,10 +140,10 @@ std::unique_ptr<Library> bind(const Loaded& library) {
   const std::string_view version = buffer.data();
   constexpr std::array kFamily{"MPICH", "MVAPICH", "Intel(R) MPI"};
   // MPI 5's standard interface is a third one, and its libraries have the same versions' texts.
-  if (library.name.find("mpi_abi") != std::string::npos ||
+  if (contains(library.name, "mpi_abi") ||
       std::ranges::none_of(kFamily, [&](const char* name) { return version.find(name) != version.npos; })) {
-    throw Error(fmt::format("{} ({}) has neither Open MPI's binary interface nor MPICH's", library.name,
-                            version.substr(0, version.find('\n'))));
+    throw Error("{} ({}) has neither Open MPI's binary interface nor MPICH's", library.name,
+                version.substr(0, version.find('\n')));
   }
   return std::make_unique<Binding<std::uint32_t>>(
       library, Constants<std::uint32_t>{0x44000000, 0x4c00010d, 0x54000001, -2, reinterpret_cast<void*>(1)});
@@ -159,10 +160,10 @@ std::unique_ptr<Library> open_library(const std::vector<std::string>& names) {
     const std::string_view error = dlerror();
     if (cause.empty() || !error.starts_with(name + ": cannot open")) cause = error;
   }
-  throw Error(fmt::format(
+  throw Error(
       "no MPI library could be loaded (tried {}; {}); load the site's MPI module, set NCCL_SKEW_MPI to the library's "
       "path, or start one process only",
-      fmt::join(names, ", "), cause));
+      fmt::join(names, ", "), cause);
 }
 
 }  // namespace nccl_skew::mpi

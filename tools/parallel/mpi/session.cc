@@ -102,11 +102,11 @@ void Session::start() {
   }
   library_->finalise();
   throw Error(
-      fmt::format("MPI sees {} of the {} processes, so its library does not suit the launcher; {}, or set "
-                  "NCCL_SKEW_MPI to the path of a library that does",
-                  size, launch_.size,
-                  launch_.slurm ? "give srun --mpi=pmix for Open MPI or --mpi=pmi2 for MPICH"
-                                : "use the mpirun that came with the library"));
+      "MPI sees {} of the {} processes, so its library does not suit the launcher; {}, or set "
+      "NCCL_SKEW_MPI to the path of a library that does",
+      size, launch_.size,
+      launch_.slurm ? "give srun --mpi=pmix for Open MPI or --mpi=pmi2 for MPICH"
+                    : "use the mpirun that came with the library");
 }
 
 std::optional<Session::Signal> Session::next_order() {

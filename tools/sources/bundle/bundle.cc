@@ -66,7 +66,7 @@ class Cutter {
         add(made);
       } else {
         add(trace::Rendezvous{index, made.id, made.rank, made.size, made.gpu, made.created, made.created_utc,
-                              identity_.gave_up.contains(index) ? identity_.gave_up.at(index) : RawTime{}});
+                              value_at(identity_.gave_up, index).value_or(RawTime{})});
       }
     }
     std::ranges::for_each(files_.remarks, add);

@@ -145,7 +145,7 @@ class GroupBook {
         communicator.description = description;
       }
       for (const std::int64_t number : members)
-        communicator.members.push_back(indices_.contains(number) ? indices_.at(number) : kNobody);
+        communicator.members.push_back(value_at(indices_, number).value_or(kNobody));
       job_.communicators.push_back(std::move(communicator));
       unlisted_.push_back(members.empty());
     }
@@ -156,7 +156,7 @@ class GroupBook {
       if (!unlisted_[at->second] && kernel.position >= 0 && kernel.position < std::ssize(listed) &&
           listed[static_cast<std::size_t>(kernel.position)] == kNobody)
         listed[static_cast<std::size_t>(kernel.position)] = rank;
-      position->second = std::find(listed.begin(), listed.end(), rank) - listed.begin();
+      position->second = std::ranges::find(listed, rank) - listed.begin();
       if (unlisted_[at->second]) listed.push_back(rank);
     }
     if (unlisted_[at->second]) placed.kernel.peer = -1;
@@ -190,8 +190,7 @@ CapturedJob assemble_job(std::vector<Capture> captures, std::vector<std::string>
     std::ranges::stable_sort(capture.kernels, {},
                              [&](const Kernel& k) { return std::pair(launches ? k.correlation : 0, k.start); });
   }
-  const auto order = [](const Capture& c) { return std::pair(*c.rank, c.kernels.front().start); };
-  std::ranges::stable_sort(captures, {}, [&](const Capture& one) { return order(one); });
+  std::ranges::stable_sort(captures, {}, [](const Capture& c) { return std::pair(*c.rank, c.kernels.front().start); });
 
   const std::int64_t world_size = set_other_runs_aside(captures, warnings);
   Job& job = out.job;
@@ -209,8 +208,8 @@ CapturedJob assemble_job(std::vector<Capture> captures, std::vector<std::string>
     }
     if (previous != nullptr && previous->world_size > 0 && capture.world_size > 0 &&
         previous->world_size != capture.world_size) {
-      throw Error(fmt::format("{} and {} are from different jobs: they have {} and {} ranks", previous->path,
-                              capture.path, previous->world_size, capture.world_size));
+      throw Error("{} and {} are from different jobs: they have {} and {} ranks", previous->path, capture.path,
+                  previous->world_size, capture.world_size);
     }
     --out.left_out;
     window = same_rank ? window + 1 : 0;
@@ -229,8 +228,7 @@ CapturedJob assemble_job(std::vector<Capture> captures, std::vector<std::string>
     previous = &capture;
   }
 
-  std::set<std::int64_t> present;
-  for (const Rank& rank : job.ranks) present.insert(rank.number);
+  const std::set<std::int64_t> present = to_set(job.ranks, &Rank::number);
   for (std::int64_t number = 0; number < world_size; ++number) {
     if (!present.contains(number)) job.missing_ranks.push_back(number);
   }

@@ -234,7 +234,7 @@ class CaptureSource : public Source {
         }
       }
     }
-    Nanos start = std::numeric_limits<Nanos>::max();
+    Nanos start = kMaxTime;
     for (auto& offset : offsets) offset = std::abs(as_real(offset.value_or(0))) > kSecond ? offset : 0;
     for (const auto& calls : calls_)
       start = std::min(start, wrapping_sub(calls.front().start.ns, *offsets[job_.ranks[calls.front().rank].host]));
@@ -274,10 +274,10 @@ std::optional<Function> function_of_kernel(std::string_view name) {
   if (lower_case(name.substr(0, 4)) != "nccl") return std::nullopt;
   std::string plain = lower_case(name.substr(0, name.find('(')));
   std::erase(plain, '_');
-  if (plain.find("kernel") == std::string::npos) return std::nullopt;
+  if (!contains(plain, "kernel")) return std::nullopt;
   for (const Function function : {Function::kAllReduce, Function::kAllGather, Function::kReduceScatter,
                                   Function::kBroadcast, Function::kReduce, Function::kSendRecv}) {
-    if (plain.find(lower_case(name_of(function))) != std::string::npos) return function;
+    if (contains(plain, lower_case(name_of(function)))) return function;
   }
   return Function::kUnknown;
 }

@@ -1,12 +1,12 @@
 #include "document.h"
 
-#include <fmt/core.h>
 #include <simdjson.h>
 
 #include <unordered_map>
 #include <utility>
 
 #include "util/error.h"
+#include "util/lists.h"
 
 namespace nccl_skew::flight_recorder {
 
@@ -41,8 +41,7 @@ class Document::Unpickler {
   const Value* run() {
     for (char opcode = take(1).front(); opcode != '.'; opcode = take(1).front()) {
       if (!push_scalar(opcode) && !build(opcode) && !remember(opcode))
-        throw Error(fmt::format("this pickle is not plain data: it has the opcode {:#04x}",
-                                static_cast<unsigned char>(opcode)));
+        throw Error("this pickle is not plain data: it has the opcode {:#04x}", static_cast<unsigned char>(opcode));
       if (stack_.size() + marks_.size() + memo_.size() > 2 * kMaxValues) throw Error("the pickle is damaged");
     }
     return top();
@@ -89,7 +88,7 @@ class Document::Unpickler {
   bool extend(const std::vector<const Value*>& items) {
     items_ += items.size();
     if (items_ > 4 * kMaxValues) throw Error("it has more than the limit of 4,194,304 values");
-    top()->items.insert(top()->items.end(), items.begin(), items.end());
+    append(top()->items, items);
     return true;
   }
 
@@ -201,7 +200,7 @@ Document::Document(const std::string& bytes) {
   simdjson::dom::parser parser;
   simdjson::dom::element whole;
   if (const auto error = parser.parse(bytes).get(whole))
-    throw Error(fmt::format("not valid JSON: {}", simdjson::error_message(error)));
+    throw Error("not valid JSON: {}", simdjson::error_message(error));
   root_ = convert(convert, whole);
 }
 

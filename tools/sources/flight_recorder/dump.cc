@@ -67,7 +67,7 @@ std::string site_of(const Value& frames) {
     if (frame->items.size() > kMaxItems) break;
     const std::string_view whole = (*frame)["filename"].text;
     const std::string_view file = whole.substr(whole.size() - std::min(whole.size(), kLongestText));
-    if (file.find("/torch/") == std::string::npos && !file.empty())
+    if (!contains(file, "/torch/") && !file.empty())
       return fmt::format("{}:{} ({})", file, (*frame)["line"].number.value_or(0), brief((*frame)["name"]));
   }
   return "";

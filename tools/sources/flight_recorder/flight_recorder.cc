@@ -127,9 +127,8 @@ class DumpSource final : public Source {
       const auto stranger =
           std::ranges::find_if(groups[index], [&](const auto& one) { return !members.contains(one.first); });
       if (stranger == groups[index].end()) continue;
-      throw Error(
-          fmt::format("the dump of rank {} is of {}, which that rank is not in; are the files' names their ranks?",
-                      job_.ranks[stranger->first].number, job_.communicators[index].name));
+      throw Error("the dump of rank {} is of {}, which that rank is not in; are the files' names their ranks?",
+                  job_.ranks[stranger->first].number, job_.communicators[index].name);
     }
     if (!unlisted.empty()) {
       losses_.warnings.push_back(
@@ -193,8 +192,8 @@ std::unique_ptr<Source> open_flight_recorder(const std::vector<InputFile>& files
     if (!read[i]) continue;
     const auto [other, fresh] = by_rank.try_emplace(read[i]->rank, i);
     if (!fresh)
-      throw Error(fmt::format("{} and {} are both dumps of rank {}; give one for each rank", files[other->second].path,
-                              files[i].path, other->first));
+      throw Error("{} and {} are both dumps of rank {}; give one for each rank", files[other->second].path,
+                  files[i].path, other->first);
   }
   std::vector<Dump> dumps;
   for (const auto& [rank, i] : by_rank) dumps.push_back(std::move(*read[i]));

@@ -26,20 +26,18 @@ std::string read_head(TextFile& file) {
 
 // A pickle starts with its process groups, and JSON with its entries.
 bool is_flight_recorder(const std::string& head) {
-  const auto has = [&](const char* word) { return head.find(word) != std::string::npos; };
+  const auto has = [&](const char* word) { return contains(head, word); };
   if (head.starts_with('\x80')) return has("pg_config") || has("collective_seq_id");
   if (has("\"traceEvents\"") || has("\"distributedInfo\"")) return false;
   return has("\"collective_seq_id\"") || (has("\"pg_config\"") && (has("\"entries\"") || has("\"pg_status\"")));
 }
 
-bool is_inspector(const std::string& head) {
-  return head.find("\"coll_perf\"") != std::string::npos || head.find("\"p2p_perf\"") != std::string::npos;
-}
+bool is_inspector(const std::string& head) { return contains(head, "\"coll_perf\"") || contains(head, "\"p2p_perf\""); }
 
 // Throws the reason why this is not a file of ours.
 FileKind sniff(const std::string& path) {
   if (std::error_code error; fs::is_directory(path, error))
-    throw Error(fmt::format("this folder may not be read, or lies more than {} deep", kMaxFolderDepth));
+    throw Error("this folder may not be read, or lies more than {} deep", kMaxFolderDepth);
   TextFile file(path);
   const bool compressed = file.compressed();
   const std::string head = read_head(file);
@@ -56,7 +54,7 @@ FileKind sniff(const std::string& path) {
   if (is_inspector(head)) return FileKind::kInspector;
   const std::size_t first = head.find_first_not_of(" \t\r\n");
   if (first != std::string::npos && (head[first] == '{' || head[first] == '[')) return FileKind::kJson;
-  if (head.find("nccl_bus_bandwidth") != std::string::npos)
+  if (contains(head, "nccl_bus_bandwidth"))
     throw Error("Inspector's Prometheus output has no single operations; record with NCCL_INSPECTOR_PROM_DUMP=0");
   throw Error(
       "not an nccl-skew trace, a PyTorch profiler trace, a Flight Recorder dump, an Inspector log, or an Nsight "
@@ -106,8 +104,8 @@ std::vector<std::string> files_under(const std::string& folder) {
         !name.ends_with(".time"))
       found.push_back(at->path());
   }
-  if (error) throw Error(fmt::format("{}: {}", folder, error.message()));
-  std::sort(found.begin(), found.end());
+  if (error) throw Error("{}: {}", folder, error.message());
+  std::ranges::sort(found);
   return found;
 }
 
@@ -127,7 +125,7 @@ bool looks_like_trace(const std::string& head) {
 
   return std::ranges::any_of(
       std::array{"\"traceEvents\"", "\"deviceProperties\"", "\"schemaVersion\"", "\"distributedInfo\"", "\"cat\":"},
-      [&](const char* key) { return head.find(key) != std::string::npos; });
+      [&](const char* key) { return contains(head, key); });
 }
 
 std::vector<Listed> list_inputs(const std::vector<std::string>& paths) {
@@ -135,7 +133,7 @@ std::vector<Listed> list_inputs(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
     std::error_code error;
     const fs::file_status status = fs::status(path, error);
-    if (error) throw Error(fmt::format("{}: {}", path, error.message()));
+    if (error) throw Error("{}: {}", path, error.message());
     if (fs::is_directory(status)) {
       for (std::string& file : files_under(path)) files.push_back({std::move(file), false});
     } else if (fs::is_regular_file(status)) {

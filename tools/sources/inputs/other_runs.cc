@@ -7,13 +7,8 @@
 namespace nccl_skew {
 
 std::vector<bool> find_other_runs(const std::vector<Presence>& presences, Nanos clock_error) {
-  std::vector<Nanos> begins;
-  std::vector<Nanos> ends;
-  for (const Presence& presence : presences) {
-    begins.push_back(presence.time.begin);
-    ends.push_back(presence.time.end);
-  }
-  const Stretch usual{median(begins), median(ends)};
+  const std::vector<Stretch> times = to_vector(presences, &Presence::time);
+  const Stretch usual{median(to_vector(times, &Stretch::begin)), median(to_vector(times, &Stretch::end))};
   const auto distance = [&](const Presence& one) {
     return std::max(as_real(one.time.begin) - as_real(usual.end), as_real(usual.begin) - as_real(one.time.end));
   };

@@ -1,6 +1,5 @@
 #include "inspector.h"
 
-#include <fmt/core.h>
 #include <simdjson.h>
 
 #include "nccl_skew/number.h"
@@ -74,8 +73,7 @@ class Log {
 
   std::vector<Capture> finish() {
     finish_record();
-    std::vector<Capture> captures;
-    for (auto& [gpu, capture] : gpus_) captures.push_back(std::move(capture));
+    std::vector<Capture> captures = values_of(std::move(gpus_));
     if (captures.empty()) throw Error("no record of Inspector's in it is whole");
     captures.front().bad_events = damaged_;
     if (damaged_ > 0) captures.front().damage = "a record is cut short or lacks a field";
@@ -111,7 +109,7 @@ class Log {
       return false;
     // That is how long the host took to enqueue it.
     if (text_of(work[prefix + "_timing_source"]) == "collective_cpu") return true;
-    kernel.group = fmt::format("{:016x}", kernel.group_id);
+    kernel.group = format_id(kernel.group_id);
     kernel.sequence = *sequence;
     kernel.end = *written * kMicrosecond;
     kernel.start = kernel.end - *length * kMicrosecond;

@@ -1,8 +1,8 @@
 #include "nccl_calls.h"
 
-#include <fmt/core.h>
-
 #include <set>
+
+#include "text/format.h"
 
 namespace nccl_skew {
 
@@ -26,8 +26,8 @@ void NcclCalls::add(std::int64_t thread, Stretch time, std::string_view name, co
 void NcclCalls::describe(std::span<const Range> calls, const Launch& launch) const {
   Kernel& kernel = *launch.kernel;
   const auto place_of = [&](const Range& call) {
-    const auto made = places_.find({call.communicator, process_of(launch.thread), launch.device});
-    return made != places_.end() ? made->second : call.place;
+    return value_at(places_, std::tuple(call.communicator, process_of(launch.thread), launch.device))
+        .value_or(call.place);
   };
   std::vector<Range> own(calls.begin(), calls.end());
   const auto ambiguous = [&] {
@@ -38,7 +38,7 @@ void NcclCalls::describe(std::span<const Range> calls, const Launch& launch) con
   if (own.empty() || ambiguous()) return;
   const Range& call = own.front();
   kernel.group_id = call.communicator;
-  kernel.group = fmt::format("{:016x}", call.communicator);
+  kernel.group = format_id(call.communicator);
   // One thread may drive several GPUs.
   if (std::ranges::all_of(own, [&](const Range& other) { return place_of(other) == place_of(call); }))
     std::tie(kernel.position, kernel.group_size) = std::pair(place_of(call).position, place_of(call).size);

@@ -1,6 +1,6 @@
 #include "nccl_events.h"
 
-#include <fmt/core.h>
+#include "text/format.h"
 
 namespace nccl_skew {
 
@@ -15,8 +15,7 @@ void NcclEvents::add(std::int64_t thread, Stretch time, std::string_view name, c
   const std::uint64_t communicator = payload.number("Hash").value_or(0);
   const NcclCalls::Place place{payload.small("Rank"), payload.small("NumRanks")};
   if (communicator == 0 || !payload.has("ApiId") || place.position < 0 || place.position >= place.size) return;
-  if (const std::string& given = text(payload, "Name"); given != "(undefined)")
-    names_[fmt::format("{:016x}", communicator)] = given;
+  if (const std::string& given = text(payload, "Name"); given != "(undefined)") names_[format_id(communicator)] = given;
 
   const auto key = [&](std::uint64_t replay) {
     return std::tuple(process_of(thread), communicator, place.position, payload.number("ApiId").value_or(0), replay);
@@ -70,7 +69,7 @@ std::vector<Capture> NcclEvents::captures() const {
                                .end = stamped ? operation.channels.end : operation.enqueued,
                                .launched = call.time.begin,
                                .function = call.function,
-                               .group = fmt::format("{:016x}", call.communicator),
+                               .group = format_id(call.communicator),
                                .group_id = call.communicator,
                                .group_size = call.place.size,
                                .position = call.place.position,
@@ -78,9 +77,7 @@ std::vector<Capture> NcclEvents::captures() const {
                                .sequence = call.sequence,
                                .bytes = call.bytes});
   }
-  std::vector<Capture> found;
-  for (auto& [gpu, capture] : gpus) found.push_back(std::move(capture));
-  return found;
+  return values_of(std::move(gpus));
 }
 
 }  // namespace nccl_skew

@@ -16,7 +16,7 @@ std::optional<std::uint64_t> number_in(simdjson::dom::element value) {
   char* end = nullptr;
   const char* text = value.get_c_str();
   const std::uint64_t number = std::strtoull(text, &end, 0);
-  return end != text && *end == 0 ? std::optional(number) : std::nullopt;
+  return only_if(end != text && *end == 0, number);
 }
 
 }  // namespace
@@ -37,11 +37,6 @@ Payload::Payload(const std::string& json) {
       }
     }
   }
-}
-
-std::optional<std::uint64_t> Payload::number(std::string_view key) const {
-  const auto found = numbers_.find(key);
-  return found != numbers_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 std::int64_t Payload::small(std::string_view key) const {

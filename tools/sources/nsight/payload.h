@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "util/lists.h"
+
 namespace nccl_skew {
 
 class Payload {
@@ -14,7 +16,7 @@ class Payload {
   explicit Payload(const std::string& json);
 
   bool has(std::string_view key) const { return numbers_.contains(key); }
-  std::optional<std::uint64_t> number(std::string_view key) const;
+  std::optional<std::uint64_t> number(std::string_view key) const { return value_at(numbers_, key); }
   // A rank or a number of ranks; else -1.
   std::int64_t small(std::string_view key) const;
 

@@ -1,8 +1,6 @@
 // Text is taken 64 bytes at a time, with one bit of a word for each byte.
 #include "json_brackets.h"
 
-#include <fmt/core.h>
-
 #include <array>
 #include <bit>
 #include <cstring>
@@ -73,8 +71,7 @@ void BracketCounter::advance(std::string_view text) {
         if (block[at + 1] == '\\') others &= ~(Bits{2} << at);
       } else if ((quoted >> at & 1) == 0) {
         depth_ += block[at] == '{' || block[at] == '[' ? 1 : -1;
-        if (depth_ > kMaxJsonNesting)
-          throw Error(fmt::format("nested deeper than the limit of {} levels", kMaxJsonNesting));
+        if (depth_ > kMaxJsonNesting) throw Error("nested deeper than the limit of {} levels", kMaxJsonNesting);
         if (depth_ == own_depth_) last_item_end_ = length_ + at + 1;
         if (closed()) {
           length_ += at + 1;

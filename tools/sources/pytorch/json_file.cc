@@ -18,9 +18,7 @@ constexpr std::size_t kPadding = 1 + simdjson::SIMDJSON_PADDING;
 bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
 bool is_opener(char c) { return c == '{' || c == '['; }
 
-[[noreturn]] void refuse(std::string_view missing) {
-  throw Error(fmt::format("not valid JSON: {} is missing", missing));
-}
+[[noreturn]] void refuse(std::string_view missing) { throw Error("not valid JSON: {} is missing", missing); }
 
 }  // namespace
 
@@ -28,7 +26,7 @@ void mend_utf8(std::span<char> text) {
   const auto is_high = [](char c) { return static_cast<unsigned char>(c) >= 0x80; };
   for (auto at = text.begin(); (at = std::find_if(at, text.end(), is_high)) != text.end();) {
     const std::span run(at, std::find_if_not(at, text.end(), is_high));
-    if (!simdjson::validate_utf8(run.data(), run.size())) std::fill(run.begin(), run.end(), '?');
+    if (!simdjson::validate_utf8(run.data(), run.size())) std::ranges::fill(run, '?');
     at += std::ssize(run);
   }
 }
@@ -42,7 +40,7 @@ bool JsonFile::read_more() {
   end_ = 1 + held;
   if (end_ + kPadding == window_.size()) {
     if (held >= kMaxJsonValueBytes)
-      throw Error(fmt::format("one of its values is larger than the limit of {} MiB", kMaxJsonValueBytes >> 20));
+      throw Error("one of its values is larger than the limit of {} MiB", kMaxJsonValueBytes >> 20);
     window_.resize(window_.size() + held);
   }
   const std::size_t got = text_.read({&window_[end_], window_.size() - kPadding - end_});

@@ -27,7 +27,7 @@ struct Span {
 // Spans of one kind do not overlap on a thread, and there are few threads.
 const Span* span_around(const std::vector<Span>& spans, Nanos time, std::optional<std::int64_t> thread) {
   constexpr int kLookBack = 8;
-  auto at = std::partition_point(spans.begin(), spans.end(), [&](const Span& span) { return span.start <= time; });
+  auto at = std::ranges::partition_point(spans, [&](const Span& span) { return span.start <= time; });
   for (int i = 0; i < kLookBack && at != spans.begin(); ++i) {
     --at;
     if (time <= at->end && at->thread == thread.value_or(at->thread)) return &*at;
@@ -212,8 +212,7 @@ class TraceReader {
   }
 
   void finish() {
-    for (auto* spans : {&steps_, &calls_})
-      std::sort(spans->begin(), spans->end(), [](const Span& a, const Span& b) { return a.start < b.start; });
+    for (auto* spans : {&steps_, &calls_}) std::ranges::sort(*spans, {}, &Span::start);
     std::unordered_map<std::int64_t, const Launch*> wanted;
     for (const Pending& pending : kernels_) wanted[pending.kernel.correlation] = nullptr;
     for (const Launch& launch : launches_) {

@@ -60,7 +60,7 @@ std::vector<std::int64_t> rank_list(Json value) {
 
 std::vector<std::int64_t> ranks_in_text(std::string_view text) {
   std::vector<std::int64_t> ranks;
-  if (text.find("...") != std::string_view::npos) return ranks;
+  if (contains(text, "...")) return ranks;
   for (std::size_t at = text.find_first_of("0123456789"); at != std::string_view::npos;
        at = text.find_first_of("0123456789", at)) {
     at = static_cast<std::size_t>(
@@ -85,7 +85,7 @@ Function function_of_call(std::string_view spelled) {
                                                                {"scatter", Function::kScatter},
                                                                {"send", Function::kSend},
                                                                {"recv", Function::kRecv}}) {
-    if (name.find(word) != std::string::npos) return function;
+    if (contains(name, word)) return function;
   }
   return Function::kUnknown;
 }

@@ -8,6 +8,7 @@
 #include "absentees.h"
 #include "nccl_skew/known_settings.h"
 #include "sources/inputs/inputs.h"
+#include "text/format.h"
 #include "util/numbers.h"
 
 namespace nccl_skew {
@@ -87,7 +88,7 @@ class JobBuilder {
     const Claim& first = communicators_.front().front();
     const trace::Process& process = identities_[first.identity].process;
     out_.label = process.job;
-    out_.job.id = process.job.empty() ? fmt::format("{:016x}", first.record->id).substr(0, 8) : process.job;
+    out_.job.id = process.job.empty() ? format_id(first.record->id).substr(0, 8) : process.job;
     if (process.restart > 0) out_.job.id += fmt::format("-restart{}", process.restart);
     out_.job.settings = process.settings;
     out_.job.submitter = {process.user, process.account, process.partition, process.pod_namespace};
@@ -129,8 +130,7 @@ class JobBuilder {
   }
 
   trace::Gpu gpu_of(const Device& device) const {
-    const auto& gpus = identities_[device.first].gpus;
-    return gpus.contains(device.second) ? gpus.at(device.second) : trace::Gpu{};
+    return value_at(identities_[device.first].gpus, device.second).value_or(trace::Gpu{});
   }
 
   void add_ranks(const Numbers& numbers) {
@@ -170,11 +170,10 @@ class JobBuilder {
         Stream& stream = out_.streams[streams_.at(claim.identity)];
         const Index rank = stream.ranks.at(claim.record->gpu);
         communicator.members[static_cast<std::size_t>(claim.record->rank)] = rank;
-        const auto& gave_up = identities_[claim.identity].gave_up;
         stream.memberships[claim.record->index] = {
             static_cast<Index>(out_.job.communicators.size()), rank, claim.record->rank,
             communicator.forming ? claim.record->created : RawTime{},
-            gave_up.contains(claim.record->index) ? gave_up.at(claim.record->index) : RawTime{}};
+            value_at(identities_[claim.identity].gave_up, claim.record->index).value_or(RawTime{})};
       }
       out_.job.communicators.push_back(std::move(communicator));
     }
@@ -265,7 +264,7 @@ std::vector<RecordedJob> catalog_jobs(const std::vector<Identity>& identities) {
   for (RecordedJob& recorded : jobs) {
     if (const int use = ++uses[recorded.job.id]; use > 1) recorded.job.id += fmt::format("-{}", use);
   }
-  std::reverse(jobs.begin(), jobs.end());
+  std::ranges::reverse(jobs);
   return jobs;
 }
 

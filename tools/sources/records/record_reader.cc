@@ -67,8 +67,7 @@ void RecordReader::prefetch(Index process) const {
 // With PXN one process carries another's transfers.
 Index RecordReader::owner_of(Index process, std::int64_t owner_pid) const {
   if (owner_pid == 0) return process;
-  const auto owner = by_pid_.find({stream(process).host, owner_pid});
-  return owner != by_pid_.end() ? owner->second : kNobody;
+  return value_at(by_pid_, std::pair(stream(process).host, owner_pid)).value_or(kNobody);
 }
 
 void RecordReader::take(Index process, trace::Record& record, Intake& intake, Evidence& evidence) {
@@ -284,7 +283,7 @@ RecordReader::Ending RecordReader::ending_of(const Process& process, RawTime ori
       status.unfinished.push_back({.series = {own.communicator, Function::kUnknown, -1},
                                    .started = true,
                                    .since = time(own.waits_since),
-                                   .abandoned = own.gave_up ? std::optional(time(own.gave_up)) : std::nullopt});
+                                   .abandoned = only_if(bool(own.gave_up), time(own.gave_up))});
     }
   }
   for (const auto& [serial, open] : process.open) {
@@ -292,8 +291,8 @@ RecordReader::Ending RecordReader::ending_of(const Process& process, RawTime ori
     // A communicator's kernels run in order, so it has ended if a later one has, and only its stamps are lost.
     if (process.members[open.member].last_kernel > call.batch) continue;
     ending.statuses[call.rank].unfinished.push_back(
-        {series_of(call), call.sequence, open.between_bursts ? std::nullopt : std::optional(call.bytes), call.peer,
-         open.started, time(std::max(call.seen, call.enqueued)),
+        {series_of(call), call.sequence, only_if(!open.between_bursts, call.bytes), call.peer, open.started,
+         time(std::max(call.seen, call.enqueued)),
          open.abandoned ? std::optional(time(std::max(open.abandoned, process.members[open.member].ended)))
                         : std::nullopt,
          open.transfers});

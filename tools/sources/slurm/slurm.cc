@@ -26,7 +26,7 @@ std::string read_text(const std::string& path) {
   if (text.find('\0') != std::string::npos) throw Error(path + ": not text");
   // A line that was pasted from a web page may have no-break spaces.
   for (std::size_t at = 0; (at = text.find("\xc2\xa0", at)) != std::string::npos;) text[at] = text[at + 1] = ' ';
-  if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   return text + '\n';
 }
 
@@ -42,7 +42,7 @@ void take_setting(const std::string& line, Switches& switches) {
   std::istringstream words(joined);
   for (std::string word; words >> word;) {
     const std::size_t equals = word.find('=');
-    if (equals == std::string::npos) throw Error(fmt::format("\"{}\" is not NAME=VALUE", word.substr(0, 40)));
+    if (equals == std::string::npos) throw Error("\"{}\" is not NAME=VALUE", word.substr(0, 40));
     values[lower_case(word.substr(0, equals))] = word.substr(equals + 1);
   }
   const std::string own = values.contains("switchname") ? values["switchname"] : values["blockname"];
@@ -64,7 +64,7 @@ class ConfReader {
     for (std::string line; std::getline(lines, line);) {
       ++number;
       line.resize(std::min(line.find('#'), line.size()));
-      pending += line.substr(0, line.find_last_not_of(" \t\r") + 1);
+      pending += trim_end(line, " \t\r");
       if (pending.ends_with('\\')) {
         pending.pop_back();
         continue;

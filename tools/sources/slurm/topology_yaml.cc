@@ -39,8 +39,8 @@ class YamlParser {
  private:
   void check(int status) const {
     if (status == 0)
-      throw Error(fmt::format("line {}: this is not YAML: {}", parser_.problem_mark.line + 1,
-                              parser_.problem != nullptr ? parser_.problem : "it is too large"));
+      throw Error("line {}: this is not YAML: {}", parser_.problem_mark.line + 1,
+                  parser_.problem != nullptr ? parser_.problem : "it is too large");
   }
 
   yaml_parser_t parser_{};

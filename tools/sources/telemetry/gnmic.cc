@@ -147,7 +147,7 @@ void GnmicReader::take_line(std::string_view line) {
   if (pending_.empty() && line.find_first_of("{[") != line.find_first_not_of(" \t")) return;
   if (pending_.append(line).append("\n").size() > kLongestDocument) {
     pending_.clear();
-    throw Error(fmt::format("a message is longer than the limit of {} MiB", kLongestDocument >> 20));
+    throw Error("a message is longer than the limit of {} MiB", kLongestDocument >> 20);
   }
   if ((opens || line.size() == 1) && (line.ends_with('}') || line.ends_with(']'))) finish();
 }

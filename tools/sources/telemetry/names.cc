@@ -4,6 +4,7 @@
 #include <array>
 
 #include "text/format.h"
+#include "util/lists.h"
 
 namespace nccl_skew {
 
@@ -40,8 +41,6 @@ constexpr std::array<std::pair<std::string_view, Signal>, 26> kLeaves{{
     {"avg_queue_len", kMeanDepth},
 }};
 
-bool has(std::string_view path, std::string_view part) { return path.find(part) != std::string_view::npos; }
-
 bool ends_in(std::string_view path, std::string_view leaf) {
   return path.ends_with(leaf) && (path.size() == leaf.size() || path[path.size() - leaf.size() - 1] == '_');
 }
@@ -69,17 +68,17 @@ std::string plain_name(std::string_view text) {
 std::optional<Signal> signal_of(std::string_view path) {
   const auto* const leaf = find_leaf(path);
   // Those count a part of the same packets again.
-  if (leaf == kLeaves.end() || has(path, "subinterface") || has(path, "input_queues")) return std::nullopt;
+  if (leaf == kLeaves.end() || contains(path, "subinterface") || contains(path, "input_queues")) return std::nullopt;
   return leaf->second;
 }
 
 std::string_view leaf_of(std::string_view path) { return find_leaf(path)->first; }
 
 std::optional<Label> label_of(std::string_view path) {
-  const bool peers = has(path, "neighbor");
+  const bool peers = contains(path, "neighbor");
   if (ends_in(path, "system_name")) return peers ? Label::kPeer : Label::kOwnName;
   if (peers && ends_in(path, "port_id")) return Label::kPeerPort;
-  return ends_in(path, "state_hostname") && has(path, "system") ? std::optional(Label::kOwnName) : std::nullopt;
+  return only_if(ends_in(path, "state_hostname") && contains(path, "system"), Label::kOwnName);
 }
 
 std::string known_paths_pattern() {

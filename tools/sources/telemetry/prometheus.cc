@@ -117,8 +117,7 @@ void ask_prometheus(const std::string& url, WallTime from, WallTime to, Nanos pa
   if (document["data"]["result"].get(result) != simdjson::SUCCESS) {
     std::string_view said = answer;
     std::ignore = document["error"].get(said);
-    throw Error(
-        fmt::format("no answer of Prometheus's: {}", said.substr(0, std::min<std::size_t>(said.find('\n'), 200))));
+    throw Error("no answer of Prometheus's: {}", said.substr(0, std::min<std::size_t>(said.find('\n'), 200)));
   }
   for (const simdjson::dom::element series : result) take_series(series, samples);
 }

@@ -1,7 +1,5 @@
 #include "samples.h"
 
-#include <charconv>
-
 #include "nccl_skew/number.h"
 #include "text/format.h"
 #include "util/error.h"
@@ -30,17 +28,15 @@ std::optional<std::uint64_t> rise_between(std::uint64_t before, std::uint64_t af
   const std::uint64_t wrapped = before <= UINT32_MAX ? static_cast<std::uint32_t>(after - before) : after - before;
   const std::uint64_t half = before <= UINT32_MAX ? UINT32_MAX / 2 : UINT64_MAX / 2;
   const bool plausible = as_real(wrapped) <= 2 * largest || (before > half && as_real(wrapped) <= kAnyRise);
-  return plausible ? std::optional(wrapped) : std::nullopt;
+  return only_if(plausible, wrapped);
 }
 
 }  // namespace
 
 std::optional<std::uint64_t> count_in(std::string_view text) {
   if (const auto whole = parse_number<std::uint64_t>(text)) return whole;
-  double real = -1;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), real);
-  if (error != std::errc() || end != text.data() + text.size() || std::isnan(real) || real < 0 || real > 0x1p64)
-    return std::nullopt;
+  const double real = parse_number<double>(text).value_or(-1);
+  if (std::isnan(real) || real < 0 || real > 0x1p64) return std::nullopt;
   return real < 0x1p64 ? static_cast<std::uint64_t>(real) : UINT64_MAX;
 }
 
@@ -75,7 +71,7 @@ void Samples::add(const Keys& keys, std::string_view path, WallTime at, std::str
   if (keys.source.empty()) return;
   if (const auto label = label_of(path)) {
     // Some devices pad their names.
-    value = value.substr(0, value.find_last_not_of(std::string_view(" \t\r\n\0", 5)) + 1);
+    value = trim_end(value, std::string_view(" \t\r\n\0", 5));
     (label == Label::kOwnName ? names_[keys.source]
      : label == Label::kPeer  ? neighbours_[{keys.source, keys.port}].peer
                               : neighbours_[{keys.source, keys.port}].peer_port) = value.substr(0, kLongestName);
@@ -85,8 +81,8 @@ void Samples::add(const Keys& keys, std::string_view path, WallTime at, std::str
   const auto count = count_in(value);
   if (!count || at.ns <= 0) return void(++unreadable_);
   if (++count_ > kMost)
-    throw Error(fmt::format("it has more than the limit of {} values; give only the files from the job's time",
-                            format_thousands(kMost)));
+    throw Error("it has more than the limit of {} values; give only the files from the job's time",
+                format_thousands(kMost));
   series_.try_emplace({keys.source, keys.port, keys.queue, leaf_of(path)}, Series{*signal})
       .first->second.samples.push_back({at, *count});
 }

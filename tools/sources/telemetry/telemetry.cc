@@ -14,6 +14,7 @@
 #include "prometheus.h"
 #include "text/format.h"
 #include "text/text_file.h"
+#include "util/lists.h"
 
 namespace nccl_skew {
 
@@ -56,12 +57,12 @@ SwitchTelemetry read_files(const std::string& place) {
     });
   }
   if (samples.empty())
-    throw Error(fmt::format("{}: it has no OpenConfig counter of a port in gnmic's json or event format{}", place,
-                            reader.damaged() > 0 ? ", and some of it is not JSON" : ""));
+    throw Error("{}: it has no OpenConfig counter of a port in gnmic's json or event format{}", place,
+                reader.damaged() > 0 ? ", and some of it is not JSON" : "");
   for (const auto& [source, error] : clock_errors_by_order(reader.take_arrivals()))
     samples.set_clock_error(source, error);
   SwitchTelemetry telemetry = samples.digest();
-  telemetry.warnings.insert(telemetry.warnings.end(), cut_short.begin(), cut_short.end());
+  append(telemetry.warnings, cut_short);
   if (reader.damaged() > 0)
     telemetry.warnings.push_back(
         fmt::format("the telemetry has {}, cut off or not JSON", format_count(reader.damaged(), "damaged message")));
@@ -180,7 +181,7 @@ std::unique_ptr<TelemetryFeed> TelemetryFeed::follow(const std::string& place, N
   if (is_url(place)) return std::make_unique<PrometheusFeed>(place, kept);
   // gnmic may not have begun its file yet.
   if (std::error_code error; !fs::is_directory(fs::absolute(place).parent_path(), error))
-    throw Error(fmt::format("{}: {}", place, error_text(ENOENT)));
+    throw Error("{}: {}", place, error_text(ENOENT));
   return std::make_unique<FileFeed>(place, kept);
 }
 

@@ -73,7 +73,7 @@ class Indexer {
 
   // Of two copies of a trace, the longer is kept.
   static void drop_copies(std::vector<Part>& all) {
-    std::stable_sort(all.begin(), all.end(), [](const Part& a, const Part& b) {
+    std::ranges::stable_sort(all, [](const Part& a, const Part& b) {
       return std::pair(a.first.number, b.body.end) < std::pair(b.first.number, a.body.end);
     });
     std::optional<std::uint64_t> reached;

@@ -23,7 +23,7 @@ class ProcessReader {
   ProcessReader(std::vector<PlannedRead> reads, std::string damage, std::size_t window);
 
   // All that happened before this has been read. Nothing at the end.
-  std::optional<RawTime> position() const { return ended_ ? std::nullopt : std::optional(position_); }
+  std::optional<RawTime> position() const { return only_if(!ended_, position_); }
   // Finds where it begins.
   void start();
   // Reads past `limit`, or about `quota` bytes of records if those come first.

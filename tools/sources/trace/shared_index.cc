@@ -120,8 +120,8 @@ std::shared_ptr<std::string> make_folder() {
   std::error_code error;
   std::string path = fs::temp_directory_path(error) / "nccl-skew-XXXXXX";
   if (error || mkdtemp(path.data()) == nullptr) {
-    throw Error(fmt::format("cannot make a folder in TMPDIR for traces that only another process sees: {}",
-                            error ? error.message() : error_text(errno)));
+    throw Error("cannot make a folder in TMPDIR for traces that only another process sees: {}",
+                error ? error.message() : error_text(errno));
   }
   return {new std::string(path), [](std::string* folder) {
             std::error_code ignored;

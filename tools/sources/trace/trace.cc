@@ -23,7 +23,10 @@ struct ReadPlan {
 class ShardReader final : public Source, ProcessReader::Listener {
  public:
   ShardReader(const Shard& shard, const std::vector<const ReadPlan*>& plans)
-      : job_(shard.job()), workers_(shard.workers()), plans_(plans), reader_(job_, streams_of(plans)) {
+      : job_(shard.job()),
+        workers_(shard.workers()),
+        plans_(plans),
+        reader_(job_, to_vector(plans, &ReadPlan::stream)) {
     // An operation's record is about 100 bytes. A turn reads a small part of a segment, and a window lasts for some.
     const std::size_t segment_bytes = 100 * segment_calls(job_) / job_.ranks.size();
     for (const ReadPlan* process_plan : plans) {
@@ -74,12 +77,6 @@ class ShardReader final : public Source, ProcessReader::Listener {
   Losses losses() const override { return reader_.losses(origins_, workers_); }
 
  private:
-  static std::vector<Stream> streams_of(const std::vector<const ReadPlan*>& plans) {
-    std::vector<Stream> streams;
-    for (const ReadPlan* process_plan : plans) streams.push_back(process_plan->stream);
-    return streams;
-  }
-
   void take(trace::Record& record) override { reader_.take(process_, record, *intake_, *evidence_); }
   void skip() override { reader_.skip(process_); }
 

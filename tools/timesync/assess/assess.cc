@@ -210,7 +210,7 @@ ClockReport assess(Gathered gathered, const Limits& limits) {
                       clock.verdict() == Verdict::kUntrusted, eventful, clock.verdict(),
                       -static_cast<int>(clock.basis));
   };
-  std::ranges::stable_sort(report.clocks, std::greater(), [&](const ClockResult& one) { return concern(one); });
+  std::ranges::stable_sort(report.clocks, std::greater(), concern);
   return report;
 }
 

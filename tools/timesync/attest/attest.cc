@@ -86,7 +86,7 @@ std::vector<TimeFinding> Attestor::findings(bool finished, const std::string* on
   std::vector<TimeFinding> found;
   for (auto at = only != nullptr ? hosts_.find(*only) : hosts_.begin(); at != hosts_.end(); ++at) {
     const Host& host = at->second;
-    found.insert(found.end(), host.ended.begin(), host.ended.end());
+    append(found, host.ended);
     for (const Run& run : host.runs) {
       if (run.begun || (finished && run.breached == host.readings)) found.push_back(run.finding);
     }
@@ -131,7 +131,7 @@ std::vector<std::string> Announcer::news(const Attestor& attestor, const std::st
     const std::string id = open_[host][finding.kind] = fmt::format("clock_error:{}", name_of(finding.kind));
     if (before.erase(finding.kind) == 0)
       lines.push_back(
-          fmt::format("host {}: BEGIN {} ({}): {}", host, id, finding.proven ? "proven" : "likely", finding.summary));
+          fmt::format("host {}: BEGIN {} ({}): {}", host, id, confidence_of(finding.proven), finding.summary));
   }
   for (const auto& [kind, id] : before) lines.push_back(fmt::format("host {}: END {}", host, id));
   return lines;

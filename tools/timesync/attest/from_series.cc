@@ -46,7 +46,7 @@ class Replay {
       now_.state = "measuring";
       started_ = true;
       next_ = event.time;
-    } else if (event.detail.find("to UNCALIBRATED") != std::string::npos) {
+    } else if (contains(event.detail, "to UNCALIBRATED")) {
       now_.state = "measuring";
     } else if (event.kind == EventKind::kHoldover || event.kind == EventKind::kOwnGrandmaster ||
                event.kind == EventKind::kRestart) {
@@ -65,10 +65,9 @@ class Replay {
     if (!settled_ && (sample.lock != Lock::kLocked || !settling_)) settling_ = sample.time;
     settled_ = settled_ || std::abs(as_real(sample.offset)) <= as_real(attestor_.policy().tolerance()) ||
                sample.time - settling_.value_or(0) > kLongestStart;
-    now_.offset_ns = settled_ ? std::optional(sample.offset) : std::nullopt;
-    now_.path_delay_ns = std::isnan(sample.path_delay) || sample.lock != Lock::kLocked
-                             ? std::nullopt
-                             : std::optional(to_nanos(sample.path_delay));
+    now_.offset_ns = only_if(settled_, sample.offset);
+    now_.path_delay_ns =
+        only_if(!std::isnan(sample.path_delay) && sample.lock == Lock::kLocked, to_nanos(sample.path_delay));
   }
 
   const Series& series_;

@@ -14,11 +14,11 @@ namespace {
 
 // A clock's identity however it is punctuated, or the Ethernet address that it is made from.
 std::string usual_spelling(std::string_view source) {
-  std::string name = lower_case(source.substr(0, source.find_last_not_of(' ') + 1));
+  std::string name = lower_case(trim_end(source, " "));
   name.erase(0, name.starts_with("0x") ? 2 : name.find_first_not_of(' '));
   std::string digits = name;
   std::erase_if(digits, [](char c) { return c == '.' || c == ':' || c == '-'; });
-  const bool ip_address = std::ranges::count(name, '.') == 3 || name.find("::") != std::string::npos;
+  const bool ip_address = std::ranges::count(name, '.') == 3 || contains(name, "::");
   if (ip_address || digits.find_first_not_of("0123456789abcdef") != std::string::npos) return name;
   if (digits.size() == 12) digits.insert(6, "fffe");
   return digits.size() == 16 ? digits.insert(10, ".").insert(6, ".") : name;
@@ -79,7 +79,7 @@ void set(Policy& policy, const std::string& key, const toml::node& value) {
 }  // namespace
 
 bool Policy::allows(std::string_view source) const {
-  return grandmasters.empty() || source.empty() || std::ranges::count(grandmasters, usual_spelling(source)) > 0;
+  return grandmasters.empty() || source.empty() || contains(grandmasters, usual_spelling(source));
 }
 
 Policy read_policy(const std::string& path) {
@@ -92,13 +92,13 @@ Policy read_policy(const std::string& path) {
       place = fmt::format("{}:{}: {}", path, name.source().begin.line, name.str());
       std::string key = lower_case(name.str());
       std::ranges::replace(key, '-', '_');
-      if (std::ranges::count(keys, key) > 0) throw Error("it is there twice");
+      if (contains(keys, key)) throw Error("it is there twice");
       set(policy, keys.emplace_back(key), value);
     }
   } catch (const toml::parse_error& error) {
-    throw Error(fmt::format("{}:{}: this is not TOML: {}", path, error.source().begin.line, error.description()));
+    throw Error("{}:{}: this is not TOML: {}", path, error.source().begin.line, error.description());
   } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", place, error.what()));
+    throw Error("{}: {}", place, error.what());
   }
   return policy;
 }

@@ -107,7 +107,7 @@ class Verifier {
         std::string_view line = rest.substr(0, rest.find('\n'));
         const bool whole = line.size() < rest.size();
         rest.remove_prefix(line.size() + (whole ? 1 : 0));
-        line = line.substr(0, line.find_last_not_of("\r \t") + 1);
+        line = trim_end(line, "\r \t");
         // A watcher may be writing its last line just now.
         if (!line.empty() && (whole || !is_last || line.ends_with("]}")))
           take(line, fmt::format("{}:{}", name, number));

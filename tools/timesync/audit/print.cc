@@ -23,8 +23,7 @@ std::string describe(const Route& route) {
   const Reading& way = route.first;
   std::string text = fmt::format("{} by {} from {}", format_duration(route.time), way.daemon,
                                  way.source.empty() ? "its device" : way.source);
-  if (way.steps_removed)
-    text += fmt::format(", {} away", format_count(static_cast<std::uint64_t>(*way.steps_removed), "step"));
+  if (way.steps_removed) text += fmt::format(", {} away", format_count(*way.steps_removed, "step"));
   if (way.clock_class) text += fmt::format(", of class {}", *way.clock_class);
   if (!origin_of(way.time_source).empty())
     text += fmt::format(", which says that it follows {}", origin_of(way.time_source));

@@ -129,7 +129,7 @@ void HostEvidence::add(const trace::SyncStatus& status) {
 
 void HostEvidence::add(const trace::TimerSample& sample, const std::string& gpu, Nanos tick) {
   if (!sample.after || !sample.stamp) return;
-  auto timer = std::ranges::find_if(timers_, [&](const Timer& known) { return known.name == gpu; });
+  auto timer = std::ranges::find(timers_, gpu, &Timer::name);
   if (timer == timers_.end())
     timer = timers_.insert(
         timer, {gpu, {Keep::kNarrowest, kClockStretch, room_}, {Keep::kHighest, 2 * kClockStretch, room_}, tick});
@@ -163,9 +163,7 @@ void HostEvidence::move_to(Gathered& gathered) {
     if (!reading.samples.empty()) {
       Series series = named(path == "system" ? "system clock" : reading.device.path, "the raw clock", Basis::kCrystal);
       reading.samples.move_to(series);
-      std::vector<float> halves;
-      for (const Sample& sample : series.samples) halves.push_back(sample.below);
-      reading.device.bracket = to_nanos(2 * median(halves));
+      reading.device.bracket = to_nanos(2 * median(to_vector(series.samples, &Sample::below)));
       if (path == "system") system = gathered.series.size();
       gathered.series.push_back(std::move(series));
     }

@@ -45,9 +45,7 @@ class Tap : public Source {
 
  private:
   static std::vector<std::size_t> sizes(const auto& lists) {
-    std::vector<std::size_t> found;
-    for (const auto& list : lists) found.push_back(list.size());
-    return found;
+    return to_vector(lists, [](const auto& list) { return list.size(); });
   }
 
   Source& source_;
@@ -77,7 +75,7 @@ class HostOffsets {
   }
 
   void move_to(Gathered& gathered) {
-    std::sort(cuts_.begin(), cuts_.end());
+    std::ranges::sort(cuts_);
     const std::string reference =
         references_.size() == 1 ? job_.hosts[reference_].name + "'s clock" : "the median host's clock";
     for (Index host = 0; host < job_.hosts.size(); ++host) {
@@ -120,9 +118,9 @@ void gather_from_trace(Source& source, Gathered& gathered) {
   if (job.hosts.size() == 1)
     gathered.warnings.emplace_back("the job ran on one host, so there is no other host's clock to compare");
   tap.move_to(gathered);
-  Losses losses = source.losses();
+  const Losses losses = source.losses();
   gathered.skipped += losses.skipped;
-  for (std::string& warning : losses.warnings) gathered.warnings.push_back(std::move(warning));
+  append(gathered.warnings, losses.warnings);
 }
 
 }  // namespace nccl_skew::timesync

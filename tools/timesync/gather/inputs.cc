@@ -12,6 +12,7 @@
 #include "text/format.h"
 #include "timesync/logs/logs.h"
 #include "util/error.h"
+#include "util/lists.h"
 
 namespace nccl_skew::timesync {
 namespace {
@@ -33,7 +34,7 @@ class Sorter {
   void add(const std::string& path) {
     std::error_code error;
     const fs::file_status status = path == "-" ? fs::file_status(fs::file_type::fifo) : fs::status(path, error);
-    if (error) throw Error(fmt::format("{}: {}", path, error.message()));
+    if (error) throw Error("{}: {}", path, error.message());
     if (fs::is_directory(status)) {
       add_folder(path);
     } else if (fs::is_regular_file(status) && is_trace(head_of(path))) {
@@ -119,7 +120,7 @@ Gathered gather(const std::vector<std::string>& paths, const std::string& job_id
   Sorter sorter;
   for (const std::string& path : paths) sorter.add(path);
   const bool has_logs = sorter.logs.useful_files() > 0;
-  std::ranges::move(sorter.watched.warnings, std::back_inserter(sorter.problems));
+  append(sorter.problems, sorter.watched.warnings);
   if (!has_logs && sorter.traces.empty() && sorter.captures == 0 && sorter.watched.readings.empty())
     throw Error(sorter.problems.empty() ? paths.front() + ": its records have no reading yet"
                                         : sorter.problems.front());
@@ -132,10 +133,10 @@ Gathered gather(const std::vector<std::string>& paths, const std::string& job_id
   std::ranges::move(sorter.watched.series, std::back_inserter(gathered.series));
   gathered.skipped[Skip::kFiles] = sorter.problems.size();
   std::vector<std::string>& warnings = gathered.warnings;
-  warnings.insert(warnings.end(), sorter.problems.begin(), sorter.problems.end());
+  append(warnings, sorter.problems);
   if (!sorter.traces.empty()) {
     const OpenedJob opened = open_job(sorter.traces, job_id);
-    warnings.insert(warnings.end(), opened.warnings.begin(), opened.warnings.end());
+    append(warnings, opened.warnings);
     gathered.skipped += opened.skipped;
     gathered.subject = "job " + opened.source->job().id + (gathered.subject.empty() ? "" : " and " + gathered.subject);
     gather_from_trace(*opened.source, gathered);

@@ -87,7 +87,7 @@ TimePage::TimePage(const std::string& path) {
           ? mmap(nullptr, sizeof *page_, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0)
           : MAP_FAILED;
   if (memory == MAP_FAILED)
-    throw Error(fmt::format("cannot write {}: {}; NCCL_SKEW_TIME_FILE names another place", path, error_text(errno)));
+    throw Error("cannot write {}: {}; NCCL_SKEW_TIME_FILE names another place", path, error_text(errno));
   page_ = static_cast<nccl_skew_time_page*>(memory);
   publish(std::nullopt);
 }

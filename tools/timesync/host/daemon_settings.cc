@@ -11,6 +11,7 @@
 #include "nccl_skew/file.h"
 #include "nccl_skew/number.h"
 #include "text/format.h"
+#include "util/lists.h"
 
 namespace nccl_skew::timesync {
 
@@ -105,9 +106,7 @@ std::optional<DaemonSettings> settings_of(std::string_view program, const std::s
     const std::size_t first = words.size() > 3 && words[1] == "--library-path" ? 3 : 0;
     if (words.empty() || std::filesystem::path(words[first]).filename() != program) continue;
     const std::string facts = read_small_file(process + "/status");
-    if (facts.find("\nUid:\t0\t") == std::string::npos &&
-        facts.find(fmt::format("\nUid:\t{}\t", geteuid())) == std::string::npos)
-      continue;
+    if (!contains(facts, "\nUid:\t0\t") && !contains(facts, fmt::format("\nUid:\t{}\t", geteuid()))) continue;
     DaemonSettings settings = read_settings(words, process);
     const std::string own = settings.value(socket_name);
     if (socket.empty() || socket == own || socket == settings.value("uds_ro_address") ||

@@ -57,7 +57,7 @@ std::optional<Nanos> HostReader::take_ptp(const clock::Claim& claim, Reading& re
   const clock::PtpFacts& facts = claim.ptp;
   const bool leads = claim.leads && (facts.grandmaster_class <= 7 ||
                                      (!policy_.grandmasters.empty() && policy_.allows(facts.grandmaster)));
-  const bool steers = std::ranges::count(facts.ports, clock::PtpPort::kFollower, &clock::PtpPort::state) > 0;
+  const bool steers = contains(facts.ports, clock::PtpPort::kFollower, &clock::PtpPort::state);
   reading.state = leads || (claim.measures && steers) ? "locked" : claim.measures ? "measuring" : "lost";
   if (ptp4l_settings_) {
     const std::string association = ptp4l_settings_->value("spp", claim.status.nic);

@@ -72,7 +72,7 @@ void read_table(const Fields& fields, LogEntry& entry) {
     entry.clock = "refclock ";
     ahead = -row.number(5);
     error = row.number(6);
-  } else if ((fields.size() == 10 || fields.size() == 11) && fields[1].find("e-") != std::string_view::npos) {
+  } else if ((fields.size() == 10 || fields.size() == 11) && contains(fields[1], "e-")) {
     entry.program = "chronyd";
     entry.clock = "statistics of ";
     ahead = row.number(2);

@@ -56,7 +56,7 @@ LogCollector::Stretch& LogCollector::stretch_for(const Key& key, std::string_vie
       std::find_if(known.rbegin(), end, [&](const Stretch& s) { return s.file == files_ && s.pid == pid; });
   if (own != end && time >= own->latest_line - (restarts ? kSecond : kDisorder)) return *own;
   if (++stretch_count_ > kMaxStretches)
-    throw Error(fmt::format("{}:{}: the logs hold more than {} clocks and restarts", path_, line_, kMaxStretches));
+    throw Error("{}:{}: the logs hold more than {} clocks and restarts", path_, line_, kMaxStretches);
   known.push_back({std::string(pid), files_, age_, time, time});
   return known.back();
 }
@@ -133,8 +133,7 @@ void LogCollector::record(const Key& key, const LogLine& line, LogEntry entry) {
   }
   useful_ = useful_ || entry.sample || entry.event;
   if (++entries_ > kMaxLogEntries)
-    throw Error(
-        fmt::format("{}:{}: the logs hold more than {} samples; give fewer at a time", path_, line_, kMaxLogEntries));
+    throw Error("{}:{}: the logs hold more than {} samples; give fewer at a time", path_, line_, kMaxLogEntries);
 }
 
 bool LogCollector::end_file() {

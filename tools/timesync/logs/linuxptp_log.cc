@@ -1,5 +1,6 @@
 // The messages of ptp4l, phc2sys and ts2phc. Their offsets are the clock minus its source, as ours are.
 #include "log_line.h"
+#include "text/format.h"
 
 namespace nccl_skew::timesync {
 namespace {
@@ -35,7 +36,7 @@ void set_delay(LogEntry& entry, double delay) {
 
 // "offset N sK freq N [[path] delay N | holdover]"
 void read_sample(std::string_view before, Words words, LogEntry& entry) {
-  before = before.substr(0, before.find_last_not_of(" \t") + 1);
+  before = trim_end(before, " \t");
   const std::size_t last_word = before.find_last_of(" \t") + 1;
   const std::string_view kind = before.substr(last_word);
   const bool copies = kind == "phc" || kind == "sys" || kind == "pps";

@@ -64,12 +64,11 @@ void append(History& history, const Stretch& next) {
 void drop_copies(Series& series) {
   const auto by_time = [](const auto& a, const auto& b) { return a.time < b.time; };
   auto& samples = series.samples;
-  if (!std::is_sorted(samples.begin(), samples.end(), by_time))
-    std::stable_sort(samples.begin(), samples.end(), by_time);
+  if (!std::ranges::is_sorted(samples, by_time)) std::ranges::stable_sort(samples, by_time);
   const auto same = [](const Sample& a, const Sample& b) { return a.time == b.time && a.offset == b.offset; };
   samples.erase(std::unique(samples.begin(), samples.end(), same), samples.end());
   auto& events = series.events;
-  std::stable_sort(events.begin(), events.end(), by_time);
+  std::ranges::stable_sort(events, by_time);
   const auto alike = [](const Event& a, const Event& b) {
     return a.time == b.time && a.kind == b.kind && a.size == b.size && a.detail == b.detail;
   };
@@ -109,7 +108,7 @@ void describe(const LogCollector::Key& key, Series& series) {
 std::vector<Series> join_stretches(const LogCollector::Key& key, std::vector<Stretch> stretches) {
   std::erase_if(stretches, [](const Stretch& s) { return s.samples.empty() && s.events.empty(); });
   const bool dated = std::ranges::all_of(stretches, [](const Stretch& s) { return s.epoch.has_value(); });
-  std::stable_sort(stretches.begin(), stretches.end(), [&](const Stretch& a, const Stretch& b) {
+  std::ranges::stable_sort(stretches, [&](const Stretch& a, const Stretch& b) {
     return dated ? *a.epoch + a.first < *b.epoch + b.first : std::pair(-a.age, a.file) < std::pair(-b.age, b.file);
   });
   constexpr std::size_t kSideBySide = 64;

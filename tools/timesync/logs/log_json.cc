@@ -2,6 +2,7 @@
 #include <simdjson.h>
 
 #include "log_line.h"
+#include "text/format.h"
 
 namespace nccl_skew::timesync {
 
@@ -14,7 +15,7 @@ std::string flatten_json_line(std::string_view text) {
     return entry[name].get(value) == simdjson::SUCCESS ? value : std::string_view();
   };
   if (const std::string_view log = field("log"); !log.empty())
-    return fmt::format("{} {}", field("time"), log.substr(0, log.find_last_not_of("\r\n") + 1));
+    return fmt::format("{} {}", field("time"), trim_end(log, "\r\n"));
   const std::string_view micros = field("__REALTIME_TIMESTAMP");
   if (micros.size() <= 6) return {};
   const std::string_view name = field("SYSLOG_IDENTIFIER");

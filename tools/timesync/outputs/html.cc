@@ -18,7 +18,7 @@ constexpr std::size_t kMaxEvents = 100;
 
 void write_judgement(JsonWriter& json, std::string_view key, const Judgement& judgement) {
   json.key(key).object([&] {
-    json.field("verdict", name_of(judgement.verdict));
+    json.field("verdict", judgement.verdict);
     write_sentence(json, "reason", judgement.reason);
   });
 }
@@ -67,7 +67,7 @@ void write_detail(JsonWriter& json, const ClockResult& clock) {
 
 void write_clock(JsonWriter& json, const ClockResult& clock, bool detailed) {
   json.field("title", clipped(title_of(clock), 80));
-  json.field("verdict", name_of(clock.verdict()));
+  json.field("verdict", clock.verdict());
   if (clock.offset && is_judged(clock.basis)) json.field("worst", clock.offset->worst);
   if (clock.drift) json.field("ppb", clock.drift->ppb);
   json.field("events", clock.events.size());
@@ -105,11 +105,10 @@ void write_html(std::ostream& out, const ClockReport& report) {
     json.field("caveat", kMaskCaveat);
     std::vector<std::string> remarks = report.hops.empty() ? std::vector<std::string>() : describe_synce(report);
     for (const TimeFinding& finding : at_most(report.findings, kMaxEvents)) remarks.push_back(describe(finding));
-    for (std::size_t i = 0; i < std::min<std::size_t>(report.clocks.size(), 4); ++i) {
-      if (const auto& holdover = report.clocks[i].holdover)
-        remarks.push_back(title_of(report.clocks[i]) + ": " + describe(*holdover, report.limits.offset));
+    for (const ClockResult& clock : at_most(report.clocks, 4)) {
+      if (clock.holdover) remarks.push_back(title_of(clock) + ": " + describe(*clock.holdover, report.limits.offset));
     }
-    remarks.insert(remarks.end(), report.warnings.begin(), report.warnings.end());
+    append(remarks, report.warnings);
     write_sentences(json, "warnings", remarks);
     write_sentence(json, "skipped", describe(report.skipped));
     json.key("verdicts").object([&] {

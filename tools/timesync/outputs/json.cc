@@ -1,6 +1,7 @@
 #include "outputs/json/json.h"
 
 #include "outputs.h"
+#include "text/format.h"
 #include "timesync/series/series.h"
 
 namespace nccl_skew::timesync {
@@ -20,8 +21,8 @@ class Writer {
     });
     json_.objects("findings", report.findings, [&](const TimeFinding& finding) {
       json_.field("cause", "clock_error");
-      json_.field("kind", name_of(finding.kind));
-      json_.field("confidence", finding.proven ? "proven" : "likely");
+      json_.field("kind", finding.kind);
+      json_.field("confidence", confidence_of(finding.proven));
       json_.text_or_null("host", finding.host);
       json_.text_or_null("source", finding.source);
       json_.field("size_ns", finding.size);
@@ -78,16 +79,16 @@ class Writer {
   }
 
   void write(const OffsetSummary& offset) {
-    const auto unless_summary = [&](Nanos value) { return offset.magnitudes ? std::nullopt : std::optional(value); };
+    const auto unless_summary = [&](Nanos value) { return only_if(!offset.magnitudes, value); };
     const auto bound = [&](double error) {
       return std::isfinite(error) ? unless_summary(wrapping_add(offset.last, to_nanos(error))) : std::nullopt;
     };
     json_.field("last", unless_summary(offset.last));
     json_.field("last_lower", bound(offset.last_error.lower));
     json_.field("last_upper", bound(offset.last_error.upper));
-    json_.field("mean", offset.magnitudes ? std::nullopt : std::optional(offset.mean));
+    json_.field("mean", only_if(!offset.magnitudes, offset.mean));
     json_.field("rms", offset.rms);
-    json_.field("p99", offset.magnitudes ? std::nullopt : std::optional(offset.p99));
+    json_.field("p99", only_if(!offset.magnitudes, offset.p99));
     json_.field("worst", offset.worst);
     json_.field("worst_at_ns", offset.worst_at);
   }
@@ -100,12 +101,12 @@ class Writer {
   }
 
   void write(const Judgement& judgement) {
-    json_.field("verdict", name_of(judgement.verdict));
+    json_.field("verdict", judgement.verdict);
     json_.field("reason", judgement.reason);
   }
 
   void write(const Event& event) {
-    json_.field("kind", name_of(event.kind));
+    json_.field("kind", event.kind);
     json_.field("time_ns", event.time);
     json_.field("duration_ns", event.duration);
     json_.field("size_ns", event.size);
@@ -133,9 +134,9 @@ class Writer {
     json_.text_or_null("host", clock.host);
     json_.field("name", clock.name);
     json_.field("reference", clock.reference);
-    json_.field("basis", name_of(clock.basis));
-    json_.field("verdict", name_of(clock.verdict()));
-    json_.field("started_unix_ns", clock.started && !clock.vague_date ? std::optional(clock.started.ns) : std::nullopt);
+    json_.field("basis", clock.basis);
+    json_.field("verdict", clock.verdict());
+    json_.field("started_unix_ns", only_if(clock.started && !clock.vague_date, clock.started.ns));
     json_.field("duration_ns", clock.duration);
     json_.field("samples", clock.samples);
     json_.field("interval_ns", clock.interval);

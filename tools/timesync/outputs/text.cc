@@ -31,10 +31,10 @@ void write_devices(std::ostream& out, std::vector<Device> devices, bool all) {
   });
   if (devices.empty()) return;
   std::stable_partition(devices.begin(), devices.end(), [](const Device& device) { return !device.problem.empty(); });
-  const std::size_t shown = all ? devices.size() : std::min(devices.size(), kRows);
+  const auto shown = shown_of(devices, all, kRows);
   const auto title = [](const Device& device) { return (device.host.empty() ? "" : device.host + " ") + device.path; };
   Table rows{{"device", "NIC", "read by", "daemon", "state", "scale", "source", "bracket", "claim", "bound"}};
-  for (const Device& device : std::span(devices).first(shown)) {
+  for (const Device& device : shown) {
     rows.push_back({title(device) + (device.chosen ? " *" : ""), or_dash(device.nic), or_dash(device.method),
                     or_dash(device.daemon), or_dash(device.state), or_dash(device.timescale),
                     or_dash(device.grandmaster), size_of(device.bracket),
@@ -43,11 +43,11 @@ void write_devices(std::ostream& out, std::vector<Device> devices, bool all) {
   }
   out << '\n';
   write_table(out, rows, 7);
-  write_rest(out, devices.size() - shown, kRest);
-  for (const Device& device : std::span(devices).first(shown)) {
+  write_rest(out, devices.size() - shown.size(), kRest);
+  for (const Device& device : shown) {
     if (device.chosen) out << "  * a job here would take its time from this one\n";
   }
-  for (const Device& device : std::span(devices).first(shown)) {
+  for (const Device& device : shown) {
     if (!device.problem.empty()) write_paragraph(out, "  ", title(device) + ": " + device.problem);
   }
 }
@@ -57,9 +57,8 @@ std::string signed_unless_summary(const OffsetSummary& offset, Nanos value) {
 }
 
 void write_overview(std::ostream& out, const std::vector<ClockResult>& clocks, bool all) {
-  const std::size_t shown = all ? clocks.size() : std::min(clocks.size(), kRows);
   Table rows{{"clock", "against", "verdict", "offset", "drift, ppb", "steps", "holdover"}};
-  const auto listed = std::span(clocks).first(shown);
+  const auto listed = shown_of(clocks, all, kRows);
   const bool ticks = std::ranges::any_of(listed, [](const ClockResult& clock) { return clock.tick.has_value(); });
   if (ticks) rows[0].emplace_back("tick");
   for (const ClockResult& clock : listed) {
@@ -80,7 +79,7 @@ void write_overview(std::ostream& out, const std::vector<ClockResult>& clocks, b
   }
   out << '\n';
   write_table(out, rows, 3);
-  write_rest(out, clocks.size() - shown, kRest);
+  write_rest(out, clocks.size() - listed.size(), kRest);
   out << "  Offsets are the worst"
       << (std::ranges::any_of(listed, [](const ClockResult& clock) { return clock.ahead_of_system.has_value(); })
               ? "; for a PHC or a GPU, the last from the system clock.\n"
@@ -111,16 +110,15 @@ void write_stability(std::ostream& out, const ClockResult& clock) {
 }
 
 void write_findings(std::ostream& out, const ClockReport& report, bool all) {
-  const std::size_t shown = all ? report.findings.size() : std::min(report.findings.size(), kRows);
-  if (shown > 0) out << '\n';
-  for (std::size_t i = 0; i < shown; ++i)
-    write_paragraph(out, fmt::format("{}. ", i + 1), describe(report.findings[i]));
-  write_rest(out, report.findings.size() - shown, kRest);
+  const auto shown = shown_of(report.findings, all, kRows);
+  if (!shown.empty()) out << '\n';
+  for (std::size_t i = 0; i < shown.size(); ++i) write_paragraph(out, fmt::format("{}. ", i + 1), describe(shown[i]));
+  write_rest(out, report.findings.size() - shown.size(), kRest);
   if (report.hops.empty()) return;
   out << '\n';
   for (const std::string& answer : describe_synce(report)) write_paragraph(out, "", answer);
   Table rows{{"sender", "best level", "last level", "clocks in its chain"}};
-  for (const Hop& hop : std::span(report.hops).first(all ? report.hops.size() : std::min(report.hops.size(), kRows)))
+  for (const Hop& hop : shown_of(report.hops, all, kRows))
     rows.push_back({hop.name, hop.best, hop.last, hop.clocks_before ? std::to_string(*hop.clocks_before) : "-"});
   write_table(out << '\n', rows, 3);
   write_rest(out, report.hops.size() + 1 - rows.size(), kRest);
@@ -160,7 +158,7 @@ void write_clock(std::ostream& out, const ClockResult& clock, Nanos limit, bool 
                               clock.drift_judgement.reason == clock.offset_judgement.reason || !clock.offset
                                   ? ""
                                   : clock.drift_judgement.reason));
-  const std::size_t shown = all ? clock.events.size() : std::min(clock.events.size(), kEvents);
+  const std::size_t shown = shown_of(clock.events, all, kEvents).size();
   for (std::size_t i = 0; i < shown; ++i)
     line(i == 0 ? "events" : "", describe_time(clock, clock.events[i].time) + ": " + describe(clock.events[i]));
   write_rest(out, clock.events.size() - shown, kRest);
@@ -175,7 +173,7 @@ void write_text(std::ostream& out, const ClockReport& report, bool all) {
   write_findings(out, report, all);
   write_devices(out, report.devices, all);
   if (report.clocks.size() > 1) write_overview(out, report.clocks, all);
-  const std::size_t shown = all ? report.clocks.size() : std::min(report.clocks.size(), kDetailed);
+  const std::size_t shown = shown_of(report.clocks, all, kDetailed).size();
   bool masked = false;
   for (const ClockResult& clock : std::span(report.clocks).first(shown)) {
     write_clock(out, clock, report.limits.offset, all);

@@ -38,7 +38,7 @@ void read_field(simdjson::dom::element value, Reading::Number& number) {
 Entry entry_in(simdjson::dom::object json) {
   constexpr std::size_t kMostReadings = 64;
   if (const std::int64_t version = json["version"]; version != kRecordVersion)
-    throw Error(fmt::format("it has format {}; upgrade nccl-skew", version));
+    throw Error("it has format {}; upgrade nccl-skew", version);
   Entry entry{std::string(json["host"]),
               {json["chain"], json["number"]},
               std::string(json["previous"]),
@@ -47,10 +47,10 @@ Entry entry_in(simdjson::dom::object json) {
               json["closed"]};
   Reading reading;
   for (const simdjson::dom::object changes : json["readings"].get_array()) {
-    Reading::fields([&](const char* name, auto member) {
-      if (const auto value = changes[name]; value.error() == simdjson::SUCCESS)
-        read_field(value.value_unsafe(), reading.*member);
-    });
+    const auto read = [&](std::string_view name, auto& field) {
+      if (const auto value = changes[name]; value.error() == simdjson::SUCCESS) read_field(value.value_unsafe(), field);
+    };
+    for_each_named_field(read, reading);
     if (entry.readings.size() < kMostReadings) entry.readings.push_back(reading);
   }
   constexpr std::int64_t kLargest = 999'999'999'999;
@@ -104,11 +104,12 @@ std::string write_entry(const Entry& entry, const SigningKey& key) {
       json.field("key", key.public_key());
       json.field("kept_from", entry.kept_from);
       json.field("closed", entry.closed);
+      const auto write_change = [&](std::string_view name, const auto& now, const auto& then) {
+        if (now != then) json.field(name, now);
+      };
       Reading before;
       json.objects("readings", entry.readings, [&](const Reading& reading) {
-        Reading::fields([&](const char* name, auto member) {
-          if (reading.*member != before.*member) json.field(name, reading.*member);
-        });
+        for_each_named_field(write_change, reading, before);
         before = reading;
       });
     });

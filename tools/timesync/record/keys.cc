@@ -16,9 +16,7 @@ std::string rotation_text(const std::string& host, const std::string& old, const
 }  // namespace
 
 Keyring::Keyring(const std::string& host, std::string_view enrolled, std::string_view rotations) : host_(host) {
-  std::istringstream lines{lower_case(enrolled)};
-  int number = 0;
-  for (std::string line; std::getline(lines, line);) {
+  for (int number = 0; const std::string& line : split(lower_case(enrolled), '\n')) {
     ++number;
     std::istringstream words(line.substr(0, line.find_first_of("#\r")));
     std::string key;
@@ -26,16 +24,14 @@ Keyring::Keyring(const std::string& host, std::string_view enrolled, std::string
     std::string time;
     if (!(words >> key)) continue;
     std::getline(words >> word >> std::ws, time);
-    const auto revoked = time.empty() ? WallTime{} : parse_utc(time.substr(0, time.find_last_not_of(" \t") + 1));
+    const auto revoked = time.empty() ? WallTime{} : parse_utc(trim_end(time, " \t"));
     if (key.size() != 64 || key.find_first_not_of("0123456789abcdef") != std::string::npos || !revoked ||
         (!word.empty() && word != "revoked"))
-      throw Error(
-          fmt::format("line {} is not a key of 64 digits, perhaps with \"revoked\" and a UTC time after it", number));
+      throw Error("line {} is not a key of 64 digits, perhaps with \"revoked\" and a UTC time after it", number);
     Life& life = keys_[key];
     if (!word.empty()) life.revoked = revoked;
   }
-  lines = std::istringstream{std::string(rotations)};
-  for (std::string line; std::getline(lines, line);) rotate(line);
+  for (const std::string& line : split(rotations, '\n')) rotate(line);
 }
 
 // Whoever stole a key can rotate it under any date. So a revocation also ends the keys that came from it, unless those

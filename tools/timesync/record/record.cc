@@ -22,6 +22,8 @@ namespace fs = std::filesystem;
 constexpr std::int64_t kEntriesInAFile = 720;  // an hour
 constexpr std::size_t kLargestFile = 64 << 20;
 
+bool can_name_a_record(const std::string& host) { return is_plain_name(host) && host.size() <= 250; }
+
 Place first_in(const std::string& path) {
   const std::string name = fs::path(path).filename();
   std::string_view rest = name;
@@ -44,7 +46,7 @@ void write_to(const std::string& path, int flags, std::string_view text, bool sy
     return;
   const std::string cause = error_text(errno);
   if (size >= 0) std::ignore = ftruncate(file.get(), size);
-  throw Error(fmt::format("cannot write {}: {}", path, cause));
+  throw Error("cannot write {}: {}", path, cause);
 }
 
 }  // namespace
@@ -53,8 +55,7 @@ HostRecord::HostRecord(std::string root, std::string host, std::string keys_fold
     : root_(std::move(root)),
       host_(std::move(host)),
       keys_folder_(keys_folder.empty() ? root_ + "/time-keys" : std::move(keys_folder)) {
-  if (!is_plain_name(host_) || host_.starts_with('.') || host_.size() > 250)
-    throw Error(fmt::format("\"{}\" is no plain host name", host_.substr(0, 300)));
+  if (!can_name_a_record(host_)) throw Error("\"{}\" is no plain host name", host_.substr(0, 300));
 }
 
 std::vector<HostRecord> HostRecord::all_in(const std::string& root, const std::string& keys_folder) {
@@ -69,7 +70,7 @@ std::vector<HostRecord> HostRecord::all_in(const std::string& root, const std::s
   sort_unique(hosts);
   std::vector<HostRecord> records;
   for (const std::string& host : hosts) {
-    if (!is_plain_name(host) || host.starts_with('.') || host.size() > 250) continue;
+    if (!can_name_a_record(host)) continue;
     if (HostRecord record(top, host, keys_folder); record.is_enrolled() || !record.files().empty())
       records.push_back(std::move(record));
   }
@@ -142,9 +143,7 @@ std::vector<Reading> HostRecord::last_readings(std::size_t bytes, std::size_t& r
   for (const std::string& line : last_lines(bytes)) {
     try {
       const Entry entry = read_entry(line);
-      keys.objection_to(entry).empty()
-          ? void(readings.insert(readings.end(), entry.readings.begin(), entry.readings.end()))
-          : void(++refused);
+      keys.objection_to(entry).empty() ? void(nccl_skew::append(readings, entry.readings)) : void(++refused);
     } catch (const Error&) {
       ++refused;
     }

@@ -13,7 +13,6 @@ struct Mask {
   // Nothing outside the range of tau that the recommendation covers.
   std::optional<double> (*mtie)(double tau);
   std::optional<double> (*tdev)(double tau);
-  std::optional<double> max_time_error;
 };
 
 namespace masks {
@@ -38,10 +37,10 @@ std::optional<double> flat(double tau) {
 
 }  // namespace masks
 
-inline constexpr std::array kMasks{Mask{"G.8262 option 1", masks::g8262_mtie, masks::g8262_tdev, std::nullopt},
-                                   Mask{"G.8273.2 class A", masks::flat<40>, masks::flat<4>, 100},
-                                   Mask{"G.8273.2 class B", masks::flat<40>, masks::flat<4>, 70},
-                                   Mask{"G.8273.2 class C", masks::flat<10>, masks::flat<2>, 30}};
+inline constexpr std::array kMasks{Mask{"G.8262 option 1", masks::g8262_mtie, masks::g8262_tdev},
+                                   Mask{"G.8273.2 class A", masks::flat<40>, masks::flat<4>},
+                                   Mask{"G.8273.2 class B", masks::flat<40>, masks::flat<4>},
+                                   Mask{"G.8273.2 class C", masks::flat<10>, masks::flat<2>}};
 
 inline constexpr std::string_view kMaskCaveat =
     "The ITU-T masks are references, and no claim of compliance: they are meant for a laboratory's instruments, and "

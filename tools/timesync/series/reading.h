@@ -5,7 +5,9 @@
 #include <string>
 #include <string_view>
 
+#include "nccl_skew/fields.h"
 #include "nccl_skew/time.h"
+#include "util/lists.h"
 
 namespace nccl_skew::timesync {
 
@@ -40,31 +42,9 @@ struct Reading {
   bool follows() const { return state == "locked" || state == "measuring"; }
   WallTime at() const { return {at_ns.value_or(0)}; }
 
-  static void fields(const auto& visit) {
-    visit("at_ns", &Reading::at_ns);
-    visit("raw_ns", &Reading::raw_ns);
-    visit("daemon", &Reading::daemon);
-    visit("state", &Reading::state);
-    visit("source", &Reading::source);
-    visit("authentication", &Reading::authentication);
-    visit("clock_class", &Reading::clock_class);
-    visit("steps_removed", &Reading::steps_removed);
-    visit("time_source", &Reading::time_source);
-    visit("traceable", &Reading::traceable);
-    visit("offset_ns", &Reading::offset_ns);
-    visit("path_delay_ns", &Reading::path_delay_ns);
-    visit("path_growth_ns", &Reading::path_growth_ns);
-    visit("error_ns", &Reading::error_ns);
-    visit("second_source", &Reading::second_source);
-    visit("second_offset_ns", &Reading::second_offset_ns);
-    visit("second_error_ns", &Reading::second_error_ns);
-    visit("correction_ppb", &Reading::correction_ppb);
-    visit("millicelsius", &Reading::millicelsius);
-    visit("holdover_ns", &Reading::holdover_ns);
-    visit("quality_level", &Reading::quality_level);
-    visit("best_quality_level", &Reading::best_quality_level);
-    visit("dpll", &Reading::dpll);
-  }
+  NCCL_SKEW_FIELDS(at_ns, raw_ns, daemon, state, source, authentication, clock_class, steps_removed, time_source,
+                   traceable, offset_ns, path_delay_ns, path_growth_ns, error_ns, second_source, second_offset_ns,
+                   second_error_ns, correction_ppb, millicelsius, holdover_ns, quality_level, best_quality_level, dpll)
 };
 
 // In the order in which an operator would look: the source, the path, the clock, and then its frequency.
@@ -82,10 +62,8 @@ enum class Breach : std::uint8_t {
 inline constexpr std::size_t kBreaches = 9;
 
 constexpr std::string_view name_of(Breach breach) {
-  constexpr std::string_view kNames[] = {"rogue_grandmaster", "spoofed_reference", "unauthenticated", "lost_source",
-                                         "source_quality",    "delay_attack",      "offset",          "timing_loop",
-                                         "quality_level"};
-  return kNames[static_cast<int>(breach)];
+  return word_for(breach, {"rogue_grandmaster", "spoofed_reference", "unauthenticated", "lost_source", "source_quality",
+                           "delay_attack", "offset", "timing_loop", "quality_level"});
 }
 
 struct TimeFinding {

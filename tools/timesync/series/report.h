@@ -159,18 +159,13 @@ struct ClockReport {
 };
 
 // As JSON spells them.
-constexpr std::string_view name_of(Basis basis) {
-  constexpr std::string_view kNames[] = {"daemon", "hosts", "crystal", "gpu"};
-  return kNames[static_cast<int>(basis)];
-}
+constexpr std::string_view name_of(Basis basis) { return word_for(basis, {"daemon", "hosts", "crystal", "gpu"}); }
 constexpr std::string_view name_of(Verdict verdict) {
-  constexpr std::string_view kNames[] = {"not_judged", "within", "too_coarse", "untrusted", "exceeded"};
-  return kNames[static_cast<int>(verdict)];
+  return word_for(verdict, {"not_judged", "within", "too_coarse", "untrusted", "exceeded"});
 }
 constexpr std::string_view name_of(EventKind kind) {
-  constexpr std::string_view kNames[] = {"step",   "holdover", "unlocked",        "gap",     "stall",
-                                         "source", "restart",  "own_grandmaster", "waiting", "servo_limit"};
-  return kNames[static_cast<int>(kind)];
+  return word_for(kind, {"step", "holdover", "unlocked", "gap", "stall", "source", "restart", "own_grandmaster",
+                         "waiting", "servo_limit"});
 }
 
 constexpr bool is_judged(Basis basis) { return basis == Basis::kDaemon || basis == Basis::kHosts; }

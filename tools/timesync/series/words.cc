@@ -9,8 +9,7 @@ std::string title_of(const ClockResult& clock) {
 }
 
 std::string_view describe(Verdict verdict) {
-  constexpr std::string_view kWords[] = {"not judged", "within", "too coarse to judge", "UNTRUSTED", "EXCEEDED"};
-  return kWords[static_cast<int>(verdict)];
+  return word_for(verdict, {"not judged", "within", "too coarse to judge", "UNTRUSTED", "EXCEEDED"});
 }
 
 std::string describe(const Event& event) {
@@ -100,10 +99,7 @@ std::vector<std::string> describe_synce(const ClockReport& report) {
 }
 
 std::string headline(const ClockReport& report) {
-  const auto count = [&](Verdict verdict) {
-    return static_cast<std::uint64_t>(
-        std::ranges::count_if(report.clocks, [&](const ClockResult& clock) { return clock.verdict() == verdict; }));
-  };
+  const auto count = [&](Verdict verdict) { return std::ranges::count(report.clocks, verdict, &ClockResult::verdict); };
   const std::string limits =
       fmt::format("±{} and ±{:g} ppb", format_duration(report.limits.offset), report.limits.drift_ppb);
   std::string counts;

@@ -16,8 +16,7 @@ double rise_after(const Samples& samples, std::size_t i) {
 double time_after(const Samples& samples, std::size_t i) { return as_real(samples[i + 1].time - samples[i].time); }
 
 Samples::iterator first_after(Samples& samples, Nanos time) {
-  return std::partition_point(samples.begin(), samples.end(),
-                              [&](const Sample& sample) { return sample.time <= time; });
+  return std::ranges::partition_point(samples, [&](const Sample& sample) { return sample.time <= time; });
 }
 
 // A servo rings for a while after it locks. That ends when five offsets in a row are like those of the later run.
@@ -38,7 +37,7 @@ std::size_t settling_samples(std::span<const Sample> locked) {
 
 // `life` is one run of the daemon. Returns how many of its samples belong to its start-up.
 std::size_t start_up_samples(std::span<const Sample> life, bool start_seen, bool ever_locks) {
-  const auto lock = std::ranges::find_if(life, [](const Sample& s) { return s.lock == Lock::kLocked; });
+  const auto lock = std::ranges::find(life, Lock::kLocked, &Sample::lock);
   if (lock == life.end())
     return ever_locks && !life.empty() && life.back().time - life.front().time < kLongestSettling ? life.size() : 0;
   if (lock == life.begin() && !start_seen) return 0;
@@ -47,7 +46,7 @@ std::size_t start_up_samples(std::span<const Sample> life, bool start_seen, bool
 
 Nanos leave_out_start_ups(Series& series) {
   Samples& samples = series.samples;
-  const bool ever_locks = std::ranges::any_of(samples, [](const Sample& s) { return s.lock == Lock::kLocked; });
+  const bool ever_locks = contains(samples, Lock::kLocked, &Sample::lock);
   Nanos first = 0;
   auto begin = samples.begin();
   bool start_seen = false;
@@ -69,7 +68,7 @@ Nanos leave_out_start_ups(Series& series) {
 // A stated loss of the source becomes a holdover from the last sample to the next, unless samples went on.
 std::vector<Event> close_holdovers(Series& series, Nanos interval) {
   std::vector<Event> events;
-  Nanos covered = std::numeric_limits<Nanos>::min();
+  Nanos covered = kMinTime;
   for (std::size_t i = 0; i < series.events.size(); ++i) {
     Event event = series.events[i];
     if (event.kind == EventKind::kHoldover) {
@@ -79,7 +78,7 @@ std::vector<Event> close_holdovers(Series& series, Nanos interval) {
       if (!follows_sample && !series.samples.empty()) continue;  // it had no time to hold yet
       if (follows_sample) event.time = next[-1].time;
       event.open = next == series.samples.end();
-      covered = event.open ? std::numeric_limits<Nanos>::max() : next->time;
+      covered = event.open ? kMaxTime : next->time;
       // A log of messages alone says when a source is found again.
       for (std::size_t j = i + 1; series.samples.empty() && event.open && j < series.events.size(); ++j) {
         event.open = series.events[j].kind != EventKind::kSource;
@@ -100,7 +99,7 @@ void close_sourceless(const Series& series, std::vector<Event>& events) {
     return e.kind == EventKind::kOwnGrandmaster || e.kind == EventKind::kWaiting;
   };
   std::vector<Event> kept;
-  Nanos covered = std::numeric_limits<Nanos>::min();
+  Nanos covered = kMinTime;
   for (auto event = events.begin(); event != events.end(); ++event) {
     if (!sourceless(*event)) kept.push_back(*event);
     if (!sourceless(*event) || event->time < covered) continue;
@@ -158,7 +157,7 @@ void add_gaps(const Samples& samples, Nanos interval, std::vector<Event>& events
   for (const Event& event : events) {
     if (event.kind == EventKind::kHoldover) holdovers.push_back(event.time);
   }
-  std::sort(holdovers.begin(), holdovers.end());
+  std::ranges::sort(holdovers);
   for (std::size_t i = 0; i + 1 < samples.size(); ++i) {
     const double usual = std::max({as_real(interval), i > 0 ? time_after(samples, i - 1) : 0,
                                    i + 2 < samples.size() ? time_after(samples, i + 1) : 0});
@@ -198,7 +197,7 @@ void add_steps(const Samples& samples, std::vector<Event>& events) {
     }
     if (slopes.size() < 2) continue;
     const double slope = quantile(slopes, 0.5);
-    const auto [least, most] = std::minmax_element(slopes.begin(), slopes.end());
+    const auto [least, most] = std::ranges::minmax_element(slopes);
     const double jump = rise_after(samples, i) - slope * time_after(samples, i);
     const double noise = samples[i].below + samples[i + 1].below + as_real(kMicrosecond);
     if (std::abs(jump) >
@@ -231,7 +230,7 @@ Nanos find_episodes(Series& series, Nanos interval) {
   std::vector<Event> events = close_holdovers(series, interval);
   close_sourceless(series, events);
   add_states(series, events);
-  if (series.result.name.find("chronyd") == std::string::npos) add_servo_limits(series, events);
+  if (!contains(series.result.name, "chronyd")) add_servo_limits(series, events);
   const Basis basis = series.result.basis;
   if (basis == Basis::kDaemon) add_gaps(series.samples, interval, events);
   if (!is_judged(basis) && !series.lower_bounds) {

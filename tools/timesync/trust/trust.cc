@@ -73,8 +73,8 @@ void doubt_steering(const Series& series, std::vector<std::string>& doubts) {
 
 bool steers_system_clock(const ClockResult& clock) {
   const bool steers = !ends_in(clock.events, EventKind::kUnlocked) && clock.offset;
-  return steers && (is_run_by(clock, "chronyd") ||
-                    (is_run_by(clock, "phc2sys") && clock.name.find("CLOCK_REALTIME") != std::string::npos));
+  return steers &&
+         (is_run_by(clock, "chronyd") || (is_run_by(clock, "phc2sys") && contains(clock.name, "CLOCK_REALTIME")));
 }
 
 // chronyd has a series for each of its logs, and dates with no zone cannot be set against those with one.

@@ -48,8 +48,8 @@ void Uplink::run(const std::stop_token& stop) {
     } catch (const std::runtime_error& error) {
       due = raw_now() + 2 * kSecond;
       if (!std::exchange(failing, true))
-        complain(fmt::format("warning: cannot send to the collector at {}: {}; the record is kept here meanwhile",
-                             address_.text(), error.what()));
+        complain("warning: cannot send to the collector at {}: {}; the record is kept here meanwhile", address_.text(),
+                 error.what());
     }
   }
 }

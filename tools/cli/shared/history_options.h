@@ -9,9 +9,9 @@ namespace nccl_skew::cli {
 struct HistoryArguments {
   std::vector<std::string> paths;
   std::string history;
-  std::string from;
-  std::string to;
-  std::string last;
+  std::optional<WallTime> from;
+  std::optional<WallTime> to;
+  std::optional<Nanos> last;
 
   bool empty() const { return paths.empty() && history.empty(); }
 };

@@ -1,6 +1,7 @@
 // The sums of a run, or of a live job's window: excesses, the wait that leads back to them, and what they cost.
 #pragma once
 
+#include "bursts.h"
 #include "counts.h"
 #include "graph/cost/cost.h"
 #include "group_use.h"

@@ -41,9 +41,7 @@ Variables net_variables(const NetArguments& arguments) {
   if (arguments.rebind) variables.emplace_back("NCCL_SKEW_REBIND", "1");
   if (arguments.traffic_class.empty()) return variables;
   const auto value = parse_number<std::uint8_t>(arguments.traffic_class);
-  if (!value)
-    throw UsageError(
-        fmt::format("--traffic-class: \"{}\" is not a whole number from 0 to 255", arguments.traffic_class));
+  if (!value) throw UsageError("--traffic-class: \"{}\" is not a whole number from 0 to 255", arguments.traffic_class);
   for (const char* name : {"NCCL_IB_TC", "NCCL_SKEW_TRAFFIC_CLASS"})
     variables.emplace_back(name, std::to_string(*value));
   // InfiniBand queues by service level. The byte's top three bits are its priority on Ethernet too.

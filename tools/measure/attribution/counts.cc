@@ -18,8 +18,7 @@ void Counts::count_operation(const Operation& operation, const Outcome& outcome)
   // With a rank's whole trace missing, the others' operations are still matched, and are incomplete as well.
   const Communicator& communicator = job_.communicators[operation.communicator];
   const std::int64_t finished = operation.size - outcome.unfinished;
-  if (operation.whole ||
-      (finished >= 2 && finished == communicator.present && communicator.present < std::ssize(communicator.members)))
+  if (operation.whole || (finished >= 2 && finished == communicator.present && !communicator.is_whole()))
     ++row.collectives;
   if (!operation.whole) ++row.incomplete;
   if (outcome.measured) ++sums_.measured;
@@ -70,7 +69,7 @@ void Counts::count_false_skew(const Layout& layout, std::span<const Outcome> out
   std::vector<std::vector<Nanos>> offsets(operations.size());
   for (std::size_t i = 0; i < operations.size(); ++i)
     for_each_offset(i, [&](Index, Nanos offset) { offsets[i].push_back(offset); });
-  layout.collect(offsets, [](auto& into, const auto& more) { into.insert(into.end(), more.begin(), more.end()); });
+  layout.collect(offsets, [](auto& into, const auto& more) { append(into, more); });
 
   const auto size = [](Total value) { return value < 0 ? -value : value; };
   std::vector<Nanos> centres(operations.size());

@@ -1,7 +1,5 @@
 #include "history_options.h"
 
-#include <fmt/core.h>
-
 #include <filesystem>
 
 #include "cli/options/values.h"
@@ -17,21 +15,21 @@ std::vector<Option> history_options(HistoryArguments& arguments, bool window, co
                                "Keep the history here (default: in the folder, if there is only one)", "FILE"}};
   if (window) {
     options.insert(options.end(),
-                   {{"--from", &arguments.from, "Only jobs that ran after this UTC time", "TIME"},
-                    {"--to", &arguments.to, "Only jobs that ran before this one", "TIME"},
-                    {"--last", &arguments.last, "Only jobs that ran in this much time up to now, such as 7d", "TIME"}});
+                   {{"--from", parsed(arguments.from, parse_time), "Only jobs that ran after this UTC time", "TIME"},
+                    {"--to", parsed(arguments.to, parse_time), "Only jobs that ran before this one", "TIME"},
+                    {"--last", parsed(arguments.last, parse_duration),
+                     "Only jobs that ran in this much time up to now, such as 7d", "TIME"}});
   }
-  options.insert(options.end(), others.begin(), others.end());
+  append(options, others);
   return options;
 }
 
 history::Window parse_window(const HistoryArguments& arguments) {
-  history::Window window;
-  if (!arguments.last.empty() && !(arguments.from.empty() && arguments.to.empty()))
+  if (arguments.last && (arguments.from || arguments.to))
     throw UsageError("--last cannot be combined with --from or --to");
-  if (!arguments.last.empty()) window.from = system_now() - parse_duration("--last", arguments.last);
-  if (!arguments.from.empty()) window.from = parse_time("--from", arguments.from);
-  if (!arguments.to.empty()) window.to = parse_time("--to", arguments.to);
+  history::Window window;
+  window.from = arguments.last ? system_now() - *arguments.last : arguments.from.value_or(window.from);
+  window.to = arguments.to.value_or(window.to);
   if (window.from > window.to) throw UsageError("--from is after --to");
   return window;
 }
@@ -58,10 +56,10 @@ std::string history_path(const HistoryArguments& arguments) {
 void mention(const history::Outcome& outcome) {
   constexpr std::size_t kMostWarnings = 20;
   std::vector<std::string> warnings = outcome.problems;
-  warnings.insert(warnings.end(), outcome.warnings.begin(), outcome.warnings.end());
-  for (std::size_t i = 0; i < std::min(warnings.size(), kMostWarnings); ++i) complain("warning: " + warnings[i]);
+  append(warnings, outcome.warnings);
+  warn_of(at_most(warnings, kMostWarnings));
   if (warnings.size() > kMostWarnings)
-    complain(fmt::format("and {} more warnings; `report --job` has each job's", warnings.size() - kMostWarnings));
+    complain("and {} more warnings; `report --job` has each job's", warnings.size() - kMostWarnings);
   mention(outcome.skipped);
 }
 
@@ -82,7 +80,7 @@ std::vector<std::string> parse_hosts(const std::string& list) {
     if (!std::ranges::all_of(hosts, is_plain_name)) throw Error("it is not hosts' names, such as node[01-04,07]");
     return hosts;
   } catch (const Error& error) {
-    throw UsageError(fmt::format("--hosts \"{}\": {}", list.substr(0, 300), error.what()));
+    throw UsageError("--hosts \"{}\": {}", list.substr(0, 300), error.what());
   }
 }
 
