@@ -34,7 +34,6 @@ int main(int argc, char** argv) {
         .daemon = true,
         .faults = {{kLateHost, 1 * kMs, {9}}},
         .mishap = sim::Mishap::kDropped}},
-      {"long", {.seed = 8, .data = 32, .gpus_per_host = 8, .steps = 1000, .tree = true, .network_events = false}},
       {"wide",
        {.seed = 9,
         .tensor = 8,

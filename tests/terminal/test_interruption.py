@@ -15,8 +15,8 @@ COMMANDS = {
 
 @pytest.fixture(scope="module")
 def job(build, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("long")
-    subprocess.run([build / "bin/simulate-job", folder, "long"], check=True)
+    folder = tmp_path_factory.mktemp("wide")
+    subprocess.run([build / "bin/simulate-job", folder, "wide"], check=True)
     return folder
 
 

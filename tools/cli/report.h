@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/options/selection.h"
+#include "model/report/report.h"
 #include "parallel/transport.h"
 
 namespace nccl_skew::cli {
