@@ -19,6 +19,22 @@ TEST(Network, AJitteryLinkIsToldFromASlowOne) {
     EXPECT_EQ(row.jitter.quantile(0.8) > 50 * kMicrosecond, (row.link == Link{0, 2, 0}));
 }
 
+TEST(Network, ALinkWhoseRareDelaysAreOnlyALittleLongerThanAllOthersIsNoFinding) {
+  sim::Fault noise{.type = kSlowLink, .size = 100 * kUs, .every = 25};
+  for (int rank = 0; rank < 4; ++rank)
+    noise.links.insert(noise.links.end(), {{rank, (rank + 1) % 4, 0}, {rank, (rank + 1) % 4, 1}});
+  const auto names_it = [&](double more) {
+    const sim::Fault own{.type = kSlowLink, .size = more, .links = {{0, 1, 0}}, .every = 25};
+    const Report report =
+        report_on({.data = 4, .gpus_per_host = 1, .steps = 500, .piece = 5 * kMs, .faults = {noise, own}});
+    return std::ranges::any_of(report.findings, [](const Finding& finding) {
+      return contains(finding.links, Link{0, 1, 0});
+    });
+  };
+  EXPECT_FALSE(names_it(50 * kUs));
+  EXPECT_TRUE(names_it(150 * kUs));
+}
+
 TEST(Network, ASlowLinkMakesNoStageSlow) {
   for (const bool tree : {false, true}) {
     sim::Plan plan{.data = 8, .pipeline = 4, .gpus_per_host = 8, .steps = 40, .tree = tree, .checkpoints = true};

@@ -13,8 +13,37 @@ using Suspects = std::vector<const Suspect*>;
 
 const Link& link_of(const Suspect* suspect) { return suspect->accounts.front()->link; }
 
+double share_of_run(const Suspect& suspect, const Report& report) {
+  return as_real(suspect.outlier.size) * as_real(suspect.outlier.count) /
+         (as_real(report.covered()) * report.stamped_share());
+}
+
 std::string describe_link(const Job& job, const Link& link) {
   return fmt::format("{} to {}", describe_rank(job, link.from), describe_rank(job, link.to));
+}
+
+// Busy hosts delay every link's messages now and then. Far out in that tail, a link whose noise is only a little wider
+// exceeds a threshold many times as often. So it is set against what sound links add as rarely, unless it costs much.
+void drop_wider_noise(const std::vector<const Account*>& accounts, const Report& report,
+                      std::vector<Suspect>& suspects) {
+  if (suspects.empty()) return;
+  const std::set<Link> suspected = to_set(suspects, [](const Suspect& suspect) { return link_of(&suspect); });
+  std::map<std::uint64_t, Histogram> sound;  // by site
+  for (const Account* account : accounts) {
+    if (!suspected.contains(account->link)) sound[account->site].merge(account->excess.sizes());
+  }
+  std::erase_if(suspects, [&](const Suspect& suspect) {
+    if (share_of_run(suspect, report) >= threshold::kWorthDraining) return false;
+    Histogram noise;
+    double tries = 0;
+    for (const Account* account : suspect.accounts) {
+      noise.merge(sound[account->site]);
+      tries += as_real(account->excess.sizes().count());
+    }
+    // Its size is the median of its occurrences.
+    const Nanos as_rare = noise.quantile(1 - as_real(suspect.outlier.count) / 2 / tries);
+    return as_real(suspect.outlier.size) < threshold::kWiderNoise * as_real(as_rare);
+  });
 }
 
 // A steadily slow link adds about the same every time, for as long as it is slow.
@@ -224,8 +253,7 @@ void add_group_findings(const Accounts& accounts, const NetworkMeter& network, c
   }
   for (const Suspect& suspect : suspects) {
     const Index communicator = suspect.accounts.front()->subject;
-    const double share = as_real(suspect.outlier.size) * as_real(suspect.outlier.count) /
-                         (as_real(report.covered()) * report.stamped_share());
+    const double share = share_of_run(suspect, report);
     if (!report.sees.channel_stamps && share < threshold::kSlowKernelsShare) continue;
     // Where links were measured and none stands out, they may all have slowed. Only a gross case is told from noise.
     const bool measured = network.has_links(communicator);
@@ -258,13 +286,14 @@ void add_group_findings(const Accounts& accounts, const NetworkMeter& network, c
 std::vector<Finding> find_slow_network(const Attribution& measured, const Report& report) {
   const Job& job = report.job;
   const Accounts& accounts = measured.accounts();
-  const std::vector<Suspect> links = find_suspects(
+  std::vector<Suspect> links = find_suspects(
       accounts.of_type(Account::kLink),
       {.subject =
            [](const Account& account) { return hash_of(account.link.from, account.link.to, account.link.channel); },
        .peers = [](const Account&) { return 0; },
        .tolerance = threshold::kOrdinarySpread,
        .headroom = threshold::kLinkHeadroom});
+  drop_wider_noise(accounts.of_type(Account::kLink), report, links);
   Suspects rest;
   for (const Suspect& suspect : links) rest.push_back(&suspect);
   std::ranges::sort(rest, {}, [](const Suspect* one) { return link_of(one); });

@@ -105,6 +105,8 @@ inline constexpr double kFewestLayerCollectives = 8;
 inline constexpr double kMostStepCollectives = 4;
 
 // ---- Network
+// On a quiet fabric, hosts' scheduling makes one link's rare delays a third longer than another's.
+inline constexpr double kWiderNoise = 2;
 // A link is steadily slow, and not jittery, if this share of its slow messages add about the same.
 inline constexpr double kSteadyShare = 0.8;
 // A delay too small to tell in one message shows in the median of many. It counts from this share of the message's
