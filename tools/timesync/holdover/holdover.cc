@@ -12,9 +12,10 @@ std::optional<Holdover> forecast_holdover(Piece samples, Nanos limit) {
   };
   while (!samples.empty() && !is_usable(samples.back())) samples = samples.first(samples.size() - 1);
   samples = samples.last(std::min(samples.size(), kMostSamples));
-  const Nanos longest_gap = 8 * typical_interval(samples);
+  const double longest_gap = 8 * as_real(typical_interval(samples));
   std::size_t first = samples.empty() ? 0 : samples.size() - 1;
-  while (first > 0 && is_usable(samples[first - 1]) && samples[first].time - samples[first - 1].time <= longest_gap)
+  while (first > 0 && is_usable(samples[first - 1]) &&
+         as_real(samples[first].time - samples[first - 1].time) <= longest_gap)
     --first;
   samples = samples.subspan(first);
   if (samples.size() < threshold::kFewestForHoldover) return std::nullopt;
