@@ -1,4 +1,5 @@
 #include "scenarios/scenario.h"
+#include "sim/streams.h"
 
 namespace nccl_skew::scenario {
 namespace {
@@ -33,6 +34,23 @@ TEST(Network, ALinkWhoseRareDelaysAreOnlyALittleLongerThanAllOthersIsNoFinding) 
   };
   EXPECT_FALSE(names_it(50 * kUs));
   EXPECT_TRUE(names_it(150 * kUs));
+}
+
+TEST(Network, ALinkIsPricedWithoutTheNoiseOfTheOthers) {
+  constexpr int kRanks = 16;
+  sim::Fault noise{.type = kSlowLink, .size = 200 * kUs, .every = 13};
+  for (int rank = 0; rank < kRanks; ++rank)
+    noise.links.insert(noise.links.end(), {{rank, (rank + 1) % kRanks, 0}, {rank, (rank + 1) % kRanks, 1}});
+  for (const double size : {600 * kUs, 2 * kMs}) {
+    const sim::Fault own{.type = kSlowLink, .size = size, .links = {{0, 1, 0}}, .every = 20};
+    const sim::Plan plan{.data = kRanks, .gpus_per_host = 1, .steps = 300, .piece = 5 * kMs, .faults = {noise, own}};
+    const Report report = report_on(plan);
+    ASSERT_EQ(verdict(report), "network_jitter link 0>1");
+    const double truth = sim::true_lost_share(plan, 1);
+    EXPECT_NEAR(report.share_lost(report.findings[0].lost.likely), truth, 0.005);
+    EXPECT_LT(report.share_lost(report.findings[0].lost.lower), truth);
+    EXPECT_GT(report.share_lost(report.unnamed_network), 0.01);
+  }
 }
 
 TEST(Network, ASlowLinkMakesNoStageSlow) {

@@ -41,7 +41,7 @@ Report diagnose(Measurements measured, const ClockJudge& clocks) {
                              : std::make_shared<const SwitchTelemetry>();
   if (report.options.has_telemetry()) name_ports(attribution.accounts(), *telemetry, report);
   clocks.conclude(report);
-  price_findings(attribution.savings(), attribution.graph().overlaps(), report);
+  price_findings(attribution.savings(), attribution.accounts(), attribution.graph().overlaps(), report);
   keep_chosen(report);
   doubt_for_hidden_broadcasts(measured.losses, report);
   doubt_for_inferred_times(report);

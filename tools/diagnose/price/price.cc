@@ -4,6 +4,7 @@
 
 #include "artefacts.h"
 #include "model/report/thresholds.h"
+#include "named_network.h"
 
 namespace nccl_skew {
 namespace {
@@ -69,13 +70,14 @@ std::string advise_on_draining(const Report& report, const Finding& finding) {
 
 }  // namespace
 
-void price_findings(const Savings& savings, bool overlaps, Report& report) {
+void price_findings(const Savings& savings, const Accounts& accounts, bool overlaps, Report& report) {
   auto& findings = report.findings;
   report.lost = within_run(report, widened(savings.everything));
   if (has_unseen_members(report.job)) report.lost.upper = as_real(report.covered());
   const double chores = price_devices(savings, report);
+  const LostTime named_network = price_named_network(savings.network, accounts, report);
   share_out(
-      savings.network, findings, [](const Finding& f) { return f.cause == Cause::kNetworkJitter; },
+      named_network, findings, [](const Finding& f) { return f.cause == Cause::kNetworkJitter; },
       [](const Finding& f) { return as_real(f.delay); });
   share_out(
       savings.roles, findings, [](const Finding& f) { return f.kind == Kind::kRole; },
@@ -113,10 +115,10 @@ void price_findings(const Savings& savings, bool overlaps, Report& report) {
       finding.context.emplace_back("Another finding hides most of its cost: mend both to gain.");
   }
   // Slow transfers are the network's, also where no link stands out.
-  if (!contains(findings, Cause::kNetworkJitter, &Finding::cause)) {
-    explained += savings.network.likely;
-    report.unnamed_network = std::min(savings.network.likely, report.lost.likely);
-  }
+  const bool named = contains(findings, Cause::kNetworkJitter, &Finding::cause);
+  const double unnamed = savings.network.likely - (named ? named_network.likely : 0);
+  explained += unnamed;
+  report.unnamed_network = std::min(unnamed, report.lost.likely);
   report.uneven = std::max(report.lost.likely - std::max(explained, dearest), 0.0);
   report.chores = std::clamp(chores, 0.0, report.uneven);
   // It is the part of the job's own unevenness that stands out.

@@ -6,7 +6,7 @@
 namespace nccl_skew {
 
 // It also fills in what the job lost, and orders the findings by their cost.
-void price_findings(const Savings& savings, bool overlaps, Report& report);
+void price_findings(const Savings& savings, const Accounts& accounts, bool overlaps, Report& report);
 
 // Puts hangs first. All the time for which one stood is lost.
 void add_hangs(std::vector<Finding> hangs, Report& report);

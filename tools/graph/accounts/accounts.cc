@@ -27,6 +27,8 @@ void Accounts::hand_in(Workers& workers) {
     own.shown_wait += theirs.shown_wait;
     own.stamped_wait += theirs.stamped_wait;
     own.delay += theirs.delay;
+    own.operations += theirs.operations;
+    own.drag += theirs.drag;
     own.offer_chain(theirs.chain, theirs.chain_weight);
     own.most_waiters = std::max(own.most_waiters, theirs.most_waiters);
     if (theirs.excess.sizes().count() == 0) return;
@@ -35,7 +37,8 @@ void Accounts::hand_in(Workers& workers) {
     own.transfer_excess = theirs.transfer_excess;
   });
   if (workers.leads()) return;
-  for (Account& account : all) account.wait = account.shown_wait = account.stamped_wait = account.delay = 0;
+  for (Account& account : all)
+    account.wait = account.shown_wait = account.stamped_wait = account.operations = account.drag = account.delay = 0;
 }
 
 std::vector<const Account*> Accounts::of_type(AccountKey::Type type) const {

@@ -13,11 +13,12 @@ namespace nccl_skew {
 
 struct AccountKey {
   enum Type {
-    kWork,    // a rank's own work before one kind of operation
-    kRole,    // what a whole pipeline stage works longer than the others
-    kLink,    // a link's messages of one size
-    kGroup,   // a communicator's transfers of one kind
-    kUnseen,  // a communicator's waits for its members that have no trace
+    kWork,     // a rank's own work before one kind of operation
+    kRole,     // what a whole pipeline stage works longer than the others
+    kLink,     // a link's messages of one size
+    kGroup,    // a communicator's transfers of one kind
+    kUnseen,   // a communicator's waits for its members that have no trace
+    kTraffic,  // how many operations a communicator with links had
   };
   Type type = kWork;
   Index subject = 0;  // a rank, a role's first rank, or a communicator
@@ -33,6 +34,9 @@ struct Account : AccountKey {
   Total shown_wait = 0;    // of the ranks and communicators that are shown
   Total stamped_wait = 0;  // as it was seen, where bursts stand for more
   Nanos delay = 0;         // that it added to transfers, whether or not anything waited for them
+  // A link's sampled operations, and what its messages' excess comes to over all of their steps.
+  Total operations = 0;
+  Total drag = 0;
   double chain_weight = 0;
   std::uint32_t most_waiters = 0;  // in one operation
   std::vector<Index> chain;
@@ -49,8 +53,8 @@ struct Account : AccountKey {
     chain_weight = weight;
   }
   auto members() {
-    return std::tie(static_cast<AccountKey&>(*this), wait, shown_wait, stamped_wait, delay, chain_weight, most_waiters,
-                    chain, excess, first_messages, transfer_excess);
+    return std::tie(static_cast<AccountKey&>(*this), wait, shown_wait, stamped_wait, delay, operations, drag,
+                    chain_weight, most_waiters, chain, excess, first_messages, transfer_excess);
   }
 };
 

@@ -124,6 +124,7 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
     Nanos sum = 0;
     Nanos sound = 0;
     Nanos messages = 0;
+    Index first_account = kNobody;
     const std::uint32_t steps = std::max(wire->steps, 1U);
     for (; wire != wires.end() && wire->operation == index; ++wire) {
       const Index place = baselines.places[&*wire - layout.segment().wires.data()];
@@ -140,7 +141,7 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
       const Nanos excess = wire->end - wire->begin - to_nanos(usual.time * weight_of(wire->bytes) / usual.bytes);
       sum += excess;
       sound += wire->end - wire->begin - excess;
-      ++messages;
+      if (messages++ == 0) first_account = site->account;
       if (site->wire == nullptr && wanted)
         accounts_.change(site->account, [&](Account& own) { own.first_messages.add(excess); });
       if (site->wire == nullptr || excess > site->excess) *site = {place, site->account, &*wire, excess};
@@ -150,6 +151,12 @@ void NetworkMeter::measure_link(const Layout& layout, std::span<const Outcome> o
           {kind_of(operation, outcomes[index]),
            delays_a_message(sum / messages, sound / messages) ? to_nanos(as_real(sum / messages) * steps) : 0,
            to_nanos(as_real(sound / messages) * steps), steps});
+    if (messages > 0 && wanted) {
+      accounts_.change(first_account, [&](Account& own) {
+        own.operations += operation.weighed(1);
+        own.drag += Total{operation.weighed(sum / messages)} * steps;
+      });
+    }
     for (auto& [place, account, sample, excess] : sites) {
       if (sample == nullptr) continue;
       const Nanos usual = sample->end - sample->begin - excess;
@@ -244,6 +251,10 @@ NetworkState NetworkMeter::measure(const Layout& layout, std::span<const Outcome
   for (std::size_t i = 0; i < operations.size(); ++i) {
     if (!judged(i)) continue;
     const Operation& operation = operations[i];
+    if (outcomes[i].in_time && has_links(operation.communicator)) {
+      accounts_.change(accounts_.open({Account::kTraffic, operation.communicator}),
+                       [&](Account& traffic) { traffic.operations += operation.weighed(1); });
+    }
     const Nanos transfer = outcomes[i].transfer();
     NamedCharge& charge = charges[i];
     usual_times[i] = 0;

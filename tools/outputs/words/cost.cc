@@ -50,8 +50,9 @@ std::string describe_job_cost(const Report& report) {
   std::string text = fmt::format("With everything mended, {}: {}.", describe_gain(report, report.lost.likely),
                                  describe_share(report, report.lost));
   if (const double share = report.share_lost(report.unnamed_network); share >= threshold::kSlowFabricShare)
-    text +=
-        fmt::format(" Slow transfers are {} of the run, but no link stands out enough to name.", format_share(share));
+    text += fmt::format(" {} transfers are {} of the run, but no link stands out enough to name.",
+                        contains(report.findings, Cause::kNetworkJitter, &Finding::cause) ? "Other slow" : "Slow",
+                        format_share(share));
   if (report.share_lost(report.uneven) < kWorthTelling) return text;
   text += fmt::format(" The job's own unevenness, as of batches and of healthy GPUs, is {} of the run",
                       format_share(report.share_lost(report.uneven)));
