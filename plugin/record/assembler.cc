@@ -261,15 +261,19 @@ void Assembler::on(const StepEvent& event) {
   if (OpenOperation* open = find(transfer->operation)) open->last_arrival = std::max(open->last_arrival, event.at);
 }
 
+// A communicator's kernels run in order.
+bool Assembler::is_passed_over(const Operation& op) const {
+  const auto later = last_ended_.find(op.communicator);
+  return later != last_ended_.end() && later->second.batch > op.batch;
+}
+
 // NCCL may report fewer channels than it planned, or no stop, and any event may have been dropped. None of that may
 // look like a hang.
 bool Assembler::will_not_end(const OpenOperation& open) const {
   const Operation& op = open.record;
   // Before 2.31 a symmetric kernel plans no channels, and is never stamped.
   if (!open.announced || open.started_have_stopped() || (op.planned_channels == 0 && op.channels.empty())) return true;
-  // A communicator's kernels run in order.
-  const auto later = last_ended_.find(op.communicator);
-  return later != last_ended_.end() && later->second.batch > op.batch;
+  return is_passed_over(op);
 }
 
 void Assembler::settle() {

@@ -114,6 +114,7 @@ class Assembler final : Pairing::Sink {
   OpenOperation* find(std::uint64_t serial);
   OpenOperation* find_or_open(std::uint64_t serial);
   OpenOperation* open_slot(std::uint64_t serial);
+  bool is_passed_over(const trace::Operation& op) const;
   bool will_not_end(const OpenOperation& open) const;
   void take_evidence(const OpenOperation& open, GpuTime start, GpuTime stop);
   void claim(OpenOperation& open);

@@ -47,13 +47,12 @@ void Assembler::miss(std::uint64_t serial) {
 // Not before NCCL has given the stamps of all that it still polls for, which then tell where ours begin. One that
 // it has passed over is not waited for.
 void Assembler::begin_pairing(std::uint32_t communicator, Diverted& diverted) {
-  const Ended& ended = last_ended_[communicator];
   bool polled_for = false;
   for_each_open([&](const Slot& slot) {
     polled_for = polled_for || (slot->announced && slot->record.communicator == communicator && slot->ordinal != 0 &&
-                                slot->ordinal < diverted.first && slot->record.batch >= ended.batch);
+                                slot->ordinal < diverted.first && !is_passed_over(slot->record));
   });
-  if (!polled_for) diverted.pairing.begin(diverted.first, ended.polled);
+  if (!polled_for) diverted.pairing.begin(diverted.first, last_ended_[communicator].polled);
 }
 
 void Assembler::pair(RingPoller& poller, bool look) {

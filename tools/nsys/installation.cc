@@ -61,12 +61,11 @@ std::vector<fs::path> usual_roots() {
       if (!folder.empty() && runnable(fs::path(folder) / name)) add_roots_of(fs::path(folder) / name, roots);
     }
   }
-  const auto add = [&](const std::vector<fs::path>& more) { append(roots, more); };
   std::vector<fs::path> toolkits = entries("/usr/local", "cuda");
   if (const std::string home = environment("CUDA_HOME"); !home.empty()) toolkits.insert(toolkits.begin(), home);
-  for (const fs::path& toolkit : toolkits) add(entries(toolkit, "nsight-systems"));
-  for (const fs::path& edition : entries("/opt/nvidia", "nsight-systems")) add(entries(edition, ""));
-  add(entries("/usr/lib", "nsight-systems"));
+  for (const fs::path& toolkit : toolkits) append(roots, entries(toolkit, "nsight-systems"));
+  for (const fs::path& edition : entries("/opt/nvidia", "nsight-systems")) append(roots, entries(edition, ""));
+  append(roots, entries("/usr/lib", "nsight-systems"));
   return roots;
 }
 

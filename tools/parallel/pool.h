@@ -38,7 +38,7 @@ class Pool {
       for (Entry& entry : entries) {
         std::vector<Value> more = std::move(entry.values);
         std::vector<Value>& values = whole.at(entry.key);
-        values.empty() ? values.swap(more) : void(append(values, more));
+        values.empty() ? values.swap(more) : append(values, more);
       }
     }
     std::vector<Result> found;

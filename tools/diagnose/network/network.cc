@@ -161,9 +161,10 @@ std::vector<Suspect> find_evenly_slow(const std::vector<const Account*>& account
 }
 
 // One host must explain them all. A poor estimate of its clock cannot slow both what it sends and what it receives.
-void add_evenly_slow_host(const Accounts& accounts, const Report& report, std::vector<Finding>& findings) {
+void add_evenly_slow_host(const std::vector<const Account*>& accounts, const Report& report,
+                          std::vector<Finding>& findings) {
   const Job& job = report.job;
-  const std::vector<Suspect> suspects = find_evenly_slow(accounts.of_type(Account::kLink));
+  const std::vector<Suspect> suspects = find_evenly_slow(accounts);
   Suspects rest;
   for (const Suspect& suspect : suspects) rest.push_back(&suspect);
   const auto hosts = take_sharing(job, rest);
@@ -286,21 +287,22 @@ void add_group_findings(const Accounts& accounts, const NetworkMeter& network, c
 std::vector<Finding> find_slow_network(const Attribution& measured, const Report& report) {
   const Job& job = report.job;
   const Accounts& accounts = measured.accounts();
+  const std::vector<const Account*> all = accounts.of_type(Account::kLink);
   std::vector<Suspect> links = find_suspects(
-      accounts.of_type(Account::kLink),
+      all,
       {.subject =
            [](const Account& account) { return hash_of(account.link.from, account.link.to, account.link.channel); },
        .peers = [](const Account&) { return 0; },
        .tolerance = threshold::kOrdinarySpread,
        .headroom = threshold::kLinkHeadroom});
-  drop_wider_noise(accounts.of_type(Account::kLink), report, links);
+  drop_wider_noise(all, report, links);
   Suspects rest;
   for (const Suspect& suspect : links) rest.push_back(&suspect);
   std::ranges::sort(rest, {}, [](const Suspect* one) { return link_of(one); });
   std::vector<Finding> findings;
   for (const auto& [host, own] : take_sharing(job, rest)) findings.push_back(host_finding(job, host, own));
   add_path_findings(job, rest, findings);
-  if (findings.empty()) add_evenly_slow_host(accounts, report, findings);
+  if (findings.empty()) add_evenly_slow_host(all, report, findings);
   add_group_findings(accounts, measured.network(), report, findings);
   return findings;
 }

@@ -143,7 +143,7 @@ std::vector<Reading> HostRecord::last_readings(std::size_t bytes, std::size_t& r
   for (const std::string& line : last_lines(bytes)) {
     try {
       const Entry entry = read_entry(line);
-      keys.objection_to(entry).empty() ? void(nccl_skew::append(readings, entry.readings)) : void(++refused);
+      keys.objection_to(entry).empty() ? nccl_skew::append(readings, entry.readings) : void(++refused);
     } catch (const Error&) {
       ++refused;
     }
