@@ -48,8 +48,8 @@ double drag_of(const std::set<Link>& links, const Accounts& accounts, const Traf
 
 }  // namespace
 
-// It is no more than the findings can have added, and no less than what all other delays leave unexplained. A share
-// by delays would be wrong in a large job, whose noise adds up over thousands of transfers that run side by side.
+// It is no more than the findings added. A share by delays would be too small in a large job, whose noise adds up over
+// thousands of transfers that run side by side.
 LostTime price_named_network(const LostTime& whole, const Accounts& accounts, const Report& report) {
   std::set<Link> links;
   std::set<Index> groups;
@@ -66,13 +66,10 @@ LostTime price_named_network(const LostTime& whole, const Accounts& accounts, co
   if (std::ranges::any_of(groups, [&](Index group) { return traffic.contains(group); })) return whole;
 
   double added = drag_of(links, accounts, traffic, report.job);
-  double other_delay = 0;
   for (const Account* account : accounts.of_type(Account::kGroup))
-    (groups.contains(account->subject) ? added : other_delay) += as_real(account->delay);
-  for (const Account* account : accounts.of_type(Account::kLink))
-    other_delay += links.contains(account->link) ? 0 : as_real(account->delay);
-  return {std::clamp(added, whole.likely - other_delay, whole.likely), std::max(whole.lower - other_delay, 0.0),
-          whole.upper};
+    added += groups.contains(account->subject) ? as_real(account->delay) : 0;
+  if (added >= whole.likely) return whole;
+  return {added, whole.lower * added / whole.likely, whole.upper};
 }
 
 }  // namespace nccl_skew
