@@ -4,6 +4,14 @@
 namespace nccl_skew::scenario {
 namespace {
 
+// Every link of a ring is slow in the same steps.
+sim::Fault noisy_ring(int ranks, double size, int every) {
+  sim::Fault noise{.type = kSlowLink, .size = size, .every = every};
+  for (int rank = 0; rank < ranks; ++rank)
+    noise.links.insert(noise.links.end(), {{rank, (rank + 1) % ranks, 0}, {rank, (rank + 1) % ranks, 1}});
+  return noise;
+}
+
 TEST(Network, ASteadilySlowLinkIsNamedAndItsVictimsAreNot) {
   const Report report = report_on({.ntp = true, .faults = {{kSlowLink, 1 * kMs, {}, {{2, 4, 0}}}}});
   ASSERT_EQ(verdict(report), "network_jitter link 2>4");
@@ -21,9 +29,7 @@ TEST(Network, AJitteryLinkIsToldFromASlowOne) {
 }
 
 TEST(Network, ALinkWhoseRareDelaysAreOnlyALittleLongerThanAllOthersIsNoFinding) {
-  sim::Fault noise{.type = kSlowLink, .size = 100 * kUs, .every = 25};
-  for (int rank = 0; rank < 4; ++rank)
-    noise.links.insert(noise.links.end(), {{rank, (rank + 1) % 4, 0}, {rank, (rank + 1) % 4, 1}});
+  const sim::Fault noise = noisy_ring(4, 100 * kUs, 25);
   const auto names_it = [&](double more) {
     const sim::Fault own{.type = kSlowLink, .size = more, .links = {{0, 1, 0}}, .every = 25};
     const Report report =
@@ -38,9 +44,7 @@ TEST(Network, ALinkWhoseRareDelaysAreOnlyALittleLongerThanAllOthersIsNoFinding) 
 
 TEST(Network, ALinkIsPricedWithoutTheNoiseOfTheOthers) {
   constexpr int kRanks = 16;
-  sim::Fault noise{.type = kSlowLink, .size = 200 * kUs, .every = 13};
-  for (int rank = 0; rank < kRanks; ++rank)
-    noise.links.insert(noise.links.end(), {{rank, (rank + 1) % kRanks, 0}, {rank, (rank + 1) % kRanks, 1}});
+  const sim::Fault noise = noisy_ring(kRanks, 200 * kUs, 13);
   for (const double size : {600 * kUs, 2 * kMs}) {
     const sim::Fault own{.type = kSlowLink, .size = size, .links = {{0, 1, 0}}, .every = 20};
     const sim::Plan plan{.data = kRanks, .gpus_per_host = 1, .steps = 300, .piece = 5 * kMs, .faults = {noise, own}};
